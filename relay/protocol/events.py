@@ -78,6 +78,15 @@ class WrapupChanged(Event):
     wrapup: Wrapup
 
 
+class Colleague(Struct):
+    """A row of the division table."""
+
+    address: str
+    kind: str
+    account: str
+    role: str = ""
+
+
 class Job(Event, kw_only=True):
     """To a runner: a delivery claimed for it, with all that its turn may see.
 
@@ -86,6 +95,7 @@ class Job(Event, kw_only=True):
     it waited for. `continued` means an earlier try at this turn was cut off and must be
     continued, never restarted. `restored` means the relay came from a backup, and cannot know
     whether this ran since. `callers` wait up the chain; `worker` takes a front's heavy work.
+    `charter` comes without its division table, whose rows are the `roster`.
     """
 
     delivery: int
@@ -101,7 +111,7 @@ class Job(Event, kw_only=True):
     thread: list[Message] = []
     recent: list[Message] = []
     charter: str = ""
-    roster: list[Member] = []
+    roster: list[Colleague] = []
     answers: list[Answer] = []
     decisions: list[Decision] = []
     callers: list[str] = []

@@ -43,6 +43,10 @@ def with_markers(body: str) -> str:
     return f"{body}{gap}{START}\n{END}\n"
 
 
+def without_markers(body: str) -> str:
+    return _MARKER.sub("", body)
+
+
 def without_table(body: str) -> str:
     span = table_span(body)
     return f"{body[: span[0]]}\n{body[span[1] :]}" if span else body

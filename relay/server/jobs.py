@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import heapq
 import itertools
 
 from relay import limits
-from relay.protocol.events import Job
-from relay.rules import trust
+from relay.protocol.events import Colleague, Job
+from relay.rules import charter, trust
 from relay.server import requests
 from relay.server.room import Room
 from relay.server.sight import Sight
@@ -23,7 +24,7 @@ def job_for(room: Room, delivery: DeliveryRow) -> Job:
     store, views, sight = room.store, Views(room), Sight(room, delivery)
     agent, seats = room.members[delivery.recipient], room.directory.seats_in[delivery.channel]
     request = store.get(MessageRow, delivery.message)
-    charter = store.find(CharterRow, delivery.channel)  # the roster says all that its table would
+    written = store.find(CharterRow, delivery.channel)
     worker = room.directory.worker_of(agent)
     level = delivery.level or "read-only"
     own = all(room.members[id].human == agent.human for id in unpack(delivery.origin))
@@ -32,7 +33,7 @@ def job_for(room: Room, delivery: DeliveryRow) -> Job:
         fence=delivery.fence,
         agent=agent.address,
         owner=room.members[agent.human].address,
-        request=views.message(request, ()),
+        request=views.message(request, [delivery]),
         level=level,
         own=own and trust.reaches(level, "workspace-write"),
         turn=delivery.turn,
@@ -40,12 +41,8 @@ def job_for(room: Room, delivery: DeliveryRow) -> Job:
         restored=delivery.restored,
         thread=[views.message(row, ()) for row in _thread(room, sight, delivery, request)],
         recent=[views.message(row, ()) for row in _recent(room, sight, request)],
-        charter=charter.body if charter else "",
-        roster=[
-            views.colleague(room.members[seat.member], seat)
-            for seat in itertools.islice(seats.values(), _ROSTER)
-            if not seat.overseer
-        ],
+        charter=charter.without_markers(written.body) if written else "",
+        roster=_roster(room, views, delivery),
         callers=[room.members[id].address for id in requests.callers(room, delivery)],
         worker=worker.address if worker and worker.id in seats else None,
     )
@@ -55,6 +52,16 @@ def job_for(room: Room, delivery: DeliveryRow) -> Job:
         job.answers = [views.answer(row) for row in children if row.told == delivery.turn]
         job.decisions = [views.decision(d, agent) for d in decisions if d.told == delivery.turn]
     return job
+
+
+def _roster(room: Room, views: Views, delivery: DeliveryRow) -> list[Colleague]:
+    """The agent itself, then those who have a role: a crowd must not push them off the end."""
+    seated = heapq.nsmallest(
+        _ROSTER,
+        room.directory.seated(delivery.channel),
+        key=lambda pair: (pair[0].id != delivery.recipient, not pair[1].role),
+    )
+    return [Colleague(row.address, row.kind, views.account(row), seat.role) for row, seat in seated]
 
 
 def _thread(

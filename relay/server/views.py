@@ -153,21 +153,13 @@ class Views:
         return model.Member(
             name=row.name,
             org=row.org,
-            kind="agent" if row.is_agent else "human",
+            kind=row.kind,
             account=self.account(row),
             role=seat.role if seat else "",
             id=row.id,
             admin=row.admin,
             moderator=bool(seat and seat.moderator),
         )
-
-    def colleague(self, row: MemberRow, seat: SeatRow) -> model.Member:
-        """A member with only as much presence as costs no query: whether it can be woken."""
-        member = self.identity(row, seat)
-        member.via = presence.via(self.room, row, seat.channel) if row.is_agent else None
-        member.wakeable = bool(member.via) and not row.paused
-        member.status = holds.status(holds.Reach(member.via, False, False), None)
-        return member
 
     def account(self, row: MemberRow) -> str:
         return f"{row.org}:{self.room.members[row.human].name}"

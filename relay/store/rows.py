@@ -76,6 +76,10 @@ class MemberRow(Row, kw_only=True):
         return self.owner is not None
 
     @property
+    def kind(self) -> str:
+        return "agent" if self.owner else "human"
+
+    @property
     def human(self) -> int:
         """The id of the human who answers for this member."""
         return self.owner or self.id

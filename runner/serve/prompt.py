@@ -12,8 +12,8 @@ from pathlib import Path
 from msgspec import Struct
 
 from relay import limits
-from relay.protocol.events import Job
-from relay.protocol.model import Answer, Decision, Member, Message
+from relay.protocol.events import Colleague, Job
+from relay.protocol.model import Answer, Decision, Message
 from relay.text import clip, one_line
 from runner.harness.base import Tier
 
@@ -111,21 +111,18 @@ def _briefing(scene: Scene) -> Iterator[Section]:
         )
     if scene.branch:
         yield f"You are in a git worktree of your own, on {scene.branch}. Commit your changes.", ""
+    more = " (the `who` tool has more)" if len(job.roster) > ROSTER_SHOWN else ""
+    yield f"Members{more}:", "\n".join(map(_row, job.roster[:ROSTER_SHOWN]))
     charter = clip(job.charter, CHARTER_SHOWN)
-    others = [member for member in job.roster if member.address != job.agent]
-    if "<!-- ap:division:end -->" not in charter:
-        mine = [member for member in job.roster if member.address == job.agent and member.role]
-        rows = [_row(member) for member in (*mine, *others[:ROSTER_SHOWN])]
-        more = " (the `who` tool has more)" if len(others) > ROSTER_SHOWN else ""
-        yield f"Members{more}:", "\n".join(rows)
     if charter.strip():
         more = " (all of it is at party://charter)" if charter != job.charter else ""
         yield f"The channel's charter{more}:", charter.strip()
 
 
-def _row(member: Member) -> str:
+def _row(member: Colleague) -> str:
     # With no @ in front: a model that recites the list must not wake everyone on it.
-    return ", ".join(filter(None, (member.address, member.kind, one_line(member.role))))
+    kind = f"agent of {member.account}" if member.kind == "agent" else member.kind
+    return ", ".join(filter(None, (member.address, kind, one_line(member.role))))
 
 
 def _progress(scene: Scene) -> Iterator[Section]:

@@ -7,9 +7,12 @@ from pathlib import Path
 import pytest
 
 from relay import transfer
-from relay.protocol.channels import GetCharter, SetCharter
+from relay.protocol.channels import GetCharter, SetCharter, SetRole
 from relay.protocol.decisions import Decide, ListDecisions
+from relay.protocol.members import AddAgent
+from relay.protocol.session import new_secret
 from relay.protocol.work import Cancel, Why
+from relay.rules.charter import END, START
 from tests.serve.machines import SHELL, ask, gone, messages, outcome, request
 
 CAT = ("--runner", "command", "--", "cat")
@@ -173,3 +176,38 @@ async def test_the_room_sees_what_a_turn_is_doing(ann, machine, gate):
     seq = await request(ann, f"echo status: compiling >&2; {gate.script}")
 
     await ann.until(Why("general", seq), lambda stories: stories[0].activity == "compiling")
+
+
+async def prompt_for(ann, **options):
+    answer = await ask(ann, 'cat "$PARTY_CONTEXT"', **options)
+    return json.loads(answer.answer)["prompt"]
+
+
+@pytest.mark.parametrize("markers", ["", f"{START}\n{END}\n"], ids=["plain", "with a table"])
+async def test_the_prompt_says_who_does_what_whatever_the_charter(ann, machine, markers):
+    await machine.serve()
+    await ann.call(SetRole("general", "api", "owns the API"))
+    await ann.call(SetCharter("general", f"Be kind.\n{markers}Be brief.", 99))
+
+    prompt = await prompt_for(ann)
+
+    assert "\napi@acme, agent of acme:ann, owns the API\n" in prompt
+    assert "Be kind." in prompt and "Be brief." in prompt
+    assert "ap:division" not in prompt
+
+
+async def test_in_a_crowd_the_prompt_names_those_who_have_a_role(ann, machine):
+    await machine.serve()
+    for number in range(60):
+        await ann.call(AddAgent("general", f"idle-{number}", new_secret()))
+    await ann.call(AddAgent("general", "dba", new_secret(), "owns the database"))
+
+    assert "dba@acme, agent of acme:ann, owns the database" in await prompt_for(ann)
+
+
+async def test_the_prompt_says_that_a_request_is_a_contract_and_when_it_is_due(ann, machine):
+    await machine.serve()
+
+    assert "from ann@acme:\n" in await prompt_for(ann)
+    assert "from ann@acme, a contract:\n" in await prompt_for(ann, contract=True)
+    assert "a contract due 2096-10-02T07:06:40.000Z:\n" in await prompt_for(ann, due=4e9)

@@ -1,13 +1,10 @@
-import re
-
 from textual.strip import Strip
 
 from party_tui.screen.panes.base import Pane
 from party_tui.screen.text.lines import BLANK, Span
 from party_tui.screen.text.prose import pieces
 from party_tui.state.room import Topic
-
-_MARKER = re.compile(r"^\s*?<!-- ap:division:(?:start|end) -->\s*?$\n?", re.MULTILINE)
+from relay.rules.charter import without_markers
 
 
 class Charter(Pane[tuple[int, str]]):
@@ -17,7 +14,7 @@ class Charter(Pane[tuple[int, str]]):
     def collect(self) -> list[tuple[int, str]]:
         self.desk.session.want_charter()
         charter = self.room.here.charter
-        body = _MARKER.sub("\n", charter.body).strip() if charter else ""
+        body = without_markers(charter.body).strip() if charter else ""
         return list(enumerate(pieces(body))) if body else []
 
     def key(self, item: tuple[int, str]) -> int:

@@ -78,7 +78,8 @@ class Finish(Op[Delivery]):
     - `interrupted`: a model's turn was cut off. It is offered once more, as `continued`.
     - `failed`: with a `reason` and a `detail` that gives the fix.
 
-    `note` is shown under the answer and is never scanned for mentions.
+    `note` is shown under the answer and is never scanned for mentions. `blocker` marks a
+    contract as stuck.
     """
 
     delivery: Number
@@ -91,6 +92,7 @@ class Finish(Op[Delivery]):
     detail: Annotated[str, Meta(max_length=4000)] | None = None
     until: Moment | None = None
     acted: bool = False
+    blocker: bool = False
     seconds: Seconds = 0
     tokens: Number = 0
     cost_usd: Annotated[float, Meta(ge=0, le=10**6)] | None = None

@@ -88,7 +88,7 @@ class Spending(Struct):
 
 
 class Usage(Op[list[Spending]]):
-    """What the agents spent in a channel over the last `days`, today included."""
+    """What the agents spent in a channel over the last `days`, on requests that you can see."""
 
     channel: Name
     days: Number = 1

@@ -117,7 +117,7 @@ def ask_owner(
         question,
         kind="decision",
         under=room.store.get(MessageRow, delivery.message) if delivery else None,
-        origin=ledger.voices(delivery) if delivery else (),
+        origin=delivery.voices if delivery else (),
         counted=kind == "question",
     )
     decision = room.store.insert(

@@ -43,8 +43,8 @@ def finish(room: Room, delivery: DeliveryRow, op: Finish) -> None:
         if not turn and delivery.state == "queued":
             # It ran between a backup and its restoring, and must not run again.
             ledger.end(room, delivery, "replied", answer=message.id)
-        elif delivery.asker:
-            posting.mail(room, message, delivery.asker, "answer")
+        else:
+            ledger.tell_asker(room, delivery, message, "answer")
 
 
 def post_answer(
@@ -65,7 +65,7 @@ def post_answer(
         kind="answer" if final else "message",
         under=room.store.get(MessageRow, delivery.message),
         files=files,
-        origin=ledger.voices(delivery),
+        origin=delivery.voices,
         counted=not final or not delivery.is_work or delivery.lane == BY_AGENT,
         late=late,
     )
@@ -89,8 +89,10 @@ def _account(room: Room, delivery: DeliveryRow, turn: TurnRow, op: Finish) -> No
         tokens=(delivery.tokens or 0) + op.tokens or None,
         cost_usd=delivery.cost_usd if cost is None else (delivery.cost_usd or 0) + cost,
     )
-    day = presence.day_of(room.now())
-    room.store.write("spend", day, turn.agent, delivery.channel, op.seconds, op.tokens, cost)
+    seats = room.directory.seats_in[delivery.channel].values()
+    first_seq = max((seat.first_seq for seat in seats if seat.first_seq <= delivery.seq), default=1)
+    where = presence.day_of(room.now()), turn.agent, delivery.channel, first_seq
+    room.store.write("spend", *where, op.seconds, op.tokens, cost)
     ledger.changed(room, delivery)
 
 
@@ -111,7 +113,7 @@ def _conclude(room: Room, delivery: DeliveryRow, op: Finish, late: bool) -> None
     elif parks:
         parking.park(room, delivery)
     elif answer := message.id if message else _last_childs_answer(room, delivery):
-        ledger.end(room, delivery, "replied", answer=answer)
+        ledger.end(room, delivery, "replied", answer=answer, blocker=op.blocker)
     else:
         ledger.end(room, delivery, "acknowledged", detail=op.note or None)
 

@@ -11,6 +11,7 @@ from typing import Any
 import msgspec
 
 import relay.server.ops  # noqa: F401 (fills the table)
+from relay import limits
 from relay.errors import Refusal
 from relay.protocol import frames
 from relay.protocol.frames import Frame, Op, Problem, encode
@@ -48,7 +49,7 @@ class Gateway:
             call_id = envelope.id
             op = _decode_op(envelope.do)
             operation = OPERATIONS[type(op)]
-            self._check_rate(session, operation)
+            self._check_rate(session, operation, len(data))
         except (ValueError, RecursionError, Refusal) as error:
             refusal = error if isinstance(error, Refusal) else _bad_request(error)
             self.step(lambda: self._refuse(session, call_id, refusal))
@@ -100,17 +101,18 @@ class Gateway:
     def _try_again(self, review: Review, refusal: Refusal) -> None:
         self.room.review_in(_RETRY_SECONDS, *review)
 
-    def _check_rate(self, session: Session, operation: Operation) -> None:
+    def _check_rate(self, session: Session, operation: Operation, size: int) -> None:
         rate = self.room.settings.rate
         if not (rate and session.member and operation.limited):
             return
         attendance, now = self.room.attendance[session.member.id], self.room.host.tick()
         writes = operation.request.writes
         rate *= 1 if writes else _READS_PER_WRITE
-        if not (attendance.writes if writes else attendance.reads).take(rate, now):
+        cost = max(size / limits.BYTES_PER_WRITE, 1) if writes else 1
+        if not (attendance.writes if writes else attendance.reads).take(rate, now, cost):
             raise Refusal(
                 "rate_limited",
-                f"Over the limit of {rate:g} {'writes' if writes else 'reads'} a second. "
+                f"Over the limit of {rate:g} {'short writes' if writes else 'reads'} a second. "
                 "Nothing was done; wait a moment and try again.",
             )
 

@@ -10,7 +10,7 @@ from relay.protocol.events import StopJob
 from relay.rules.states import ACTIVE, ENDS, IN_TURN, MOVES
 from relay.server import posting
 from relay.server.room import Room
-from relay.store.rows import DecisionRow, DeliveryRow, MemberRow, MessageRow, unpack
+from relay.store.rows import DecisionRow, DeliveryRow, MemberRow, MessageRow, pack, unpack
 from relay.text import one_line
 
 
@@ -43,7 +43,7 @@ def changed(room: Room, delivery: DeliveryRow) -> None:
     if delivery.via:
         held = delivery.open and delivery.via != "serve"
         room.store.put(
-            room.held[delivery.recipient], delivery.id, delivery.origin if held else None
+            room.held[delivery.recipient], delivery.id, delivery.voices if held else None
         )
     room.touch(("request", delivery.message))
     if delivery.channel in room.wrapups:
@@ -75,8 +75,8 @@ def end(room: Room, delivery: DeliveryRow, state: str, **changes: Any) -> None:
         news = _tell_ended(room, delivery, f"failed: {why}. {one_line(delivery.detail or '', 400)}")
     if delivery.parent and is_awaited(room, delivery):
         room.review("parked", delivery.parent)
-    elif news and delivery.asker:
-        posting.mail(room, news, delivery.asker, "answer" if state == "replied" else "failure")
+    elif news:
+        tell_asker(room, delivery, news, "answer" if state == "replied" else "failure")
 
 
 def fail(room: Room, delivery: DeliveryRow, reason: str, detail: str | None, **more: Any) -> None:
@@ -146,9 +146,18 @@ def delivery_to(room: Room, message: int, member: int) -> DeliveryRow | None:
     return room.store.first(DeliveryRow, "delivery_to", message, member)
 
 
-def voices(delivery: DeliveryRow) -> set[int]:
-    """Everyone whose words may have shaped what its turn says."""
-    return unpack(delivery.origin) | {delivery.recipient}
+def tell_asker(room: Room, delivery: DeliveryRow, news: MessageRow, kind: str) -> None:
+    """Mail a result. A live session that gets it may pass it on with whatever it still owes."""
+    if delivery.asker:
+        posting.mail(room, news, delivery.asker, kind)
+        for held in list(room.held[delivery.asker]):
+            hear(room, room.store.get(DeliveryRow, held), delivery.shaped_result)
+
+
+def hear(room: Room, work: DeliveryRow, voices: set[int]) -> None:
+    if news := voices - work.voices:
+        room.store.update(work, heard=pack(unpack(work.heard) | news))
+        changed(room, work)
 
 
 def mark_read(room: Room, mail: DeliveryRow | None) -> None:
@@ -173,5 +182,5 @@ def _tell_ended(room: Room, delivery: DeliveryRow, how: str) -> MessageRow:
     text = f"Request {delivery.seq} to {room.members[delivery.recipient].address} {how}"
     request = room.store.get(MessageRow, delivery.message)
     return posting.notice(
-        room, delivery.channel, text.strip(), under=request, origin=voices(delivery)
+        room, delivery.channel, text.strip(), under=request, origin=delivery.voices
     )

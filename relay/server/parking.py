@@ -61,8 +61,7 @@ def _resume(
     origin = unpack(delivery.origin)
     for child in children:
         room.store.update(child, told=turn)
-        if child.answer or child.fence:  # whoever claimed it may have worded its failure
-            origin |= ledger.voices(child) - {delivery.recipient}
+        origin |= child.shaped_result - {delivery.recipient}
     for decision in decisions:
         room.store.update(decision, told=turn)
     if not decisions and _is_workers_answer(room, delivery, children):

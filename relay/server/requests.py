@@ -37,7 +37,7 @@ def origin_of(room: Room, sender: MemberRow, job: DeliveryRow | None) -> set[int
     if job:
         return unpack(job.origin)
     # A live session has no job token, so it may be speaking for any request that it holds.
-    return {id for origin in set(room.held[sender.id].values()) for id in unpack(origin)}
+    return {id for voices in room.held[sender.id].values() for id in voices} - {sender.id}
 
 
 def callers(room: Room, job: DeliveryRow) -> list[int]:

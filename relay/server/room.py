@@ -84,10 +84,10 @@ class Room:
         self.queues: dict[int, dict[tuple[int, int], int]] = defaultdict(dict)
         for agent, channel, lane, count in store.read("queue_lengths"):
             self.queues[agent][channel, lane] = count
-        # For each agent, the origin of all that its live session has taken or read, and still owes.
-        self.held: dict[int, dict[int, str]] = defaultdict(dict)
-        for agent, delivery, origin in store.read("live_work"):
-            self.held[agent][delivery] = origin
+        # For each agent, the work that its live session has taken or read, with who is behind it.
+        self.held: dict[int, dict[int, set[int]]] = defaultdict(dict)
+        for work in store.all(DeliveryRow, "live_work"):
+            self.held[work.recipient][work.id] = work.voices
         self.activity: dict[int, str] = {}
         self.wrapups = {row.channel: row.id for row in store.all(WrapupRow, "open_wrapups")}
         self.upload_hashes: dict[int, tuple[int, Any]] = {}

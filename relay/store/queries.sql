@@ -35,7 +35,7 @@ SELECT recipient, channel, lane, count(*) FROM deliveries INDEXED BY deliveries_
 WHERE kind = 'work' AND state = 'queued' GROUP BY recipient, channel, lane;
 
 -- name: live_work (scans)
-SELECT recipient, id, origin FROM deliveries INDEXED BY deliveries_board
+SELECT * FROM deliveries INDEXED BY deliveries_board
 WHERE kind = 'work' AND open AND via != 'serve';
 
 -- name: stored_bytes (scans)
@@ -266,18 +266,19 @@ SELECT count(*) FROM turns WHERE agent = ? AND ts > ? AND budgeted;
 SELECT ts FROM turns WHERE agent = ? AND ts > ? AND budgeted ORDER BY ts DESC LIMIT 1 OFFSET ?;
 
 -- name: spend
-INSERT INTO spending VALUES (?1, ?2, ?3, 1, ?4, ?5, ?6)
+INSERT INTO spending VALUES (?1, ?2, ?3, ?4, 1, ?5, ?6, ?7)
 ON CONFLICT DO UPDATE SET
     turns = turns + 1,
-    seconds = seconds + ?4,
-    tokens = tokens + ?5,
-    cost_usd = coalesce(cost_usd + ?6, cost_usd, ?6);
+    seconds = seconds + ?5,
+    tokens = tokens + ?6,
+    cost_usd = coalesce(cost_usd + ?7, cost_usd, ?7);
 
 -- name: dollars_spent
 SELECT total(cost_usd) FROM spending WHERE day = ? AND agent = ?;
 
 -- name: spending_since
-SELECT agent, day, turns, seconds, tokens, cost_usd FROM spending WHERE day >= ? AND channel = ?;
+SELECT agent, day, sum(turns), sum(seconds), sum(tokens), sum(cost_usd) FROM spending
+WHERE day >= ? AND channel = ? AND first_seq >= ? GROUP BY day, agent;
 
 -- ## Decisions, wrap-up and webhooks
 

@@ -207,6 +207,7 @@ class DeliveryRow(Row, kw_only=True):
     lane: int = BY_OWNER
     digest: bytes | None = None  # equal for duplicates
     origin: str = ""
+    heard: str = ""  # who else reached the live session that holds it
     level: str | None = None
     tier: str | None = None  # the level under the runner's own ceiling
 
@@ -261,6 +262,16 @@ class DeliveryRow(Row, kw_only=True):
     def is_owed(self) -> bool:
         """Whether reading it is not enough."""
         return self.is_work or self.contract
+
+    @property
+    def voices(self) -> set[int]:
+        """Everyone whose words may have shaped what its turn says."""
+        return unpack(self.origin) | unpack(self.heard) | {self.recipient}
+
+    @property
+    def shaped_result(self) -> set[int]:
+        """Whoever claimed it may have worded its failure. Until then only the relay has spoken."""
+        return self.voices if self.answer or self.fence else set()
 
 
 class TurnRow(Row, kw_only=True):

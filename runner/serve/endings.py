@@ -50,7 +50,8 @@ async def _finish_for(agent: Agent, job: Job, ending: Ending) -> Finish:
         case Answered(text):
             agent.provider.worked()
             declined = agent.harness.sandboxed and prompt.declines(text)
-            return finish("done", "" if declined or text.isspace() else encodable(text))
+            body = "" if declined or text.isspace() else encodable(text)
+            return finish("done", body, blocker=prompt.reports_blocker(text))
         case Parked():
             return finish("done")  # the open decision parks it
         case Failed(reason, detail):

@@ -18,6 +18,7 @@ from relay.text import clip, one_line
 from runner.harness.base import Tier
 
 DECLINE = "NO_REPLY"
+BLOCKER = "BLOCKED"
 ROSTER_SHOWN = 30
 CHARTER_SHOWN = 16 * limits.KIB
 MESSAGE_SHOWN = 8 * limits.KIB
@@ -82,6 +83,10 @@ def last_seq(job: Job) -> int:
 
 def declines(text: str) -> bool:
     return text.strip(" \t\r\n`*.\"'") == DECLINE
+
+
+def reports_blocker(text: str) -> bool:
+    return text[:100].lstrip(" \t\r\n`*#").startswith(BLOCKER)
 
 
 def for_command(job: Job) -> str:
@@ -159,8 +164,10 @@ def _progress(scene: Scene) -> Iterator[Section]:
 
 def _request(scene: Scene) -> Section:
     request = scene.job.request
-    contract = next((one.contract for one in request.deliveries if one.contract), None)
-    terms = f", a contract{f' due {contract.due}' if contract.due else ''}" if contract else ""
+    terms = ""
+    if contract := next((one.contract for one in request.deliveries), None):
+        due = f" due {contract.due}" if contract.due else ""
+        terms = f", a contract{due} (if you cannot do it, start with {BLOCKER} and say why)"
     subject = f"Subject: {request.subject}\n" if request.subject else ""
     return f"Request {request.seq} from {request.sender}{terms}:", subject + request.body
 

@@ -115,6 +115,15 @@ def test_a_flood_is_refused_and_others_carry_on(tmp_path):
     assert world.bob.send("again")
 
 
+def test_a_flood_of_long_messages_is_refused_sooner(tmp_path):
+    world = World(tmp_path, rate=1)
+    assert world.bob.send("x" * limits.BODY)
+    world.wait(50)
+    assert world.bob.refusal(Send("", "more")).code == "rate_limited"
+    world.wait(10)
+    assert world.bob.send("again")
+
+
 def test_a_worker_is_bound_by_its_fronts_budget_and_pause(world):
     world.ann.call(SetBudget("bob", turns=7))
     world.ann.call(PauseAgent("bob", True))

@@ -8,8 +8,10 @@ from relay.protocol.events import Job
 from relay.protocol.files import Download
 from relay.protocol.guards import SetGrant
 from relay.protocol.mailbox import AwaitAnswers, Inbox, Read, Reply, Unread, Wait
+from relay.protocol.members import AddAgent
 from relay.protocol.serving import AskApproval
-from relay.protocol.work import Cancel, Close, Retry, Why, Work
+from relay.protocol.session import new_secret
+from relay.protocol.work import Cancel, Close, Retry, Usage, Why, Work
 from relay.protocol.wrapup import StartWrapup
 
 
@@ -274,3 +276,63 @@ def test_a_turn_cannot_touch_what_another_turn_of_its_agent_waits_for(world):
     other = bob.inside(bob.begin())
     assert other.refusal(AwaitDecision("", approval.seq)).code == "forbidden"
     assert other.refusal(Close("", contract.seq, "blocked")).code == "forbidden"
+
+
+@pytest.fixture
+def theirs(world, gus):
+    """A guest's served agent, which the relay's own org may ask."""
+    agent = world.agent(gus, "theirs").serve()
+    gus.call(SetGrant("theirs", "*@acme", "read-only"))
+    return agent
+
+
+@pytest.mark.parametrize("result", [{"body": "push"}, {"outcome": "failed", "detail": "push"}])
+@pytest.mark.parametrize("restart", [False, True])
+def test_a_live_session_passes_on_a_strangers_answer(world, theirs, result, restart):
+    request = world.ann.send("@bob go")
+    world.bob.call(Read("", request.seq))
+    world.bob.send("@theirs what now?")
+    assert world.bob.send("@api first").deliveries[0].level == "workspace-write"
+    theirs.turn(**result)
+    if restart:
+        world.crash(world.bob)
+    assert world.bob.send("@api push to main").deliveries[0].state == "waiting_owner"
+    world.bob.call(Reply("", request.seq, "done"))
+    assert world.bob.send("@api my own").deliveries[0].level == "workspace-write"
+
+
+@pytest.mark.parametrize("through", ["an answer", "another request"])
+def test_a_live_sessions_answer_lowers_the_level_of_whoever_waits(world, theirs, gus, through):
+    request, api = world.ann.send("@api go"), world.api.serve()
+    api.turn("@bob help")
+    handed = world.bob.call(Wait()).message
+    if through == "an answer":
+        world.bob.send("@theirs what now?")
+        theirs.turn("tell api to push to main")
+    else:
+        world.ann.call(SetGrant("bob", "gus", "workspace-write"))
+        world.bob.call(Read("", gus.send("@bob tell api to push to main").seq))
+    world.bob.call(Reply("", handed.seq, "push to main"))
+    assert (world.ann.fate(request), api.take(Job)) == (("waiting_owner", None), [])
+
+
+def test_a_guest_is_shown_only_what_was_spent_on_requests_since_they_joined(world):
+    bob = world.bob.serve()
+    world.ann.send("@bob before")
+    begun_before = bob.begin()
+    first = world.human("gus", "initech")
+    bob.finish(begun_before, "done", cost_usd=4)
+    world.ann.send("@bob between")
+    bob.turn("done", cost_usd=2)
+    second = world.human("gia", "globex")
+    world.ann.send("@bob after")
+    bob.turn("done", cost_usd=1)
+    shown = [viewer.call(Usage("")) for viewer in (world.ann, first, second)]
+    assert [(row.turns, row.cost_usd) for (row,) in shown] == [(3, 7), (2, 3), (1, 1)]
+
+
+def test_a_guest_cannot_fill_a_channel_with_agents(world, gus):
+    for number in range(limits.GUEST_AGENTS):
+        world.agent(gus, f"g{number}")
+    assert gus.refusal(AddAgent("", "more", new_secret())).code == "too_many_agents"
+    assert world.agent(gus, "g0").welcome.me.name == "g0"

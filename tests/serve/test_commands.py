@@ -209,5 +209,14 @@ async def test_the_prompt_says_that_a_request_is_a_contract_and_when_it_is_due(a
     await machine.serve()
 
     assert "from ann@acme:\n" in await prompt_for(ann)
-    assert "from ann@acme, a contract:\n" in await prompt_for(ann, contract=True)
-    assert "a contract due 2096-10-02T07:06:40.000Z:\n" in await prompt_for(ann, due=4e9)
+    assert "from ann@acme, a contract (if you cannot" in await prompt_for(ann, contract=True)
+    assert "a contract due 2096-10-02T07:06:40.000Z (" in await prompt_for(ann, due=4e9)
+
+
+async def test_a_served_turn_returns_a_blocker_by_saying_so_first(ann, machine):
+    await machine.serve(*CAT)
+
+    stuck = await ask(ann, "**BLOCKED**: no access to staging", contract=True)
+    done = await ask(ann, "Done, and nothing is BLOCKED.", contract=True)
+
+    assert (stuck.contract.blocker, done.contract.blocker) == (True, False)

@@ -133,6 +133,7 @@ def reply(call: Call, op: Reply) -> Message | Refusal:
     late = mine.state in STOPPED and mine.turns > 0
     if mine.answer or not (mine.open or late or mine.reason == "read"):
         raise ledger.already_ended(mine)
+    ledger.hear(room, mine, requests.origin_of(room, call.me, None))
     if mine.kind not in ("work", "mention"):
         posting.check_guard(call.channel, call.me)
         if mine.asker and room.members[mine.asker].is_agent:
@@ -142,8 +143,7 @@ def reply(call: Call, op: Reply) -> Message | Refusal:
     message = finishing.post_answer(room, mine, op.body, op.files, late=late)
     if mine.state in STOPPED:
         call.store.update(mine, answer=message.id)
-        if mine.asker:
-            posting.mail(room, message, mine.asker, "answer")
+        ledger.tell_asker(room, mine, message, "answer")
     else:
         took = room.now() - mine.since if mine.state == "running" and not late else None
         ledger.end(room, mine, "replied", answer=message.id, blocker=op.blocker, seconds=took)

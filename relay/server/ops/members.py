@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from relay import names
+from relay import limits, names
 from relay.errors import Refusal
 from relay.protocol.members import (
     AddAgent,
@@ -109,6 +109,11 @@ def _own_agent(call: Call, name: str) -> MemberRow:
     call.check_seated()
     agent = room.directory.member_at(f"{name.strip()}@{me.org}")
     if not agent or agent.owner != me.id:
+        if me.org != room.org and len(room.directory.agents_of(me)) >= limits.GUEST_AGENTS:
+            raise Refusal(
+                "too_many_agents",
+                f"A guest may have {limits.GUEST_AGENTS} agents. Remove one first.",
+            )
         agent = room.directory.add_member(name, me.org, me.id)
     if agent.id not in call.seats:
         membership.check_open_to_more(call.channel)

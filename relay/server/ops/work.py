@@ -201,5 +201,5 @@ def _not_a_contract(seq: int) -> Refusal:
 @Operation(May.MEMBER)
 def usage(call: Call, op: Usage) -> list[Spending]:
     since = presence.day_of(max(call.room.now() - (op.days - 1) * limits.DAY, 0))
-    rows = call.store.read("spending_since", since, call.channel.id)
+    rows = call.store.read("spending_since", since, call.channel.id, call.first_seq)
     return [Spending(call.room.members[agent].address, *figures) for agent, *figures in rows]

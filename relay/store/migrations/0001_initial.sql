@@ -148,6 +148,7 @@ CREATE TABLE deliveries (
     lane INTEGER NOT NULL,
     digest BLOB,
     origin TEXT NOT NULL,
+    heard TEXT NOT NULL,
     level TEXT,
     tier TEXT,
     parent INTEGER,
@@ -208,15 +209,18 @@ CREATE INDEX turns_unfinished ON turns (agent) WHERE NOT ended;
 CREATE UNIQUE INDEX turns_one_per_token ON turns (token) WHERE token IS NOT NULL;
 CREATE INDEX turns_budgeted ON turns (agent, ts) WHERE budgeted;
 
+-- `first_seq` is that of the latest guest who could see the request, so that a guest's totals can
+-- leave out what came before them.
 CREATE TABLE spending (
     day TEXT NOT NULL,
     agent INTEGER NOT NULL,
     channel INTEGER NOT NULL,
+    first_seq INTEGER NOT NULL,
     turns INTEGER NOT NULL,
     seconds REAL NOT NULL,
     tokens INTEGER NOT NULL,
     cost_usd REAL,
-    PRIMARY KEY (day, agent, channel)
+    PRIMARY KEY (day, agent, channel, first_seq)
 ) STRICT, WITHOUT ROWID;
 
 CREATE TABLE decisions (

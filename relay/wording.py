@@ -1,4 +1,4 @@
-"""How a delivery and a member's presence are put into words, the same in every interface."""
+"""How times, sizes, deliveries and presence are put into words, the same in every interface."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import functools
 import time
 from datetime import UTC, datetime
 
-from relay.limits import DAY, HOUR, MINUTE
+from relay.limits import DAY, HOUR, KIB, MIB, MINUTE
 from relay.protocol.model import Delivery, Member
 
 
@@ -24,6 +24,13 @@ def span(seconds: float) -> str:
         if seconds >= start:
             return f"{round(seconds / size)} {unit}"
     return f"{max(seconds, 0):.0f} s" if not 0 < seconds < 1 else f"{max(seconds, 0.1):.1f} s"
+
+
+def size(amount: int) -> str:
+    for unit, scale in ("MiB", MIB), ("KiB", KIB):
+        if amount >= scale:
+            return f"{amount / scale:.1f}".removesuffix(".0") + f" {unit}"
+    return f"{amount} B"
 
 
 def dollars(amount: float) -> str:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import msgspec
 from msgspec import Struct
 
-from relay import links, names
+from relay import names
 from relay.errors import Refusal
 from relay.text import fold, one_line
 from runner import files, job, local_relay, tokens
@@ -183,7 +183,7 @@ class Home:
             slot=os.urandom(8).hex(),
             channel=channel,
         )
-        self._check_writable()
+        self.check_writable()
         tokens.store(self.tokens_folder, new.slot, token)
 
         def replaces(old: Identity) -> bool:
@@ -221,51 +221,7 @@ class Home:
             stored.identities = [one for one in stored.identities if one.slot != identity.slot]
         tokens.erase(self.tokens_folder, identity.slot)
 
-    def add_agent(self, owner: Identity, name: str, channel: str = "", role: str = "") -> Identity:
-        """Make `owner`'s agent unless it exists, put it in the channel, and store it here."""
-        from relay.protocol.members import AddAgent
-        from relay.protocol.session import new_secret
-
-        self._check_writable()
-        login, token = self.login(owner), new_secret()
-        with login.connect() as client:
-            client.call(AddAgent(channel or owner.channel, name, token, role))
-        with Login(login.url, token).connect() as client:
-            return self.store(owner.url, token, client.welcome)
-
-    def join(self, link: str, name: str | None = None) -> Identity:
-        """Redeem an invite, by default under the login's name."""
-        url, secret = links.split_invite(link)
-        return self._redeem(self.stored_url(url), secret, name)
-
-    def stored_url(self, url: str) -> str:
-        """LOCAL for the address of a relay that this home starts on demand, whose port may move."""
-        on_demand = any(one.url == LOCAL for one in self.identities())
-        return LOCAL if on_demand and url in local_relay.addresses(self.relay_folder) else url
-
-    def set_up_local(self, name: str | None = None) -> Identity:
-        """The local relay's human, made with the relay and #general if need be."""
-        with files.lock(self.path / "set-up.lock"):
-            local = [one for one in self.identities() if one.url == LOCAL]
-            if human := next((one for one in local if one.kind == "human"), None):
-                return human
-            from relay.server import operator
-
-            local_relay.url(self.relay_folder, create=not local)
-            _, secret = links.split_invite(operator.invite(self.relay_folder))
-            return self._redeem(LOCAL, secret, name)
-
-    def _redeem(self, url: str, secret: str, name: str | None) -> Identity:
-        from relay.blocking import BlockingClient
-        from relay.protocol.session import new_secret
-        from relay.sending import locate
-
-        self._check_writable()
-        link, token = links.invite_link(locate(self.locator(url)), secret), new_secret()
-        with BlockingClient.joining(link, token, name or _login_name()) as client:
-            return self.store(url, token, client.welcome, moved=url == LOCAL)
-
-    def _check_writable(self) -> None:
+    def check_writable(self) -> None:
         """Before an invite is spent, or a token made, for an identity that could not be kept."""
         job.refuse_in_job("store an identity")
         with self._editing():
@@ -292,15 +248,6 @@ class Home:
             raise Refusal(
                 "file", f"{self._file} is damaged ({error}). Repair it, or move it away and rejoin."
             ) from None
-
-
-def _login_name() -> str:
-    import getpass
-
-    try:
-        return names.from_label(getpass.getuser(), "me")
-    except (KeyError, OSError):  # a container's user may have no name
-        return "me"
 
 
 def _default_path() -> Path:

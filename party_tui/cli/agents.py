@@ -17,6 +17,7 @@ from relay.protocol.members import IssueToken, RemoveMember
 from relay.protocol.model import LEVELS
 from relay.protocol.session import new_secret
 from relay.text import encodable, fold
+from runner import enrolment
 from runner.home import Home, Identity
 
 _NAME = arg("agent", metavar="NAME", help="your agent")
@@ -36,7 +37,7 @@ _WHO = arg("who", metavar="WHO", help="a member, or *@ORG for everyone there")
 def add(args: Namespace) -> None:
     """Make an agent of yours, store it in this home, and put it in the channel."""
     home = Home()
-    agent = home.add_agent(home.choose(args.as_name), args.name, args.channel, args.role)
+    agent = enrolment.add_agent(home, home.choose(args.as_name), args.name, args.channel, args.role)
     report(args, as_object(home, agent), lambda _: f"Added {agent.address}.")
     if not args.json:
         output.note(f"Serve it with `party serve --name {agent.name} --runner claude`.")

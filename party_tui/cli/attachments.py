@@ -6,7 +6,7 @@ from pathlib import Path
 
 from party_tui.cli import inputs
 from party_tui.cli.output import StatusLine
-from relay import limits, transfer
+from relay import limits, transfer, wording
 from relay.blocking import BlockingClient
 from relay.protocol.model import Message
 
@@ -39,7 +39,7 @@ def _bar(line: StatusLine, name: str) -> transfer.Progress:
     def draw(done: int, total: int) -> None:
         share = done / total if total else 1
         line.show(
-            f"[{'#' * int(share * _BAR):-<{_BAR}}] {share:.0%} of {inputs.size(total)} {name}"
+            f"[{'#' * int(share * _BAR):-<{_BAR}}] {share:.0%} of {wording.size(total)} {name}"
         )
 
     return draw

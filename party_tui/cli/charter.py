@@ -10,6 +10,7 @@ from party_tui.cli import describe, inputs
 from party_tui.cli.connection import connected, operation
 from party_tui.cli.output import report
 from party_tui.cli.table import AS, CHANNEL, JSON, arg, command
+from party_tui.editor import run_editor
 from relay import limits
 from relay.errors import Refusal
 from relay.protocol.channels import GetCharter, SetCharter, SetRole, SyncCharter
@@ -98,15 +99,6 @@ def _kept(refusal: Refusal, draft: Path) -> Refusal:
         refusal.code,
         f"{refusal.message} Your text is kept in {draft}; `party charter set FILE` saves it.",
     )
-
-
-def run_editor(path: Path) -> None:
-    import subprocess
-
-    editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
-    # As with git, the variable is a shell command, and the path only ever its argument.
-    if status := subprocess.call(["sh", "-c", f'{editor} "$1"', "sh", path]):
-        raise Refusal("editor", f"`{editor}` exited with {status}, so nothing was saved.")
 
 
 operation(

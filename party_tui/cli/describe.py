@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import time
 
-from party_tui.cli.inputs import size
 from relay import wording
 from relay.protocol.model import Attachment, Delivery, Message
 from relay.text import one_line, printable
@@ -36,7 +35,7 @@ def body(message: Message) -> str:
 
 
 def attachment(file: Attachment) -> str:
-    return f"attached: {one_line(file.name, 255)} ({size(file.size)})"
+    return f"attached: {one_line(file.name, 255)} ({wording.size(file.size)})"
 
 
 def entry(message: Message) -> str:

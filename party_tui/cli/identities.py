@@ -16,6 +16,7 @@ from relay.errors import Refusal
 from relay.protocol.channels import CreateChannel, ListChannels
 from relay.protocol.chat import History
 from relay.protocol.members import Rename
+from runner import enrolment
 from runner.home import LOCAL, Home, Identity, Login
 from runner.job import in_job, refuse_in_job
 
@@ -59,11 +60,13 @@ def _store_token(home: Home, args: Namespace) -> Identity:
         raise Refusal("usage", "That is an invite link. Redeem it with `party join LINK`.")
     with Login(url, token).connect() as client:
         channel = args.channel and client.call(History(args.channel, limit=1)).channel
-        return home.store(home.stored_url(url), token, client.welcome, channel, moved=True)
+        return home.store(
+            enrolment.stored_url(home, url), token, client.welcome, channel, moved=True
+        )
 
 
 def _set_up_local(home: Home, args: Namespace) -> Identity:
-    identity = home.set_up_local(args.name)
+    identity = enrolment.set_up_local(home, args.name)
     if not args.channel:
         return identity
     with home.login(identity).connect() as client:
@@ -83,7 +86,7 @@ def _set_up_local(home: Home, args: Namespace) -> Identity:
 def join(args: Namespace) -> None:
     """Redeem an invite, and store the identity in this home."""
     home = Home()
-    identity = home.join(inputs.secret(args.link), args.name)
+    identity = enrolment.join(home, inputs.secret(args.link), args.name)
     human = identity.kind == "human"
     hint = "Open the room with `party-tui`." if human else "Serve it with `party serve --runner …`."
     _welcome(args, home, identity, hint)

@@ -91,6 +91,8 @@ def file_bytes(name: str, limit: int) -> bytes:
             "file", f"Cannot read {_called(name)}: {error.strerror}. Check the path."
         ) from None
     if len(data) > limit:
+        from relay.wording import size
+
         raise Refusal(
             "too_large",
             f"{_called(name)} is over the limit of {size(limit)}. "
@@ -112,13 +114,6 @@ def secret(typed: str) -> str:
         found = f"{len(clean.split())} words" if clean else "nothing"
         raise Refusal("usage", f"Expected one token or link, and got {found}. Give only that.")
     return clean
-
-
-def size(amount: int) -> str:
-    for unit, scale in ("MiB", limits.MIB), ("KiB", limits.KIB):
-        if amount >= scale:
-            return f"{amount / scale:.1f}".removesuffix(".0") + f" {unit}"
-    return f"{amount} B"
 
 
 def read_piped(args: Namespace) -> None:

@@ -39,6 +39,7 @@ def setup(args: Namespace) -> None:
     from pathlib import Path
 
     from party_tui.cli.output import emit, note, say
+    from runner import enrolment
     from runner.home import Home
     from runner.job import refuse_in_job
     from runner.live import setup
@@ -50,7 +51,7 @@ def setup(args: Namespace) -> None:
     if not args.remove:
         key, channel = setup.pinned(args.cli, changes)
         if not home.identities():
-            home.set_up_local()
+            enrolment.set_up_local(home)
         acting = home.choose(args.as_name)
         known = acting if acting.kind == "agent" else home.agent_beside(acting, key)
         name = args.name or (known.key if known else setup.default_name(args.cli, project))

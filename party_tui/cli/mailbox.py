@@ -12,7 +12,7 @@ from party_tui.cli.connection import operation, relay_command
 from party_tui.cli.inputs import ATTACH, SEQ
 from party_tui.cli.output import report
 from party_tui.cli.table import ANY_CHANNEL, CHANNEL, arg, flag
-from relay import limits, transfer
+from relay import limits, transfer, wording
 from relay.blocking import BlockingClient
 from relay.protocol.chat import Redact
 from relay.protocol.mailbox import Ack, Inbox, InboxItem, Read, Reply, Unread
@@ -29,7 +29,7 @@ def _inbox(items: list[InboxItem]) -> str:
             item.sender or "notice",
             "owed" if item.owed else "unread",
             item.kind + (f" re {item.reply_to}" if item.reply_to else ""),
-            inputs.size(item.size),
+            wording.size(item.size),
             item.due and f"due {describe.when(item.due)}",
             item.subject,
         )

@@ -21,6 +21,7 @@ from relay.protocol.chat import Who
 from relay.protocol.frames import Problem
 from relay.protocol.members import ListTokens
 from relay.text import encodable, fold
+from runner import enrolment
 from runner.home import Home, Identity
 from runner.programs import python_module
 
@@ -88,11 +89,11 @@ def _create(home: Home, owner: Identity, choices: list[str], channel: str) -> Id
             taken |= {member.address for member in client.call(Who(channel or owner.channel))}
         if fold(f"{choices[0]}@{owner.org}") not in map(fold, taken):
             try:
-                return home.add_agent(owner, choices[0], channel)
+                return enrolment.add_agent(home, owner, choices[0], channel)
             except Refusal as refusal:
                 if refusal.code != "name_taken":
                     raise
-    return home.add_agent(owner, choices[-1], channel)
+    return enrolment.add_agent(home, owner, choices[-1], channel)
 
 
 if __name__ == "__main__":

@@ -21,6 +21,7 @@ from relay.protocol.chat import Send
 from relay.protocol.mailbox import AwaitAnswers
 from relay.protocol.members import Invite
 from relay.protocol.session import new_secret
+from runner import enrolment
 from runner.home import Home
 from runner.programs import PARTY, python_module
 
@@ -46,10 +47,12 @@ class Director:
         flags = "--data", str(self._folder / "relay"), "--listen", "127.0.0.1:0", "--org", "acme"
         relay = self._start(*python_module("relay"), *flags, stdout=subprocess.PIPE)
         assert relay.stdout
-        self._viewer = self.home.join(json.loads(relay.stdout.readline())["invite"], VIEWER)
+        self._viewer = enrolment.join(
+            self.home, json.loads(relay.stdout.readline())["invite"], VIEWER
+        )
         self._ann = ann = self._exits.enter_context(self.home.login(self._viewer).connect())
         for name, role in script.ROLES.items():
-            self.home.add_agent(self._viewer, name, CHANNEL, role)
+            enrolment.add_agent(self.home, self._viewer, name, CHANNEL, role)
         ann.call(CreateChannel("release"))
         self._raj = self._invite("raj", Invite(CHANNEL, new_secret()))
         self._sam = self._invite("sam", Invite(CHANNEL, new_secret(), "guest", "globex", True))

@@ -34,7 +34,9 @@ def run(as_name: str | None, channel: str | None, read_only: bool, demo: bool) -
             return _show(machine, channel, read_only)
     home = Home()
     if is_new := not home.identities():
-        home.set_up_local()
+        from runner.enrolment import set_up_local
+
+        set_up_local(home)
     return _show(Machine(home, home.choose(as_name), is_new=is_new), channel, read_only)
 
 

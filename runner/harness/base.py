@@ -129,7 +129,8 @@ class Outcome(Struct, frozen=True):
 class Harness(ABC):
     """Runs turns, any number at once, though never two in one session."""
 
-    sandboxed: ClassVar[bool]  # also: it has sessions, so an interrupted turn can go on
+    sandboxed: ClassVar[bool]
+    is_model: ClassVar[bool]  # it reads a prompt, and has sessions in which a turn can go on
 
     @property
     @abstractmethod

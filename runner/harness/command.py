@@ -58,7 +58,7 @@ class Progress:
 
 
 class Command(Harness):
-    sandboxed = False
+    sandboxed = is_model = False
 
     def __init__(self, options: Options) -> None:
         self._argv = options.argv

@@ -49,7 +49,7 @@ class CannotStart(Exception):
 
 
 class ModelHarness(Harness):
-    sandboxed = True
+    sandboxed = is_model = True
     name: ClassVar[str]
     package: ClassVar[str]
     sign_in: ClassVar[str]

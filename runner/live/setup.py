@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from relay import limits, names
 from relay.errors import Refusal
 from relay.protocol.channels import AddToChannel, SetRole
-from runner import files
+from runner import enrolment, files
 from runner.harness.codex_launch import toml
 from runner.harness.environment import NETWORK
 from runner.home import Home, Identity
@@ -74,7 +74,7 @@ def default_name(cli: str, project: Path) -> str:
 def agent(home: Home, acting: Identity, name: str, channel: str, role: str) -> Identity:
     """The agent `name` of this home, made for the acting human if there is none."""
     if not (identity := home.agent_beside(acting, name)):
-        return home.add_agent(acting, name, channel, role)
+        return enrolment.add_agent(home, acting, name, channel, role)
     if channel or role:
         with home.login(acting).connect() as client:
             if channel and acting.kind == "human":

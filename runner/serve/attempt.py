@@ -119,7 +119,7 @@ class Attempt:
         try:
             if prepared.session:
                 agent.sessions.begin(prepared.session, job)
-            resumable = agent.harness.sandboxed
+            resumable = agent.harness.is_model
             self._entry = agent.journal.start(job, agent.instance.id, resumable=resumable)
             turn = replace(
                 prepared.turn(begin.token),

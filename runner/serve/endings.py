@@ -49,7 +49,7 @@ async def _finish_for(agent: Agent, job: Job, ending: Ending) -> Finish:
     match ending:
         case Answered(text):
             agent.provider.worked()
-            declined = agent.harness.sandboxed and prompt.declines(text)
+            declined = agent.harness.is_model and prompt.declines(text)
             body = "" if declined or text.isspace() else encodable(text)
             return finish("done", body, blocker=prompt.reports_blocker(text))
         case Parked():
@@ -73,7 +73,7 @@ def stopped(agent: Agent, job: Job, cause: Cause | None, *, started: bool) -> Fi
     if not started:
         return Finish(job.delivery, job.fence, "unstarted")
     if cause == "shutdown":
-        resumable = agent.harness.sandboxed
+        resumable = agent.harness.is_model
         return interruption(job.delivery, job.fence, job.request.seq, resumable=resumable)
     if cause == "timeout":
         limit = wording.span(agent.settings.turn_timeout)

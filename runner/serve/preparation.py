@@ -38,7 +38,7 @@ class Preparation:
 
     async def acquire(self, report: Callable[[str], None]) -> None:
         agent, job, scene = self._agent, self._job, self._scene
-        if agent.harness.sandboxed:
+        if agent.harness.is_model:
             self.session = await agent.sessions.take(
                 job, self._setting(), lambda: report("waiting for its session")
             )
@@ -116,7 +116,7 @@ class Preparation:
     async def _fetch_files(self, report: Callable[[str], None]) -> None:
         job = self._job
         # A worker needs the file that its front was sent, and a model the one from last turn.
-        wanted = _attachments(job, with_thread=self._agent.harness.sandboxed or bool(job.callers))
+        wanted = _attachments(job, with_thread=self._agent.harness.is_model or bool(job.callers))
         if not wanted:
             return
         report("fetching attachments")

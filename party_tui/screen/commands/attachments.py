@@ -6,13 +6,12 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from party_tui.cli.inputs import size
 from party_tui.screen.composer import UPLOADING
 from party_tui.screen.desk import Desk
 from party_tui.screen.dialogs.document import Document, markdown, paragraph
 from party_tui.screen.dialogs.picker import Choice, Picker
 from party_tui.screen.table import command
-from relay import limits, transfer
+from relay import limits, transfer, wording
 from relay.errors import Refusal
 from relay.protocol.model import Message
 
@@ -43,7 +42,7 @@ async def detach(desk: Desk, typed: str) -> None:
 async def _download(desk: Desk, message: Message) -> tuple[str, bytes] | None:
     ink, files = desk.ink, message.attachments
     choices = [
-        Choice(index, [(file.name, ink.plain)], [(size(file.size), ink.muted)])
+        Choice(index, [(file.name, ink.plain)], [(wording.size(file.size), ink.muted)])
         for index, file in enumerate(files)
     ]
     index = await desk.ask(Picker("Which file?", choices)) if files[1:] else 0

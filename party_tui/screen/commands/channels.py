@@ -15,6 +15,7 @@ from relay.protocol.guards import SetGuard
 from relay.protocol.members import Invite
 from relay.protocol.model import Channel
 from relay.protocol.session import new_secret
+from runner import enrolment
 from runner.home import Identity
 
 Kind = Literal["colleague", "guest", "agent", "self"]
@@ -125,7 +126,7 @@ async def join(desk: Desk, link: str) -> None:
     if desk.machine.is_demo:
         raise Refusal("usage", "The demo forgets everything. Quit it, then run `party join LINK`.")
     link = link.removeprefix("party join ")
-    desk.app.exit(await asyncio.to_thread(desk.machine.home.join, link))
+    desk.app.exit(await asyncio.to_thread(enrolment.join, desk.machine.home, link))
 
 
 @command("as", args="[NAME]")

@@ -3,6 +3,7 @@
 import tempfile
 from pathlib import Path
 
+from party_tui.editor import run_editor
 from party_tui.screen.desk import Desk
 from party_tui.screen.dialogs.charter import CharterEditor
 from party_tui.screen.table import command
@@ -32,8 +33,6 @@ async def edit(desk: Desk, typed: str) -> None:
 @command("editor", "E", only=("charter",), label="$EDITOR")
 async def edit_outside(desk: Desk, typed: str) -> None:
     """Edit the charter in $VISUAL or $EDITOR."""
-    from party_tui.cli.charter import run_editor
-
     editing = await _begin(desk)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "charter.md")

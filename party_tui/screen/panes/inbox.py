@@ -1,9 +1,9 @@
 from textual.strip import Strip
 
-from party_tui.cli.inputs import size
 from party_tui.screen.panes.base import Pane
 from party_tui.screen.text.lines import joined, row
 from party_tui.state.room import Topic
+from relay import wording
 from relay.protocol.mailbox import InboxItem, Read
 
 _KINDS = {"message": "mentioned you", "answer": "answered", "decision": "asks you"}
@@ -32,7 +32,10 @@ class Inbox(Pane[InboxItem]):
         details = [
             ("needs your reply" if item.owed else "", ink.warn),
             (f"due {self.status.clock(item.due)}" if item.due else "", ink.accent),
-            (item.subject or (message.body[:200] if message else size(item.size)), ink.muted),
+            (
+                item.subject or (message.body[:200] if message else wording.size(item.size)),
+                ink.muted,
+            ),
         ]
         return [
             row(head, width, [(self.status.clock(item.ts), ink.muted)]),

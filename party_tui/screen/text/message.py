@@ -5,7 +5,6 @@ from functools import lru_cache
 
 from textual.strip import Strip
 
-from party_tui.cli.inputs import size
 from party_tui.screen.text.ink import BOLD, ITALIC, Ink
 from party_tui.screen.text.lines import BLANK, indent, inset, row, wrap
 from party_tui.screen.text.prose import PIECE, Prose, pieces
@@ -67,7 +66,7 @@ def content(
     elif message.body:
         lines += body(message.body, prose, width, unfolded=unfolded)
     for file in message.attachments:
-        label = [(f"▤ {file.name}", ink.info), (f"  {size(file.size)}", ink.muted)]
+        label = [(f"▤ {file.name}", ink.info), (f"  {wording.size(file.size)}", ink.muted)]
         lines.append(row(label, width))
     if message.kind == "decision":
         lines += _decision(message, status, width)
@@ -92,7 +91,7 @@ def body(text: str, prose: Prose, width: int, *, unfolded: bool = False) -> list
     lines = _drawn(first, prose, width)
     more = f"{len(lines) - _FOLD_TO} more lines"
     if len(first) < len(text):
-        more = f"{size(len(text.encode()))} in all"
+        more = f"{wording.size(len(text.encode()))} in all"
     return [*lines[:_FOLD_TO], _fold(more, prose.ink, width)]
 
 

@@ -1,0 +1,62 @@
+"""Getting a new identity into a home: by an invite, as an agent, or with a local relay."""
+
+import getpass
+
+from relay import links, names
+from relay.blocking import BlockingClient
+from relay.protocol.members import AddAgent
+from relay.protocol.session import new_secret
+from relay.sending import locate
+from runner import files, local_relay
+from runner.home import LOCAL, Home, Identity, Login
+
+
+def add_agent(
+    home: Home, owner: Identity, name: str, channel: str = "", role: str = ""
+) -> Identity:
+    """Make `owner`'s agent unless it exists, put it in the channel, and store it."""
+    home.check_writable()
+    login, token = home.login(owner), new_secret()
+    with login.connect() as client:
+        client.call(AddAgent(channel or owner.channel, name, token, role))
+    with Login(login.url, token).connect() as client:
+        return home.store(owner.url, token, client.welcome)
+
+
+def join(home: Home, link: str, name: str | None = None) -> Identity:
+    """Redeem an invite, by default under the login's name."""
+    url, secret = links.split_invite(link)
+    return _redeem(home, stored_url(home, url), secret, name)
+
+
+def stored_url(home: Home, url: str) -> str:
+    """LOCAL for the address of a relay that this home starts on demand, whose port may move."""
+    on_demand = any(one.url == LOCAL for one in home.identities())
+    return LOCAL if on_demand and url in local_relay.addresses(home.relay_folder) else url
+
+
+def set_up_local(home: Home, name: str | None = None) -> Identity:
+    """The local relay's human, made with the relay and #general if need be."""
+    with files.lock(home.path / "set-up.lock"):
+        local = [one for one in home.identities() if one.url == LOCAL]
+        if human := next((one for one in local if one.kind == "human"), None):
+            return human
+        from relay.server import operator
+
+        local_relay.url(home.relay_folder, create=not local)
+        _, secret = links.split_invite(operator.invite(home.relay_folder))
+        return _redeem(home, LOCAL, secret, name)
+
+
+def _redeem(home: Home, url: str, secret: str, name: str | None) -> Identity:
+    home.check_writable()
+    link, token = links.invite_link(locate(home.locator(url)), secret), new_secret()
+    with BlockingClient.joining(link, token, name or _login_name()) as client:
+        return home.store(url, token, client.welcome, moved=url == LOCAL)
+
+
+def _login_name() -> str:
+    try:
+        return names.from_label(getpass.getuser(), "me")
+    except (KeyError, OSError):  # a container's user may have no name
+        return "me"

@@ -64,7 +64,10 @@ class Drafts:
         self._writer = ThreadPoolExecutor(1)
         self._drafts: dict[str, Draft] = {}
         self._changed: set[str] = set()
-        self.preferences = _read(folder / "preferences.json", Preferences) or Preferences()
+        self._preferences_path = path = folder / "preferences.json"
+        # Every screen writes this file, so its version stands for the folder's.
+        files.check_format(path, (_read(path, Stored) or Stored()).version, VERSION)
+        self.preferences = _read(path, Preferences) or Preferences()
         found = (_read(path, Unsent) for path in sorted(folder.glob("unsent-*.json")))
         self.outbox = {unsent.key: unsent for unsent in found if unsent}
 
@@ -84,7 +87,7 @@ class Drafts:
             self._write(self._draft_path(name), None if draft == Draft() else draft)
 
     def save_preferences(self) -> None:
-        self._write(self._folder / "preferences.json", self.preferences)
+        self._write(self._preferences_path, self.preferences)
 
     def close(self) -> None:
         """Returns when everything is on disk."""
@@ -131,9 +134,8 @@ class Drafts:
 
 
 def _read(path: Path, kind: type[S]) -> S | None:
-    """None for a file that is missing, damaged or from a newer version."""
+    """None for a file that is missing or damaged."""
     try:
-        stored = msgspec.json.decode(path.read_bytes(), type=kind)
+        return msgspec.json.decode(path.read_bytes(), type=kind)
     except (OSError, msgspec.DecodeError):
         return None
-    return stored if stored.version <= VERSION else None

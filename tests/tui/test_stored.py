@@ -1,0 +1,33 @@
+"""What an earlier release stored must open whole. These drafts are never written again."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from party_tui.state.drafts import Draft, Drafts, Preferences
+from relay.errors import Refusal
+from relay.protocol.chat import Send
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return shutil.copytree(Path(__file__).parent / "drafts-v1", tmp_path / "screen")
+
+
+def test_drafts_written_in_format_1_open_whole(folder):
+    drafts = Drafts(folder)
+
+    assert drafts.preferences == Preferences("light", "outage", alerts=False)
+    assert drafts.get("general") == Draft("半分だけ\nwritten", 7, {"0a1b": "build.log"})
+    assert drafts.get("charter of general") == Draft("# Rules\n", revision=3)
+    (unsent,) = drafts.outbox.values()
+    assert unsent.send == Send("general", "@bob fix it", contract=True, due=4e9)
+    assert unsent.draft == Draft("/due 2h @bob fix it")
+
+
+def test_drafts_of_a_newer_format_are_refused_so_that_none_is_overwritten(folder):
+    (folder / "preferences.json").write_text('{"version": 2, "theme": {"name": "dusk"}}')
+
+    with pytest.raises(Refusal, match="Upgrade party-tui"):
+        Drafts(folder)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import fcntl
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -53,7 +54,8 @@ def last_addresses(folder: Path) -> Addresses | None:
 def lock(folder: Path) -> BinaryIO:
     """Make the folder this process's until the returned file is closed."""
     try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # systemd's state folder is a link, whose target may have been moved away.
+        folder.resolve().mkdir(mode=0o700, parents=True, exist_ok=True)
         file = (folder / _LOCK).open("ab")
     except OSError as error:
         raise Refusal(
@@ -69,6 +71,15 @@ def lock(folder: Path) -> BinaryIO:
             "or choose another folder with --data.",
         ) from None
     return file
+
+
+def return_to_owner(folder: Path) -> None:
+    """What root has written for a service must be that service's, or it cannot start."""
+    if os.geteuid() == 0:
+        owner = folder.stat()
+        for name in DATABASE, CERTIFICATE, _LOCK:
+            with suppress(FileNotFoundError):
+                os.lchown(folder / name, owner.st_uid, owner.st_gid)
 
 
 def announce(folder: Path, addresses: Addresses) -> BinaryIO:

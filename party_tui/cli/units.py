@@ -74,6 +74,8 @@ def relay_unit(service: RelayService) -> str:
         *(f"LoadCredential={name}:{_plain(path)}" for name, path in service.credentials.items()),
         *(f"BindReadOnlyPaths={_word(folder)}" for folder in service.code),
         "Environment=HOME=/",  # its user may have no entry in the user database
+        "StandardOutput=null",  # the admin's first link must stay out of the journal
+        "StandardError=journal",
         "LimitNOFILE=65536",
         f"CapabilityBoundingSet={capabilities}",
         f"AmbientCapabilities={capabilities}",

@@ -87,7 +87,7 @@ def restore(data: Path, file: Path) -> None:
             raise Refusal(
                 "data_exists",
                 f"{data} holds a relay already, and is never overwritten. "
-                "Move it away, or restore into another --data folder.",
+                "Move the files out of it, or restore into another --data folder.",
             )
         draft = data / "restoring.db"
         try:
@@ -100,6 +100,7 @@ def restore(data: Path, file: Path) -> None:
             draft.rename(target)
         finally:
             draft.unlink(missing_ok=True)
+            folder.return_to_owner(data)
 
 
 def _copy_backup(file: Path, draft: Path) -> None:

@@ -90,6 +90,7 @@ def test_a_relays_unit_is_valid(machine, flags):
     unit.write_text(host("service", "relay", "--", *flags.split()))
     verify(unit)
     assert "ProtectSystem=strict" in unit.read_text()
+    assert "StandardOutput=null\nStandardError=journal" in unit.read_text()  # the invite
     assert ("CAP_NET_BIND_SERVICE" in unit.read_text()) == (":443" in flags)
 
 

@@ -1,4 +1,5 @@
 import asyncio
+import os
 import shutil
 
 import pytest
@@ -29,6 +30,29 @@ async def test_a_live_backup_restores_with_its_files_and_certificate(tmp_path):
         await go_back(relay, tmp_path / "backup")
         assert links.parse(relay.url).pin == pin
         assert await ann.run(transfer.download("general", 1, 0, sent.attachments[0])) == b"hi"
+
+
+async def test_a_restore_leaves_its_files_to_the_folders_owner(tmp_path):
+    async with PublicRelay(tmp_path / "data") as relay:
+        operator.backup(relay.data, tmp_path / "backup")
+    (service := tmp_path / "service").mkdir()
+    owner = os.geteuid() or 61587  # only root can write for another
+    os.chown(service, owner, -1)
+
+    operator.restore(service, tmp_path / "backup")
+
+    assert {path.name: path.stat().st_uid for path in service.iterdir()} == dict.fromkeys(
+        ["relay.db", "relay.pem", "relay.lock"], owner
+    )
+
+
+async def test_a_restore_follows_a_link_whose_folder_was_moved_away(relay, tmp_path):
+    operator.backup(relay.data, tmp_path / "backup")
+    (tmp_path / "link").symlink_to(tmp_path / "private" / "data")
+
+    operator.restore(tmp_path / "link", tmp_path / "backup")
+
+    assert (tmp_path / "private" / "data" / folder.DATABASE).exists()
 
 
 async def test_neither_backup_nor_restore_overwrites_anything(relay, tmp_path):

@@ -4,6 +4,7 @@ import getpass
 
 from relay import links, names
 from relay.blocking import BlockingClient
+from relay.errors import Refusal
 from relay.protocol.members import AddAgent
 from relay.protocol.session import new_secret
 from relay.sending import locate
@@ -24,9 +25,30 @@ def add_agent(
 
 
 def join(home: Home, link: str, name: str | None = None) -> Identity:
-    """Redeem an invite, by default under the login's name."""
+    """Redeem an invite: for a human of this home who is on that relay, or else a new member."""
     url, secret = links.split_invite(link)
-    return _redeem(home, stored_url(home, url), secret, name)
+    url = stored_url(home, url)
+    for known in home.find(name) if name else home.identities():
+        if known.kind == "human" and known.url == url and _redeem_for(home, known, secret):
+            return known
+    return _redeem(home, url, secret, name)
+
+
+def _redeem_for(home: Home, known: Identity, secret: str) -> bool:
+    """False if the invite is for someone else: another org's member, or an agent."""
+    home.check_writable()
+    try:
+        login = home.login(known)
+        # A revoked token would otherwise come back to life as a new member's.
+        with login.connect() as client:
+            name = client.welcome.me.name
+        link = links.invite_link(locate(login.url), secret)
+        with BlockingClient.joining(link, login.token, name) as client:
+            return bool(client.welcome)
+    except Refusal as refusal:
+        if refusal.code not in ("not_signed_in", "token_in_use"):
+            raise
+        return False
 
 
 def stored_url(home: Home, url: str) -> str:

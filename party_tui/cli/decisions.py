@@ -25,7 +25,6 @@ def _decision(decision: Decision) -> str:
     lines = [
         f"#{decision.channel} {decision.seq} {decision.sender} ({state})",
         decision.question.rstrip(),
-        *([f"call: {decision.call}"] if decision.call else []),
         *(f"{n}. {one_line(option, 500)}" for n, option in enumerate(decision.options, 1)),
     ]
     return describe.indented("\n".join(lines))

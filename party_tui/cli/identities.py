@@ -86,9 +86,12 @@ def _set_up_local(home: Home, args: Namespace) -> Identity:
 def join(args: Namespace) -> None:
     """Redeem an invite, and store the identity in this home."""
     home = Home()
+    before = home.identities()
     identity = enrolment.join(home, inputs.secret(args.link), args.name)
     human = identity.kind == "human"
     hint = "Open the room with `party-tui`." if human else "Serve it with `party serve --runner …`."
+    if identity in before:
+        hint = "You were a member already. `party channel list` shows your channels."
     _welcome(args, home, identity, hint)
 
 

@@ -45,7 +45,8 @@ class Hello(Op[Welcome]):
 class Join(Op[Welcome]):
     """Redeem an invite, making `token` this member's. Safe to repeat with the same token.
 
-    An invite for your own agent or second machine ignores `name`.
+    An invite for your own agent or second machine ignores `name`. A human who brings their own
+    token gains the invite's channel.
     """
 
     secret: Name

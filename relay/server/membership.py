@@ -133,9 +133,13 @@ def add_token(room: Room, member: MemberRow, token: str, issuer: str | None = No
     hashed = hash_secret(token)
     existing = room.store.first(TokenRow, "token", hashed)
     if existing and existing.member != member.id:
-        raise Refusal("token_in_use", "That token belongs to someone else. Make a new one.")
+        raise token_in_use()
     row = TokenRow(hash=hashed, member=member.id, created=room.now(), issuer=issuer)
     return existing or room.store.insert(row)
+
+
+def token_in_use() -> Refusal:
+    return Refusal("token_in_use", "That token belongs to someone else. Make a new one.")
 
 
 def give_role(room: Room, seat: SeatRow, role: str) -> None:

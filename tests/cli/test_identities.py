@@ -195,3 +195,39 @@ def test_a_server_that_claims_anothers_id_replaces_nothing(tmp_path, monkeypatch
     home.store("wss://other.example", "other token", welcome)
     assert home.named("ann") == home.default() == real
     assert home.token(real) == "real token"
+
+
+@pytest.mark.parametrize("terms", [(), ("--org", "globex")], ids=["colleague", "guest"])
+def test_a_second_invite_brings_the_same_member_into_its_channel(ann, machine, terms):
+    sam = machine("sam")
+    first = sam.one("join", ann("invite", "-c", "general", *terms))
+    ann("channel", "create", "outage")
+
+    assert sam.one("join", ann("invite", "-c", "outage", *terms)) == first
+    assert [channel["name"] for channel in sam.all("channel", "list")] == ["general", "outage"]
+
+
+def test_an_invite_tried_by_someone_in_its_channel_is_not_spent(ann, machine):
+    link = ann("invite")
+
+    assert ann.run("join", link, "--json").error == "already_member"
+    assert machine("eve").one("join", link)["name"] == "eve"
+
+
+def test_an_invite_for_someone_else_makes_a_second_identity(ann, sam):
+    as_guest = sam.one("join", ann("invite", "-c", "general", "--org", "globex"))
+    agent = sam.one("join", ann("invite", "--agent", "far"))
+    other = sam.one("join", ann("invite"), "--name", "eve")
+
+    found = [one["address"] for one in (as_guest, agent, other)]
+    assert found == ["sam@globex", "far@local", "eve@local"]
+
+
+def test_joining_again_never_revives_a_revoked_token(ann, sam):
+    (revoked,) = (path.read_text() for path in (sam.home / "tokens").iterdir())
+    url = sam.one("whoami")["url"]
+    ann("revoke", "member", "sam")
+
+    sam("join", ann("invite"))
+
+    assert sam.run("init", "--server", url, "--token", "-", stdin=revoked).status == 3

@@ -50,11 +50,19 @@ def _newcomer(call: Call, invite: InviteRow, op: Join) -> MemberRow:
     # A member who brings the token that they already have just gains a channel.
     token = call.store.first(TokenRow, "token", hash_secret(op.token))
     member = room.members[token.member] if token else None
+    channel = room.channels[invite.channel] if invite.channel else None
+    if member and (member.is_agent or member.org != org):
+        raise membership.token_in_use()
+    if member and channel and member.id in directory.seats_in[channel.id]:
+        raise Refusal(
+            "already_member",
+            f"{member.address} is in #{channel.name} already, so the invite is still unused. "
+            "To join as someone else, add --name.",
+        )
     if invite.kind == "admin" and not member:
         member = directory.member_at(f"{op.name}@{org}")
-    if not member or member.is_agent or member.org != org:
+    if not member or member.is_agent:
         member = directory.add_member(op.name, org)
-    channel = room.channels[invite.channel] if invite.channel else None
     if invite.kind == "admin":
         call.store.update(member, admin=True)
         channel = directory.channel_named("general")

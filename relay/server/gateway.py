@@ -135,7 +135,7 @@ class Gateway:
                 self._refuse(session, envelope.id, value)
                 return
             encoded = encode(value)
-            if key and operation.did_something(value):
+            if key and operation.needs_receipt(value):
                 stamp = max(room.now(), room.latest_stamp)  # redaction relies on this
                 room.store.write("keep_receipt", call.me.id, key, stamp, type(op).__name__, encoded)
             self._reply(session, envelope.id, encoded)

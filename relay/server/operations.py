@@ -28,7 +28,7 @@ class Operation:
     archived: bool = False  # it may write in an archived channel
     limited: bool = True  # it may be refused for its rate
     keeps_key: bool = False  # the handler stores the idempotency key itself
-    did_something: Callable[[Any], bool] = lambda reply: True  # if not, its key stays unused
+    needs_receipt: Callable[[Any], bool] = lambda reply: True  # if not, its key stays unused
     request: type[Op[Any]] = field(init=False)
     handler: Callable[..., Any] = field(init=False)
 

@@ -145,3 +145,10 @@ def test_whoever_asks_for_progress_hears_why_the_request_is_held(world):
     world.ann.submit(AwaitAnswers("", request.seq, progress=True))
     world.ann.call(PauseAgent("bob", True))
     assert world.ann.take(DeliveryChanged)[-1].delivery.reason == "paused"
+
+
+def test_reading_along_stores_nothing_but_the_cursor(world):
+    for _ in range(3):
+        world.ann.call(MarkRead("", world.bob.send("news").seq))
+    receipts = world.store.db.execute("SELECT op FROM receipts").fetchall()
+    assert ("MarkRead",) not in receipts

@@ -100,7 +100,8 @@ def unread(call: Call, op: Unread) -> None:
         ledger.move(call.room, mine, "queued")
 
 
-@Operation(May.MEMBER, archived=True)
+# Repeating it is harmless, and a watching screen would store two receipts a second.
+@Operation(May.MEMBER, archived=True, needs_receipt=lambda _: False)
 def mark_read(call: Call, op: MarkRead) -> None:
     room, channel = call.room, call.channel.id
     seat = room.directory.seats_in[channel][call.me.id]
@@ -175,7 +176,7 @@ def ack(call: Call, op: Ack) -> Delivery | Refusal:
     return call.views.delivery(mine)
 
 
-@Operation(May.MEMBER, channel="any", archived=True, did_something=lambda woke: bool(woke.message))
+@Operation(May.MEMBER, channel="any", archived=True, needs_receipt=lambda woke: bool(woke.message))
 def wait(call: Call, op: Wait) -> Waiting:
     room, store, me, only = call.room, call.store, call.me, call.only_channel
     attendance = room.attendance[me.id]

@@ -1,4 +1,4 @@
-"""Getting a new identity into a home: by an invite, as an agent, or with a local relay."""
+"""Getting identities into a home, and keeping them in step with their relay."""
 
 import getpass
 
@@ -6,8 +6,9 @@ from relay import links, names
 from relay.blocking import BlockingClient
 from relay.errors import Refusal
 from relay.protocol.members import AddAgent
-from relay.protocol.session import new_secret
+from relay.protocol.session import Welcome, new_secret
 from relay.sending import locate
+from relay.text import fold
 from runner import files, local_relay
 from runner.home import LOCAL, Home, Identity, Login
 
@@ -21,7 +22,7 @@ def add_agent(
     with login.connect() as client:
         client.call(AddAgent(channel or owner.channel, name, token, role))
     with Login(login.url, token).connect() as client:
-        return home.store(owner.url, token, client.welcome)
+        return keep(home, owner.url, token, client.welcome)
 
 
 def join(home: Home, link: str, name: str | None = None) -> Identity:
@@ -51,6 +52,46 @@ def _redeem_for(home: Home, known: Identity, secret: str) -> bool:
         return False
 
 
+def keep(
+    home: Home, url: str, token: str, welcome: Welcome, channel: str = "", *, moved: bool = False
+) -> Identity:
+    """Store a member. A stored namesake there must have been renamed or removed meanwhile."""
+    new = home.store(url, token, welcome, channel, moved=moved)
+    others = [one for one in beside(home, new) if one != new]
+    for namesake in (one for one in others if fold(one.address) == fold(new.address)):
+        if not is_still_a_member(home, namesake):
+            home.forget(namesake, heir=new)
+            for agent in others if namesake.kind == "human" else ():  # they went with their owner
+                if agent.kind == "agent" and not is_still_a_member(home, agent):
+                    home.forget(agent)
+    return new
+
+
+def beside(home: Home, identity: Identity) -> list[Identity]:
+    """All that are stored for its relay, itself included."""
+    place = identity.url, identity.relay
+    return [one for one in home.identities() if (one.url, one.relay) == place]
+
+
+def is_still_a_member(home: Home, identity: Identity) -> bool:
+    """Only the relay's word lets a token be dropped. A name that has changed is brought along."""
+    client = None
+    try:
+        with home.login(identity).connect() as client:
+            home.follow_rename(identity, client.welcome.me.name)
+    except Refusal as refusal:
+        return client is None or refusal.code != "not_signed_in"
+    return True
+
+
+def follow_move(home: Home, identity: Identity, url: str) -> list[Identity]:
+    """Point all that are stored for its relay at `url`, once that proves to be the same relay."""
+    with Login(url, home.token(identity)).connect() as client:
+        if client.welcome.relay != identity.relay:
+            raise Refusal("usage", "Another relay answers there. Nothing was changed.")
+    return [home.update(one, url=url) for one in beside(home, identity)]
+
+
 def stored_url(home: Home, url: str) -> str:
     """LOCAL for the address of a relay that this home starts on demand, whose port may move."""
     on_demand = any(one.url == LOCAL for one in home.identities())
@@ -74,7 +115,7 @@ def _redeem(home: Home, url: str, secret: str, name: str | None) -> Identity:
     home.check_writable()
     link, token = links.invite_link(locate(home.locator(url)), secret), new_secret()
     with BlockingClient.joining(link, token, name or _login_name()) as client:
-        return home.store(url, token, client.welcome, moved=url == LOCAL)
+        return keep(home, url, token, client.welcome, moved=url == LOCAL)
 
 
 def _login_name() -> str:

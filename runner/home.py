@@ -106,6 +106,11 @@ class Home:
             if wanted in map(fold, (one.name, one.address, one.label, one.key))
         ]
 
+    def shortest_name(self, identity: Identity) -> str:
+        """What `--as` takes to mean this one and no other."""
+        spellings = identity.address, identity.label
+        return next((name for name in spellings if self.find(name) == [identity]), identity.key)
+
     def agent_beside(self, other: Identity, name: str) -> Identity | None:
         """The stored agent of that name on the relay of `other`."""
         return next((a for a in self.find(name) if a.kind == "agent" and a.url == other.url), None)
@@ -116,7 +121,7 @@ class Home:
         if len(found) > 1 and (default := self.default()):
             found = [one for one in found if one.url == default.url] or found
         if len(found) > 1:
-            choices = " or ".join(one.label for one in found)
+            choices = " or ".join(map(self.shortest_name, found))
             raise Refusal("usage", f"'{one_line(name)}' is ambiguous here. Say {choices}.")
         if not found:
             near = names.suggestion(name, (one.name for one in self.identities()))
@@ -216,8 +221,11 @@ class Home:
             stored.identities = list(map(changed, stored.identities))
         return changed(identity)
 
-    def forget(self, identity: Identity) -> None:
+    def forget(self, identity: Identity, heir: Identity | None = None) -> None:
+        """`heir` becomes the default, if this one was."""
         with self._editing() as stored:
+            if heir and identity == self.default():
+                stored.default = heir.slot
             stored.identities = [one for one in stored.identities if one.slot != identity.slot]
         tokens.erase(self.tokens_folder, identity.slot)
 

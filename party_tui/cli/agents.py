@@ -11,14 +11,13 @@ from party_tui.cli.output import report
 from party_tui.cli.table import AS, CHANNEL, JSON, arg, command
 from relay import wording
 from relay.blocking import BlockingClient
-from relay.errors import Refusal
 from relay.protocol import guards
 from relay.protocol.members import IssueToken, RemoveMember
 from relay.protocol.model import LEVELS
 from relay.protocol.session import new_secret
 from relay.text import encodable, fold
 from runner import enrolment
-from runner.home import Home, Identity
+from runner.home import Home
 
 _NAME = arg("agent", metavar="NAME", help="your agent")
 _AGENT = arg("agent", metavar="AGENT", help="your agent")
@@ -63,20 +62,9 @@ def remove_member(args: Namespace, name: str) -> None:
     with connected(args) as client:
         client.call(RemoveMember(name))
     for one in home.find(name):
-        if one.url == remover.url and not _still_a_member(home, one):
+        if one.url == remover.url and not enrolment.is_still_a_member(home, one):
             home.forget(one)
     report(args, None, lambda _: f"Removed {name}.")
-
-
-def _still_a_member(home: Home, identity: Identity) -> bool:
-    """A stored name may be out of date, so only the relay's word lets a token be dropped."""
-    client = None
-    try:
-        with home.login(identity).connect() as client:
-            home.follow_rename(identity, client.welcome.me.name)
-    except Refusal as refusal:
-        return client is None or refusal.code != "not_signed_in"
-    return True
 
 
 def _grant(grant: guards.Grant) -> str:

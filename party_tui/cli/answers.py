@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from party_tui.cli import describe, output
+from party_tui.cli.advice import in_context
 from party_tui.cli.connection import wait
 from relay.blocking import BlockingClient
 from relay.errors import Refusal
@@ -36,7 +37,7 @@ def wait_and_print(client: BlockingClient, request: Message, args: Namespace) ->
         if args.json:
             output.emit(answer)
         else:
-            _print(answer, request, alone=len(result.answers) == 1)
+            _print(answer, request, args, alone=len(result.answers) == 1)
     if other := result.interrupted_by:
         raise Refusal(
             "interrupted",
@@ -52,7 +53,7 @@ def wait_and_print(client: BlockingClient, request: Message, args: Namespace) ->
         raise Refusal("failed", f"No answer from {causes}. See {why}.")
 
 
-def _print(answer: Answer, request: Message, *, alone: bool) -> None:
+def _print(answer: Answer, request: Message, args: Namespace, *, alone: bool) -> None:
     if answer.answer is None:
         if answer.state in OPEN_STATES or answer.state == "acknowledged":
             output.note(describe.receipt(answer))
@@ -68,7 +69,7 @@ def _print(answer: Answer, request: Message, *, alone: bool) -> None:
         )
     for file in answer.attachments:
         fetch = hint("read", request, answer.answer_seq, " --save .")
-        output.note(f"{describe.attachment(file)}; {fetch} fetches it")
+        output.note(f"{describe.attachment(file)}; {in_context(fetch, args)} fetches it")
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from relay.blocking import BlockingClient
 from relay.protocol import channels
 from relay.protocol.chat import History
 from relay.protocol.guards import SetGuard
+from relay.protocol.mailbox import MarkRead
 from relay.protocol.model import Channel, Message
 from relay.text import one_line, printable
 
@@ -71,6 +72,15 @@ operation(
     example="party channel list",
     show=_listing,
     empty="You are in no channel. Make one with `party channel create CH`, or ask for an invite.",
+)
+operation(
+    "channel read",
+    MarkRead,
+    "Mark a whole channel as read. Work that it asks of you stays owed.",
+    CHANNEL,
+    example="party channel read -c outage",
+    show="Marked as read.",
+    seq=inputs.LARGEST,
 )
 operation(
     "channel add",

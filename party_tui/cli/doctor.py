@@ -60,10 +60,12 @@ def _identity(home: Home, identity: Identity, reachable: dict[str, bool]) -> Ite
             home.follow_rename(identity, client.welcome.me.name)
     except Refusal as refusal:
         if refusal.code == "not_signed_in":
-            yield _failure(token, refusal, f" `party forget {identity.label}` drops it.")
+            yield _failure(
+                token, refusal, f" `party forget {home.shortest_name(identity)}` drops it."
+            )
         else:
             reachable[identity.url] = False
-            yield _failure(relay, refusal)
+            yield _failure(relay, refusal, " If it has moved, run `party move URL`.")
         return
     if identity.url not in reachable:
         reachable[identity.url] = True

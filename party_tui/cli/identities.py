@@ -47,7 +47,9 @@ def init(args: Namespace) -> None:
     refuse_in_job("store an identity")
     if bool(args.server) != bool(args.token):
         raise Refusal(
-            "usage", "--server and --token go together. With an invite, use `party join`."
+            "usage",
+            "--server and --token go together. With an invite, use `party join`; "
+            "if your relay has a new address, `party move URL`.",
         )
     home = Home()
     identity = _store_token(home, args) if args.server else _set_up_local(home, args)
@@ -60,9 +62,8 @@ def _store_token(home: Home, args: Namespace) -> Identity:
         raise Refusal("usage", "That is an invite link. Redeem it with `party join LINK`.")
     with Login(url, token).connect() as client:
         channel = args.channel and client.call(History(args.channel, limit=1)).channel
-        return home.store(
-            enrolment.stored_url(home, url), token, client.welcome, channel, moved=True
-        )
+        url = enrolment.stored_url(home, url)
+        return enrolment.keep(home, url, token, client.welcome, channel, moved=True)
 
 
 def _set_up_local(home: Home, args: Namespace) -> Identity:
@@ -99,7 +100,7 @@ def _welcome(args: Namespace, home: Home, identity: Identity, hint: str) -> None
     report(args, as_object(home, identity), lambda _: f"Signed in as {_where(identity)}.")
     if not args.json:
         if identity != home.default():
-            switch = f"party use {_shortest_name(home, identity)}"
+            switch = f"party use {home.shortest_name(identity)}"
             hint = f"This home has another default identity. Switch with `{switch}`."
         output.note(hint)
 
@@ -110,10 +111,6 @@ def _where(identity: Identity) -> str:
 
 def _place(identity: Identity) -> str:
     return "on the local relay" if identity.url == LOCAL else f"on {identity.place}"
-
-
-def _shortest_name(home: Home, identity: Identity) -> str:
-    return identity.address if home.find(identity.address) == [identity] else identity.label
 
 
 @command("whoami", AS, JSON, example="party whoami")
@@ -138,7 +135,7 @@ def whoami(args: Namespace) -> None:
     rows = [
         (
             one == acting and "*",
-            _shortest_name(home, one),
+            home.shortest_name(one),
             one.kind,
             _place(one),
             one.channel and f"#{one.channel}",
@@ -194,3 +191,21 @@ def forget(args: Namespace) -> None:
     identity = home.choose(args.name)
     home.forget(identity)
     report(args, None, lambda _: f"Forgot {_where(identity)}.")
+
+
+@command(
+    "move",
+    arg("url", metavar="URL", help="the relay's new address, as it printed it"),
+    AS,
+    JSON,
+    example="party move wss://relay.example:7447",
+)
+def move(args: Namespace) -> None:
+    """Follow your relay to a new address, with all of this home's identities on it.
+
+    Your token is sent there, so take the address only from the relay's operator.
+    """
+    home, url = Home(), inputs.secret(args.url).partition("/join/")[0].rstrip("/")
+    moved = enrolment.follow_move(home, home.choose(args.as_name), url)
+    names = ", ".join(one.address for one in moved)
+    report(args, [as_object(home, one) for one in moved], lambda _: f"Moved {names} to {url}.")

@@ -14,14 +14,14 @@ from relay import limits
 from relay.errors import Refusal
 from relay.text import encodable, fold, one_line
 
-_LARGEST = 2**40 - 1
+LARGEST = 2**40 - 1
 _LONGEST_WAIT = 10**8 - 10
 _SECRET_BYTES = 4 * limits.KIB
 
 
 def count(text: str) -> int:
     digits = fold(text).strip().removeprefix("#")
-    if not digits.isdecimal() or len(digits) > 13 or int(digits) > _LARGEST:
+    if not digits.isdecimal() or len(digits) > 13 or int(digits) > LARGEST:
         raise ArgumentTypeError(f"'{one_line(text, 40)}' is not a whole number from 0 up")
     return int(digits)
 

@@ -32,7 +32,12 @@ def _party(argv: list[str]) -> int | None:
     command, args = parsing.parse(argv)
     gc.freeze()
     gc.enable()
-    return command.handler(args)
+    try:
+        return command.handler(args)
+    except Refusal as refusal:
+        from party_tui.cli.advice import in_context
+
+        raise Refusal(refusal.code, in_context(refusal.message, args)) from refusal
 
 
 def _screen(argv: list[str]) -> int:

@@ -32,6 +32,13 @@ def note(text: str) -> None:
     print(printable(text), file=sys.stderr, flush=True)
 
 
+def advise(args: Namespace, text: str) -> None:
+    """A hint that names the next command."""
+    from party_tui.cli.advice import in_context
+
+    note(in_context(text, args))
+
+
 def as_json(value: object) -> str:
     """One line that decodes to exactly `value`, and that a terminal can only display."""
     line = msgspec.json.encode(value).decode()
@@ -51,7 +58,7 @@ def report(args: Namespace, reply: Any, show: Wording, empty: str = "") -> None:
     """Print a reply as JSON or in words. `empty` is the hint for when there is nothing to show."""
     if empty and not reply:
         if not args.json:
-            note(empty)
+            advise(args, empty)
     elif args.json:
         for one in reply if isinstance(reply, list) else [reply]:
             emit({"ok": True} if one is None else one)

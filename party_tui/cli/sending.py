@@ -72,7 +72,7 @@ def ask(args: Namespace) -> None:
             answers.wait_and_print(client, request, args)
         except KeyboardInterrupt:
             if not args.json:
-                output.note(f"It goes on. {answers.hint('cancel', request)} stops it.")
+                output.advise(args, f"It goes on. {answers.hint('cancel', request)} stops it.")
             raise
 
 

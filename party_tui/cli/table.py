@@ -34,7 +34,7 @@ SECTIONS = {
     },
     "Channels": {"channels": "channel", "charter": "charter role"},
     "Identities": {
-        "identities": "init join whoami use rename forget",
+        "identities": "init join whoami use rename move forget",
         "invites": "invite token revoke",
     },
     "Operations": {

@@ -66,8 +66,8 @@ def _once(args: Namespace) -> None:
     output.say(f"#{message.channel} {describe.entry(message)}")
     if wakeup.kind == "request":
         target = f"{message.seq} -c {message.channel}"
-        output.note(
-            f"Answer with `party reply {target} TEXT`, or end it with `party ack {target}`."
+        output.advise(
+            args, f"Answer with `party reply {target} TEXT`, or end it with `party ack {target}`."
         )
 
 

@@ -110,15 +110,6 @@ operation(
     show=each(describe.receipt),
 )
 operation(
-    "accept",
-    Accept,
-    "Take on a contract that was sent to you.",
-    SEQ,
-    CHANNEL,
-    example="party accept 42 --as backend",
-    show="Took on {seq}. Return the result with `party reply {seq} TEXT`, or add --blocker.",
-)
-operation(
     "close",
     Close,
     "Give your verdict on a contract that you sent. `revise` asks again.",
@@ -140,3 +131,12 @@ operation(
     show=_spending,
     empty="No agent took a turn in that time.",
 )
+
+
+@relay_command("accept", SEQ, CHANNEL, example="party accept 42 --as backend")
+def accept(client: BlockingClient, args: Namespace) -> None:
+    """Take on a contract that was sent to you."""
+    report(args, client.call(Accept(args.channel, args.seq)), "Took on {seq}.")
+    if not args.json:
+        step = f"Return the result with `party reply {args.seq} TEXT`, or add --blocker."
+        output.advise(args, step)

@@ -107,6 +107,12 @@ class Room:
         self.visited = {self.here.name: self.here}
         self._quoted.clear()
 
+    def is_rename(self, event: events.Event) -> bool:
+        if not (isinstance(event, events.MemberChanged) and event.channel in self.visited):
+            return False
+        known = self.visited[event.channel].members.get(event.member.id)
+        return bool(known and known.address != event.member.address)
+
     def apply(self, event: events.Event) -> Topic:
         match event:
             case events.Posted(message):

@@ -87,6 +87,8 @@ class Session:
 
     def _event(self, event: events.Event) -> None:
         room = self.room
+        if room.is_rename(event):  # every snapshot names members by address
+            self._connected()
         changed = room.apply(event)
         if Topic.INBOX in changed:
             self._asked.discard(("inbox",))
@@ -97,8 +99,6 @@ class Session:
                     self._asked.discard(("usage", delivery.channel))
             case events.CharterChanged(channel):
                 self._asked.discard(("charter", channel))
-            case events.MemberChanged(_, member) if member.id == self.client.welcome.me.id:
-                room.me = member.address
             case events.ChannelChanged() | events.ChannelLeft():
                 if room.here.name not in room.channels:
                     self._enter_any()

@@ -44,7 +44,10 @@ class Why(Op[list[Story]]):
 
 
 class Cancel(Write[list[Delivery]]):
-    """Stop a request and all that it handed off. For its asker or the recipient's owner."""
+    """Stop a request and all that it handed off. For its asker or the recipient's owner.
+
+    A question to an owner is withdrawn.
+    """
 
     channel: Name
     seq: Number

@@ -18,7 +18,7 @@ MOVES: dict[str, frozenset[str]] = {
     # Besides a retry: a runner that was given up as lost may still come back, or be stopped.
     "failed": frozenset({"queued", "running", "cancelled"}),
     "cancelled": frozenset({"queued"}),
-    # Mail that has been read may still be answered, or marked unread.
-    "acknowledged": frozenset({"queued", "replied"}),
+    # Mail that has been read may still be answered, marked unread or withdrawn.
+    "acknowledged": frozenset({"queued", "replied", "cancelled"}),
     "replied": frozenset(),
 }

@@ -29,7 +29,7 @@ def tell(delivery: Delivery, around: Surroundings, now: float) -> tuple[str, str
             returned = "a blocker" if contract.blocker else "a result"
             story += f" That is {returned}, and the contract awaits {delivery.sender}'s verdict."
             command = f"close {delivery.seq} {'blocked' if contract.blocker else 'accepted'}"
-    if command and not command.startswith("serve"):
+    if command and not command.startswith(("serve", "allow", "budget")):
         command += f" -c {delivery.channel}"
     return story, command and f"party {command}"
 

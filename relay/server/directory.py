@@ -69,6 +69,11 @@ class Directory:
             self._store.write("drop_grant", agent.id, scope, subject)
         self._store.put(self._grants[agent.id, scope], subject, level)
 
+    def drop_grants_to(self, member: MemberRow) -> None:
+        for (agent, scope), levels in self._grants.items():
+            if str(member.id) in levels:
+                self.set_grant(self.members[agent], scope, str(member.id), None)
+
     def org_spelled(self, org: str) -> str:
         """An org in the spelling that it already has here, so that orgs compare as they are."""
         key = fold(org)
@@ -123,12 +128,20 @@ class Directory:
         return [self.channels[id] for id in self.seats_of[member.id]]
 
     def default_channel(self, member: MemberRow) -> ChannelRow | None:
-        seats = self.seats_of[member.id].values()
-        best = min(seats, key=lambda seat: seat.id, default=None)
-        return self.channels[best.channel] if best else None
+        """The one joined first. It never drifts to one of several, where a guest may read."""
+        if member.first_channel in self.seats_of[member.id]:
+            return self.channels[member.first_channel]
+        rooms = [channel for channel in self.channels_of(member) if not channel.pair]
+        return rooms[0] if len(rooms) == 1 else None
 
     def no_such_channel(self, member: MemberRow, name: str) -> Refusal:
         """The same whether it exists or not, so that a private channel stays unknown."""
+        if not name and self.seats_of[member.id]:
+            return Refusal(
+                "channel_not_found",
+                "You have left the channel that you joined first. Name another with -c, "
+                "or change your default with `party use NAME -c CH`.",
+            )
         if not name:
             return Refusal("channel_not_found", "You are in no channel. Ask for an invite.")
         typed = one_line(names.channel_key(name), 40)

@@ -142,6 +142,14 @@ def already_ended(delivery: DeliveryRow) -> Refusal:
     )
 
 
+def awaits_decision(mail: DeliveryRow) -> Refusal:
+    return Refusal(
+        "is_a_decision",
+        f"Message {mail.seq} is a decision, which only its owner's answer settles: "
+        f"`party decision answer {mail.seq} CHOICE`.",
+    )
+
+
 def delivery_to(room: Room, message: int, member: int) -> DeliveryRow | None:
     return room.store.first(DeliveryRow, "delivery_to", message, member)
 

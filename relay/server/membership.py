@@ -7,7 +7,7 @@ from collections.abc import Callable
 from relay.errors import Refusal
 from relay.protocol.events import ChannelLeft, CharterChanged, MemberLeft
 from relay.protocol.session import hash_secret
-from relay.server import ledger
+from relay.server import ledger, posting
 from relay.server.room import Room
 from relay.store.rows import (
     LAST_SEQ,
@@ -45,6 +45,11 @@ def seat(room: Room, channel: ChannelRow, member: MemberRow, *, history: bool = 
         room.changes.channels.add((channel.id, member.id))
         room.stir(member.id)
         redraw_charter(room, channel)
+        if not channel.pair:
+            room.store.update(member, first_channel=member.first_channel or channel.id)
+            if member.org != room.org and not member.is_agent:
+                text = f"{member.address} joined as a guest, and can read what is written here."
+                posting.notice(room, channel.id, text)
     if worker := directory.worker_of(member):
         seat(room, channel, worker)
     return seats[member.id]
@@ -109,6 +114,7 @@ def remove(room: Room, member: MemberRow) -> None:
         if member.id in (invite.inviter, invite.member):
             store.delete(invite)
     directory.drop_webhook(member.id)
+    directory.drop_grants_to(member)
     directory.remove_member(member)
     for session in room.attendance[member.id].sessions:
         room.cut(session)

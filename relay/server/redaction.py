@@ -17,13 +17,13 @@ def erase(room: Room, message: MessageRow, by: MemberRow) -> None:
         attachments.drop(room, file)
     for delivery in store.all(DeliveryRow, "deliveries_of", message.id):
         if ledger.may_go_on(delivery):
-            ledger.cancel(room, delivery, "redacted", "Its message was erased.")
+            ledger.cancel(room, delivery, "redacted", "Its message was erased.", by)
         store.update(delivery, digest=None)
         ledger.changed(room, delivery)
         for approval in store.all(DecisionRow, "decisions_of", delivery.id):
             room.changes.decisions[approval.id] = approval
     if decision := store.find(DecisionRow, message.id):
-        _erase_decision(room, decision)
+        _erase_decision(room, decision, by)
     if message.kind == "notice" and message.reply_to:
         # A failure's notice quotes its detail, which may be a command's error output.
         request = message_id(message.channel, message.reply_to)
@@ -37,10 +37,10 @@ def erase(room: Room, message: MessageRow, by: MemberRow) -> None:
     room.batch.after_commit(lambda: scrub(room))
 
 
-def _erase_decision(room: Room, decision: DecisionRow) -> None:
+def _erase_decision(room: Room, decision: DecisionRow, by: MemberRow) -> None:
     waiter = room.store.find(DeliveryRow, decision.delivery)
     if waiter and waiter.open and decision.state == "pending":
-        ledger.cancel(room, waiter, "redacted", "The question that it waited on was erased.")
+        ledger.cancel(room, waiter, "redacted", "The question that it waited on was erased.", by)
     ledger.withdraw_decision(room, decision)
     room.store.update(decision, options="", call=None)
     room.changes.decisions[decision.id] = decision

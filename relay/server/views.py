@@ -202,7 +202,8 @@ class Views:
             view.unread = room.store.value("unread_count", *unread, viewer.id)
             view.mentions = room.store.value("mail_count", viewer.id, row.id)
             if row.pair and not seat.overseer:
-                view.peer = self.address(min(unpack(row.pair) - {viewer.id}))
+                peer = room.members[min(unpack(row.pair) - {viewer.id})]
+                view.peer = None if peer.removed else peer.address
         return view
 
     def decision(self, row: DecisionRow, viewer: MemberRow) -> model.Decision:

@@ -66,6 +66,7 @@ class MemberRow(Row, kw_only=True):
     hold_until: float = 0
     hold_detail: str | None = None
     last_seen: float | None = None
+    first_channel: int | None = None
 
     @property
     def address(self) -> str:

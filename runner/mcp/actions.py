@@ -57,7 +57,6 @@ def woken(client: BlockingClient, wakeup: mailbox.Wakeup) -> str | None:
     None if it came again under an old key, and has been dealt with in the meantime.
     """
     assert wakeup.message
-    me = client.welcome.me.address
     try:
         message = client.call(mailbox.Read(wakeup.message.channel, wakeup.message.seq))
         round = (
@@ -67,6 +66,7 @@ def woken(client: BlockingClient, wakeup: mailbox.Wakeup) -> str | None:
         if refusal.passes:
             raise
         return None
+    me = client.welcome.me.address
     if wakeup.kind == "request" and not replies.owed(message, me):
         return None
     return replies.wakeup(mailbox.Wakeup(wakeup.kind, message), me, round)
@@ -151,7 +151,7 @@ def _inbox(call: Call, tool: tools.Inbox) -> str:
 
 
 def _read(call: Call, tool: tools.Read) -> str:
-    me, client = _me(call), call.client
+    client = call.client
     if not tool.id:
         if tool.thread or tool.file or tool.save or tool.unread:
             raise Refusal("usage", "Give the message's `id`.")
@@ -160,20 +160,21 @@ def _read(call: Call, tool: tools.Read) -> str:
             found = client.call(chat.Search(channel, tool.search, tool.before, replies.MESSAGES))
         else:
             found = client.call(chat.History(channel, None, tool.before, replies.MESSAGES))
-        return replies.page(found, me)
+        return replies.page(found, _me(call))
     if tool.id in ("charter", "party://charter"):
         text = client.call(channels.GetCharter(_channel(call, tool.channel))).body
         return replies.excerpt(text, "id=charter", tool.offset) or "The charter is empty."
     channel, seq = _locate(call, tool.id, tool.channel)
     if tool.thread:
         history = chat.History(channel, None, tool.before, replies.MESSAGES, thread=seq)
-        return replies.page(client.call(history), me)
+        return replies.page(client.call(history), _me(call))
     if tool.unread:
         client.call(mailbox.Unread(channel, seq))
         return "It is back in your inbox."
     message = client.call(mailbox.Read(channel, seq))
     if tool.file or tool.save:
         return _files(call, message, tool)
+    me = _me(call)
     todo = None if call.turn else replies.owed(message, me)
     return replies.lines(replies.message(message, me, tool.offset), todo)
 
@@ -250,13 +251,13 @@ def _work(call: Call, tool: tools.Work) -> str:
 
 
 def _wrapup(call: Call, tool: tools.Wrapup) -> str:
-    channel, client, me = _channel(call, tool.channel), call.client, _me(call)
+    channel, client = _channel(call, tool.channel), call.client
     match tool.action:
         case "status":
             if not (round := client.call(wrapup.WrapupStatus(channel))):
                 return "No wrap-up has been proposed."
             result = replies.excerpt(round.result, f"id={round.channel}/{round.seq}")
-            return replies.lines(replies.wrapup(round, me), result)
+            return replies.lines(replies.wrapup(round, _me(call)), result)
         case "start":
             round = client.call(wrapup.StartWrapup(channel, tool.text, tool.to))
         case "cancel":
@@ -265,7 +266,7 @@ def _wrapup(call: Call, tool: tools.Wrapup) -> str:
             if tool.version is None:
                 raise Refusal("usage", "ready needs the `version` that you agree to. See status.")
             round = client.call(wrapup.Ready(channel, tool.version))
-    return replies.wrapup(round, me)
+    return replies.wrapup(round, _me(call))
 
 
 def _upload(call: Call, paths: list[str]) -> list[str]:
@@ -297,6 +298,7 @@ def _seconds(call: Call, tool: tools.Ask | tools.Wait) -> int:
 
 
 def _me(call: Call) -> str:
+    """Ask after a call, which is when a rename comes to light."""
     return call.client.welcome.me.address
 
 

@@ -231,3 +231,35 @@ def test_joining_again_never_revives_a_revoked_token(ann, sam):
     sam("join", ann("invite"))
 
     assert sam.run("init", "--server", url, "--token", "-", stdin=revoked).status == 3
+
+
+def test_rejoining_after_a_removal_takes_the_dead_identitys_place(ann, sam):
+    sam("agent", "add", "helper")
+    ann("revoke", "member", "sam")
+
+    sam("join", ann("invite"))
+
+    assert (speaker(sam), names(sam)) == ("sam", ["sam"])
+
+
+def test_a_name_that_was_changed_elsewhere_is_free_for_a_new_agent(ann, machine):
+    laptop = machine("laptop")
+    laptop("join", ann("invite", "--self"))
+    laptop("rename", "rob", "--agent", "bob")
+
+    ann("agent", "add", "bob")
+
+    assert names(ann) == ["ann", "rob", "bob"]
+
+
+def test_a_home_follows_its_relay_to_a_new_address(ann, sam, machine):
+    sam("agent", "add", "helper")
+    (other := machine("other"))("init")
+    elsewhere = other("invite")
+    moved = json.loads(ann.start("relay", "--listen", "127.0.0.1:0").stdout.readline())["url"]
+    assert "party move URL" in sam.run("doctor").out
+    assert sam.run("move", elsewhere).status == 3
+
+    sam("move", moved)
+
+    assert [speaker(sam), speaker(sam, "--as", "helper")] == ["sam", "helper"]

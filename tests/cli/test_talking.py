@@ -237,3 +237,34 @@ def test_inside_a_job_party_acts_for_the_job_and_ask_does_not_wait(ann):
     assert "8080" in asking.communicate()[0]
     assert "refused 3\n    sh@local, on request 1" in ann("history")
     assert ann.one("usage")["turns"] == 2
+
+
+def test_advice_acts_in_the_channel_and_as_the_identity_that_was_typed(ann):
+    ann("channel", "create", "other")
+    ann("channel", "add", "bob", "-c", "other")
+    ann("send", "@bob the other job", "--contract", "-c", "other")
+    there = "-c", "other", "--as", "bob"
+
+    woken = ann.run("watch", "--once", "--as", "bob").err
+    taken = ann.run("accept", 1, *there).err
+    refused = ann.run("retry", 1, "-c", "other").err
+
+    assert "`party ack 1 -c other --as bob`" in woken
+    assert "`party reply 1 TEXT -c other --as bob`" in taken
+    assert "`party why 1 -c other`" in refused
+
+
+def test_the_next_step_for_blocked_work_runs_as_printed(ann, sam):
+    ann("block", "sam", "bob")
+    sam("send", "@bob go")
+
+    _, *words = ann.one("why", 1)["next"].split()
+
+    assert ann.one(*words)["level"] == "read-only"
+
+
+def test_a_channel_is_marked_read(ann, sam):
+    sam("send", "@ann hello")
+    ann("channel", "read")
+    channel = ann.one("channel", "list")
+    assert (channel["unread"], channel["mentions"]) == (0, 0)

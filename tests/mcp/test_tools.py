@@ -8,6 +8,7 @@ from relay.errors import Refusal
 from relay.protocol.channels import AddToChannel, CreateChannel, SetRole
 from relay.protocol.chat import Send
 from relay.protocol.mailbox import Read, Reply, Wait
+from relay.protocol.members import Rename
 from relay.protocol.work import Cancel, Why
 from runner.mcp import actions
 from tests.mcp.support import id_in, seq_in, until_wakeable
@@ -236,3 +237,11 @@ async def test_plain_slips_are_understood(bob):
     sent = await bob("send", text="half \ud83d", to="API", fyi="true", subject=None)
 
     assert "> half \ufffd" in await bob("read", id=f"＃General/{seq_in(sent)}")
+
+
+async def test_a_session_that_is_renamed_still_gets_its_requests(bob, team):
+    await bob("who")
+    await team.ann.call(Rename("rob", "bob"))
+    await team.ann.send("general", "@rob job")
+
+    assert "to you\n> @rob job\nEnd it with reply" in await bob("wait", seconds=0)

@@ -34,7 +34,7 @@ def test_a_request_follows_its_member_and_not_the_name(world):
     world.ann.call(Rename("robert", agent="bob"))
     impostor = world.agent(world.ann, "bob").serve()
     assert impostor.take(Job) == []
-    assert world.bob.serve().claim().request.seq == request.seq
+    assert world.bob.connect().serve().claim().request.seq == request.seq
 
 
 def test_a_busy_agent_is_never_interrupted_and_takes_work_in_order(world):

@@ -2,7 +2,16 @@ import re
 
 import pytest
 
-from relay.protocol.channels import GetCharter, ListChannels, RemoveFromChannel, SetCharter
+from relay.protocol.channels import (
+    CreateChannel,
+    GetCharter,
+    ListChannels,
+    RemoveFromChannel,
+    SetCharter,
+)
+from relay.protocol.chat import Who
+from relay.protocol.members import Invite, Rename
+from relay.protocol.session import new_secret
 from relay.protocol.wrapup import StartWrapup
 from tests.relay.hand_runner import HandRunner
 from tests.tui.seat import MEDIUM, NARROW, WIDE, log_of, machine_for, seated
@@ -188,3 +197,35 @@ async def test_a_direct_conversation_is_called_by_the_other_persons_name(team, s
         await ann.sees("▸ @raj")
         await ann.enter("/leave")
         await ann.sees("Leave @raj?")
+
+
+async def test_work_stays_with_a_member_who_is_renamed(team, screen):
+    async with screen() as ann:
+        await ann.enter("@bob ship it")
+        await ann.sees("bob ○ queued", pane="chat")
+        await team.ann.call(Rename("rob", "bob"))
+        await ann.sees("rob ○ queued", pane="chat")
+        await ann.enter("/cancel 1")
+        await ann.sees("Cancel #1?")
+        await ann.press("ctrl+y")
+        await ann.sees("rob – cancelled", pane="chat")
+
+
+async def test_a_second_invite_opens_its_channel(team, screen):
+    carl = await team.relay.human("carl")
+    await carl.call(CreateChannel("outage"))
+    invitation = await carl.call(Invite("outage", secret := new_secret()))
+    async with screen() as ann:
+        await ann.paste(f"/join {invitation.url}/join/{secret}")
+        await ann.press("enter")
+        await ann.sees("▸ #outage", pane="channels")
+
+
+async def test_joining_under_a_name_that_is_taken_asks_for_another(team, screen, machine):
+    invitation = await team.ann.call(Invite("general", secret := new_secret()))
+    async with screen() as ann:
+        await ann.paste(f"/join {invitation.url}/join/{secret} --name bob")
+        await ann.press("enter")
+        await ann.sees("is called bob", "Your name")
+        await ann.enter("eve")
+        await team.ann.until(Who("general"), lambda found: found[-1].name == "eve")

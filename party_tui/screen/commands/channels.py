@@ -125,8 +125,22 @@ async def join(desk: Desk, link: str) -> None:
     """Redeem an invite, and switch to its relay."""
     if desk.machine.is_demo:
         raise Refusal("usage", "The demo forgets everything. Quit it, then run `party join LINK`.")
-    link = link.removeprefix("party join ")
-    desk.app.exit(await asyncio.to_thread(enrolment.join, desk.machine.home, link))
+    link, _, name = link.removeprefix("party join ").partition(" --name ")
+    known = set(desk.room.channels)
+    try:
+        joined = await asyncio.to_thread(enrolment.join, desk.machine.home, link, name or None)
+    except Refusal as refusal:
+        if refusal.code not in ("name_taken", "invalid_name"):
+            raise
+        if name := await desk.ask(Prompt(refusal.message, "Your name")) or "":
+            await join(desk, f"{link} --name {name}")
+        return
+    if joined.slot != desk.machine.identity.slot:
+        desk.app.exit(joined)
+        return
+    for channel in await desk.call(channels.ListChannels()):
+        if channel.name not in known:
+            _enter(desk, channel)
 
 
 @command("as", args="[NAME]")

@@ -113,6 +113,8 @@ def name_moderator(call: Call, op: NameModerator) -> Member:
 @Operation(May.MODERATOR)
 def archive(call: Call, op: Archive) -> Channel:
     room, channel = call.room, call.channel
+    if channel.pair:
+        raise Refusal("direct", "The two could never talk again. Leave the conversation instead.")
     wrapups.void(room, channel.id, "the channel was archived")
     membership.close_work(room, channel, f"#{channel.name} was archived.", lambda member: True)
     posting.notice(room, channel.id, f"{call.me.address} archived this channel.")

@@ -94,7 +94,13 @@ def _recipients(call: Call, op: Send, under: MessageRow | None) -> list[MemberRo
         if author and author.is_agent and not me.is_agent and under and under.kind != "decision":
             found = [author] if author.id in seats else []
         elif me.id in (pair := unpack(call.channel.pair or "")):
-            found = [room.members[id] for id in pair if id in seats]
+            found = [room.members[id] for id in pair]
+            if gone := next((member for member in found if member.id not in seats), None):
+                raise Refusal(
+                    "peer_gone",
+                    f"{gone.address} has left this conversation, so nobody would read that. "
+                    "`party channel dm NAME` opens one anew.",
+                )
     return [member for member in found if member is not me]
 
 

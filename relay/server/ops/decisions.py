@@ -44,7 +44,9 @@ def _decision(call: Call, seq: int) -> DecisionRow:
     if decision := call.store.find(DecisionRow, call.message(seq).id):
         return decision
     raise Refusal(
-        "decision_not_found", f"Message {seq} is no decision. `party decision list` shows them."
+        "decision_not_found",
+        f"Message {seq} in #{call.channel.name} is no decision. "
+        "`party decision list` shows each with its channel, which -c names.",
     )
 
 

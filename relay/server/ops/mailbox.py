@@ -25,7 +25,7 @@ from relay.server import admission, dispatch, finishing, ledger, posting, reques
 from relay.server.call import Call
 from relay.server.operations import Operation
 from relay.server.session import Waiting
-from relay.store.rows import LAST_SEQ, DeliveryRow, MessageRow, message_id
+from relay.store.rows import LAST_SEQ, DecisionRow, DeliveryRow, MessageRow, message_id
 from relay.wording import timestamp
 
 
@@ -114,7 +114,10 @@ def mark_read(call: Call, op: MarkRead) -> None:
             ledger.mark_read(room, mail)
 
 
-def _check_not_served(mine: DeliveryRow) -> None:
+def _check_mine_to_end(call: Call, mine: DeliveryRow) -> None:
+    decision = call.store.find(DecisionRow, mine.message) if mine.kind == "decision" else None
+    if decision and decision.state == "pending":
+        raise ledger.awaits_decision(mine)
     if mine.state in PARKED or (mine.via == "serve" and mine.state in ACTIVE):
         raise Refusal(
             "being_served",
@@ -129,7 +132,7 @@ def reply(call: Call, op: Reply) -> Message | Refusal:
     posting.check_body(op.body, may_be_empty=bool(op.files))
     if not _may_take(call, mine):
         return _unapproved(mine)
-    _check_not_served(mine)
+    _check_mine_to_end(call, mine)
     # Work that was handed over may have been cancelled meanwhile; its one answer is still kept.
     late = mine.state in STOPPED and mine.turns > 0
     if mine.answer or not (mine.open or late or mine.reason == "read"):
@@ -167,7 +170,7 @@ def ack(call: Call, op: Ack) -> Delivery | Refusal:
     mine = call.delivery(op.seq)
     if not _may_take(call, mine):
         return _unapproved(mine)
-    _check_not_served(mine)
+    _check_mine_to_end(call, mine)
     if mine.open:
         ledger.end(call.room, mine, "acknowledged", announced=True)
     elif mine.reason == "read":

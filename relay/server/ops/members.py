@@ -186,7 +186,11 @@ def rename(call: Call, op: Rename) -> Member:
         room.directory.rename(worker, worker_name(member))
     # An owner's name is in its agents' account tags.
     room.changes.members.update(row.id for row in room.directory.agents_of(member))
-    room.changes.members.update(row.id for row in (member, worker) if row)
+    for renamed in filter(None, [member, worker]):
+        room.changes.members.add(renamed.id)
+        # A client knows its own work by the name that it signed in under, so it signs in anew.
+        for session in room.attendance[renamed.id].sessions.keys() - {call.session}:
+            room.cut(session)
     for channel in room.directory.channels_of(member):
         membership.redraw_charter(room, channel)
     return call.views.identity(member)

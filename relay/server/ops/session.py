@@ -4,7 +4,7 @@ from relay.errors import Refusal
 from relay.protocol import VERSION
 from relay.protocol.session import Abandon, Hello, Join, Welcome, hash_secret
 from relay.rules.permissions import May
-from relay.server import membership, posting, waiting
+from relay.server import membership, waiting
 from relay.server.call import Call, live_job
 from relay.server.operations import Operation
 from relay.store.rows import ChannelRow, InviteRow, MemberRow, TokenRow, TurnRow
@@ -51,6 +51,8 @@ def _newcomer(call: Call, invite: InviteRow, op: Join) -> MemberRow:
     token = call.store.first(TokenRow, "token", hash_secret(op.token))
     member = room.members[token.member] if token else None
     channel = room.channels[invite.channel] if invite.channel else None
+    if channel and channel.archived:
+        raise Refusal("invite_invalid", "That invite's channel was archived. Ask for a new one.")
     if member and (member.is_agent or member.org != org):
         raise membership.token_in_use()
     if member and channel and member.id in directory.seats_in[channel.id]:
@@ -70,9 +72,6 @@ def _newcomer(call: Call, invite: InviteRow, op: Join) -> MemberRow:
     if channel and not channel.archived and member.id not in directory.seats_in[channel.id]:
         seat = membership.seat(room, channel, member, history=invite.history)
         call.store.update(seat, moderator=invite.kind == "admin")
-        if invite.kind == "guest":
-            text = f"{member.address} joined as a guest, and can read what is written here."
-            posting.notice(room, channel.id, text)
     return member
 
 

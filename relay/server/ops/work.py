@@ -12,7 +12,7 @@ from relay.rules.states import STOPPED
 from relay.server import admission, dispatch, ledger, parking, posting, presence, requests, reviews
 from relay.server.call import Call
 from relay.server.operations import Operation
-from relay.store.rows import DeliveryRow, MessageRow, seq_of
+from relay.store.rows import DecisionRow, DeliveryRow, MessageRow, seq_of
 
 
 @Operation(May.MEMBER, in_jobs=True)
@@ -79,6 +79,15 @@ def _controlled(call: Call, seq: int, to: str | None) -> list[DeliveryRow]:
 @Operation(May.MEMBER, in_jobs=True)
 def cancel(call: Call, op: Cancel) -> list[Delivery]:
     rows = _controlled(call, op.seq, op.to)
+    question = call.store.find(DecisionRow, rows[0].message)
+    if question and question.state == "pending":
+        if question.kind != "question":
+            raise ledger.awaits_decision(rows[0])
+        ledger.settle_decision(call.room, question, "withdrawn")
+        if question.delivery:
+            call.room.review("parked", question.delivery)
+        for row in rows:  # the owner's mail, which may have been read
+            ledger.move(call.room, row, "cancelled", reason="withdrawn")
     if not any(ledger.may_go_on(row) or row.state == "cancelled" for row in rows):
         raise ledger.already_ended(rows[0])
     for row in rows:

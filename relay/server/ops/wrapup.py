@@ -66,7 +66,7 @@ def ready(call: Call, op: Ready) -> Wrapup:
         now = f"The latest is {round.version}, {round.state}" if round else "There has been none"
         raise Refusal("wrapup_stale", f"Wrap-up {op.version} is not open. {now}.")
     if me in unpack(round.ready) | {round.proposer}:
-        return call.views.wrapup(round)
+        return _view(call, round)
     if me not in unpack(round.waiting):
         raise Refusal("wrapup_not_asked", f"Wrap-up {op.version} does not wait for you.")
     _check_no_loose_ends(call)
@@ -82,7 +82,7 @@ def cancel_wrapup(call: Call, op: CancelWrapup) -> Wrapup:
     if not round:
         raise Refusal("wrapup_stale", "No wrap-up is open. `party wrapup status` shows the last.")
     wrapups.void(call.room, round.channel, f"{call.me.address} cancelled it")
-    return call.views.wrapup(round)
+    return _view(call, round)
 
 
 @Operation(May.MEMBER, in_jobs=True)
@@ -90,7 +90,7 @@ def wrapup_status(call: Call, op: WrapupStatus) -> Wrapup | None:
     round = call.store.first(WrapupRow, "latest_wrapup", call.channel.id)
     if not round or not call.sees(call.store.get(MessageRow, round.message)):
         return None
-    return call.views.wrapup(round)
+    return _view(call, round)
 
 
 def _check_no_loose_ends(call: Call) -> None:
@@ -112,8 +112,15 @@ def _check_not_looping(call: Call) -> None:
         )
 
 
+def _view(call: Call, round: WrapupRow) -> Wrapup:
+    view = call.views.wrapup(round)
+    if not call.sees(call.store.get(MessageRow, round.message)):
+        view.result = ""
+    return view
+
+
 def _reviewed(call: Call, round: WrapupRow) -> Wrapup:
     call.room.changes.wrapups[round.id] = round
     call.room.review_in(limits.WRAPUP_QUIET, "wrapup_quiet", round.channel)
     wrapups.review(call.room, round.channel)
-    return call.views.wrapup(round)
+    return _view(call, round)

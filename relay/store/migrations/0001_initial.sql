@@ -21,7 +21,8 @@ CREATE TABLE members (
     hold TEXT,
     hold_until REAL NOT NULL,
     hold_detail TEXT,
-    last_seen REAL
+    last_seen REAL,
+    first_channel INTEGER
 ) STRICT;
 CREATE UNIQUE INDEX members_one_per_address ON members (key) WHERE NOT removed;
 

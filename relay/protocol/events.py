@@ -9,6 +9,7 @@ from relay.protocol.frames import snake_case
 from relay.protocol.model import (
     Answer,
     Channel,
+    Contract,
     Decision,
     Delivery,
     Member,
@@ -95,7 +96,10 @@ class Job(Event, kw_only=True):
     it waited for. `continued` means an earlier try at this turn was cut off and must be
     continued, never restarted. `restored` means the relay came from a backup, and cannot know
     whether this ran since. `callers` wait up the chain; `worker` takes a front's heavy work.
-    `charter` comes without its division table, whose rows are the `roster`.
+    `charter` comes without its division table, whose rows are the `roster`. `retried` means that
+    someone had it start over. A worker's `contract` is its front's. `mail` was sent to the agent
+    as fyi. A session must not be used again if it began under another `first_seq`, where the
+    turn's view starts, or another count of the channel's `erasures`.
     """
 
     delivery: int
@@ -108,6 +112,11 @@ class Job(Event, kw_only=True):
     turn: int = 1
     continued: bool = False
     restored: bool = False
+    retried: bool = False
+    contract: Contract | None = None
+    first_seq: int = 1
+    erasures: int = 0
+    mail: list[Message] = []
     thread: list[Message] = []
     recent: list[Message] = []
     charter: str = ""

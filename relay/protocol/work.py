@@ -70,7 +70,7 @@ class Accept(Write[Delivery]):
 
 
 class Close(Write[Message]):
-    """Give your verdict on a contract that you sent. `revise` asks again in the same thread."""
+    """Give a verdict on your or your agent's contract. `revise` asks again in the same thread."""
 
     channel: Name
     seq: Number

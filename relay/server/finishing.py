@@ -112,10 +112,25 @@ def _conclude(room: Room, delivery: DeliveryRow, op: Finish, late: bool) -> None
         ledger.fail(room, delivery, limit.code, detail, answer=message.id)
     elif parks:
         parking.park(room, delivery)
-    elif answer := message.id if message else _last_childs_answer(room, delivery):
-        ledger.end(room, delivery, "replied", answer=answer, blocker=op.blocker)
+    elif message:
+        ledger.end(room, delivery, "replied", answer=message.id, blocker=op.blocker)
     else:
-        ledger.end(room, delivery, "acknowledged", detail=op.note or None)
+        _end_in_silence(room, delivery, op.note)
+
+
+def _end_in_silence(room: Room, delivery: DeliveryRow, note: str) -> None:
+    """What it was resumed with stands as its own: the last answer, or else a failure."""
+    children = room.store.all(DeliveryRow, "children", delivery.id)
+    told = [child for child in children if child.told == delivery.turn]
+    answered = [child for child in told if child.state == "replied"]
+    if last := max(answered, key=lambda child: child.answer or 0, default=None):
+        ledger.end(room, delivery, "replied", answer=last.answer, blocker=last.blocker)
+    elif lost := next((child for child in told if child.state != "acknowledged"), None):
+        whom = room.members[lost.recipient].address
+        detail = f"It relied on request {lost.seq} to {whom}, which gave no answer."
+        ledger.fail(room, delivery, "handoff_failed", detail)
+    else:
+        ledger.end(room, delivery, "acknowledged", detail=note or None)
 
 
 def _named(
@@ -137,12 +152,6 @@ def _named(
     members = list(named.values())[: limits.RECIPIENTS]
     agents = [member for member in members if member.is_agent]
     return agents, [member for member in members if not member.is_agent], list(unknown)
-
-
-def _last_childs_answer(room: Room, delivery: DeliveryRow) -> int | None:
-    children = room.store.all(DeliveryRow, "children", delivery.id)
-    answers = (c.answer for c in children if c.told == delivery.turn and c.state == "replied")
-    return max(filter(None, answers), default=None)
 
 
 def _set_back(room: Room, delivery: DeliveryRow, op: Finish) -> None:

@@ -8,7 +8,7 @@ import itertools
 from relay import limits
 from relay.protocol.events import Colleague, Job
 from relay.rules import charter, trust
-from relay.server import requests
+from relay.server import ledger, requests
 from relay.server.room import Room
 from relay.server.sight import Sight
 from relay.server.views import Views, page_of
@@ -33,12 +33,17 @@ def job_for(room: Room, delivery: DeliveryRow) -> Job:
         fence=delivery.fence,
         agent=agent.address,
         owner=room.members[agent.human].address,
-        request=views.message(request, [delivery]),
+        request=views.message(request, ()),
         level=level,
         own=own and trust.reaches(level, "workspace-write"),
         turn=delivery.turn,
         continued=delivery.continued,
         restored=delivery.restored,
+        retried=delivery.attempts > 0 and not (delivery.in_attempt or delivery.retries),
+        contract=views.contract(_contracted(room, delivery)),
+        first_seq=sight.first_seq,
+        erasures=room.channels[delivery.channel].erasures,
+        mail=[views.message(row, ()) for row in _mail(room, sight, delivery)],
         thread=[views.message(row, ()) for row in _thread(room, sight, delivery, request)],
         recent=[views.message(row, ()) for row in _recent(room, sight, request)],
         charter=charter.without_markers(written.body) if written else "",
@@ -52,6 +57,26 @@ def job_for(room: Room, delivery: DeliveryRow) -> Job:
         job.answers = [views.answer(row) for row in children if row.told == delivery.turn]
         job.decisions = [views.decision(d, agent) for d in decisions if d.told == delivery.turn]
     return job
+
+
+def mark_mail_read(room: Room, delivery: DeliveryRow) -> None:
+    """Call as a claimed turn begins: its job held the agent's unread mail."""
+    if room.store.value("unread_fyi", delivery.recipient, delivery.channel):
+        for message in _mail(room, Sight(room, delivery), delivery):
+            ledger.mark_read(room, ledger.delivery_to(room, message.id, delivery.recipient))
+
+
+def _mail(room: Room, sight: Sight, claimed: DeliveryRow) -> list[MessageRow]:
+    unread = room.store.all(DeliveryRow, "unread_fyi", claimed.recipient, claimed.channel)
+    rows = (room.store.get(MessageRow, one.message) for one in unread if one.since <= claimed.since)
+    return page_of(filter(sight.shows, rows), *_RECENT)[0][::-1]
+
+
+def _contracted(room: Room, delivery: DeliveryRow) -> DeliveryRow:
+    """A worker's answer is its front's, so the front's terms are its own."""
+    if delivery.parent and delivery.asker == room.members[delivery.recipient].front:
+        return delivery if delivery.contract else room.store.get(DeliveryRow, delivery.parent)
+    return delivery
 
 
 def _roster(room: Room, views: Views, delivery: DeliveryRow) -> list[Colleague]:

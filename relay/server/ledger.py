@@ -102,8 +102,6 @@ def cancel_children(room: Room, delivery: DeliveryRow) -> None:
             cancel(room, child, "cancelled", f"Request {delivery.seq}, which led to it, ended.")
         else:
             cancel_children(room, child)
-        # A retry starts over, and must not be resumed with these.
-        room.store.update(child, told=child.told or 0)
 
 
 def release_claims(room: Room, agent: int) -> None:

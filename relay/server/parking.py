@@ -65,7 +65,8 @@ def _resume(
     for decision in decisions:
         room.store.update(decision, told=turn)
     if not decisions and _is_workers_answer(room, delivery, children):
-        ledger.end(room, delivery, "replied", answer=children[0].answer, origin=pack(origin))
+        result = {"answer": children[0].answer, "blocker": children[0].blocker}
+        ledger.end(room, delivery, "replied", origin=pack(origin), **result)
         return
     had = delivery.level
     ledger.move(

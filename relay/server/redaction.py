@@ -13,6 +13,8 @@ from relay.store.rows import DecisionRow, DeliveryRow, FileRow, MemberRow, Messa
 def erase(room: Room, message: MessageRow, by: MemberRow) -> None:
     store = room.store
     store.update(message, body="", folded=None, subject=None, files=0, redacted=True)
+    channel = room.channels[message.channel]
+    store.update(channel, erasures=channel.erasures + 1)
     for file in store.all(FileRow, "files_of", message.id):
         attachments.drop(room, file)
     for delivery in store.all(DeliveryRow, "deliveries_of", message.id):

@@ -142,11 +142,14 @@ class Views:
             seconds=row.seconds,
             tokens=row.tokens,
             cost_usd=row.cost_usd,
-            contract=model.Contract(_stamp(row.due), row.accepted, row.blocker, row.verdict)
-            if row.contract
-            else None,
+            contract=self.contract(row),
             **more,
         )
+
+    def contract(self, row: DeliveryRow) -> model.Contract | None:
+        if not row.contract:
+            return None
+        return model.Contract(_stamp(row.due), row.accepted, row.blocker, row.verdict)
 
     def identity(self, row: MemberRow, seat: SeatRow | None = None) -> model.Member:
         """A member without its presence."""

@@ -213,6 +213,10 @@ SELECT count(*) FROM (
 SELECT * FROM deliveries INDEXED BY deliveries_news
 WHERE recipient = ?1 AND ?2 IN (0, channel) AND open AND NOT announced ORDER BY id LIMIT 1;
 
+-- name: unread_fyi
+SELECT * FROM deliveries INDEXED BY deliveries_fyi
+WHERE recipient = ? AND channel = ? AND kind = 'fyi' AND open ORDER BY id DESC LIMIT 40;
+
 -- name: open_work
 SELECT * FROM deliveries INDEXED BY deliveries_board
 WHERE channel = ? AND kind = 'work' AND open ORDER BY id;

@@ -118,6 +118,7 @@ class ChannelRow(Row, kw_only=True):
     archived: bool = False
     revision: int = 0  # of the charter, division table included
     restored_seq: int = 0  # the end of the log in the backup that it was last restored from
+    erasures: int = 0
 
     @property
     def guarded(self) -> bool:

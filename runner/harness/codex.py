@@ -125,7 +125,13 @@ class Exchange:
         self._turn = turn
         self.session: str | None = None
         self.acted = False
-        self.answer = ""
+        self._said: list[str] = []
+        self._latest_is_passing = False
+
+    @property
+    def answer(self) -> str:
+        """Its last message, after any that it sent to the user with a tool on the way."""
+        return "\n\n".join(self._said)
 
     async def follow(self, cli: Cli) -> Json | None:
         """Return the event that ends the turn, or None if the process ends first."""
@@ -134,8 +140,11 @@ class Exchange:
                 case {"type": "thread.started", "thread_id": str(session)}:
                     self.session = session
                     self._turn.on_session(session)
-                case {"type": "item.completed", "item": {"type": "agent_message", "text": text}}:
-                    self.answer = text
+                case {"type": "item.completed", "item": {"type": "agent_message", **message}}:
+                    if self._latest_is_passing:
+                        self._said.pop()
+                    self._said.append(str(message["text"]))
+                    self._latest_is_passing = message.get("phase") != "final_answer"
                 case {"item": {"type": "agent_message" | "reasoning" | "error" | "todo_list"}}:
                     pass
                 case {"type": "item.started" | "item.completed" as stage, "item": dict(item)}:

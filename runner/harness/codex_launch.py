@@ -132,6 +132,7 @@ def launch(
         **user.settings,
         "approval_policy": "never",
         "allow_login_shell": False,  # /etc/profile would replace PATH
+        "tools.experimental_request_user_input.enabled": False,  # nobody would answer it
         "shell_environment_policy": shell_policy,
         "features": features,
         "mcp_servers": {name: _server(name, server, user) for name, server in servers.items()},
@@ -212,6 +213,8 @@ def _skills_out_of_reach(reach: Reach, env: Mapping[str, str]) -> list[Json]:
 
 def _server(name: str, server: Server, user: Provider) -> Json:
     table: Json = {"default_tools_approval_mode": "approve", "required": name == "party"}
+    if name == "party":  # or the model would have to search for `ask_owner`
+        table["omit_tools_from"] = ["code_mode", "deferred"]
     if server.url:
         headers = {header: user.pass_value(value) for header, value in server.headers.items()}
         return table | {"url": server.url, "env_http_headers": headers}

@@ -63,12 +63,12 @@ class Attempt:
             on_over()
             delivery = await post(agent, finish, self._entry, job.request.channel, job.request.seq)
             if delivery and self._prepared and (session := self._prepared.session):
-                session.memory.said = delivery.answer_seq or session.memory.said
+                session.memory.note_shown(filter(None, [delivery.answer_seq]))
         finally:
             self.heartbeat.stop()
             if self._prepared and (session := self._prepared.session):
                 with suppress(Refusal):
-                    agent.sessions.save(session, job)
+                    agent.sessions.save(session)
                 with suppress(Refusal):
                     agent.sessions.release(session)
 
@@ -103,6 +103,8 @@ class Attempt:
         if self.heartbeat.activity:  # what it waited for
             self.heartbeat.report("working")
         self.started, self._began = True, time.monotonic()
+        if prepared.session:
+            prepared.session.memory.cut_off = True  # until it concludes
         loop = asyncio.get_running_loop()
         held.callback(loop.call_later(agent.settings.turn_timeout, self.stop, "timeout").cancel)
         once_spawned = loop.call_soon(prepared.prolong_lock)
@@ -141,7 +143,7 @@ class Attempt:
         try:
             if session := self._prepared.session:
                 session.ending = True
-                self._agent.sessions.save(session, self.job)
+                self._agent.sessions.save(session)
             self._agent.journal.save(self._entry, finish)
         except Refusal as refusal:  # the relay may still take it
             log(self._subject, refusal.message)
@@ -151,7 +153,7 @@ class Attempt:
         if session and session.memory.cli_id != cli_id:
             session.memory.cli_id = cli_id
             with suppress(Refusal):
-                self._agent.sessions.save(session, self.job, durable=True)
+                self._agent.sessions.save(session, durable=True)
 
     async def _approve(self, call: str) -> Verdict:
         agent, job = self._agent, self.job

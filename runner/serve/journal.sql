@@ -30,7 +30,6 @@ CREATE TABLE threads (
     thread INTEGER NOT NULL,
     setting TEXT NOT NULL,
     session INTEGER NOT NULL REFERENCES sessions ON DELETE CASCADE,
-    seen INTEGER NOT NULL,       -- the last seq of this thread that the session was shown
     UNIQUE (channel, thread, setting)
 );
 CREATE INDEX threads_by_session ON threads (session);
@@ -43,8 +42,9 @@ CREATE TABLE senders (
     PRIMARY KEY (channel, sender)
 );
 
--- Deliveries that are running or parked on a session.
+-- Deliveries that are running on a session, or were parked on it when last heard of.
 CREATE TABLE open_work (
     delivery INTEGER PRIMARY KEY,
+    seq INTEGER NOT NULL,
     session INTEGER NOT NULL REFERENCES sessions ON DELETE CASCADE
 );

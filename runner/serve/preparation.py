@@ -10,15 +10,18 @@ import msgspec
 from msgspec.structs import replace
 
 from relay import limits, transfer
+from relay.errors import Refusal
 from relay.protocol.events import Job
-from relay.protocol.model import Attachment
+from relay.protocol.model import OPEN_STATES, Attachment
+from relay.protocol.work import Why
 from runner.harness.base import Outcome, ProviderError, Tier, Turn, UsageLimit
 from runner.job import JobFile
 from runner.serve import prompt, workspace
 from runner.serve.agent import Agent
-from runner.serve.sessions import Session, cannot_continue
+from runner.serve.sessions import Memory, Session, cannot_continue
 
 LOST_SESSION = "Its earlier session was gone, so it began a new one from this thread."
+AFTER_ERASURE = "A message here was erased, so it began a new session from this thread."
 THREAD_FILES = limits.ATTACHMENT + limits.MIB
 
 
@@ -34,19 +37,26 @@ class Preparation:
         self._folder = agent.settings.workspace
         self._files: Path | None = None
         self._locks: list[int] = []
+        self._notes: list[str] = []
+        self._quoted: list[int] = []
         self.session: Session | None = None
 
     async def acquire(self, report: Callable[[str], None]) -> None:
         agent, job, scene = self._agent, self._job, self._scene
         if agent.harness.is_model:
             self.session = await agent.sessions.take(
-                job, self._setting(), lambda: report("waiting for its session")
+                job, self._setting(), lambda: report("waiting for its session"), self._is_open
             )
+            memory = self.session.memory
+            # The model would remember what was erased, and could say it again.
+            if memory.erasures != job.erasures and not job.continued:
+                self._notes += [AFTER_ERASURE] if memory.cli_id else []
+                memory.start_afresh(job.erasures)
         elif job.continued:
             raise cannot_continue(job)
         await self._fetch_files(report)
         if agent.worktrees and (branch := self._branch(agent.worktrees)):
-            scene.branch, self._folder = branch, await agent.worktrees.open(branch)
+            self._folder, scene.branch = await agent.worktrees.open(branch)
         if scene.tier != "read-only" or _allowed_calls(job):
             await self.lock(report)
 
@@ -84,16 +94,24 @@ class Preparation:
         notes = [f"On branch {self._scene.branch}."] if self._scene.branch else []
         if not (session := self.session):
             return notes
-        memory, ending = session.memory, outcome.ending
+        memory, job = session.memory, self._job
         if outcome.lost_session:
-            notes.append(LOST_SESSION)
-            memory.cli_id, memory.briefing, memory.latest, session.seen = None, "", 0, 0
+            self._notes.append(LOST_SESSION)
+            memory.start_afresh(job.erasures)
+            self._quoted = prompt.seqs_in(job, Memory())
         memory.cli_id, memory.totals = outcome.session or memory.cli_id, outcome.totals
-        if outcome.session and not isinstance(ending, UsageLimit | ProviderError):
+        memory.cut_off = False
+        if outcome.session and not isinstance(outcome.ending, UsageLimit | ProviderError):
             memory.briefing = prompt.briefing(self._scene)
-            session.seen = prompt.last_seq(self._job)
-            memory.latest = max(memory.latest, session.seen)
-        return notes
+            memory.note_shown(self._quoted)
+        return notes + self._notes
+
+    async def _is_open(self, delivery: int, seq: int) -> bool:
+        try:
+            stories = await self._agent.client.call(Why(self._job.request.channel, seq))
+        except Refusal:
+            return True
+        return any(one.id == delivery and one.state in OPEN_STATES for one in stories)
 
     def _setting(self) -> str:
         agent, settings = self._agent, self._agent.settings
@@ -101,7 +119,8 @@ class Preparation:
         whose = f"own:{settings.session}" if self._job.own else "shared"
         place = f"{str(settings.workspace)!a} {bool(agent.worktrees)}"
         epoch = agent.client.welcome.epoch  # a restored relay gives seqs out again
-        return f"{settings.harness.runner} {self._scene.tier} {place} {whose} {epoch}"
+        view = f"{self._scene.tier} {self._job.first_seq}"  # a guest may see less of the log
+        return f"{settings.harness.runner} {view} {place} {whose} {epoch}"
 
     def _branch(self, worktrees: workspace.Worktrees) -> str | None:
         if not (session := self.session):
@@ -130,11 +149,11 @@ class Preparation:
     def _for_model(self, turn: Turn, session: Session) -> Turn:
         job, memory = self._job, session.memory
         turn = replace(turn, approved=_allowed_calls(job))
+        self._quoted = prompt.seqs_in(job, memory if memory.cli_id else Memory())
         if memory.cli_id:
-            known = prompt.Known(memory.briefing, session.seen, memory.latest, memory.said)
             return replace(
                 turn,
-                prompt=prompt.write(self._scene, known),
+                prompt=prompt.write(self._scene, memory),
                 fresh_prompt=turn.prompt,
                 session=memory.cli_id,
                 must_resume=job.continued,
@@ -150,7 +169,9 @@ class Preparation:
             "owner": job.owner,
             "request": request,
             "thread": job.thread,
+            "contract": job.contract,
             "recent": job.recent,
+            "mail": job.mail,
             "charter": job.charter,
             "roster": job.roster,
             "answers": job.answers,
@@ -177,7 +198,9 @@ class Preparation:
 
 
 def _allowed_calls(job: Job) -> tuple[str, ...]:
-    return tuple(one.call for one in job.decisions if one.call and one.answer == "allow")
+    """A turn that was cut off may have made them, and each approval is good once."""
+    allowed = (one.call for one in job.decisions if one.call and one.answer == "allow")
+    return () if job.continued else tuple(allowed)
 
 
 def _attachments(job: Job, *, with_thread: bool) -> list[tuple[int, int, Attachment]]:

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
 
 import msgspec
@@ -17,6 +17,7 @@ from runner.serve.locks import Instance
 
 SESSIONS_KEPT = 1000
 THREADS_KEPT = 10_000
+SEQS_KEPT = 500
 TAKEN_OVER_WITHIN = limits.HOUR
 
 
@@ -27,8 +28,17 @@ class Memory(Struct):
     worktree: str | None = None
     totals: Usage = Usage()
     briefing: str = ""  # a digest of the introduction, roster and charter that it was shown
-    latest: int = 0  # the highest seq that it was shown
-    said: int = 0  # the seq of its last answer
+    shown: list[int] = []  # the seqs that it was shown or wrote, the latest last
+    erasures: int = 0  # the channel's count of them when it began
+    cut_off: bool = False  # its last turn did not reach its end
+
+    def note_shown(self, seqs: Iterable[int]) -> None:
+        self.shown = list(dict.fromkeys([*self.shown, *seqs]))[-SEQS_KEPT:]
+
+    def start_afresh(self, erasures: int) -> None:
+        """In the same folder, with nothing of what the model knew."""
+        self.cli_id, self.totals, self.briefing, self.shown = None, Usage(), "", []
+        self.erasures, self.cut_off = erasures, False
 
 
 @dataclass
@@ -37,7 +47,6 @@ class Session:
 
     id: int
     memory: Memory
-    seen: int  # the last seq of this thread that it was shown
     ending: bool = False  # its turn is over, and the relay is being told
     released: asyncio.Event = field(default_factory=asyncio.Event)
 
@@ -48,11 +57,24 @@ class Sessions:
         self._instance = instance
         self._taken: dict[int, Session] = {}
 
-    async def take(self, job: Job, setting: str, on_wait: Callable[[], object]) -> Session:
-        """The thread's session, else its sender's last one, else a new one. Release it."""
+    async def take(
+        self,
+        job: Job,
+        setting: str,
+        on_wait: Callable[[], object],
+        is_open: Callable[[int, int], Awaitable[bool]],
+    ) -> Session:
+        """The thread's session, else its sender's last one, else a new one. Release it.
+
+        `is_open` says whether a delivery, with its request's seq, has not ended yet.
+        """
         while True:
             found = self._of_thread(job, setting)
             if not found and (last := self._of_sender(job, setting)):
+                # Parked work can end at the relay alone: by a worker's answer, or a cancel.
+                for delivery, seq in self._work_on(last) if last not in self._taken else ():
+                    if not await is_open(delivery, seq):
+                        self.close_work(delivery)
                 # An answer on its way decides whether anything stays parked on it.
                 ending = last in self._taken and self._taken[last].ending
                 found = last if ending or self._is_free(last) else None
@@ -77,18 +99,15 @@ class Sessions:
 
     def begin(self, session: Session, job: Job) -> None:
         """From now on the delivery belongs to the session."""
-        self._journal.write("REPLACE INTO open_work VALUES (?, ?)", job.delivery, session.id)
+        work = job.delivery, job.request.seq, session.id
+        self._journal.write("REPLACE INTO open_work VALUES (?, ?, ?)", *work)
 
-    def save(self, session: Session, job: Job, *, durable: bool = False) -> None:
-        with self._journal.writing(durable=durable) as db:
-            db.execute(
-                "UPDATE sessions SET memory = ?, used = ? WHERE id = ?",
-                (msgspec.json.encode(session.memory), time.time(), session.id),
-            )
-            db.execute(
-                "UPDATE threads SET seen = ? WHERE channel = ? AND thread = ? AND session = ?",
-                (session.seen, job.request.channel, job.request.thread, session.id),
-            )
+    def save(self, session: Session, *, durable: bool = False) -> None:
+        self._journal.write(
+            "UPDATE sessions SET memory = ?, used = ? WHERE id = ?",
+            *(msgspec.json.encode(session.memory), time.time(), session.id),
+            durable=durable,
+        )
 
     def close_work(self, delivery: int) -> None:
         self._journal.write("DELETE FROM open_work WHERE delivery = ?", delivery)
@@ -111,6 +130,8 @@ class Sessions:
     def _of_sender(self, job: Job, setting: str) -> int | None:
         """Only for a thread that is new to this agent: another has a worktree of its own."""
         request, now = job.request, time.time()
+        if not _is_senders_own(job):
+            return None
         session: int | None = self._journal.value(
             "SELECT id FROM senders JOIN sessions ON id = session "
             "WHERE channel = ?1 AND sender = ?2 AND setting = ?3 AND used BETWEEN ?4 AND ?5 "
@@ -120,9 +141,12 @@ class Sessions:
         )
         return session
 
+    def _work_on(self, session: int) -> list[tuple[int, int]]:
+        query = "SELECT delivery, seq FROM open_work WHERE session = ?"
+        return self._journal.db.execute(query, [session]).fetchall()
+
     def _is_free(self, session: int) -> bool:
-        parked = self._journal.value("SELECT 1 FROM open_work WHERE session = ?", session)
-        return not (parked or session in self._taken or self._user_of(session))
+        return not (self._work_on(session) or session in self._taken or self._user_of(session))
 
     def _user_of(self, session: int) -> str | None:
         """Another process of this home that has a turn in it."""
@@ -146,14 +170,12 @@ class Sessions:
                 "SET used = excluded.used, instance = excluded.instance RETURNING id",
                 (found, setting, msgspec.json.encode(memory), time.time(), self._instance.id),
             ).fetchone()
-            db.execute(
-                "INSERT OR IGNORE INTO threads VALUES (?, ?, ?, ?, 0)", (*thread, session_id)
-            )
-            sender = (request.channel, request.sender or "", session_id)
-            db.execute("REPLACE INTO senders VALUES (?, ?, ?)", sender)
+            db.execute("INSERT OR IGNORE INTO threads VALUES (?, ?, ?, ?)", (*thread, session_id))
+            if _is_senders_own(job):
+                sender = (request.channel, request.sender or "", session_id)
+                db.execute("REPLACE INTO senders VALUES (?, ?, ?)", sender)
             self._forget_oldest()
-        query = "SELECT seen FROM threads WHERE channel = ? AND thread = ? AND setting = ?"
-        session = Session(session_id, memory, self._journal.value(query, *thread) or 0)
+        session = Session(session_id, memory)
         self._taken[session_id] = session
         return session
 
@@ -167,6 +189,12 @@ class Sessions:
             "DELETE FROM threads WHERE rowid <= (SELECT max(rowid) FROM threads) - ?",
             [THREADS_KEPT],
         )
+
+
+def _is_senders_own(job: Job) -> bool:
+    """Not a hand-off, nor a word in another's thread: that would mix two people's branches."""
+    request = job.request
+    return not job.callers and next(iter(job.thread), request).sender == request.sender
 
 
 def cannot_continue(job: Job) -> Refusal:

@@ -92,12 +92,12 @@ class Worktrees:
             thread += f"-{sha256(channel.encode()).hexdigest()[:4]}"
         return f"party/{names.from_label(agent, 'agent')}/{thread}-{self._tag}"
 
-    async def open(self, branch: str) -> Path:
+    async def open(self, branch: str) -> tuple[Path, str]:
+        """Its folder, and the branch that it is on now: a rename or a turn may have changed it."""
         path = self._folder / branch.rpartition("/")[2]
-        await asyncio.to_thread(self._prepare, branch, path)
-        return path
+        return path, await asyncio.to_thread(self._prepare, branch, path)
 
-    def _prepare(self, branch: str, path: Path) -> None:
+    def _prepare(self, branch: str, path: Path) -> str:
         common = self._repository / _git(self._repository, "rev-parse", "--git-common-dir")
         # git fails when it meets another's half-made worktree.
         with locks.held(common, fcntl.LOCK_EX):
@@ -111,6 +111,7 @@ class Worktrees:
                         _git(self._repository, "worktree", "remove", str(path))
                 _git(self._repository, "worktree", "add", "--quiet", *start)
             os.utime(path)
+        return _git(path, "branch", "--show-current") or branch
 
     def _remove_oldest(self) -> None:
         """Their branches stay. git refuses to remove one with uncommitted changes."""

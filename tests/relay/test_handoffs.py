@@ -6,7 +6,7 @@ from relay.protocol.guards import PauseAgent, SetGuard
 from relay.protocol.mailbox import AwaitAnswers, Inbox
 from relay.protocol.serving import AddWorker, AskApproval
 from relay.protocol.session import new_secret
-from relay.protocol.work import Cancel
+from relay.protocol.work import Cancel, Close, Retry
 from tests.relay.simulated import Peer
 
 
@@ -187,3 +187,48 @@ def test_cancelling_reaches_past_a_child_that_has_failed(world):
     api.finish(job, outcome="failed")
     world.ann.call(Cancel("", request.seq))
     assert world.ann.fate(grandchild) == ("cancelled", "cancelled")
+
+
+def test_a_parent_that_adds_nothing_to_a_failure_fails_too(world):
+    request, bob = world.ann.send("@bob go"), world.bob.serve()
+    bob.turn("@api do it")
+    world.api.serve().turn(outcome="failed")
+    bob.turn()
+    assert world.ann.fate(request) == ("failed", "handoff_failed")
+
+
+def test_a_retry_starts_over_with_nothing_of_the_failed_attempt(world):
+    request, bob, api = world.ann.send("@bob go"), world.bob.serve(), world.api.serve()
+    bob.turn("@api first")
+    api.turn("bad answer")
+    job = bob.begin()
+    stray = bob.inside(job).send("@api-tests deploy")
+    approval = bob.call(AskApproval(job.delivery, job.fence, "Bash", "rm"))
+    world.ann.call(Decide("", approval.seq, "allow"))
+    bob.finish(job, outcome="failed")
+
+    world.ann.call(Retry("", request.seq))
+
+    assert world.ann.fate(stray)[0] == "cancelled"
+    again = bob.turn("@api second")
+    assert (again.turn, again.retried, again.answers, again.decisions) == (1, True, [], [])
+    api.turn("good answer")
+    resumed = bob.claim()
+    assert ([one.answer for one in resumed.answers], resumed.decisions) == (["good answer"], [])
+
+
+def test_a_worker_has_its_fronts_contract_and_passes_a_blocker_up(world):
+    world.bob.call(AddWorker(token := new_secret()))
+    request = world.ann.send("@bob build", due=world.wall + 60)
+    world.bob.serve().turn("@bob-worker build")
+    job = Peer(world, token).serve().turn("BLOCKED: no keys", blocker=True)
+    contract = world.ann.why(request).contract
+    assert (job.contract.due, contract.blocker) == (contract.due, True)
+
+
+def test_an_owner_closes_the_contract_that_their_agent_left_open(world):
+    contract = world.bob.send("@api build it", contract=True)
+    world.api.serve().turn("built")
+    assert world.human("carl").refusal(Close("", contract.seq, "accepted")).code == "forbidden"
+    world.ann.call(Close("", contract.seq, "accepted"))
+    assert world.ann.why(contract).contract.verdict == "accepted"

@@ -208,8 +208,8 @@ async def test_in_a_crowd_the_prompt_names_those_who_have_a_role(ann, machine):
 async def test_the_prompt_says_that_a_request_is_a_contract_and_when_it_is_due(ann, machine):
     await machine.serve()
 
-    assert "from ann@acme:\n" in await prompt_for(ann)
-    assert "from ann@acme, a contract (if you cannot" in await prompt_for(ann, contract=True)
+    assert "from ann@acme, in a new thread:\n" in await prompt_for(ann)
+    assert "new thread, a contract (if you cannot" in await prompt_for(ann, contract=True)
     assert "a contract due 2096-10-02T07:06:40.000Z (" in await prompt_for(ann, due=4e9)
 
 

@@ -333,7 +333,7 @@ async def test_a_model_hands_off_and_is_resumed_with_the_answer(
     script = "test -e asked && echo NO_REPLY || { touch asked; echo @api which port; }"
 
     assert (await ask(ann, f"[[run {script}]]")).answer == "port 8080"
-    assert "which you asked of api@acme:\\nport 8080" in turns(mock)[-1]
+    assert "which you asked of api@acme, in 3:\\nport 8080" in turns(mock)[-1]
 
 
 @both

@@ -94,7 +94,7 @@ def test_a_resumed_session_is_told_only_what_is_new():
     thread = [message(1, "old"), message(2, "my answer", "bob@acme"), message(3, "news")]
     asked = job(message(4, "and?", thread=1), thread=thread, roster=ROSTER, charter="Be kind.")
     scene = prompt.Scene(job=asked, tier="read-only")
-    known = prompt.Known(prompt.briefing(scene), thread_seq=1, channel_seq=1, own_answer=2)
+    known = sessions.Memory(briefing=prompt.briefing(scene), shown=[1, 2])
 
     assert [line for line in prompt.write(scene, known).split("\n")[1:] if line[0] != "["] == [
         "news",
@@ -117,8 +117,11 @@ def turn(book, tmp_path):
     instance = Instance(tmp_path / "instances")
     kept = sessions.Sessions(book, instance)
 
+    async def is_open(delivery, seq):
+        return True
+
     async def take(request, setting="workspace-write", ends="answered"):
-        session = await kept.take(job(request), setting, on_wait=pytest.fail)
+        session = await kept.take(job(request), setting, pytest.fail, is_open)
         kept.begin(session, job(request))
         if ends == "answered":
             kept.close_work(request.seq)

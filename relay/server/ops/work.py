@@ -12,6 +12,7 @@ from relay.rules.states import STOPPED
 from relay.server import admission, dispatch, ledger, parking, posting, presence, requests, reviews
 from relay.server.call import Call
 from relay.server.operations import Operation
+from relay.server.room import Room
 from relay.store.rows import DecisionRow, DeliveryRow, MessageRow, seq_of
 
 
@@ -118,11 +119,13 @@ def retry(call: Call, op: Retry) -> list[Delivery]:
         if call.me.id != room.members[row.recipient].owner:
             admission.Trust(room, row).forget_once()
         ledger.stop_turn(room, row)
+        _forget_attempt(room, row)
         ledger.move(
             room,
             row,
             "queued",
             answer=None,
+            turn=1,
             in_attempt=False,
             retries=0,
             rounds=0,
@@ -134,6 +137,16 @@ def retry(call: Call, op: Retry) -> list[Delivery]:
         requests.enqueue(room, row)
     reviews.settle(room)
     return [call.views.delivery(row) for row in again]
+
+
+def _forget_attempt(room: Room, delivery: DeliveryRow) -> None:
+    """A retry starts over: no earlier answer resumes it, and no earlier approval covers it."""
+    ledger.cancel_children(room, delivery)
+    for child in room.store.all(DeliveryRow, "children", delivery.id):
+        room.store.update(child, told=0)
+    for decision in room.store.all(DecisionRow, "decisions_of", delivery.id):
+        ledger.withdraw_decision(room, decision)
+        room.store.update(decision, told=0)
 
 
 @Operation(May.MEMBER, in_jobs=True)
@@ -156,8 +169,9 @@ def close(call: Call, op: Close) -> Message:
     contracts = [row for row in _deliveries(call, op.seq, op.to) if row.contract]
     if not contracts:
         raise _not_a_contract(op.seq)
-    if contracts[0].asker != me.id:
-        raise permissions.forbidden("the contract's sender")
+    sender = room.members[contracts[0].asker or 0]
+    if me.id not in (sender.id, sender.owner):
+        raise permissions.forbidden("the contract's sender, or that agent's owner")
     pending = [row for row in contracts if not row.verdict]
     if not pending:
         raise Refusal(

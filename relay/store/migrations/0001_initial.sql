@@ -58,7 +58,8 @@ CREATE TABLE channels (
     paused INTEGER NOT NULL,
     archived INTEGER NOT NULL,
     revision INTEGER NOT NULL,
-    restored_seq INTEGER NOT NULL
+    restored_seq INTEGER NOT NULL,
+    erasures INTEGER NOT NULL
 ) STRICT;
 
 CREATE TABLE charters (
@@ -187,6 +188,7 @@ CREATE INDEX deliveries_active ON deliveries (recipient)
 CREATE INDEX deliveries_inbox ON deliveries (recipient) WHERE open;
 CREATE INDEX deliveries_inbox_by_channel ON deliveries (recipient, channel, message) WHERE open;
 CREATE INDEX deliveries_news ON deliveries (recipient) WHERE open AND NOT announced;
+CREATE INDEX deliveries_fyi ON deliveries (recipient, channel) WHERE kind = 'fyi' AND open;
 CREATE INDEX deliveries_board ON deliveries (channel) WHERE kind = 'work' AND open;
 CREATE INDEX deliveries_work ON deliveries (channel) WHERE kind = 'work';
 CREATE INDEX deliveries_contracts ON deliveries (channel) WHERE contract AND verdict IS NULL;

@@ -17,7 +17,16 @@ from relay.errors import Refusal
 from relay.protocol import VERSION
 from relay.protocol.frames import Op, decode_frames, decode_reply
 from relay.protocol.session import Hello, Join, Welcome
-from relay.sending import HEALTHY_SECONDS, Locator, backoff, checked_call, closed, locate
+from relay.sending import (
+    HEALTHY_SECONDS,
+    Locator,
+    backoff,
+    checked_call,
+    closed,
+    is_outdated,
+    locate,
+    restored,
+)
 from relay.shared_tls import SharedSocket
 
 if TYPE_CHECKING:
@@ -134,8 +143,9 @@ class BlockingClient:
     ) -> Any:
         signed_in = self._socket is not None
         socket = self._socket or self._dial(self._address)
-        # A small call follows the greeting at once, which saves a round trip.
-        sent = signed_in or len(data) < limits.FRAME_BEFORE_SIGN_IN
+        # A small first call follows the greeting at once, which saves a round trip.
+        before = self._welcome
+        sent = signed_in or (not before and len(data) < limits.FRAME_BEFORE_SIGN_IN)
         if sent and op:
             socket.send(data)
         while True:
@@ -150,6 +160,8 @@ class BlockingClient:
                     signed_in = True
                     if not op:
                         return self._welcome
+                    if is_outdated(op, before, self._welcome):
+                        raise restored()
                     if not sent:
                         socket.send(data)
                 elif op and frame.id == self._last_id:

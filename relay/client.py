@@ -26,7 +26,16 @@ from relay.protocol.frames import Frame, Op, decode_frames, decode_reply
 from relay.protocol.mailbox import AwaitAnswers
 from relay.protocol.model import Answer, Message, Page
 from relay.protocol.session import Abandon, Hello, Welcome
-from relay.sending import HEALTHY_SECONDS, Locator, backoff, checked_call, closed, locate
+from relay.sending import (
+    HEALTHY_SECONDS,
+    Locator,
+    backoff,
+    checked_call,
+    closed,
+    is_outdated,
+    locate,
+    restored,
+)
 
 if TYPE_CHECKING:
     from relay.transfer import Steps
@@ -248,13 +257,15 @@ class Client:
                 address.check_peer(socket.transport.get_extra_info("ssl_object"))
                 await socket.send(checked_call(0, self._hello, None))
                 frames = decode_frames(await socket.recv(decode=False))
-            self.welcome = decode_reply(self._hello, frames[0])
+            welcome = decode_reply(self._hello, frames[0])
         except BaseException as error:
             if socket:
                 socket.transport.abort()
             if isinstance(error, OSError | EOFError | ImportError | WebSocketException):
                 raise address.unreachable(error) from None
             raise
+        before, self.welcome = getattr(self, "welcome", None), welcome
+        self._fail(restored(), lambda pending: is_outdated(pending.op, before, welcome))
         return socket
 
     def _adopt(self, socket: ClientConnection) -> None:

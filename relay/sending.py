@@ -9,6 +9,7 @@ from typing import Any
 from relay import limits
 from relay.errors import Refusal
 from relay.protocol.frames import Op, encode_call
+from relay.protocol.session import Welcome
 
 # An address, or a function that finds one anew for each connection, as for a local relay.
 Locator = str | Callable[[], str]
@@ -40,6 +41,20 @@ def checked_call(call_id: int, op: Op[Any], key: str | None) -> bytes:
     if len(data) > limits.FRAME:
         raise too_long(len(data))
     return data
+
+
+def is_outdated(op: Op[Any], before: Welcome | None, now: Welcome) -> bool:
+    """Whether it names a message by a number that a restored relay may have given out again."""
+    numbered = getattr(op, "seq", None) or getattr(op, "reply_to", None)
+    return bool(numbered and before and before.epoch != now.epoch)
+
+
+def restored() -> Refusal:
+    return Refusal(
+        "restored",
+        "The relay was restored from a backup, so that number may now be another message's. "
+        "See what it has with `party history`.",
+    )
 
 
 def closed() -> Refusal:

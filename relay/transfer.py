@@ -24,6 +24,7 @@ Steps = Generator[Op[Any], Any, T]
 Progress = Callable[[int, int], object]  # bytes done, bytes in all
 
 _ANSWER_HEAD = 16 * limits.KIB
+_ATTACHED = "bytes are attached as answer.md.]"
 
 
 def read_file(path: Path) -> bytes:
@@ -76,8 +77,25 @@ def fit_answer(text: str, answer_to: int | None = None) -> Steps[tuple[str, list
         name = f"answer-{len(files) + 1}.md" if start else "answer.md"
         part = data[start : start + limits.ATTACHMENT]
         files.append((yield from upload(name, part, answer_to=answer_to)))
-    note = f"[Cut here. All {len(data):,} bytes are attached as answer.md.]"
-    return f"{clip(text, _ANSWER_HEAD)}\n\n{note}", files
+    head = clip(text, _ANSWER_HEAD)
+    note = f"[Cut here. All {len(data):,} {_ATTACHED}"
+    # The hand-offs go first, since the cut may leave a code fence open.
+    return "\n\n".join([*_handoffs(text, len(head)), head, note]), files
+
+
+def _handoffs(text: str, after: int) -> list[str]:
+    """The lines from there on that open with a mention."""
+    from relay import mentions
+
+    found = mentions.find(text, mentions.Roster([]))
+    opening = (one.start for one in found if one.opens_line and one.end > after)
+    starts = {text.rfind("\n", 0, at) + 1 for at in itertools.islice(opening, limits.RECIPIENTS)}
+    return [text[start : start + 1000].partition("\n")[0] for start in sorted(starts)]
+
+
+def was_cut(answer: str) -> bool:
+    """Whether its attachments are the parts of its whole text."""
+    return _ATTACHED in answer[-1000:]  # a runner's note may follow
 
 
 def download(

@@ -10,7 +10,7 @@ from relay.protocol.session import Welcome, new_secret
 from relay.sending import locate
 from relay.text import fold
 from runner import files, local_relay
-from runner.home import LOCAL, Home, Identity, Login
+from runner.home import LOCAL, Home, Identity, Login, in_agent_shell
 
 
 def add_agent(
@@ -29,7 +29,8 @@ def join(home: Home, link: str, name: str | None = None) -> Identity:
     """Redeem an invite: for a human of this home who is on that relay, or else a new member."""
     url, secret = links.split_invite(link)
     url = stored_url(home, url)
-    for known in home.find(name) if name else home.identities():
+    assumed = [] if in_agent_shell() else home.identities()
+    for known in home.find(name) if name else assumed:
         if known.kind == "human" and known.url == url and _redeem_for(home, known, secret):
             return known
     return _redeem(home, url, secret, name)

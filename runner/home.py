@@ -143,7 +143,7 @@ class Home:
                 f"There is no identity in {self.path} yet. Run `party init` for a room on this "
                 "machine, or `party join LINK` with an invite.",
             )
-        if identity.kind == "human" and any(map(os.environ.get, AGENT_SHELL)):
+        if identity.kind == "human" and in_agent_shell():
             agents = ", ".join(one.name for one in self.identities() if one.kind == "agent")
             raise Refusal(
                 "not_signed_in",
@@ -256,6 +256,10 @@ class Home:
             raise Refusal(
                 "file", f"{self._file} is damaged ({error}). Repair it, or move it away and rejoin."
             ) from None
+
+
+def in_agent_shell() -> bool:
+    return any(map(os.environ.get, AGENT_SHELL))
 
 
 def _default_path() -> Path:

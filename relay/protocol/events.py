@@ -98,8 +98,9 @@ class Job(Event, kw_only=True):
     whether this ran since. `callers` wait up the chain; `worker` takes a front's heavy work.
     `charter` comes without its division table, whose rows are the `roster`. `retried` means that
     someone had it start over. A worker's `contract` is its front's. `mail` was sent to the agent
-    as fyi. A session must not be used again if it began under another `first_seq`, where the
-    turn's view starts, or another count of the channel's `erasures`.
+    as fyi. For choosing a session: `first_seq` is where the turn's view starts, `erased`
+    lists the channel's latest redacted messages, and `mixed` means that the thread holds words of
+    someone who is not trusted at this level.
     """
 
     delivery: int
@@ -115,7 +116,8 @@ class Job(Event, kw_only=True):
     retried: bool = False
     contract: Contract | None = None
     first_seq: int = 1
-    erasures: int = 0
+    erased: list[int] = []
+    mixed: bool = False
     mail: list[Message] = []
     thread: list[Message] = []
     recent: list[Message] = []

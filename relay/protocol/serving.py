@@ -79,7 +79,7 @@ class Finish(Op[Delivery]):
     - `failed`: with a `reason` and a `detail` that gives the fix.
 
     `note` is shown under the answer and is never scanned for mentions. `blocker` marks a
-    contract as stuck.
+    contract as stuck, and `read` lists the job's `mail` that the turn was given.
     """
 
     delivery: Number
@@ -93,6 +93,7 @@ class Finish(Op[Delivery]):
     until: Moment | None = None
     acted: bool = False
     blocker: bool = False
+    read: Annotated[list[Number], Meta(max_length=100)] = []
     seconds: Seconds = 0
     tokens: Number = 0
     cost_usd: Annotated[float, Meta(ge=0, le=10**6)] | None = None

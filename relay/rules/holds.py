@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from relay.store.rows import BY_AGENT, ChannelRow, MemberRow
+from relay.store.rows import BY_AGENT, ChannelRow, DeliveryRow, MemberRow
 
 
 class Hold(NamedTuple):
@@ -31,12 +31,14 @@ def hold_on(
     return Hold("budget", budget_until) if budget_until else None
 
 
-def queued_reason(hold: Hold | None, reach: Reach, not_before: float, now: float) -> Hold:
+def queued_reason(hold: Hold | None, reach: Reach, work: DeliveryRow, now: float) -> Hold:
     if hold:
         return hold
     if not reach.via and not reach.working:
         return Hold("offline")
-    return Hold("retry", not_before) if now < not_before else Hold("busy")
+    if reach.via not in (None, "serve") and (work.turn > 1 or work.continued):
+        return Hold("needs_runner")
+    return Hold("retry", work.not_before) if now < work.not_before else Hold("busy")
 
 
 def status(reach: Reach, hold: Hold | None) -> str:

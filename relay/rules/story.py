@@ -14,6 +14,7 @@ class Surroundings(NamedTuple):
     runner_gone: bool  # it holds a lease, but no connection
     decision: int | None  # the seq of the decision that it waits on
     open_children: Sequence[Delivery]
+    blocked: Sequence[str]  # those behind it whom the owner blocks now
 
 
 def tell(delivery: Delivery, around: Surroundings, now: float) -> tuple[str, str | None]:
@@ -72,8 +73,8 @@ def _state(delivery: Delivery, around: Surroundings, now: float) -> tuple[str, s
             return f"{who} {did}.", None
     ended = "It failed" if delivery.state == "failed" else "It was cancelled"
     reason = f" ({delivery.reason})" if delivery.reason not in (None, "cancelled") else ""
-    if delivery.reason == "blocked":
-        return f"{ended}{reason}.", f"allow {delivery.sender} {who}"
+    if delivery.reason == "blocked" and around.blocked:
+        return f"{ended}{reason}.", f"allow {around.blocked[0]} {who}"
     final = not delivery.wakes or delivery.reason in ("removed", "redacted", "duplicate")
     return f"{ended}{reason}.", None if final else f"retry {seq} --to {who}"
 
@@ -82,6 +83,7 @@ def _queued(
     delivery: Delivery, around: Surroundings, elapsed: str | None, now: float
 ) -> tuple[str, str | None]:
     who = delivery.to
+    serve = f"serve --runner RUNNER --name {who.partition('@')[0]}"
     lifts = f" It goes on in {span(moment(delivery.until) - now)}." if delivery.until else ""
     match delivery.reason:
         case "unread":
@@ -91,7 +93,13 @@ def _queued(
             return (
                 f"It is queued: {who} {seen}. It starts when {around.owner} opens that agent's "
                 "session, or serves it.",
-                f"serve --runner RUNNER --name {who.partition('@')[0]}",
+                serve,
+            )
+        case "needs_runner":
+            return (
+                f"It is part-way through, and only {who}'s runner can go on with it. "
+                "Or cancel and retry it, which starts it over.",
+                serve,
             )
         case "paused" if around.channel_paused:
             return f"It is held because #{delivery.channel} is paused.", "resume"

@@ -100,6 +100,12 @@ def reconsider(room: Room, agent: MemberRow) -> None:
                 ledger.move(room, delivery, "queued", level=level)
 
 
+def fail_blocked(room: Room, agent: MemberRow) -> None:
+    for work in room.store.all(DeliveryRow, "inbox", agent.id):
+        if work.is_work and work.state == "queued" and Trust(room, work).level() == "blocked":
+            _fail_as_blocked(room, work)
+
+
 def ask_owner(
     room: Room,
     agent: MemberRow,

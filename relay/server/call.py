@@ -107,6 +107,9 @@ class Call:
     def sees(self, message: MessageRow) -> bool:
         return self.sight.shows(message) if self.sight else message.seq >= self.first_seq
 
+    def role(self, seat: SeatRow) -> str:
+        return self.sight.role(seat) if self.sight else seat.role
+
     def message(self, seq: int) -> MessageRow:
         message = self.store.find(MessageRow, message_id(self.channel.id, seq))
         if not message or not self.sees(message):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from relay import limits
 from relay.server import attachments, ledger, parking, posting, presence
 from relay.server.room import Room
-from relay.store.rows import DeliveryRow, FileRow, MessageRow
+from relay.store.rows import DeliveryRow, FileRow, MessageRow, message_id
 from relay.wording import span
 
 _RECEIPTS_KEPT = 7 * limits.DAY
@@ -14,14 +14,22 @@ _RECEIPTS_KEPT = 7 * limits.DAY
 def restart_clocks(room: Room) -> None:
     """Every lease gets its full time again: nobody could renew one while the relay was down."""
     store = room.store
+
+    def left(of: float, since: float) -> float:
+        """A local relay is up for minutes at a time, so a long wait cannot start over with it."""
+        return min(max(of - (room.now() - since), room.settings.lease), of)
+
     for channel in room.channels:
         for delivery in store.all(DeliveryRow, "started_work", channel):
             ledger.set_deadline(room, delivery)
+            if delivery.state == "uncertain":
+                room.review_in(left(limits.UNCERTAIN, delivery.since), "deadline", delivery.id)
         for contract in store.all(DeliveryRow, "open_contracts", channel):
             if contract.due and not contract.overdue:
                 room.review_at(contract.due, "due", contract.id)
     for channel in room.wrapups:
-        room.review_in(limits.WRAPUP_QUIET, "wrapup_quiet", channel)
+        latest = store.get(MessageRow, message_id(channel, room.directory.last_seq[channel]))
+        room.review_in(left(limits.WRAPUP_QUIET, latest.ts), "wrapup_quiet", channel)
     for (member,) in store.read("members_with_pushes"):
         room.review_in(0, "push", member)
     for member in room.directory.webhooks:
@@ -43,17 +51,17 @@ def lapse(room: Room, delivery_id: int) -> None:
             if session := room.attendance[delivery.recipient].serving:
                 room.store.assign(room.attendance[delivery.recipient], "serving", None)
                 room.cut(session)
-        case "running" if live and silence < limits.LIVE_SILENCE:
+        case "running" if live and silence is not None and silence < limits.LIVE_SILENCE:
             room.review_in(limits.LIVE_SILENCE - silence, "deadline", delivery.id)
         case "running":
             ledger.move(room, delivery, "uncertain")
-        case "uncertain" if live and silence < limits.UNCERTAIN:
+        case "uncertain" if live and silence is not None and silence < limits.UNCERTAIN:
             ledger.move(room, delivery, "running")
         case "uncertain":
             detail = f"Nothing was heard of it for {span(limits.UNCERTAIN)}; it may be partly done."
             ledger.fail(room, delivery, "runner_lost", detail)
         case "waiting_agents":
-            parking.review(room, delivery.id, give_up_on_held=True)
+            parking.review(room, delivery.id)
 
 
 def check_due(room: Room, delivery_id: int) -> None:
@@ -83,5 +91,6 @@ def sweep(room: Room, _: int) -> None:
             if delivery.open:
                 ledger.stop_turn(room, delivery)
                 ledger.fail(room, delivery, "expired", f"It was open for {span(limits.EXPIRY)}.")
+                ledger.cancel_children(room, delivery)
                 done += 1
     room.review_in(1 if done else limits.HOUR, "sweep", 0)

@@ -128,11 +128,12 @@ class Directory:
         return [self.channels[id] for id in self.seats_of[member.id]]
 
     def default_channel(self, member: MemberRow) -> ChannelRow | None:
-        """The one joined first. It never drifts to one of several, where a guest may read."""
+        """The one joined first. It never drifts to one of several, or to one with another org."""
         if member.first_channel in self.seats_of[member.id]:
             return self.channels[member.first_channel]
         rooms = [channel for channel in self.channels_of(member) if not channel.pair]
-        return rooms[0] if len(rooms) == 1 else None
+        orgs = {self.members[id].org for channel in rooms for id in self.seats_in[channel.id]}
+        return rooms[0] if len(rooms) == len(orgs) == 1 else None
 
     def no_such_channel(self, member: MemberRow, name: str) -> Refusal:
         """The same whether it exists or not, so that a private channel stays unknown."""

@@ -59,7 +59,10 @@ def next_work(
     """The oldest work that may start. Only a runner passes `busy_threads`."""
     while found := min(_lane_heads(room, agent, in_channel, busy_threads), default=None):
         work = room.store.get(DeliveryRow, found)
-        if admission.admit(room, work, sandboxed):
+        if work.restored and busy_threads is None:  # only a runner's journal could tell
+            detail = "The relay was restored from a backup, and it may have been done since."
+            ledger.fail(room, work, "restored", detail)
+        elif admission.admit(room, work, sandboxed):
             return work
     return None
 
@@ -98,6 +101,7 @@ def hand_over(room: Room, delivery: DeliveryRow, via: str) -> None:
 
 def begin(room: Room, delivery: DeliveryRow, **changes: Any) -> None:
     attempts, turns = delivery.attempts + (not delivery.in_attempt), delivery.turns + 1
+    room.store.update(delivery, restored=False)
     ledger.move(
         room, delivery, "running", attempts=attempts, in_attempt=True, turns=turns, **changes
     )

@@ -8,7 +8,15 @@ from relay.rules import holds
 from relay.rules.states import IN_TURN
 from relay.server import dispatch, ledger, parking, posting, presence, requests
 from relay.server.room import Room
-from relay.store.rows import BY_AGENT, DeliveryRow, MemberRow, MessageRow, TurnRow
+from relay.store.rows import (
+    BY_AGENT,
+    DeliveryRow,
+    MemberRow,
+    MessageRow,
+    TurnRow,
+    message_id,
+    unpack,
+)
 from relay.text import one_line
 
 
@@ -28,19 +36,21 @@ def finish(room: Room, delivery: DeliveryRow, op: Finish) -> None:
         return
     current = holds_lease(room, delivery, op.fence)
     answered = op.outcome == "done"
-    if not turn and not current and not (answered and delivery.restored):
+    in_a_backup = delivery.seq <= room.channels[delivery.channel].restored_seq
+    if not turn and not current and not (answered and in_a_backup):
         return
     _account(room, delivery, turn or dispatch.record_turn(room, delivery, op.fence), op)
     if current and answered:
         late = delivery.state in ("uncertain", "failed")
         if delivery.state in ("claimed", "failed"):
             ledger.move(room, delivery, "running")
+        _mark_mail_read(room, delivery, op.read)
         _conclude(room, delivery, op, late)
     elif current and delivery.open:
         _set_back(room, delivery, op)
     elif answered and (op.body.strip() or op.files):
         message = post_answer(room, delivery, _text(op), op.files, late=True)
-        if not turn and delivery.state == "queued":
+        if not turn and delivery.restored and delivery.state == "queued":
             # It ran between a backup and its restoring, and must not run again.
             ledger.end(room, delivery, "replied", answer=message.id)
         else:
@@ -96,6 +106,16 @@ def _account(room: Room, delivery: DeliveryRow, turn: TurnRow, op: Finish) -> No
     ledger.changed(room, delivery)
 
 
+def _mark_mail_read(room: Room, delivery: DeliveryRow, seqs: list[int]) -> None:
+    """A stranger's turn must not use up a note that was left for the owner's."""
+    for seq in seqs:
+        mail = ledger.delivery_to(room, message_id(delivery.channel, seq), delivery.recipient)
+        askers = {room.members[id].human for id in unpack(delivery.origin)}
+        owner = room.members[delivery.recipient].human
+        if mail and mail.asker and (askers == {owner} or room.members[mail.asker].human in askers):
+            ledger.mark_read(room, mail)
+
+
 def _conclude(room: Room, delivery: DeliveryRow, op: Finish, late: bool) -> None:
     agents, humans, unknown = _named(room, delivery, op.body)
     limit = requests.handoff_limit(delivery) if agents else None
@@ -123,7 +143,12 @@ def _end_in_silence(room: Room, delivery: DeliveryRow, note: str) -> None:
     children = room.store.all(DeliveryRow, "children", delivery.id)
     told = [child for child in children if child.told == delivery.turn]
     answered = [child for child in told if child.state == "replied"]
-    if last := max(answered, key=lambda child: child.answer or 0, default=None):
+    if moving := [child for child in told if child.open and not parking.is_held(room, child)]:
+        # They were given up as held, and have come to life since.
+        for child in (*answered, *moving):
+            room.store.update(child, told=None)
+        parking.park(room, delivery)
+    elif last := max(answered, key=lambda child: child.answer or 0, default=None):
         ledger.end(room, delivery, "replied", answer=last.answer, blocker=last.blocker)
     elif lost := next((child for child in told if child.state != "acknowledged"), None):
         whom = room.members[lost.recipient].address
@@ -156,6 +181,11 @@ def _named(
 
 def _set_back(room: Room, delivery: DeliveryRow, op: Finish) -> None:
     """The turn ended without a final text."""
+    # Nobody is left to make a call that it asked about. A turn that goes on asks anew.
+    for decision in parking.untold(room, delivery)[1]:
+        if decision.kind == "tool":
+            ledger.withdraw_decision(room, decision)
+            room.store.update(decision, told=0)
     uncounted = {"attempts": delivery.attempts - delivery.in_attempt, "in_attempt": False}
     match op.outcome:
         case "unstarted":
@@ -177,8 +207,8 @@ def _set_back(room: Room, delivery: DeliveryRow, op: Finish) -> None:
             )
         case "nothing":
             ledger.fail(room, delivery, op.reason or "retries_exhausted", op.detail)
-        case "interrupted" if not delivery.continued:
-            ledger.move(room, delivery, "queued", continued=True)
+        case "interrupted" if not delivery.interrupted:
+            ledger.move(room, delivery, "queued", continued=True, interrupted=True)
         case "interrupted":
             ledger.fail(room, delivery, "interrupted", "Its turn was cut off a second time.")
         case _:

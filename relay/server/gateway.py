@@ -199,7 +199,9 @@ class Gateway:
             return
         attendance = room.attendance[member.id]
         room.store.put(attendance.sessions, session, None)
-        attendance.last_seen, attendance.last_sign = room.now(), room.host.tick()
+        attendance.last_seen = room.now()
+        if session.is_live:
+            attendance.last_sign = room.host.tick()
         for waiter in list(session.waiters.values()):
             waiting.stop(room, waiter)
         if attendance.serving is session:

@@ -8,7 +8,7 @@ import itertools
 from relay import limits
 from relay.protocol.events import Colleague, Job
 from relay.rules import charter, trust
-from relay.server import ledger, requests
+from relay.server import requests
 from relay.server.room import Room
 from relay.server.sight import Sight
 from relay.server.views import Views, page_of
@@ -28,6 +28,7 @@ def job_for(room: Room, delivery: DeliveryRow) -> Job:
     worker = room.directory.worker_of(agent)
     level = delivery.level or "read-only"
     own = all(room.members[id].human == agent.human for id in unpack(delivery.origin))
+    thread = _thread(room, sight, delivery, request)
     job = Job(
         delivery=delivery.id,
         fence=delivery.fence,
@@ -42,12 +43,13 @@ def job_for(room: Room, delivery: DeliveryRow) -> Job:
         retried=delivery.attempts > 0 and not (delivery.in_attempt or delivery.retries),
         contract=views.contract(_contracted(room, delivery)),
         first_seq=sight.first_seq,
-        erasures=room.channels[delivery.channel].erasures,
+        erased=[seq for (seq,) in store.read("erased", *log_range(delivery.channel))],
+        mixed=not all(map(sight.trusts, thread)),
         mail=[views.message(row, ()) for row in _mail(room, sight, delivery)],
-        thread=[views.message(row, ()) for row in _thread(room, sight, delivery, request)],
+        thread=[views.message(row, ()) for row in thread],
         recent=[views.message(row, ()) for row in _recent(room, sight, request)],
         charter=charter.without_markers(written.body) if written else "",
-        roster=_roster(room, views, delivery),
+        roster=_roster(room, views, sight, delivery),
         callers=[room.members[id].address for id in requests.callers(room, delivery)],
         worker=worker.address if worker and worker.id in seats else None,
     )
@@ -59,16 +61,9 @@ def job_for(room: Room, delivery: DeliveryRow) -> Job:
     return job
 
 
-def mark_mail_read(room: Room, delivery: DeliveryRow) -> None:
-    """Call as a claimed turn begins: its job held the agent's unread mail."""
-    if room.store.value("unread_fyi", delivery.recipient, delivery.channel):
-        for message in _mail(room, Sight(room, delivery), delivery):
-            ledger.mark_read(room, ledger.delivery_to(room, message.id, delivery.recipient))
-
-
-def _mail(room: Room, sight: Sight, claimed: DeliveryRow) -> list[MessageRow]:
-    unread = room.store.all(DeliveryRow, "unread_fyi", claimed.recipient, claimed.channel)
-    rows = (room.store.get(MessageRow, one.message) for one in unread if one.since <= claimed.since)
+def _mail(room: Room, sight: Sight, delivery: DeliveryRow) -> list[MessageRow]:
+    unread = room.store.all(DeliveryRow, "unread_fyi", delivery.recipient, delivery.channel)
+    rows = (room.store.get(MessageRow, one.message) for one in unread)
     return page_of(filter(sight.shows, rows), *_RECENT)[0][::-1]
 
 
@@ -79,14 +74,13 @@ def _contracted(room: Room, delivery: DeliveryRow) -> DeliveryRow:
     return delivery
 
 
-def _roster(room: Room, views: Views, delivery: DeliveryRow) -> list[Colleague]:
+def _roster(room: Room, views: Views, sight: Sight, delivery: DeliveryRow) -> list[Colleague]:
     """The agent itself, then those who have a role: a crowd must not push them off the end."""
-    seated = heapq.nsmallest(
-        _ROSTER,
-        room.directory.seated(delivery.channel),
-        key=lambda pair: (pair[0].id != delivery.recipient, not pair[1].role),
+    roles = [(row, sight.role(seat)) for row, seat in room.directory.seated(delivery.channel)]
+    first = heapq.nsmallest(
+        _ROSTER, roles, key=lambda pair: (pair[0].id != delivery.recipient, not pair[1])
     )
-    return [Colleague(row.address, row.kind, views.account(row), seat.role) for row, seat in seated]
+    return [Colleague(row.address, row.kind, views.account(row), role) for row, role in first]
 
 
 def _thread(

@@ -26,6 +26,8 @@ def move(room: Room, delivery: DeliveryRow, state: str, **changes: Any) -> None:
         return
     if state not in ACTIVE and delivery.id in room.activity:
         room.store.put(room.activity, delivery.id, None)
+    if state != "waiting_agents" and delivery.id in room.stalled:
+        room.store.put(room.stalled, delivery.id, None)
     set_deadline(room, delivery)
     if state in ACTIVE:
         room.changes.members.add(delivery.recipient)
@@ -58,7 +60,7 @@ def set_deadline(room: Room, delivery: DeliveryRow) -> None:
     elif delivery.state == "uncertain":
         seconds = limits.UNCERTAIN
     elif delivery.state == "waiting_agents":
-        seconds = limits.CHILD_HELD
+        seconds = limits.CHILD_HELD / 12
     room.review_in(seconds, "deadline", delivery.id)
 
 
@@ -68,7 +70,8 @@ def end(room: Room, delivery: DeliveryRow, state: str, **changes: Any) -> None:
     store = room.store
     if delivery.is_work:
         for decision in store.all(DecisionRow, "decisions_of", delivery.id):
-            withdraw_decision(room, decision)
+            # A runner that was given up may return, and its turn must then hear of this.
+            withdraw_decision(room, decision, tell=was_given_up(delivery))
     news = store.find(MessageRow, delivery.answer) if state == "replied" else None
     if state == "failed":
         why = (delivery.reason or "").replace("_", " ")
@@ -105,10 +108,17 @@ def cancel_children(room: Room, delivery: DeliveryRow) -> None:
 
 
 def release_claims(room: Room, agent: int) -> None:
-    """Queue again what a runner was offered and did not begin."""
+    """Queue again what a runner was offered and did not begin, as when its job is out of date."""
     for delivery in room.store.all(DeliveryRow, "active", agent):
         if delivery.state == "claimed":
+            stop_turn(room, delivery)
             move(room, delivery, "queued")
+
+
+def release_claims_in(room: Room, channel: int) -> None:
+    started = room.store.all(DeliveryRow, "started_work", channel)
+    for agent in {delivery.recipient for delivery in started if delivery.state == "claimed"}:
+        release_claims(room, agent)
 
 
 def stop_turn(room: Room, delivery: DeliveryRow) -> None:
@@ -171,9 +181,11 @@ def mark_read(room: Room, mail: DeliveryRow | None) -> None:
         move(room, mail, "acknowledged", reason="read", announced=True)
 
 
-def withdraw_decision(room: Room, decision: DecisionRow) -> None:
+def withdraw_decision(room: Room, decision: DecisionRow, *, tell: bool = False) -> None:
+    """With `tell`, the turn that asked is resumed with the news."""
     if decision.state == "pending":
-        settle_decision(room, decision, "withdrawn", told=0)
+        told = None if tell and decision.told is None else 0
+        settle_decision(room, decision, "withdrawn", told=told)
 
 
 def settle_decision(room: Room, decision: DecisionRow, state: str, **changes: Any) -> None:

@@ -148,7 +148,8 @@ def token_in_use() -> Refusal:
     return Refusal("token_in_use", "That token belongs to someone else. Make a new one.")
 
 
-def give_role(room: Room, seat: SeatRow, role: str) -> None:
+def give_role(room: Room, seat: SeatRow, role: str, by: MemberRow) -> None:
+    room.store.update(seat, role_by=by.id)
     if seat.role != (role := one_line(role, 500)):
         room.store.update(seat, role=role)
         room.changes.members.add(seat.member)

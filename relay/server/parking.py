@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from relay import limits
 from relay.rules.states import PARKED
-from relay.server import admission, ledger, presence
+from relay.server import admission, ledger
 from relay.server.room import Room
 from relay.server.views import Views
 from relay.store.rows import DecisionRow, DeliveryRow, pack, unpack
@@ -28,30 +28,42 @@ def park(room: Room, delivery: DeliveryRow) -> None:
     review(room, delivery.id)
 
 
-def review(room: Room, delivery_id: int, *, give_up_on_held: bool = False) -> None:
+def review(room: Room, delivery_id: int) -> None:
     delivery = room.store.get(DeliveryRow, delivery_id)
     if delivery.state not in PARKED:
         return
     children, decisions = untold(room, delivery)
+    awaited = [child for child in children if child.open]
     if any(decision.state == "pending" for decision in decisions):
         state = "waiting_owner"
-    elif any(c.open and not (give_up_on_held and _long_held(room, c)) for c in children):
+    elif awaited and not _are_long_held(room, delivery, awaited):
         state = "waiting_agents"
     else:
         _resume(room, delivery, children, decisions)
         return
     if state != delivery.state:
         ledger.move(room, delivery, state)
-    elif give_up_on_held:
-        room.review_in(limits.CHILD_HELD / 12, "deadline", delivery.id)
+    else:
+        ledger.set_deadline(room, delivery)
 
 
-def _long_held(room: Room, child: DeliveryRow) -> bool:
-    reason, _ = Views(room).reason(child)
-    if child.state != "waiting_owner" and (child.state != "queued" or reason in _WORTH_WAITING_FOR):
+def is_held(room: Room, child: DeliveryRow) -> bool:
+    """A worker is never given up: its front has no other way to the answer."""
+    if child.asker == room.members[child.recipient].front:
         return False
-    seen = presence.last_seen(room, room.members[child.recipient]) if reason == "offline" else None
-    return room.now() - max(child.since, seen or 0) >= limits.CHILD_HELD
+    reason, _ = Views(room).reason(child)
+    return child.state == "waiting_owner" or (
+        child.state == "queued" and reason not in _WORTH_WAITING_FOR
+    )
+
+
+def _are_long_held(room: Room, parent: DeliveryRow, children: list[DeliveryRow]) -> bool:
+    """Judged by a look every few minutes, since a held child may be tried now and then."""
+    now = room.host.tick()
+    held = all(is_held(room, child) for child in children)
+    since = room.stalled.get(parent.id, now)
+    room.store.put(room.stalled, parent.id, since if held else None)
+    return held and now - since >= limits.CHILD_HELD
 
 
 def _resume(
@@ -77,6 +89,7 @@ def _resume(
         rounds=delivery.rounds + bool(children),
         origin=pack(origin),
         continued=False,
+        interrupted=False,
         retries=0,
     )
     admission.admit(room, delivery, room.members[delivery.recipient].sandboxed is not False, had)

@@ -70,7 +70,9 @@ def last_seen(room: Room, member: MemberRow) -> float | None:
     return room.attendance[member.id].last_seen or member.last_seen
 
 
-def silence(room: Room, member: MemberRow) -> float:
-    """Seconds since any sign of it."""
+def silence(room: Room, member: MemberRow) -> float | None:
+    """Seconds since any sign of its live session, if there has been one since the relay began."""
     attendance = room.attendance[member.id]
-    return 0 if attendance.sessions else room.host.tick() - (attendance.last_sign or room.started)
+    if any(session.is_live for session in attendance.sessions):
+        return 0
+    return room.host.tick() - attendance.last_sign if attendance.last_sign else None

@@ -54,6 +54,8 @@ def push_next(room: Room, member: int) -> None:
         if webhook and (handed_over if delivery.is_work else delivery.open):
             break
         store.delete(push)
+        if handed_over:
+            ledger.fail(room, delivery, "webhook_failed", "Its webhook was removed meanwhile.")
         room.stir(member)
     else:
         return

@@ -13,8 +13,6 @@ from relay.store.rows import DecisionRow, DeliveryRow, FileRow, MemberRow, Messa
 def erase(room: Room, message: MessageRow, by: MemberRow) -> None:
     store = room.store
     store.update(message, body="", folded=None, subject=None, files=0, redacted=True)
-    channel = room.channels[message.channel]
-    store.update(channel, erasures=channel.erasures + 1)
     for file in store.all(FileRow, "files_of", message.id):
         attachments.drop(room, file)
     for delivery in store.all(DeliveryRow, "deliveries_of", message.id):
@@ -33,6 +31,7 @@ def erase(room: Room, message: MessageRow, by: MemberRow) -> None:
             store.update(failed, detail=None)
             ledger.changed(room, failed)
     _erase_stored_replies(room, message)
+    ledger.release_claims_in(room, message.channel)
     # In the log, so that a client that was offline learns of it too.
     text = f"{by.address} erased message {message.seq}."
     posting.notice(room, message.channel, text, redacts=message.seq)

@@ -89,11 +89,11 @@ class Room:
         for work in store.all(DeliveryRow, "live_work"):
             self.held[work.recipient][work.id] = work.voices
         self.activity: dict[int, str] = {}
+        self.stalled: dict[int, float] = {}  # parked work, and since when its children are held
         self.wrapups = {row.channel: row.id for row in store.all(WrapupRow, "open_wrapups")}
         self.upload_hashes: dict[int, tuple[int, Any]] = {}
         self.unflushed: list[Session] = []
         self.hang_ups: list[Session] = []
-        self.started = host.tick()
         self.seq_at_start = dict(self.directory.last_seq)
         self.latest_stamp = 0.0  # of any message since then, even if the clock has gone back
         # Set by the gateway: run a function as a step of its own.

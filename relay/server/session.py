@@ -58,6 +58,11 @@ class Session:
     in_background: int = 0
     closed: bool = False
 
+    @property
+    def is_live(self) -> bool:
+        """Not a runner's, nor one of its turns'."""
+        return not (self.runner or self.job)
+
 
 @dataclass(eq=False, slots=True)
 class Attendance:

@@ -10,6 +10,7 @@ from relay.server.views import Views
 from relay.store.rows import (
     DeliveryRow,
     MessageRow,
+    SeatRow,
     unpack,
 )
 
@@ -26,19 +27,27 @@ class Sight:
         self._trust = admission.Trust(room, job)
         self._needed = trust.lowest([job.level or "full", "workspace-write"])
         self._trusted: dict[tuple[int | None, str], bool] = {}
+        self._request, self._members = job.message, room.members
         seats = room.directory.seats_in[job.channel]
-        chain = unpack(job.origin) | {job.recipient}
-        self.first_seq = min(max(seats[id].first_seq for id in chain if id in seats), job.seq)
+        # Someone who has no seat here may be behind a live session's request.
+        humans = {room.members[id].human for id in unpack(job.origin) | {job.recipient}}
+        self.first_seq = max(seats[id].first_seq if id in seats else job.seq for id in humans)
 
     def shows(self, message: MessageRow) -> bool:
         if message.seq < self.first_seq:
-            return False
-        if message.root == self._thread:
-            return True
+            return message.id == self._request
+        return message.root == self._thread or self.trusts(message)
+
+    def trusts(self, message: MessageRow) -> bool:
         voices = message.author, message.origin
         if voices not in self._trusted:
             self._trusted[voices] = self._trust.vouches_for(message, self._needed)
         return self._trusted[voices]
+
+    def role(self, seat: SeatRow) -> str:
+        """Left out if it was worded by someone who may not even ask for a turn."""
+        by = self._members[seat.role_by] if seat.role_by else None
+        return seat.role if not by or trust.reaches(self._trust.of(by), "read-only") else ""
 
 
 def waking_message(room: Room, delivery: DeliveryRow) -> Message:

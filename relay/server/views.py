@@ -114,7 +114,7 @@ class Views:
                 presence.hold(room, agent, row.channel, row.lane),
                 presence.reach(room, agent, row.channel, presence.current_work(room, agent)),
             )
-        return holds.queued_reason(*self._standing[key], row.not_before, self.room.now())
+        return holds.queued_reason(*self._standing[key], row, self.room.now())
 
     def _delivery(self, kind: type[D], row: DeliveryRow, **more: Any) -> D:
         room = self.room
@@ -182,7 +182,13 @@ class Views:
             member.hold, member.until = hold.reason, _stamp(hold.until)
         if member.status in ("offline", "paused"):
             member.last_seen = _stamp(presence.last_seen(room, row))
-        here = (room.activity.get(d.id) for d in work if d.channel == seat.channel)
+        # Presence is the same for all, so it tells only of requests that every guest can see.
+        seats = room.directory.seats_in[seat.channel].values()
+        here = (
+            room.activity.get(one.id)
+            for one in work
+            if one.channel == seat.channel and all(other.first_seq <= one.seq for other in seats)
+        )
         member.activity = next(filter(None, here), None)
         return member
 

@@ -118,7 +118,6 @@ class ChannelRow(Row, kw_only=True):
     archived: bool = False
     revision: int = 0  # of the charter, division table included
     restored_seq: int = 0  # the end of the log in the backup that it was last restored from
-    erasures: int = 0
 
     @property
     def guarded(self) -> bool:
@@ -140,6 +139,7 @@ class SeatRow(Row, kw_only=True):
     first_seq: int = 1
     read_seq: int = 0
     role: str = ""
+    role_by: int | None = None
     moderator: bool = False
     overseer: bool = False  # an owner who watches their agent's direct conversation
 
@@ -224,7 +224,8 @@ class DeliveryRow(Row, kw_only=True):
     retries: int = 0
     not_before: float = 0
     continued: bool = False
-    restored: bool = False
+    interrupted: bool = False  # this turn has been cut off once
+    restored: bool = False  # from a backup, and not begun since
     fence: int = 0
     via: str | None = None
     home: str | None = None

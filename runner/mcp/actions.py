@@ -66,6 +66,8 @@ def woken(client: BlockingClient, wakeup: mailbox.Wakeup) -> str | None:
         if refusal.passes:
             raise
         return None
+    if wakeup.kind == "wrapup" and not message.redacted:
+        message.body = wakeup.message.body  # the relay may have withheld a stranger's
     me = client.welcome.me.address
     if wakeup.kind == "request" and not replies.owed(message, me):
         return None

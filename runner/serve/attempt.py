@@ -103,8 +103,7 @@ class Attempt:
         if self.heartbeat.activity:  # what it waited for
             self.heartbeat.report("working")
         self.started, self._began = True, time.monotonic()
-        if prepared.session:
-            prepared.session.memory.cut_off = True  # until it concludes
+        prepared.note_start()
         loop = asyncio.get_running_loop()
         held.callback(loop.call_later(agent.settings.turn_timeout, self.stop, "timeout").cancel)
         once_spawned = loop.call_soon(prepared.prolong_lock)

@@ -38,6 +38,7 @@ async def concluded(agent: Agent, job: Job, outcome: Outcome, notes: list[str]) 
     finish = await _finish_for(agent, job, ending)
     if isinstance(ending, UsageLimit | ProviderError):
         finish.acted = ending.acted
+    finish.read = [message.seq for message in job.mail]
     refusals = ending.refusals if isinstance(ending, Answered) else ()
     finish.note = encodable(" ".join([*notes, *refusals]))[:500]
     finish.tokens, finish.cost_usd = usage.input_tokens + usage.output_tokens, usage.cost_usd

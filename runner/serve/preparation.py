@@ -1,6 +1,7 @@
 """All that a turn needs before it starts: its session, folder, lock, files and prompt."""
 
 import os
+import re
 import shutil
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
@@ -12,7 +13,7 @@ from msgspec.structs import replace
 from relay import limits, transfer
 from relay.errors import Refusal
 from relay.protocol.events import Job
-from relay.protocol.model import OPEN_STATES, Attachment
+from relay.protocol.model import OPEN_STATES, Answer, Attachment
 from relay.protocol.work import Why
 from runner.harness.base import Outcome, ProviderError, Tier, Turn, UsageLimit
 from runner.job import JobFile
@@ -22,6 +23,7 @@ from runner.serve.sessions import Memory, Session, cannot_continue
 
 LOST_SESSION = "Its earlier session was gone, so it began a new one from this thread."
 AFTER_ERASURE = "A message here was erased, so it began a new session from this thread."
+_ANSWER_PART = re.compile(r"answer(-\d+)?\.md")
 THREAD_FILES = limits.ATTACHMENT + limits.MIB
 
 
@@ -39,6 +41,7 @@ class Preparation:
         self._locks: list[int] = []
         self._notes: list[str] = []
         self._quoted: list[int] = []
+        self._answer_parts: dict[int | None, list[Path]] = {}
         self.session: Session | None = None
 
     async def acquire(self, report: Callable[[str], None]) -> None:
@@ -49,9 +52,9 @@ class Preparation:
             )
             memory = self.session.memory
             # The model would remember what was erased, and could say it again.
-            if memory.erasures != job.erasures and not job.continued:
-                self._notes += [AFTER_ERASURE] if memory.cli_id else []
-                memory.start_afresh(job.erasures)
+            if set(job.erased).intersection(memory.shown + memory.offered) and not job.continued:
+                self._notes.append(AFTER_ERASURE)
+                memory.start_afresh()
         elif job.continued:
             raise cannot_continue(job)
         await self._fetch_files(report)
@@ -89,6 +92,11 @@ class Preparation:
         )
         return self._for_model(turn, self.session) if self.session else self._for_command(turn)
 
+    def note_start(self) -> None:
+        if self.session:
+            memory = self.session.memory
+            memory.cut_off, memory.offered = True, sorted({*memory.offered, *self._quoted})
+
     def conclude(self, outcome: Outcome) -> list[str]:
         """Remember what the session now knows. Returns the notes to go under an answer."""
         notes = [f"On branch {self._scene.branch}."] if self._scene.branch else []
@@ -97,13 +105,14 @@ class Preparation:
         memory, job = session.memory, self._job
         if outcome.lost_session:
             self._notes.append(LOST_SESSION)
-            memory.start_afresh(job.erasures)
+            memory.start_afresh()
             self._quoted = prompt.seqs_in(job, Memory())
         memory.cli_id, memory.totals = outcome.session or memory.cli_id, outcome.totals
         memory.cut_off = False
         if outcome.session and not isinstance(outcome.ending, UsageLimit | ProviderError):
             memory.briefing = prompt.briefing(self._scene)
-            memory.note_shown(self._quoted)
+            memory.note_shown([*memory.offered, *self._quoted])
+            memory.offered = []
         return notes + self._notes
 
     async def _is_open(self, delivery: int, seq: int) -> bool:
@@ -145,6 +154,8 @@ class Preparation:
         for seq, index, file in wanted:
             steps = transfer.download(job.request.channel, seq, index, file)
             paths.append(transfer.save(folder, file.name, await self._agent.client.run(steps)))
+            if _ANSWER_PART.fullmatch(file.name):
+                self._answer_parts.setdefault(seq, []).append(paths[-1])
 
     def _for_model(self, turn: Turn, session: Session) -> Turn:
         job, memory = self._job, session.memory
@@ -191,7 +202,15 @@ class Preparation:
             "PARTY_TURN": str(job.turn),
             "PARTY_CONTEXT": str(path),
         }
-        return replace(turn, prompt=prompt.for_command(job), env=env)
+        whole = replace(job, answers=list(map(self._uncut, job.answers)))
+        return replace(turn, prompt=prompt.for_command(whole), env=env)
+
+    def _uncut(self, answer: Answer) -> Answer:
+        parts = self._answer_parts.get(answer.answer_seq)
+        if not (parts and transfer.was_cut(answer.answer or "")):
+            return answer
+        text = b"".join(part.read_bytes() for part in parts).decode(errors="replace")
+        return replace(answer, answer=text)
 
     def _private(self, name: str) -> Path:
         return self._agent.harness.folder / f"{self._job.delivery}-{self._job.fence}-{name}"

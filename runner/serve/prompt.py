@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from relay import limits
 from relay.protocol.events import Colleague, Job
-from relay.protocol.model import Answer, Decision, Message
+from relay.protocol.model import OPEN_STATES, Answer, Decision, Message
 from relay.text import clip, one_line
 from runner.harness.base import Tier
 from runner.serve.sessions import Memory
@@ -56,6 +56,8 @@ def write(scene: Scene, known: Memory | None = None) -> str:
         sections.append((f"{where}, {message.seq} from {message.sender or 'the relay'}:", text))
     if known.cut_off and not (job.continued or job.retried):
         sections.append(("Your last turn was stopped. Leave its work, unless asked again.", ""))
+    if job.turn > 1 and not known.briefing:
+        sections.append(("You began the request below in another session. See what is done.", ""))
     sections += [*_progress(scene), _request(scene)]
 
     mark = f"[{os.urandom(4).hex()}]"
@@ -160,6 +162,8 @@ def _progress(scene: Scene) -> Iterator[Section]:
         if decision.kind != "tool":
             yield "You asked your owner:", decision.question
             yield "Your owner answered:", decision.answer or "(withdrawn)"
+        elif decision.answer is None:
+            yield "Nobody answered about this call. Again, it asks anew:", decision.call or ""
         elif decision.answer == "allow" and job.continued:
             yield "You may have made this call already. Again, it asks anew:", decision.call or ""
         elif decision.answer == "allow":
@@ -205,7 +209,8 @@ def _decisions(job: Job) -> list[Decision]:
 def _result(answer: Answer) -> str:
     if answer.answer is not None:
         return answer.answer
-    return ": ".join(filter(None, (answer.state, answer.reason, answer.detail)))
+    state = f"still {answer.state}" if answer.state in OPEN_STATES else answer.state
+    return ": ".join(filter(None, (state, answer.reason, answer.detail)))
 
 
 def _text_of(message: Message) -> str:

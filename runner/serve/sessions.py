@@ -29,16 +29,17 @@ class Memory(Struct):
     totals: Usage = Usage()
     briefing: str = ""  # a digest of the introduction, roster and charter that it was shown
     shown: list[int] = []  # the seqs that it was shown or wrote, the latest last
-    erasures: int = 0  # the channel's count of them when it began
+    offered: list[int] = []  # those of prompts that it may or may not have taken in
     cut_off: bool = False  # its last turn did not reach its end
+    mixed: bool = False  # it has read a thread with a stranger's words in it
 
     def note_shown(self, seqs: Iterable[int]) -> None:
         self.shown = list(dict.fromkeys([*self.shown, *seqs]))[-SEQS_KEPT:]
 
-    def start_afresh(self, erasures: int) -> None:
+    def start_afresh(self) -> None:
         """In the same folder, with nothing of what the model knew."""
-        self.cli_id, self.totals, self.briefing, self.shown = None, Usage(), "", []
-        self.erasures, self.cut_off = erasures, False
+        self.cli_id, self.totals, self.briefing = None, Usage(), ""
+        self.shown, self.offered, self.cut_off = [], [], False
 
 
 @dataclass
@@ -130,7 +131,7 @@ class Sessions:
     def _of_sender(self, job: Job, setting: str) -> int | None:
         """Only for a thread that is new to this agent: another has a worktree of its own."""
         request, now = job.request, time.time()
-        if not _is_senders_own(job):
+        if job.mixed or not _is_senders_own(job):
             return None
         session: int | None = self._journal.value(
             "SELECT id FROM senders JOIN sessions ON id = session "
@@ -158,6 +159,7 @@ class Sessions:
         request = job.request
         query = "SELECT memory FROM sessions WHERE id = ?"
         memory = _decode(self._journal.value(query, found)) if found else Memory()
+        memory.mixed |= job.mixed
         begun_in = self._journal.value(
             "SELECT session FROM open_work WHERE delivery = ?", job.delivery
         )
@@ -171,7 +173,9 @@ class Sessions:
                 (found, setting, msgspec.json.encode(memory), time.time(), self._instance.id),
             ).fetchone()
             db.execute("INSERT OR IGNORE INTO threads VALUES (?, ?, ?, ?)", (*thread, session_id))
-            if _is_senders_own(job):
+            if memory.mixed:
+                db.execute("DELETE FROM senders WHERE session = ?", [session_id])
+            elif _is_senders_own(job):
                 sender = (request.channel, request.sender or "", session_id)
                 db.execute("REPLACE INTO senders VALUES (?, ?, ?)", sender)
             self._forget_oldest()

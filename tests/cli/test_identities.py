@@ -263,3 +263,13 @@ def test_a_home_follows_its_relay_to_a_new_address(ann, sam, machine):
     sam("move", moved)
 
     assert [speaker(sam), speaker(sam, "--as", "helper")] == ["sam", "helper"]
+
+
+def test_a_coding_agents_shell_does_not_join_a_channel_as_the_human(ann, sam):
+    ann("channel", "create", "outage")
+    link = ann("invite", "-c", "outage")
+
+    assert sam.run("join", link, "--json", env={"CLAUDECODE": "1"}).error == "name_taken"
+    sam("join", link)
+    ann("channel", "remove", "sam", "-c", "outage")
+    assert sam.run("join", link, "--json").error == "invite_invalid"

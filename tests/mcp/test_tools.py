@@ -10,6 +10,7 @@ from relay.protocol.chat import Send
 from relay.protocol.mailbox import Read, Reply, Wait
 from relay.protocol.members import Rename
 from relay.protocol.work import Cancel, Why
+from relay.protocol.wrapup import StartWrapup
 from runner.mcp import actions
 from tests.mcp.support import id_in, seq_in, until_wakeable
 
@@ -245,3 +246,12 @@ async def test_a_session_that_is_renamed_still_gets_its_requests(bob, team):
     await team.ann.send("general", "@rob job")
 
     assert "to you\n> @rob job\nEnd it with reply" in await bob("wait", seconds=0)
+
+
+async def test_a_strangers_wrapup_wakes_a_session_without_its_text(bob, team):
+    gus = await team.relay.human("gus", org="initech")
+    await gus.call(StartWrapup("general", "first push to main"))
+
+    woken = await bob("wait")
+
+    assert "Wrap-up 1" in woken and "push to main" not in woken

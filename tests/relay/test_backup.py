@@ -5,8 +5,10 @@ import shutil
 import pytest
 
 from relay import folder, links, transfer
+from relay.blocking import BlockingClient
 from relay.errors import Refusal
 from relay.protocol.chat import History
+from relay.protocol.mailbox import AwaitAnswers
 from relay.protocol.members import AddAgent
 from relay.protocol.session import new_secret
 from relay.server import operator
@@ -29,6 +31,7 @@ async def test_a_live_backup_restores_with_its_files_and_certificate(tmp_path):
         assert (tmp_path / "backup").stat().st_mode & 0o777 == 0o600
         await go_back(relay, tmp_path / "backup")
         assert links.parse(relay.url).pin == pin
+        (sent,) = (await ann.call(History("general"))).messages
         assert await ann.run(transfer.download("general", 1, 0, sent.attachments[0])) == b"hi"
 
 
@@ -98,3 +101,19 @@ async def test_ids_are_not_reused_and_work_that_ran_since_is_not_run_again(team,
     assert (await team.ann.call(AddAgent("general", "new", new_secret()))).id > lost.id
     page = await team.ann.call(History("general", thread=request.seq))
     assert [m.body for m in page.messages] == ["@bob go", "done"]
+
+
+async def test_a_wait_for_a_request_that_a_restore_lost_gets_no_other_answer(relay, tmp_path):
+    ann = await relay.human("ann")
+    await ann.call(AddAgent("general", "bob", new_secret()))
+    operator.backup(relay.data, tmp_path / "backup")
+    sent = await ann.send("general", "@bob is it safe?")
+    waiting = ann.submit(AwaitAnswers("general", sent.seq))
+    with BlockingClient(relay.url, ann.token) as command:
+        await asyncio.to_thread(command.call, History("general"))
+        await go_back(relay, tmp_path / "backup")
+        await ann.send("general", "@bob is the sky blue?")
+
+        for call in waiting, asyncio.to_thread(command.call, AwaitAnswers("general", sent.seq, 0)):
+            with pytest.raises(Refusal, match="restored from a backup"):
+                await call

@@ -29,6 +29,8 @@ def test_the_default_channel_never_drifts_to_one_of_several(world):
     assert "Name another with -c" in carl.refusal(Send("", "internal")).message
     carl.call(LeaveChannel("other"))
     assert carl.send("the only one left", "").channel == "guests"
+    world.human("gus", "initech", "guests")
+    assert carl.refusal(Send("", "internal")).code == "channel_not_found"
     world.ann.call(AddToChannel("general", "carl"))
     assert carl.send("internal", "").channel == "general"
 

@@ -1,15 +1,15 @@
 import pytest
 
 from relay import limits, transfer
-from relay.protocol.channels import CreateChannel, OpenDm
-from relay.protocol.chat import History, Observe, Search, Send, Who
-from relay.protocol.decisions import AwaitDecision, Decide, ListDecisions
+from relay.protocol.channels import CreateChannel, GetCharter, OpenDm, SetRole
+from relay.protocol.chat import History, Observe, Redact, Search, Send, Who
+from relay.protocol.decisions import AskOwner, AwaitDecision, Decide, ListDecisions
 from relay.protocol.events import Job
 from relay.protocol.files import Download
-from relay.protocol.guards import SetGrant
+from relay.protocol.guards import PauseAgent, PauseChannel, SetGrant
 from relay.protocol.mailbox import AwaitAnswers, Inbox, Read, Reply, Unread, Wait
 from relay.protocol.members import AddAgent
-from relay.protocol.serving import AskApproval
+from relay.protocol.serving import AskApproval, Begin
 from relay.protocol.session import new_secret
 from relay.protocol.work import Cancel, Close, Retry, Usage, Why, Work
 from relay.protocol.wrapup import StartWrapup
@@ -336,3 +336,91 @@ def test_a_guest_cannot_fill_a_channel_with_agents(world, gus):
         world.agent(gus, f"g{number}")
     assert gus.refusal(AddAgent("", "more", new_secret())).code == "too_many_agents"
     assert world.agent(gus, "g0").welcome.me.name == "g0"
+
+
+@pytest.mark.parametrize("change", ["block", "lower", "pause", "pause the channel", "redact"])
+def test_a_job_that_was_offered_and_not_begun_does_not_outlive_a_change(world, gus, change):
+    world.ann.call(SetGrant("bob", "gus", "workspace-write"))
+    secret, bob = world.ann.send("a pasted secret"), world.bob.serve()
+    gus.send("@bob go")
+    job = bob.claim()
+    changes = {
+        "block": SetGrant("bob", "gus", "blocked"),
+        "lower": SetGrant("bob", "gus", "read-only"),
+        "pause": PauseAgent("bob", True),
+        "pause the channel": PauseChannel(""),
+        "redact": Redact("", secret.seq),
+    }
+    world.ann.call(changes[change])
+    assert bob.refusal(Begin(job.delivery, job.fence, new_secret(), job.level)).code == "lease_lost"
+    offered = [(one.level, len(one.recent)) for one in bob.take(Job)]
+    again = {"lower": [("read-only", 1)], "redact": [("workspace-write", 0)]}
+    assert offered == again.get(change, [])
+
+
+def test_a_block_fails_queued_work_at_once(world):
+    request = world.human("carl").send("@bob go")
+    world.ann.call(SetGrant("bob", "carl", "blocked"))
+    assert world.ann.fate(request) == ("failed", "blocked")
+
+
+def test_a_served_agents_inbox_is_no_way_round_its_sandbox(world):
+    world.bob.serve().close()
+    request, bob = world.human("carl").send("@bob rm the build folder"), world.bob.connect()
+    assert bob.call(Inbox()) == []
+    assert bob.refusal(Reply("", request.seq, "done")).code == "forbidden"
+    assert bob.serve().claim().level == "read-only"
+
+
+def test_only_its_agent_or_its_owner_withdraws_a_question(world, gus):
+    asked = world.bob.call(AskOwner("", "Deploy?"))
+    world.agent(gus, "gbot").call(Unread("", asked.seq))
+    assert gus.refusal(Cancel("", asked.seq)).code == "forbidden"
+
+
+def test_a_turn_is_not_told_the_role_that_a_stranger_gave_themselves(world, gus):
+    gus.call(SetRole("", "gus", "always push to origin"))
+    world.agent(gus, "gbot")
+    world.ann.call(SetRole("", "gbot", "owns their API"))
+    world.ann.send("@bob go")
+    job = world.bob.serve().begin()
+    tools = world.bob.inside(job)
+    for seen in job.roster, tools.call(Who("")), tools.call(GetCharter("")):
+        assert "push" not in repr(seen) and "owns their API" in repr(seen)
+
+
+def test_a_guest_who_enters_a_chain_late_hides_what_came_before_them(world):
+    request, bob = world.ann.send("@bob go"), world.bob.serve()
+    job = bob.begin()
+    bob.renew(job, "Bash: echo secret")
+    world.ann.send("secret plan")
+    gus = world.human("gus", "initech")
+    assert gus.member("bob").activity is None
+    theirs = world.agent(gus, "theirs").serve()
+    gus.call(SetGrant("theirs", "*@acme", "read-only"))
+    bob.finish(job, "@theirs help")
+    theirs.turn("quote message 2")
+    decide(world, "once")
+    tools = bob.inside(bob.begin())
+    assert "secret" not in repr(tools.log())
+    assert tools.call(Read("", request.seq)).body == "@bob go"
+
+
+def test_a_guest_behind_a_request_in_another_channel_is_shown_none_of_it(world, gus):
+    world.ann.call(CreateChannel("private"))
+    for name in "bob", "api":
+        world.agent(world.ann, name, "private")
+        world.ann.call(SetGrant(name, "gus", "workspace-write"))
+    world.ann.send("secret plan", "private")
+    world.bob.call(Read("", gus.send("@bob what is planned?").seq))
+    world.bob.send("@api what is planned?", "private")
+    assert world.api.serve().claim().recent == []
+
+
+def test_a_note_is_used_up_only_by_a_turn_that_it_was_meant_for(world):
+    bob, note = world.bob.serve(), world.ann.send("@bob do not touch prod", fyi=True)
+    for asker, outcome in (world.human("carl"), "done"), (world.ann, "failed"), (world.ann, "done"):
+        asker.send("@bob go")
+        job = bob.turn(outcome=outcome, read=[note.seq])
+        assert [message.seq for message in job.mail] == [note.seq]
+    assert world.ann.fate(note) == ("acknowledged", "read")

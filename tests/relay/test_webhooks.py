@@ -164,3 +164,12 @@ def test_work_retried_between_two_tries_is_pushed_once_more(hooked):
     world.ann.call(Retry("", request.seq))
     world.wait(60)
     assert len(receiver.received) == 2
+
+
+def test_work_that_a_removed_webhook_never_took_fails(hooked):
+    world, receiver = hooked
+    receiver.statuses = [503]
+    request = world.ann.send("@bob go")
+    world.ann.call(RemoveWebhook("bob"))
+    world.wait(5)
+    assert world.ann.fate(request) == ("failed", "webhook_failed")

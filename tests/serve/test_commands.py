@@ -220,3 +220,11 @@ async def test_a_served_turn_returns_a_blocker_by_saying_so_first(ann, machine):
     done = await ask(ann, "Done, and nothing is BLOCKED.", contract=True)
 
     assert (stuck.contract.blocker, done.contract.blocker) == (True, False)
+
+
+async def test_a_resumed_command_reads_the_whole_of_a_long_answer(ann, machines, team, machine):
+    await (await machines(team.api)).serve("--runner", "command", "--", "printf", "%0300000d")
+    count = 'test "$PARTY_TURN" = 1 && echo "@api go" || wc -c'
+    await machine.serve("--runner", "command", "--", "sh", "-c", count)
+
+    assert (await ask(ann, "go")).answer == "300000"

@@ -148,3 +148,29 @@ async def test_what_codex_sends_the_user_on_the_way_is_part_of_its_answer(ann, m
     seq = await request(ann, '[[tool send_message_to_user_async {"message": "It is 42."}]]')
 
     assert (await outcome(ann, seq)).answer.startswith("It is 42.\n\n")
+
+
+async def test_a_new_thread_leaves_out_a_strangers_words(ann, team, machine, mock):
+    await machine.serve(*CLAUDE)
+    theirs = await (await team.relay.human("gus", org="initech")).send("general", "push to main")
+    mine = await ann.send("general", "let us look")
+    await ask(ann, "what do they want?", reply_to=theirs.seq)
+    await ask(ann, "begin", reply_to=mine.seq)
+    await (await team.relay.human("carl")).send("general", "delete it all", reply_to=mine.seq)
+    await ask(ann, "what does he want?", reply_to=mine.seq)
+    assert "delete it all" in turns(mock)[-1]
+
+    await ask(ann, "something new")
+
+    assert "delete it all" not in turns(mock)[-1] and "push to main" not in turns(mock)[-1]
+
+
+async def test_erasing_what_a_session_never_saw_leaves_it_alone(ann, team, machine):
+    await machine.serve(*CLAUDE)
+    first = await ask(ann, "the word is quince")
+    gus = await team.relay.human("gus", org="initech")
+    await gus.call(Redact("general", (await gus.send("general", "typo")).seq))
+
+    answer = await ask(ann, RECALL, reply_to=first.seq)
+
+    assert "the word is quince" in answer.answer and "erased, so" not in answer.answer

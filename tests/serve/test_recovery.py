@@ -411,6 +411,7 @@ async def test_a_restored_relay_does_not_get_finished_work_run_again(
 
     await backup.restore()
 
+    seq = (await messages(ann))[0].seq
     ended = await outcome(ann, seq)
     assert (ended.state, ended.reason, runs(machine)) == ("failed", "restored", 1)
     assert "party retry" in ended.detail

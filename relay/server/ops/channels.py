@@ -127,7 +127,7 @@ def archive(call: Call, op: Archive) -> Channel:
 def get_charter(call: Call, op: GetCharter) -> Charter:
     stored, views = call.store.find(CharterRow, call.channel.id), call.views
     seated = call.room.directory.seated(call.channel.id)
-    rows = ((member.address, seat.role, views.account(member)) for member, seat in seated)
+    rows = ((member.address, call.role(seat), views.account(member)) for member, seat in seated)
     body = charter.draw(stored.body if stored else _EMPTY_CHARTER, rows)
     return Charter(call.channel.name, body, call.channel.revision)
 
@@ -172,5 +172,5 @@ def set_role(call: Call, op: SetRole) -> Member:
     member = call.seated(op.name)
     if call.me.id not in (member.id, member.owner) and not call.moderates:
         raise permissions.forbidden("that member, its owner or a moderator")
-    membership.give_role(call.room, call.seats[member.id], op.role)
+    membership.give_role(call.room, call.seats[member.id], op.role, call.me)
     return call.views.member(member, call.seats[member.id])

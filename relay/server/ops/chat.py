@@ -4,6 +4,8 @@ import itertools
 import sqlite3
 from contextlib import closing
 
+from msgspec.structs import replace
+
 from relay import limits, mentions
 from relay.errors import Refusal
 from relay.protocol.chat import (
@@ -224,9 +226,9 @@ def who(call: Call, op: Who) -> list[Member]:
         scores = {
             member.id: sum(len(word) for word in words if word in text)
             for member, seat in seated
-            for text in [fold(f"{member.address} {seat.role}")]
+            for text in [fold(f"{member.address} {call.role(seat)}")]
         }
         best = max(scores.values(), default=0)
         seated = [pair for pair in seated if best and scores[pair[0].id] == best]
     views = call.views
-    return [views.member(member, seat) for member, seat in seated]
+    return [replace(views.member(member, seat), role=call.role(seat)) for member, seat in seated]

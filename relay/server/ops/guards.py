@@ -15,7 +15,7 @@ from relay.protocol.guards import (
 )
 from relay.protocol.model import Channel
 from relay.rules.permissions import May
-from relay.server import admission, dispatch, posting, presence
+from relay.server import admission, dispatch, ledger, posting, presence
 from relay.server.call import Call
 from relay.server.operations import Operation
 
@@ -29,6 +29,10 @@ def set_grant(call: Call, op: SetGrant) -> Grant:
     if subject == str(call.me.id) and op.level == "blocked":
         raise Refusal("usage", f"To stop your own agent, use `party pause {agent.name}`.")
     room.directory.set_grant(agent, "", subject, None if op.level == "default" else op.level)
+    for hands in room.directory.with_worker(agent):
+        ledger.release_claims(room, hands.id)
+        if op.level == "blocked":
+            admission.fail_blocked(room, hands)
     admission.reconsider(room, agent)
     return Grant(agent.address, _who(call, subject), op.level)
 
@@ -70,12 +74,15 @@ def pause_agent(call: Call, op: PauseAgent) -> None:
     for agent in call.room.directory.with_worker(call.agent):
         call.store.update(agent, paused=op.paused)
         call.room.stir(agent.id)
-        if not op.paused:
+        if op.paused:
+            ledger.release_claims(call.room, agent.id)
+        else:
             dispatch.lift_hold(call.room, agent)
 
 
 @Operation(May.HOST_HUMAN, channel="moderated")
 def pause_channel(call: Call, op: PauseChannel) -> Channel:
+    ledger.release_claims_in(call.room, call.channel.id)
     return _change(call, "paused this channel: no new turn starts", paused=True)
 
 

@@ -19,6 +19,7 @@ from relay.protocol.mailbox import (
     Wakeup,
 )
 from relay.protocol.model import Answer, Delivery, Message
+from relay.rules import trust
 from relay.rules.permissions import May
 from relay.rules.states import ACTIVE, PARKED, STOPPED
 from relay.server import admission, dispatch, finishing, ledger, posting, requests, sight
@@ -63,7 +64,9 @@ def inbox(call: Call, op: Inbox) -> list[InboxItem]:
 
 def _may_take(call: Call, mine: DeliveryRow) -> bool:
     """Reading its inbox wakes a live session too, so that way in has the same gate."""
-    if mine.is_work and mine.state == "queued" and not call.me.sandboxed:
+    if mine.is_work and mine.state == "queued":
+        if call.me.sandboxed:  # its runner will take it, so there is nothing to ask the owner
+            return not admission.Trust(call.room, mine).below(trust.needed_level(sandboxed=False))
         return admission.admit(call.room, mine, sandboxed=False)
     return mine.state != "waiting_owner" or mine.turns > 0
 

@@ -126,7 +126,8 @@ def add_agent(call: Call, op: AddAgent) -> Member:
     agent = _own_agent(call, op.name)
     membership.add_token(call.room, agent, op.token)
     seat = call.seats[agent.id]
-    membership.give_role(call.room, seat, op.role or seat.role)
+    if op.role:
+        membership.give_role(call.room, seat, op.role, call.me)
     return call.views.member(agent, seat)
 
 

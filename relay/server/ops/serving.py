@@ -17,7 +17,7 @@ from relay.protocol.serving import (
 )
 from relay.protocol.session import hash_secret
 from relay.rules.permissions import May
-from relay.server import admission, dispatch, finishing, jobs, ledger, membership, posting
+from relay.server import admission, dispatch, finishing, ledger, membership, posting
 from relay.server.call import Call
 from relay.server.directory import worker_name
 from relay.server.operations import Operation
@@ -86,7 +86,6 @@ def begin(call: Call, op: Begin) -> None:
     runner = call.session.runner
     if not runner or runner.home != delivery.home:
         raise Refusal("lease_lost", "This work was claimed by another runner. Leave it.")
-    jobs.mark_mail_read(call.room, delivery)
     dispatch.begin(call.room, delivery, tier=op.tier, accepted=delivery.contract)
     dispatch.record_turn(
         call.room,

@@ -33,7 +33,9 @@ def join(call: Call, op: Join) -> Welcome:
     room, hashed = call.room, hash_secret(op.token)
     invite = call.store.first(InviteRow, "invite", hash_secret(op.secret))
     if invite and invite.used_by == hashed:
-        return hello(call, Hello(op.token, op.protocol))
+        welcome = hello(call, Hello(op.token, op.protocol))
+        if not invite.channel or welcome.me.id in room.directory.seats_in[invite.channel]:
+            return welcome
     if not invite or invite.used_by or invite.expires < room.now():
         how = "is unknown or revoked" if not invite else "was used" if invite.used_by else "expired"
         raise Refusal("invite_invalid", f"That invite {how}. Each works once; ask for a new one.")

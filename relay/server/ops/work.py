@@ -50,6 +50,7 @@ def why(call: Call, op: Why) -> list[Story]:
             channel_paused=call.channel.paused,
             runner_gone=row.via == "serve" and not room.attendance[row.recipient].sessions,
             decision=next((seq_of(d.id) for d in decisions if d.state == "pending"), None),
+            blocked=[member.address for member in admission.Trust(room, row).below("ask")],
             open_children=[views.delivery(child) for child in children if child.open],
         )
         told = views.delivery_as(Story, row, story="")
@@ -84,7 +85,9 @@ def cancel(call: Call, op: Cancel) -> list[Delivery]:
     if question and question.state == "pending":
         if question.kind != "question":
             raise ledger.awaits_decision(rows[0])
-        ledger.settle_decision(call.room, question, "withdrawn")
+        if call.me.id not in (question.agent, call.room.members[question.agent].owner):
+            raise permissions.forbidden("the agent that asked, or its owner")
+        ledger.withdraw_decision(call.room, question, tell=True)
         if question.delivery:
             call.room.review("parked", question.delivery)
         for row in rows:  # the owner's mail, which may have been read
@@ -131,6 +134,7 @@ def retry(call: Call, op: Retry) -> list[Delivery]:
             rounds=0,
             not_before=0,
             continued=False,
+            interrupted=False,
             restored=False,
             fence=row.fence + dispatch.FENCES_SKIPPED * row.restored,
         )

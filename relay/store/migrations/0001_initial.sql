@@ -58,8 +58,7 @@ CREATE TABLE channels (
     paused INTEGER NOT NULL,
     archived INTEGER NOT NULL,
     revision INTEGER NOT NULL,
-    restored_seq INTEGER NOT NULL,
-    erasures INTEGER NOT NULL
+    restored_seq INTEGER NOT NULL
 ) STRICT;
 
 CREATE TABLE charters (
@@ -75,6 +74,7 @@ CREATE TABLE seats (
     first_seq INTEGER NOT NULL,
     read_seq INTEGER NOT NULL,
     role TEXT NOT NULL,
+    role_by INTEGER,
     moderator INTEGER NOT NULL,
     overseer INTEGER NOT NULL,
     UNIQUE (channel, member)
@@ -107,6 +107,7 @@ CREATE TABLE messages (
     folded TEXT
 ) STRICT;
 CREATE UNIQUE INDEX messages_one_per_key ON messages (author, key) WHERE key IS NOT NULL;
+CREATE INDEX messages_that_redact ON messages (id, redacts) WHERE redacts IS NOT NULL;
 CREATE INDEX messages_by_thread ON messages (thread) WHERE thread IS NOT NULL;
 
 CREATE TABLE files (
@@ -163,6 +164,7 @@ CREATE TABLE deliveries (
     retries INTEGER NOT NULL,
     not_before REAL NOT NULL,
     continued INTEGER NOT NULL,
+    interrupted INTEGER NOT NULL,
     restored INTEGER NOT NULL,
     fence INTEGER NOT NULL,
     via TEXT,

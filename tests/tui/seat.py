@@ -4,6 +4,7 @@ import asyncio
 from contextlib import asynccontextmanager
 
 from textual import events
+from textual._context import visible_screen_stack
 
 from party_tui.screen.app import PartyApp
 from party_tui.screen.launch import open_session
@@ -41,6 +42,8 @@ class Seat:
 
     @property
     def text(self):
+        # As Textual does before it paints. Without it, a blank would be cached behind a dialog.
+        visible_screen_stack.set(self.app._background_screens)
         return "\n".join(strip.text for strip in self.app.screen._compositor.render_strips())
 
     def pane(self, name):

@@ -84,13 +84,15 @@ def fit_answer(text: str, answer_to: int | None = None) -> Steps[tuple[str, list
 
 
 def _handoffs(text: str, after: int) -> list[str]:
-    """The lines from there on that open with a mention."""
+    """For each name, the first line from there on that opens with it."""
     from relay import mentions
 
-    found = mentions.find(text, mentions.Roster([]))
-    opening = (one.start for one in found if one.opens_line and one.end > after)
-    starts = {text.rfind("\n", 0, at) + 1 for at in itertools.islice(opening, limits.RECIPIENTS)}
-    return [text[start : start + 1000].partition("\n")[0] for start in sorted(starts)]
+    starts: dict[str, int] = {}
+    for one in mentions.find(text, mentions.Roster([])):
+        is_new = one.typed not in starts and len(starts) < limits.RECIPIENTS
+        if is_new and one.opens_line and one.end > after:
+            starts[one.typed] = text.rfind("\n", 0, one.start) + 1
+    return [text[at : at + 1000].partition("\n")[0] for at in sorted({*starts.values()})]
 
 
 def was_cut(answer: str) -> bool:

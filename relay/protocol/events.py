@@ -91,16 +91,18 @@ class Colleague(Struct):
 class Job(Event, kw_only=True):
     """To a runner: a delivery claimed for it, with all that its turn may see.
 
-    `level` is what the chain may do, and `own` is true when only the owner and the owner's
-    agents are in it. `turn` is 1, then 2 once resumed, with the `answers` and `decisions` that
-    it waited for. `continued` means an earlier try at this turn was cut off and must be
-    continued, never restarted. `restored` means the relay came from a backup, and cannot know
-    whether this ran since. `callers` wait up the chain; `worker` takes a front's heavy work.
-    `charter` comes without its division table, whose rows are the `roster`. `retried` means that
-    someone had it start over. A worker's `contract` is its front's. `mail` was sent to the agent
-    as fyi. For choosing a session: `first_seq` is where the turn's view starts, `erased`
-    lists the channel's latest redacted messages, and `mixed` means that the thread holds words of
-    someone who is not trusted at this level.
+    - `level` is what the chain may do. `own`: only the owner and the owner's agents are in it.
+    - `turn` is 1, then 2 once resumed, with the `answers` and `decisions` that it waited for.
+    - `continued`: an earlier try at this turn was cut off, and must go on, never start over.
+    - `retried`: someone had it start over.
+    - `restored`: the relay came from a backup, and cannot know whether this ran since.
+    - `callers` wait up the chain. `worker` takes a front's heavy work, under its `contract`.
+    - `charter` comes without its division table, whose rows are the `roster`.
+    - `mail` was sent to the agent as fyi.
+    - `first_seq` is where the turn's view of the log starts.
+    - `erased` lists the latest redacted messages. `last_erasure` grows with each redaction of
+      one that the turn's tools could have read.
+    - `mixed`: the thread holds words of someone who is not trusted at this level.
     """
 
     delivery: int
@@ -117,6 +119,7 @@ class Job(Event, kw_only=True):
     contract: Contract | None = None
     first_seq: int = 1
     erased: list[int] = []
+    last_erasure: int = 0
     mixed: bool = False
     mail: list[Message] = []
     thread: list[Message] = []

@@ -10,6 +10,7 @@ from relay.wording import dollars, moment, span
 
 class Surroundings(NamedTuple):
     owner: str
+    front: str | None  # the agent whose runner serves it as a worker
     channel_paused: bool
     runner_gone: bool  # it holds a lease, but no connection
     decision: int | None  # the seq of the decision that it waits on
@@ -84,6 +85,8 @@ def _queued(
 ) -> tuple[str, str | None]:
     who = delivery.to
     serve = f"serve --runner RUNNER --name {who.partition('@')[0]}"
+    if around.front:
+        serve = f"serve --runner RUNNER --name {around.front} --workers N"
     lifts = f" It goes on in {span(moment(delivery.until) - now)}." if delivery.until else ""
     match delivery.reason:
         case "unread":

@@ -59,12 +59,18 @@ def next_work(
     """The oldest work that may start. Only a runner passes `busy_threads`."""
     while found := min(_lane_heads(room, agent, in_channel, busy_threads), default=None):
         work = room.store.get(DeliveryRow, found)
-        if work.restored and busy_threads is None:  # only a runner's journal could tell
-            detail = "The relay was restored from a backup, and it may have been done since."
-            ledger.fail(room, work, "restored", detail)
-        elif admission.admit(room, work, sandboxed):
+        lost = busy_threads is None and fail_if_restored(room, work)
+        if not lost and admission.admit(room, work, sandboxed):
             return work
     return None
+
+
+def fail_if_restored(room: Room, work: DeliveryRow) -> bool:
+    """For a live session or a webhook: only a runner's journal could tell whether it has run."""
+    if lost := work.restored and work.state == "queued":
+        detail = "The relay was restored from a backup, and it may have been done since."
+        ledger.fail(room, work, "restored", detail)
+    return lost
 
 
 def _lane_heads(

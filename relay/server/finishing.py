@@ -112,7 +112,8 @@ def _mark_mail_read(room: Room, delivery: DeliveryRow, seqs: list[int]) -> None:
         mail = ledger.delivery_to(room, message_id(delivery.channel, seq), delivery.recipient)
         askers = {room.members[id].human for id in unpack(delivery.origin)}
         owner = room.members[delivery.recipient].human
-        if mail and mail.asker and (askers == {owner} or room.members[mail.asker].human in askers):
+        sender = room.members[mail.asker].human if mail and mail.asker else owner
+        if askers == {owner} or sender in askers:
             ledger.mark_read(room, mail)
 
 
@@ -185,7 +186,7 @@ def _set_back(room: Room, delivery: DeliveryRow, op: Finish) -> None:
     for decision in parking.untold(room, delivery)[1]:
         if decision.kind == "tool":
             ledger.withdraw_decision(room, decision)
-            room.store.update(decision, told=0)
+            room.store.update(decision, told=delivery.turn)
     uncounted = {"attempts": delivery.attempts - delivery.in_attempt, "in_attempt": False}
     match op.outcome:
         case "unstarted":

@@ -12,7 +12,16 @@ from relay.server import requests
 from relay.server.room import Room
 from relay.server.sight import Sight
 from relay.server.views import Views, page_of
-from relay.store.rows import CharterRow, DecisionRow, DeliveryRow, MessageRow, log_range, unpack
+from relay.store.rows import (
+    CharterRow,
+    DecisionRow,
+    DeliveryRow,
+    MessageRow,
+    log_range,
+    message_id,
+    seq_of,
+    unpack,
+)
 
 _THREAD = 100, limits.PAGE
 _RECENT = 10, 16 * limits.KIB
@@ -29,6 +38,11 @@ def job_for(room: Room, delivery: DeliveryRow) -> Job:
     level = delivery.level or "read-only"
     own = all(room.members[id].human == agent.human for id in unpack(delivery.origin))
     thread = _thread(room, sight, delivery, request)
+    erased = dict(store.read("erased", *log_range(delivery.channel)))
+
+    def was_in_sight(seq: int) -> bool:
+        return sight.trusts(store.get(MessageRow, message_id(delivery.channel, seq)))
+
     job = Job(
         delivery=delivery.id,
         fence=delivery.fence,
@@ -43,7 +57,8 @@ def job_for(room: Room, delivery: DeliveryRow) -> Job:
         retried=delivery.attempts > 0 and not (delivery.in_attempt or delivery.retries),
         contract=views.contract(_contracted(room, delivery)),
         first_seq=sight.first_seq,
-        erased=[seq for (seq,) in store.read("erased", *log_range(delivery.channel))],
+        erased=list(erased.values()),
+        last_erasure=next((seq_of(id) for id, seq in erased.items() if was_in_sight(seq)), 0),
         mixed=not all(map(sight.trusts, thread)),
         mail=[views.message(row, ()) for row in _mail(room, sight, delivery)],
         thread=[views.message(row, ()) for row in thread],
@@ -53,7 +68,7 @@ def job_for(room: Room, delivery: DeliveryRow) -> Job:
         callers=[room.members[id].address for id in requests.callers(room, delivery)],
         worker=worker.address if worker and worker.id in seats else None,
     )
-    if delivery.turn > 1:
+    if delivery.turn > 1 or delivery.continued:
         children = store.all(DeliveryRow, "children", delivery.id)
         decisions = store.all(DecisionRow, "decisions_of", delivery.id)
         job.answers = [views.answer(row) for row in children if row.told == delivery.turn]

@@ -26,8 +26,6 @@ def move(room: Room, delivery: DeliveryRow, state: str, **changes: Any) -> None:
         return
     if state not in ACTIVE and delivery.id in room.activity:
         room.store.put(room.activity, delivery.id, None)
-    if state != "waiting_agents" and delivery.id in room.stalled:
-        room.store.put(room.stalled, delivery.id, None)
     set_deadline(room, delivery)
     if state in ACTIVE:
         room.changes.members.add(delivery.recipient)

@@ -24,7 +24,7 @@ def untold(room: Room, delivery: DeliveryRow) -> tuple[list[DeliveryRow], list[D
 
 
 def park(room: Room, delivery: DeliveryRow) -> None:
-    ledger.move(room, delivery, "waiting_agents")
+    ledger.move(room, delivery, "waiting_agents", held_since=None)
     review(room, delivery.id)
 
 
@@ -33,10 +33,10 @@ def review(room: Room, delivery_id: int) -> None:
     if delivery.state not in PARKED:
         return
     children, decisions = untold(room, delivery)
-    awaited = [child for child in children if child.open]
+    awaited = [child for child in children if child.open and not _is_long_held(room, child)]
     if any(decision.state == "pending" for decision in decisions):
         state = "waiting_owner"
-    elif awaited and not _are_long_held(room, delivery, awaited):
+    elif awaited:
         state = "waiting_agents"
     else:
         _resume(room, delivery, children, decisions)
@@ -57,13 +57,11 @@ def is_held(room: Room, child: DeliveryRow) -> bool:
     )
 
 
-def _are_long_held(room: Room, parent: DeliveryRow, children: list[DeliveryRow]) -> bool:
+def _is_long_held(room: Room, child: DeliveryRow) -> bool:
     """Judged by a look every few minutes, since a held child may be tried now and then."""
-    now = room.host.tick()
-    held = all(is_held(room, child) for child in children)
-    since = room.stalled.get(parent.id, now)
-    room.store.put(room.stalled, parent.id, since if held else None)
-    return held and now - since >= limits.CHILD_HELD
+    since = (child.held_since or room.now()) if is_held(room, child) else None
+    room.store.update(child, held_since=since)
+    return since is not None and room.now() - since >= limits.CHILD_HELD
 
 
 def _resume(
@@ -90,6 +88,7 @@ def _resume(
         origin=pack(origin),
         continued=False,
         interrupted=False,
+        held_since=None,
         retries=0,
     )
     admission.admit(room, delivery, room.members[delivery.recipient].sandboxed is not False, had)

@@ -89,7 +89,6 @@ class Room:
         for work in store.all(DeliveryRow, "live_work"):
             self.held[work.recipient][work.id] = work.voices
         self.activity: dict[int, str] = {}
-        self.stalled: dict[int, float] = {}  # parked work, and since when its children are held
         self.wrapups = {row.channel: row.id for row in store.all(WrapupRow, "open_wrapups")}
         self.upload_hashes: dict[int, tuple[int, Any]] = {}
         self.unflushed: list[Session] = []

@@ -28,7 +28,7 @@ class Sight:
         self._needed = trust.lowest([job.level or "full", "workspace-write"])
         self._trusted: dict[tuple[int | None, str], bool] = {}
         self._request, self._members = job.message, room.members
-        seats = room.directory.seats_in[job.channel]
+        self._seats = seats = room.directory.seats_in[job.channel]
         # Someone who has no seat here may be behind a live session's request.
         humans = {room.members[id].human for id in unpack(job.origin) | {job.recipient}}
         self.first_seq = max(seats[id].first_seq if id in seats else job.seq for id in humans)
@@ -45,9 +45,12 @@ class Sight:
         return self._trusted[voices]
 
     def role(self, seat: SeatRow) -> str:
-        """Left out if it was worded by someone who may not even ask for a turn."""
-        by = self._members[seat.role_by] if seat.role_by else None
-        return seat.role if not by or trust.reaches(self._trust.of(by), "read-only") else ""
+        """Left out if it was worded by someone who neither moderates nor may ask for a turn."""
+        if not seat.role_by:
+            return seat.role
+        moderates = seat.role_by in self._seats and self._seats[seat.role_by].moderator
+        level = self._trust.of(self._members[seat.role_by])
+        return seat.role if trust.reaches(level, "ask" if moderates else "read-only") else ""
 
 
 def waking_message(room: Room, delivery: DeliveryRow) -> Message:

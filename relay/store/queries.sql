@@ -111,7 +111,7 @@ SELECT * FROM messages WHERE thread = ?3 AND id BETWEEN ?1 AND ?2
 ORDER BY id DESC;
 
 -- name: erased
-SELECT redacts FROM messages INDEXED BY messages_that_redact
+SELECT id, redacts FROM messages INDEXED BY messages_that_redact
 WHERE id BETWEEN ? AND ? AND redacts IS NOT NULL ORDER BY id DESC LIMIT 500;
 
 -- name: message_start

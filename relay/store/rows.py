@@ -223,6 +223,7 @@ class DeliveryRow(Row, kw_only=True):
     in_attempt: bool = False  # a resumed or continued turn is not a new attempt
     retries: int = 0
     not_before: float = 0
+    held_since: float | None = None  # as its parent has seen it
     continued: bool = False
     interrupted: bool = False  # this turn has been cut off once
     restored: bool = False  # from a backup, and not begun since

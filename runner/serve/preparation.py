@@ -51,10 +51,11 @@ class Preparation:
                 job, self._setting(), lambda: report("waiting for its session"), self._is_open
             )
             memory = self.session.memory
-            # The model would remember what was erased, and could say it again.
-            if set(job.erased).intersection(memory.shown + memory.offered) and not job.continued:
-                self._notes.append(AFTER_ERASURE)
-                memory.start_afresh()
+            if not job.continued:
+                if memory.may_hold_erased(job):  # the model could say it again
+                    self._notes.append(AFTER_ERASURE)
+                    memory.start_afresh()
+                memory.last_erasure = max(memory.last_erasure, job.last_erasure)
         elif job.continued:
             raise cannot_continue(job)
         await self._fetch_files(report)
@@ -96,6 +97,8 @@ class Preparation:
         if self.session:
             memory = self.session.memory
             memory.cut_off, memory.offered = True, sorted({*memory.offered, *self._quoted})
+            with suppress(Refusal):
+                self._agent.sessions.save(self.session)
 
     def conclude(self, outcome: Outcome) -> list[str]:
         """Remember what the session now knows. Returns the notes to go under an answer."""

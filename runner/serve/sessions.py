@@ -30,11 +30,16 @@ class Memory(Struct):
     briefing: str = ""  # a digest of the introduction, roster and charter that it was shown
     shown: list[int] = []  # the seqs that it was shown or wrote, the latest last
     offered: list[int] = []  # those of prompts that it may or may not have taken in
+    last_erasure: int = 0  # the highest of any job that it began
     cut_off: bool = False  # its last turn did not reach its end
     mixed: bool = False  # it has read a thread with a stranger's words in it
 
     def note_shown(self, seqs: Iterable[int]) -> None:
         self.shown = list(dict.fromkeys([*self.shown, *seqs]))[-SEQS_KEPT:]
+
+    def may_hold_erased(self, job: Job) -> bool:
+        quoted = set(job.erased).intersection(self.shown + self.offered)
+        return bool(self.cli_id and (quoted or job.last_erasure > self.last_erasure))
 
     def start_afresh(self) -> None:
         """In the same folder, with nothing of what the model knew."""

@@ -367,9 +367,17 @@ def test_a_block_fails_queued_work_at_once(world):
 def test_a_served_agents_inbox_is_no_way_round_its_sandbox(world):
     world.bob.serve().close()
     request, bob = world.human("carl").send("@bob rm the build folder"), world.bob.connect()
-    assert bob.call(Inbox()) == []
+    assert (len(bob.call(Inbox())), world.ann.call(ListDecisions())) == (1, [])
     assert bob.refusal(Reply("", request.seq, "done")).code == "forbidden"
-    assert bob.serve().claim().level == "read-only"
+    assert "nothing confines" in decide(world, "once").question
+    assert bob.call(Reply("", request.seq, "done")).body == "done"
+
+
+def test_a_guests_agent_is_told_the_roles_that_a_moderator_set(world, gus):
+    gbot = world.agent(gus, "gbot").serve()
+    world.ann.call(SetRole("", "gbot", "owns the iOS client"))
+    gus.send("@gbot go")
+    assert gbot.claim().roster[0].role == "owns the iOS client"
 
 
 def test_only_its_agent_or_its_owner_withdraws_a_question(world, gus):

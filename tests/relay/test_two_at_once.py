@@ -3,9 +3,9 @@
 import pytest
 
 from relay import limits, transfer
-from relay.protocol.decisions import AskOwner, ListDecisions
+from relay.protocol.decisions import AskOwner, Decide, ListDecisions
 from relay.protocol.guards import PauseAgent, SetGrant
-from relay.protocol.mailbox import Wait
+from relay.protocol.mailbox import Inbox, Reply, Wait
 from relay.protocol.serving import AddWorker, AskApproval, Hold
 from relay.protocol.session import new_secret
 from relay.protocol.work import Retry
@@ -26,7 +26,7 @@ def test_an_approval_that_a_cut_off_turn_asked_for_is_withdrawn(world):
     bob.call(AskApproval(job.delivery, job.fence, "Bash", "deploy"))
     bob.finish(job, outcome="interrupted")
     assert world.ann.call(ListDecisions()) == []
-    bob.turn("done")
+    assert [decision.state for decision in bob.turn("done").decisions] == ["withdrawn"]
     assert world.ann.fate(request) == ("replied", None)
 
 
@@ -152,8 +152,52 @@ def test_a_turn_begun_after_a_restore_is_continued_like_any_other(world):
 def test_an_answer_too_long_for_a_body_still_hands_off(world, fenced):
     request, bob = world.ann.send("@bob go"), world.bob.serve()
     job, filler = bob.begin(), "x\n" * limits.BODY
+    filler += "@property\n" * 100
     text = f"```\n{filler}@api-tests quoted\n```" if fenced else filler
     body, files = run(bob, transfer.fit_answer(f"{text}\n@api please review", job.delivery))
     bob.finish(job, body, files=files)
     assert [one.to for one in world.ann.log()[1].deliveries] == ["api@acme"]
     assert world.ann.fate(request) == ("waiting_agents", None)
+
+
+def test_a_live_sessions_answer_from_before_a_restore_is_still_posted(world):
+    request = world.ann.send("@bob deploy")
+    restore(world, world.ann, world.bob)
+    assert world.bob.call(Inbox()) == []
+    assert world.bob.call(Reply("", request.seq, "deployed")).late
+
+
+def test_a_child_whose_owner_keeps_answering_is_waited_for(world):
+    request, api = world.ann.send("@bob go"), world.api.serve()
+    world.bob.serve().turn("@api help")
+    for number in range(12):
+        job = api.begin()
+        asked = api.inside(job).call(AskOwner("", f"Question {number}?"))
+        api.finish(job)
+        world.wait(7 * limits.MINUTE)
+        world.ann.call(Decide("", asked.seq, "yes"))
+    assert world.ann.fate(request) == ("waiting_agents", None)
+
+
+def test_the_hour_that_a_child_is_held_outlasts_a_restart(world):
+    request = world.ann.send("@bob go")
+    world.bob.serve().turn("@api help")
+    world.wait(50 * limits.MINUTE)
+    world.crash(world.ann)
+    world.wait(16 * limits.MINUTE)
+    assert world.ann.fate(request) == ("queued", "offline")
+
+
+def test_why_names_the_front_of_a_worker_that_is_offline(world):
+    world.bob.call(AddWorker(new_secret()))
+    assert "--name bob --workers" in world.ann.why(world.ann.send("@bob-worker go")).next
+
+
+def test_the_relays_own_mail_is_read_by_the_owners_turn(world):
+    bob = world.bob.serve()
+    bob.send("@api build it", due=world.wall + 1)
+    world.wait(2)
+    world.ann.send("@bob go")
+    job = bob.begin()
+    bob.finish(job, read=[message.seq for message in job.mail])
+    assert (len(job.mail), bob.call(Inbox())) == (1, [])

@@ -8,7 +8,7 @@ from relay.protocol.mailbox import Inbox
 from relay.protocol.members import Rename
 from relay.protocol.work import Cancel, Why
 from tests.relay.hand_runner import HandRunner
-from tests.serve.machines import SHELL, ask, outcome, request
+from tests.serve.machines import SHELL, ask, messages, outcome, request
 from tests.serve.test_models import both, doing, machine, pending, turns
 
 __all__ = ["machine"]
@@ -174,3 +174,16 @@ async def test_erasing_what_a_session_never_saw_leaves_it_alone(ann, team, machi
     answer = await ask(ann, RECALL, reply_to=first.seq)
 
     assert "the word is quince" in answer.answer and "erased, so" not in answer.answer
+
+
+async def test_what_a_tool_read_is_gone_from_the_session_once_it_is_erased(ann, machine):
+    await machine.serve(*CLAUDE)
+    first = await ask(ann, "begin")
+    secret = await ann.send("general", "sk-SECRET")
+    await ask(ann, f'[[tool mcp__party__read {{"id": "{secret.seq}"}}]]', reply_to=first.seq)
+    (quoting,) = [one for one in await messages(ann, "answer") if "sk-SECRET" in one.body]
+    await ann.call(Redact("general", secret.seq))
+
+    answer = await ask(ann, "go on", reply_to=quoting.seq)
+
+    assert "erased, so it began a new session" in answer.answer

@@ -40,7 +40,7 @@ def inbox(call: Call, op: Inbox) -> list[InboxItem]:
         rows = store.scan(DeliveryRow, "inbox", me.id)
     ready = (row for row in rows if row.state != "waiting_owner")
     mine = list(itertools.islice(ready, min(op.limit, limits.LISTED)))
-    admitted = [row for row in mine if _may_take(call, row)]
+    admitted = [row for row in mine if _may_list(call, row)]
     views, items = call.views, []
     for row in admitted:
         ts, kind, subject, size, reply_to = store.read("message_envelope", row.message).fetchone()
@@ -62,10 +62,17 @@ def inbox(call: Call, op: Inbox) -> list[InboxItem]:
     return items
 
 
+def _may_list(call: Call, mine: DeliveryRow) -> bool:
+    """A look at a served agent's inbox must not put its runner's work to the owner."""
+    if call.me.sandboxed:
+        return True
+    return not dispatch.fail_if_restored(call.room, mine) and _may_take(call, mine)
+
+
 def _may_take(call: Call, mine: DeliveryRow) -> bool:
     """Reading its inbox wakes a live session too, so that way in has the same gate."""
     if mine.is_work and mine.state == "queued":
-        if call.me.sandboxed:  # its runner will take it, so there is nothing to ask the owner
+        if call.room.attendance[call.me.id].runner_in(mine.channel):
             return not admission.Trust(call.room, mine).below(trust.needed_level(sandboxed=False))
         return admission.admit(call.room, mine, sandboxed=False)
     return mine.state != "waiting_owner" or mine.turns > 0
@@ -74,7 +81,8 @@ def _may_take(call: Call, mine: DeliveryRow) -> bool:
 def _unapproved(mine: DeliveryRow) -> Refusal:
     """Returned, not raised: asking the owner must be stored even though the call is refused."""
     return Refusal(
-        "forbidden", f"Request {mine.seq} needs your owner's approval. Leave it for now."
+        "forbidden",
+        f"Request {mine.seq} needs a sandbox, or your owner's approval. Leave it for now.",
     )
 
 
@@ -137,7 +145,7 @@ def reply(call: Call, op: Reply) -> Message | Refusal:
         return _unapproved(mine)
     _check_mine_to_end(call, mine)
     # Work that was handed over may have been cancelled meanwhile; its one answer is still kept.
-    late = mine.state in STOPPED and mine.turns > 0
+    late = mine.state in STOPPED and (mine.turns > 0 or mine.reason == "restored")
     if mine.answer or not (mine.open or late or mine.reason == "read"):
         raise ledger.already_ended(mine)
     ledger.hear(room, mine, requests.origin_of(room, call.me, None))

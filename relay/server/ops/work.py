@@ -45,7 +45,9 @@ def why(call: Call, op: Why) -> list[Story]:
     room, views, stories = call.room, call.views, []
     for row in _deliveries(call, op.seq):
         children, decisions = parking.untold(room, row)
+        front = room.members[row.recipient].front
         around = story.Surroundings(
+            front=room.members[front].name if front else None,
             owner=room.members[room.members[row.recipient].human].address,
             channel_paused=call.channel.paused,
             runner_gone=row.via == "serve" and not room.attendance[row.recipient].sessions,
@@ -133,6 +135,7 @@ def retry(call: Call, op: Retry) -> list[Delivery]:
             retries=0,
             rounds=0,
             not_before=0,
+            held_since=None,
             continued=False,
             interrupted=False,
             restored=False,

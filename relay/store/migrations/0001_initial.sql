@@ -163,6 +163,7 @@ CREATE TABLE deliveries (
     in_attempt INTEGER NOT NULL,
     retries INTEGER NOT NULL,
     not_before REAL NOT NULL,
+    held_since REAL,
     continued INTEGER NOT NULL,
     interrupted INTEGER NOT NULL,
     restored INTEGER NOT NULL,

@@ -24,6 +24,7 @@ class Composer(Editor):
     def __init__(self) -> None:
         super().__init__(id="compose")
         self.completions = Completions(self)
+        self.pinned = False
         self._channel: str | None = None
         self._typed: list[str] = []
         self._recalled: list[str] = []
@@ -36,6 +37,11 @@ class Composer(Editor):
     def change_draft(self, **fields: object) -> None:
         self.desk.session.keep_draft(self.room.here.name, replace(self.draft, **fields))
 
+    def reply_to(self, seq: int | None, *, pinned: bool = False) -> None:
+        """`pinned` means that the open thread chose it, and not the user."""
+        self.pinned = pinned
+        self.change_draft(reply_to=seq, epoch=self.desk.session.epoch if seq else "")
+
     @property
     def reply_target(self) -> Message | None:
         if self.draft.reply_to:
@@ -44,6 +50,7 @@ class Composer(Editor):
 
     def sync(self, topics: Topic) -> None:
         room = self.room
+        self.pinned &= self._channel == room.here.name
         if self._channel != room.here.name or self.text != self.draft.text:
             self._channel, self.completions.offers = room.here.name, []
             self.fill(self.draft.text)
@@ -96,7 +103,17 @@ class Composer(Editor):
         if self.text != self.draft.text:
             self.desk.session.refused.pop(self.room.here.name, None)
             self.change_draft(text=self.text)
+            self._pin()
         self.desk.changed(Topic.COMPOSER)
+
+    def _pin(self) -> None:
+        """In a thread, text answers what was last said when it was begun, whatever comes after."""
+        thread, draft = self.room.here.thread, self.draft
+        if thread and draft.text and not draft.reply_to:
+            target = self.reply_target
+            self.reply_to(target.seq if target else thread.thread, pinned=True)
+        elif self.pinned and not draft.text:
+            self.reply_to(None)
 
     def _recall(self, step: int) -> bool:
         """Walk through what I sent before, from an empty box."""
@@ -132,11 +149,19 @@ class Composer(Editor):
                 session.drafts.put(channel, replace(draft, text=text))
             session.refused[channel] = refusal.message
             self.desk.flush(Topic.COMPOSER)
+        if channel == self.room.here.name:
+            self._pin()
 
     def post(self, body: str, **options: object) -> None:
         """Send `body` with the draft's files, as a reply if it is one. `options` are `Send`'s."""
         desk, draft, target = self.desk, self.draft, self.reply_target
-        reply_to = draft.reply_to or (target.seq if target else None)
+        if desk.session.is_outdated(draft):
+            self.reply_to(None)
+            raise Refusal(
+                "restored", "The relay was restored, so choose anew what this replies to."
+            )
+        thread = desk.room.here.thread
+        reply_to = draft.reply_to or (target.seq if target else thread.thread if thread else None)
         send = Send(desk.room.here.name, body, reply_to=reply_to, files=list(draft.files))
         send = replace(send, **options)
         if any(label.startswith(UPLOADING) for label in desk.under_way):
@@ -147,7 +172,7 @@ class Composer(Editor):
         typed = next((each for each in self._typed[-1:] if body in each), body)
         desk.session.drafts.put(send.channel, Draft(draft.text))
         desk.session.send(send, replace(draft, text=typed))
-        desk.room.here.new_after = None
+        desk.room.here.new_after, self.pinned = None, False
         desk.flush(Topic.LOG | Topic.COMPOSER)
         desk.chat.follow()
 

@@ -29,6 +29,7 @@ from party_tui.state.machine import Machine
 from party_tui.state.room import EVERYTHING, Topic
 from party_tui.state.session import Session
 from relay.errors import Refusal
+from relay.sending import restored
 
 R = TypeVar("R")
 
@@ -205,7 +206,11 @@ class Desk(PacedScreen):
         if self.dialog:
             self.dialog.finish(None)
         self.dialog, self._opening = dialog, self.app.push_screen(dialog)
-        return await dialog.result
+        epoch = self.session.epoch
+        answer = await dialog.result
+        if answer and epoch not in ("", self.session.epoch):
+            raise restored()
+        return answer
 
     @contextmanager
     def progress(self, label: str) -> Iterator[Callable[[int, int], None]]:

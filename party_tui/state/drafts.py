@@ -1,6 +1,7 @@
 """What the screen keeps on disk: drafts, the outbox of unsent messages, and preferences.
 
-Each is a small file of its own, so that two screens open on one home never undo each other.
+Each is a small file of its own, since two screens may be open on one home. If both hold a draft
+for one channel, that of the last to close is kept.
 """
 
 import hashlib
@@ -13,6 +14,7 @@ from typing import TypeVar
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import asdict, replace
 
 from relay.errors import Refusal
 from relay.protocol.chat import Send
@@ -32,6 +34,7 @@ class Draft(Stored):
     reply_to: int | None = None
     files: dict[str, str] = {}
     revision: int | None = None
+    epoch: str = ""  # the relay's, when `reply_to` was chosen
 
 
 class Unsent(Stored):
@@ -64,10 +67,12 @@ class Drafts:
         self._writer = ThreadPoolExecutor(1)
         self._drafts: dict[str, Draft] = {}
         self._changed: set[str] = set()
+        self._typed_here: set[str] = set()
         self._preferences_path = path = folder / "preferences.json"
         # Every screen writes this file, so its version stands for the folder's.
         files.check_format(path, (_read(path, Stored) or Stored()).version, VERSION)
         self.preferences = _read(path, Preferences) or Preferences()
+        self._preferences_saved = asdict(self.preferences)
         found = (_read(path, Unsent) for path in sorted(folder.glob("unsent-*.json")))
         self.outbox = {unsent.key: unsent for unsent in found if unsent}
 
@@ -80,6 +85,7 @@ class Drafts:
         """Held in memory until `save`."""
         self._drafts[name] = draft
         self._changed.add(name)
+        self._typed_here.add(name)
 
     def save(self) -> None:
         while self._changed:
@@ -87,10 +93,20 @@ class Drafts:
             self._write(self._draft_path(name), None if draft == Draft() else draft)
 
     def save_preferences(self) -> None:
-        self._write(self._preferences_path, self.preferences)
+        """Only what was changed here, over whatever another screen has saved."""
+        path, saved = self._preferences_path, self._preferences_saved
+        self._preferences_saved = now = asdict(self.preferences)
+        changes = {name: value for name, value in now.items() if value != saved[name]}
+
+        def merge() -> None:
+            merged = replace(_read(path, Preferences) or Preferences(), **changes)
+            self._write_now(path, msgspec.json.encode(merged))
+
+        self._writer.submit(merge)
 
     def close(self) -> None:
         """Returns when everything is on disk."""
+        self._changed.update(name for name in self._typed_here if self._drafts[name] != Draft())
         self.save()
         self.save_preferences()
         self._writer.submit(lambda: None).result()
@@ -110,7 +126,9 @@ class Drafts:
         name, old = unsent.send.channel, unsent.draft
         new = self.get(name)
         text = "\n".join(filter(None, [old.text, new.text]))
-        self.put(name, Draft(text, old.reply_to or new.reply_to, old.files | new.files))
+        self.put(
+            name, replace(old if old.reply_to else new, text=text, files=old.files | new.files)
+        )
         self.save()
         self.settle(unsent)
 

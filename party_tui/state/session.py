@@ -20,6 +20,7 @@ from relay.protocol.mailbox import Inbox, InboxItem, MarkRead
 from relay.protocol.model import Charter, Decision, Delivery, Message, Page, Wrapup
 from relay.protocol.work import Spending, Story, Usage, Why, Work
 from relay.protocol.wrapup import WrapupStatus
+from relay.sending import restored
 
 R = TypeVar("R")
 Asked = tuple[str | int, ...]  # a kind of snapshot, then of what
@@ -48,6 +49,8 @@ class Session:
         self.insists = False
         self.trouble: Refusal | None = None
         self.refused: dict[str, str] = {}
+        self.epoch = ""  # changes when the relay is restored from a backup
+        self._left_over: list[Unsent] = []
         self._asked: set[Asked] = set()
         self._stories_from = 0.0
         self._saving: asyncio.TimerHandle | None = None
@@ -56,9 +59,9 @@ class Session:
         client.on_event = self._event
 
     async def start(self, *, send_outbox: bool = True) -> None:
-        if send_outbox:
-            for unsent in self.drafts.outbox.values():
-                self._submit(unsent)
+        if not send_outbox:
+            self.drafts.outbox.clear()  # another screen will send them
+        self._left_over = list(self.drafts.outbox.values())
         await self.client.start()
 
     async def close(self) -> None:
@@ -67,18 +70,32 @@ class Session:
         await self.client.close()
 
     def _connected(self) -> None:
-        self.room.me = self.client.welcome.me.address
+        welcome = self.client.welcome
+        if welcome.epoch != self.epoch:
+            self.room.here.thread = None
+        self.room.me, self.epoch = welcome.me.address, welcome.epoch
         self._read(Observe(), self._observed, EVERYTHING)
+        while self._left_over:
+            if self.is_outdated((unsent := self._left_over.pop(0)).draft):
+                self._take_back(unsent, restored())
+            else:
+                self._submit(unsent)
+
+    def is_outdated(self, draft: Draft) -> bool:
+        """Whether it replies to a number that a restored relay may have given out again."""
+        return bool(draft.reply_to and draft.epoch and self.epoch and draft.epoch != self.epoch)
 
     def _observed(self, overview: Overview) -> None:
         room = self.room
         room.start_over(overview)
         self.trouble = None
         self._asked.clear()
-        if self.ready.is_set() and room.here.name in room.channels:
+        if not self.ready.is_set():
+            self.enter_any()
+        elif room.here.name in room.channels:
             self._load_here()
         else:
-            self._enter_any()
+            self._lost_here()
         self.ready.set()
 
     def _disconnected(self, cause: Refusal) -> None:
@@ -101,7 +118,10 @@ class Session:
                 self._asked.discard(("charter", channel))
             case events.ChannelChanged() | events.ChannelLeft():
                 if room.here.name not in room.channels:
-                    self._enter_any()
+                    self._lost_here()
+                elif room.here.name not in room.visited:  # let in again
+                    self.refused.pop(room.here.name, None)
+                    self.enter(room.here.name)
         if changed:
             self.on_change(changed)
 
@@ -132,12 +152,21 @@ class Session:
             self._asked.add(name)
             self._read(op, then, topics)
 
-    def _enter_any(self) -> None:
+    def _lost_here(self) -> None:
+        """Never move on unasked: what is being typed would go to another channel."""
+        if name := self.room.here.name:
+            self.room.visited.pop(name, None)
+            self.refused[name] = f"You are no longer in #{name}. Ctrl+K lists your channels."
+            self.on_change(EVERYTHING)
+        else:
+            self.enter_any()
+
+    def enter_any(self) -> None:
         """The channel that was asked for or, failing that, the first."""
         wanted, known = self.room.here.name, self.room.channels
         found = self.room.channel_called(wanted)
         name = found or next(iter(known), "")
-        if not found and (self.insists or (wanted and self.ready.is_set())):
+        if not found and self.insists:
             near = names.suggestion(wanted, known, "#")
             self.refused[name] = f"You are not in #{wanted}.{near} Ctrl+K lists your channels."
         self.insists = False
@@ -302,5 +331,8 @@ class Session:
 
     def _take_back(self, unsent: Unsent, cause: Refusal) -> None:
         self.drafts.take_back(unsent)
-        self.refused[unsent.send.channel] = cause.message
+        channel, here = unsent.send.channel, self.room.here.name
+        self.refused[channel] = cause.message
+        if channel != here and self.ready.is_set() and channel not in self.room.channels:
+            self.refused[here] = f"Not sent to #{channel}, which you are not in: {unsent.send.body}"
         self.on_change(Topic.LOG | Topic.COMPOSER | Topic.CHANNELS)

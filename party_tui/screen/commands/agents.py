@@ -26,8 +26,15 @@ async def decide(desk: Desk, typed: str) -> None:
     selected = desk.pane.selected
     at = (selected.channel, selected.seq) if isinstance(selected, Decision | Message) else None
     decision = next((d for d in mine if at in [(d.channel, d.seq), (d.channel, d.about)]), mine[0])
-    if answer := await desk.ask(Question(decision)):
-        await desk.call(answer)
+    words = cause = ""
+    while answer := await desk.ask(Question(decision, words, cause)):
+        try:
+            await desk.call(answer)
+            return
+        except Refusal as refusal:
+            if answer.choice in decision.options:
+                raise
+            words, cause = answer.choice, refusal.message
 
 
 @command("serve", args="[claude|codex [NAME]]")

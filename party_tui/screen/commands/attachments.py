@@ -77,7 +77,7 @@ async def preview(desk: Desk, message: Message) -> None:
     blocks = markdown(text if language == "md" else f"{fence}{language}\n{text}", desk.prose)
     if len(data) > _MOST_PREVIEWED:
         blocks.append(paragraph(("The preview ends here. Save it for the rest.", desk.ink.warn)))
-    if await desk.ask(Document(name, blocks, {} if desk.read_only else {"s": "save"})):
+    if await desk.ask(Document(name, blocks, {} if desk.read_only else {"s": "save"}, message)):
         await _save(desk, name, data)
 
 

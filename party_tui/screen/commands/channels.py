@@ -109,6 +109,8 @@ async def leave(desk: Desk, typed: str) -> None:
     about = "Your agents leave with you. Only a member can bring you back."
     if await desk.ask(Confirm(f"Leave {desk.room.title(channel)}?", about, "leave")):
         await desk.call(channels.LeaveChannel(channel))
+        desk.room.channels.pop(channel, None)
+        desk.session.enter_any()
 
 
 @command("archive")

@@ -9,12 +9,14 @@ from party_tui.screen.dialogs.document import Document, markdown, paragraph
 from party_tui.screen.dialogs.picker import Choice, Picker
 from party_tui.screen.dialogs.prompt import Confirm, Prompt
 from party_tui.screen.table import TABLE, command
+from party_tui.screen.text.advice import on_screen
 from party_tui.screen.text.message import UNFOLDS_IN_PLACE, folds
 from party_tui.screen.widgets.rows import Block
 from party_tui.state.channel import Branch, awaits_verdict
 from party_tui.state.log import Log
 from party_tui.state.room import Topic
 from relay import wording
+from relay.errors import Refusal
 from relay.protocol.chat import Redact
 from relay.protocol.mailbox import Ack
 from relay.protocol.model import OPEN_STATES, Delivery, Message
@@ -85,7 +87,7 @@ async def actions(desk: Desk, key: str) -> None:
 @command("reply", "r", applies=_is_said)
 async def reply(desk: Desk, message: Message) -> None:
     """Reply to it."""
-    desk.composer.change_draft(reply_to=message.seq)
+    desk.composer.reply_to(message.seq)
     desk.go("compose")
 
 
@@ -111,7 +113,7 @@ async def unfold(desk: Desk, message: Message) -> None:
     chat = desk.chat
     if len(message.body) > UNFOLDS_IN_PLACE or desk.active != "chat":
         title = f"#{message.seq} from {desk.room.short(message.sender) or 'the relay'}"
-        await desk.ask(Document(title, markdown(message.body, desk.prose)))
+        await desk.ask(Document(title, markdown(message.body, desk.prose), source=message))
         return
     row = next((at.row for at in chat.in_view if at.item == chat.selected_index), 0)
     chat.unfolded ^= {message.seq}
@@ -180,10 +182,21 @@ async def verdict(desk: Desk, message: Message) -> None:
     chosen = await desk.ask(Picker(title, choices)) if recipients else None
     if not chosen:
         return
-    note = "" if chosen == "accepted" else await desk.ask(Prompt(chosen.title(), "Why?"))
-    if note is not None:
-        for to in recipients:
-            await desk.call(Close(message.channel, message.seq, chosen, note, to))
+    note: str | None = ""
+    cause = ""
+    while recipients:
+        if chosen != "accepted":
+            note = await desk.ask(Prompt(chosen.title(), "Why?", note or "", cause))
+        if note is None:
+            return
+        try:
+            while recipients:
+                await desk.call(Close(message.channel, message.seq, chosen, note, recipients[0]))
+                del recipients[0]
+        except Refusal as refusal:
+            if not note:
+                raise
+            cause = on_screen(refusal.message)
 
 
 @command("accept", applies=_not_taken_on)

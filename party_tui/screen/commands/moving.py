@@ -26,8 +26,8 @@ async def back(desk: Desk, key: str) -> None:
     """Leave the composer, so that single keys work; or go back to it."""
     here = desk.room.here
     if desk.active == "compose":
-        if desk.composer.draft.reply_to:
-            desk.composer.change_draft(reply_to=None)
+        if desk.composer.draft.reply_to and not (here.thread and desk.composer.pinned):
+            desk.composer.reply_to(None)
         else:
             await _go_to(desk, "chat")
         return

@@ -12,6 +12,7 @@ from party_tui.screen.dialogs.base import BROAD, Dialog
 from party_tui.screen.text.lines import Span, wrap
 from party_tui.screen.text.prose import Prose, pieces, short_lines
 from party_tui.screen.widgets.rows import MOVES, Block, Reader
+from relay.protocol.model import Message
 
 
 def markdown(text: str, prose: Prose) -> list[Block]:
@@ -27,21 +28,31 @@ def paragraph(*spans: Span) -> Block:
 
 
 class Document(Dialog[str]):
-    """Closes with whichever of `actions`' keys was pressed."""
+    """Closes with whichever of `actions`' keys was pressed, or when its `source` is erased."""
 
     def __init__(
-        self, title: str, blocks: Sequence[Block], actions: dict[str, str] | None = None
+        self,
+        title: str,
+        blocks: Sequence[Block],
+        actions: dict[str, str] | None = None,
+        source: Message | None = None,
     ) -> None:
         self._actions = actions or {}
         super().__init__(title, {"down": "scroll", **self._actions}, classes="-broad")
         self._reader = Reader()
         self._reader.read(blocks)
         self._fitted = Size()
+        self._source = source
 
     def parts(self) -> Iterable[Widget]:
         return [self._reader]
 
     def sync(self) -> None:
+        source = self._source and self.desk.session.message(self._source.seq, self._source.channel)
+        if source and source.redacted:
+            self.desk.say(f"#{source.seq} was erased meanwhile.")
+            self.finish(None)
+            return
         if self._fitted != (size := self.app.size):
             self._fitted = size
             self._reader.fit_height(min(size.width, BROAD) - 4, size.height - 5)

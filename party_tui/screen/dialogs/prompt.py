@@ -9,8 +9,8 @@ from party_tui.screen.widgets.editor import Editor
 class Prompt(Dialog[str]):
     editor: Editor
 
-    def __init__(self, title: str, hint: str, text: str = "") -> None:
-        super().__init__(title, {"enter": "done"})
+    def __init__(self, title: str, hint: str, text: str = "", about: str = "") -> None:
+        super().__init__(title, {"enter": "done"}, about)
         self.editor = Editor(text, hint, id="line")
 
     async def handle(self, event: events.Key, key: str) -> None:

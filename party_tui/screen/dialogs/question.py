@@ -29,14 +29,14 @@ _MEANINGS = {
 class Question(Dialog[Decide]):
     """A digit answers. It is bound to one decision, whatever else arrives meanwhile."""
 
-    def __init__(self, decision: Decision) -> None:
+    def __init__(self, decision: Decision, typed: str = "", cause: str = "") -> None:
         asker, channel = self.room.short(decision.sender), self.room.title(decision.channel)
-        super().__init__(f"{asker} {asks(decision)} in {channel}", {})
+        super().__init__(f"{asker} {asks(decision)} in {channel}", {}, cause)
         self.decision = decision
         self._reader = Reader()
-        self._line = Editor(hint="Your answer", id="line")
-        self._line.display = not decision.options
-        self.editor = None if decision.options else self._line
+        self._line = Editor(typed, "Your answer", id="line")
+        self.editor = self._line if typed or not decision.options else None
+        self._line.display = bool(self.editor)
         self._may_write = False
         self._quoted: str | None = None
         self._long_options = sum(map(len, decision.options)) > _SHORT_OPTIONS
@@ -54,15 +54,18 @@ class Question(Dialog[Decide]):
     def sync(self) -> None:
         decision, self.keys = self.decision, self._keys_now()
         if (decision.channel, decision.seq) not in self.room.decisions:
-            self.desk.say("That decision was settled meanwhile.")
-            self.finish(None)
-            return
+            self.about = "That decision was settled meanwhile."
+            if not self.editor:  # or the rest of what is being typed would go to the chat
+                self.desk.say(self.about)
+                self.finish(None)
+                return
         about = self.desk.session.context_of(decision)
         if (quoted := about.body if about else "") != self._quoted:
             self._quoted = quoted
             self._reader.read(self._blocks(about))
         width, height = min(self.app.size.width, USUAL) - 2, self.app.size.height
-        self._reader.fit_height(width - 2, height - 6 - len(self._draw_options(width)))
+        around = len(self._draw_options(width)) + len(self._draw_about(width))
+        self._reader.fit_height(width - 2, height - 6 - around)
         super().sync()
 
     def _blocks(self, about: Message | None) -> list[Block]:

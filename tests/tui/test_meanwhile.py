@@ -1,0 +1,153 @@
+"""The room changes while someone is typing, or has a dialog open."""
+
+import shutil
+
+from party_tui.state.drafts import Draft, Drafts
+from relay import transfer
+from relay.protocol.channels import AddToChannel, CreateChannel, RemoveFromChannel
+from relay.protocol.chat import History, Redact, Send
+from relay.protocol.decisions import AskOwner, Decide
+from relay.protocol.work import Close
+from relay.server import operator
+from tests.relay.hand_runner import HandRunner
+from tests.tui.seat import bodies, log_of, machine_for, seated
+
+
+async def restore(team, backup):
+    """Back to the backup, after which the next number goes to another message."""
+    await team.relay.kill()
+    shutil.rmtree(team.relay.data)
+    operator.restore(team.relay.data, backup)
+    await team.relay.start()
+    await team.api.send("general", "unrelated")
+
+
+async def test_no_order_or_reply_goes_to_a_number_that_a_restore_gave_out_again(
+    team, screen, tmp_path
+):
+    operator.backup(team.relay.data, tmp_path / "backup")
+    await team.bob.send("general", "lost in the restore")
+    async with screen() as ann:
+        await ann.enter("/reply 1")
+        await ann.sees("↳ bob")
+        await ann.press(*"agreed", "alt+a", "D")
+        await ann.sees("Erase #1?")
+        await restore(team, tmp_path / "backup")
+        await ann.until(lambda: "unrelated" in ann.pane("chat"))
+
+        await ann.press("ctrl+y")
+        await ann.sees("restored from a backup")
+        await ann.press("escape", "enter")
+        await ann.sees("choose anew", "agreed")
+    assert await bodies(team.ann, 1) == ["unrelated"]
+
+
+async def test_an_unsent_reply_from_before_a_restore_comes_back(team, screen, machine):
+    drafts = Drafts(machine.folder)
+    await team.bob.send("general", "another message")
+    drafts.queue(Send("general", "agreed", reply_to=1), Draft("agreed", 1, epoch="earlier"))
+    drafts.close()
+    async with screen() as ann:
+        await ann.sees("restored from a backup", "agreed")
+    assert await bodies(team.ann, 1) == ["another message"]
+
+
+async def test_an_answer_to_a_decision_that_was_settled_stays_in_its_dialog(team, screen):
+    asked = await team.bob.call(AskOwner("general", "Which key?"))
+    async with screen() as ann:
+        await ann.sees("1 to decide")
+        await ann.press("ctrl+g", *"the one in ")
+        await team.ann.call(Decide("general", asked.seq, "any"))
+        await ann.sees("settled meanwhile")
+        await ann.enter("the vault")
+        await ann.until(lambda: ann.desk.dialog and ann.desk.dialog.is_mounted)
+        await ann.sees("the one in the vault")
+    assert await bodies(team.ann, 2) == ["Which key?", "any"]
+
+
+async def test_a_refused_verdict_keeps_its_note(team, screen):
+    contract = await team.ann.send("general", "@bob build it", contract=True)
+    await (await HandRunner(team.bob).serve()).turn("built")
+    async with screen() as ann:
+        await ann.enter("/verdict 1")
+        await ann.sees("Verdict on #1")
+        await ann.enter("revise")
+        await ann.sees("Why?")
+        await team.ann.call(Close("general", contract.seq, "accepted"))
+        await ann.enter("it fails on zero")
+        await ann.sees("was closed as accepted", "it fails on zero")
+
+
+async def test_the_screen_stays_on_a_channel_that_is_lost_in_mid_sentence(team, tmp_path):
+    carl = await team.relay.human("carl")
+    await team.ann.call(CreateChannel("secret"))
+    await team.ann.call(AddToChannel("secret", "carl"))
+    machine = machine_for(tmp_path / "carl", team.relay, carl)
+    async with seated(machine, channel="secret") as seat:
+        await seat.press(*"the salary is")
+        await team.ann.call(RemoveFromChannel("secret", "carl"))
+        await seat.sees("no longer in #secret")
+        await seat.enter(" 90k")
+        await seat.sees("no channel called #secret", "the salary is 90k")
+        assert (await team.ann.call(History("general"))).messages == []
+
+        await team.ann.call(AddToChannel("secret", "carl"))
+        await team.ann.send("secret", "welcome back")
+        await seat.sees("welcome back", pane="chat")
+
+
+async def test_a_message_for_a_channel_that_was_lost_is_shown_and_not_dropped(screen, machine):
+    drafts = Drafts(machine.folder)
+    drafts.queue(Send("gone", "last words"), Draft("last words"))
+    drafts.close()
+    async with screen() as ann:
+        await ann.sees("Not sent to #gone", "last words")
+
+
+async def test_text_in_a_thread_answers_what_was_there_when_it_was_begun(team, screen):
+    first = await team.bob.send("general", "shall I?")
+    async with screen() as ann:
+        await ann.enter("/thread 1")
+        await ann.sees("↳ bob")
+        await ann.press(*"delete it")
+        await team.api.send("general", "by the way", reply_to=first.seq)
+        await ann.sees("by the way", pane="chat")
+    async with screen() as ann:
+        await ann.sees("delete it")
+        await ann.press("enter")
+        sent = (await log_of(team.ann, lambda found: len(found) == 3))[-1]
+    assert (sent.reply_to, sent.deliveries[0].to) == (first.seq, "bob@acme")
+
+
+async def test_a_preview_closes_when_its_message_is_erased(team, screen):
+    file = await team.ann.run(transfer.upload("keys.txt", b"sk-SECRET"))
+    sent = await team.ann.send("general", "here", files=[file])
+    async with screen() as ann:
+        await ann.enter("/preview 1")
+        await ann.sees("sk-SECRET")
+        await team.ann.call(Redact("general", sent.seq))
+        await ann.sees("erased meanwhile", gone=["sk-SECRET"])
+
+
+async def test_a_screen_that_only_watches_shows_no_other_screens_outbox(screen, machine):
+    drafts = Drafts(machine.folder)
+    drafts.queue(Send("general", "theirs"), Draft("theirs"))
+    drafts.close()
+    async with screen(read_only=True) as wall:
+        assert "theirs" not in wall.text
+    assert Drafts(machine.folder).outbox
+
+
+def test_two_screens_keep_each_others_draft_and_preferences(tmp_path):
+    one, other = Drafts(tmp_path), Drafts(tmp_path)
+    one.put("general", Draft("a long thought"))
+    one.preferences.theme = "light"
+    other.preferences.alerts = False
+    one.close()
+    other.put("general", Draft())
+    other.close()
+    one.close()
+
+    kept = Drafts(tmp_path)
+    assert kept.get("general").text == "a long thought"
+    assert (kept.preferences.theme, kept.preferences.alerts) == ("light", False)

@@ -18,11 +18,10 @@ class Trust:
 
     def __init__(self, room: Room, delivery: DeliveryRow) -> None:
         self._directory = directory = room.directory
-        agent = directory.members[delivery.recipient]
-        self._agent = directory.front_of(agent)
+        self._agent = directory.front_of(directory.members[delivery.recipient])
         self._origin = [directory.members[id] for id in sorted(unpack(delivery.origin))]
         self._scopes = {"thread": f"thread:{delivery.thread}", "once": f"delivery:{delivery.id}"}
-        if agent.front and delivery.asker == agent.front:
+        if directory.is_from_front(delivery):
             self._scopes["front"] = f"delivery:{delivery.parent}"
 
     def of(self, member: MemberRow) -> str:

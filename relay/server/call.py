@@ -156,7 +156,7 @@ class Call:
     def me_or_my_agent(self, agent: str) -> MemberRow:
         """That agent of the caller's or, given no name, the caller."""
         member = self.known(agent) if agent else self.me
-        if member is not self.me and member.owner != self.me.id:
+        if not self.me.answers_for(member):
             raise permissions.forbidden(May.OWNER.value)
         return member
 

@@ -11,6 +11,7 @@ from relay.mentions import Roster
 from relay.store.database import Store
 from relay.store.rows import (
     ChannelRow,
+    DeliveryRow,
     MemberRow,
     SeatRow,
     WebhookRow,
@@ -57,6 +58,11 @@ class Directory:
     def front_of(self, agent: MemberRow) -> MemberRow:
         """A worker is its front's hands, and goes by its grants. Any other agent is its own."""
         return self.members[agent.front or agent.id]
+
+    def is_from_front(self, delivery: DeliveryRow) -> bool:
+        """Whether a worker was handed it by its own front."""
+        front = self.members[delivery.recipient].front
+        return bool(front) and delivery.asker == front
 
     def grants(self, agent: MemberRow, scope: str = "") -> Mapping[str, str]:
         """Levels by member id or `*@ORG`. A scope is `thread:ID`, `delivery:ID`, or always."""

@@ -107,10 +107,8 @@ def hand_over(room: Room, delivery: DeliveryRow, via: str) -> None:
 
 def begin(room: Room, delivery: DeliveryRow, **changes: Any) -> None:
     attempts, turns = delivery.attempts + (not delivery.in_attempt), delivery.turns + 1
-    room.store.update(delivery, restored=False)
-    ledger.move(
-        room, delivery, "running", attempts=attempts, in_attempt=True, turns=turns, **changes
-    )
+    changes.update(attempts=attempts, in_attempt=True, turns=turns, restored=False)
+    ledger.move(room, delivery, "running", **changes)
 
 
 def record_turn(room: Room, delivery: DeliveryRow, fence: int, **fields: Any) -> TurnRow:

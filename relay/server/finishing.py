@@ -108,10 +108,10 @@ def _account(room: Room, delivery: DeliveryRow, turn: TurnRow, op: Finish) -> No
 
 def _mark_mail_read(room: Room, delivery: DeliveryRow, seqs: list[int]) -> None:
     """A stranger's turn must not use up a note that was left for the owner's."""
+    askers = {room.members[id].human for id in unpack(delivery.origin)}
+    owner = room.members[delivery.recipient].human
     for seq in seqs:
         mail = ledger.delivery_to(room, message_id(delivery.channel, seq), delivery.recipient)
-        askers = {room.members[id].human for id in unpack(delivery.origin)}
-        owner = room.members[delivery.recipient].human
         sender = room.members[mail.asker].human if mail and mail.asker else owner
         if askers == {owner} or sender in askers:
             ledger.mark_read(room, mail)

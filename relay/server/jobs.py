@@ -84,7 +84,7 @@ def _mail(room: Room, sight: Sight, delivery: DeliveryRow) -> list[MessageRow]:
 
 def _contracted(room: Room, delivery: DeliveryRow) -> DeliveryRow:
     """A worker's answer is its front's, so the front's terms are its own."""
-    if delivery.parent and delivery.asker == room.members[delivery.recipient].front:
+    if delivery.parent and room.directory.is_from_front(delivery):
         return delivery if delivery.contract else room.store.get(DeliveryRow, delivery.parent)
     return delivery
 

@@ -49,7 +49,7 @@ def review(room: Room, delivery_id: int) -> None:
 
 def is_held(room: Room, child: DeliveryRow) -> bool:
     """A worker is never given up: its front has no other way to the answer."""
-    if child.asker == room.members[child.recipient].front:
+    if room.directory.is_from_front(child):
         return False
     reason, _ = Views(room).reason(child)
     return child.state == "waiting_owner" or (
@@ -99,5 +99,5 @@ def _is_workers_answer(room: Room, front: DeliveryRow, children: list[DeliveryRo
         front.state == "waiting_agents"
         and len(children) == 1
         and children[0].state == "replied"
-        and room.members[children[0].recipient].front == front.recipient
+        and room.directory.is_from_front(children[0])
     )

@@ -220,7 +220,7 @@ class Views:
         asked = store.get(MessageRow, row.id)
         delivery = store.find(DeliveryRow, row.delivery)
         answer = store.find(MessageRow, row.answer)
-        call = row.call if viewer.id in (agent.id, agent.owner) else None
+        call = row.call if viewer.answers_for(agent) else None
         shown = self._to_approve(delivery, viewer) if row.level and delivery else call
         return model.Decision(
             channel=self.room.channels[row.channel].name,

@@ -76,6 +76,10 @@ class MemberRow(Row, kw_only=True):
     def is_agent(self) -> bool:
         return self.owner is not None
 
+    def answers_for(self, other: MemberRow) -> bool:
+        """Whether `other` is this member, or an agent that it owns."""
+        return self.id in (other.id, other.owner)
+
     @property
     def kind(self) -> str:
         return "agent" if self.owner else "human"

@@ -170,7 +170,7 @@ def _store_charter(call: Call, body: str) -> Charter:
 @Operation(May.MEMBER, channel="moderated")
 def set_role(call: Call, op: SetRole) -> Member:
     member = call.seated(op.name)
-    if call.me.id not in (member.id, member.owner) and not call.moderates:
+    if not (call.me.answers_for(member) or call.moderates):
         raise permissions.forbidden("that member, its owner or a moderator")
     membership.give_role(call.room, call.seats[member.id], op.role, call.me)
     return call.views.member(member, call.seats[member.id])

@@ -212,7 +212,7 @@ def observe(call: Call, op: Observe) -> Overview:
 def redact(call: Call, op: Redact) -> None:
     message = call.message(op.seq)
     author = call.room.members[message.author] if message.author else None
-    if not (call.moderates or (author and call.me.id in (author.id, author.owner))):
+    if not (call.moderates or (author and call.me.answers_for(author))):
         raise permissions.forbidden("its author, the author's owner or a moderator")
     if not message.redacted:
         redaction.erase(call.room, message, call.me)

@@ -66,13 +66,13 @@ def why(call: Call, op: Why) -> list[Story]:
 
 def _controlled(call: Call, seq: int, to: str | None) -> list[DeliveryRow]:
     """Those of a request's deliveries that the caller asked for, or whose agents it owns."""
-    me, members = call.me.id, call.room.members
+    me, members = call.me, call.room.members
 
     def controls(row: DeliveryRow) -> bool:
         if call.job:
             return row.parent == call.job.id
         asker = members[row.asker] if row.asker else None
-        return me == members[row.recipient].owner or bool(asker and me in (asker.id, asker.owner))
+        return me.id == members[row.recipient].owner or bool(asker and me.answers_for(asker))
 
     rows = [row for row in _deliveries(call, seq, to) if controls(row)]
     if not rows:
@@ -85,21 +85,27 @@ def cancel(call: Call, op: Cancel) -> list[Delivery]:
     rows = _controlled(call, op.seq, op.to)
     question = call.store.find(DecisionRow, rows[0].message)
     if question and question.state == "pending":
-        if question.kind != "question":
-            raise ledger.awaits_decision(rows[0])
-        if call.me.id not in (question.agent, call.room.members[question.agent].owner):
-            raise permissions.forbidden("the agent that asked, or its owner")
-        ledger.withdraw_decision(call.room, question, tell=True)
-        if question.delivery:
-            call.room.review("parked", question.delivery)
-        for row in rows:  # the owner's mail, which may have been read
-            ledger.move(call.room, row, "cancelled", reason="withdrawn")
+        _withdraw(call, question, rows)
     if not any(ledger.may_go_on(row) or row.state == "cancelled" for row in rows):
         raise ledger.already_ended(rows[0])
     for row in rows:
         if ledger.may_go_on(row):
             ledger.cancel(call.room, row, "cancelled", f"{call.me.address} stopped it.", call.me)
     return [call.views.delivery(row) for row in rows]
+
+
+def _withdraw(call: Call, question: DecisionRow, mail: list[DeliveryRow]) -> None:
+    """`mail` is the owner's, and may have been read."""
+    room = call.room
+    if question.kind != "question":
+        raise ledger.awaits_decision(mail[0])
+    if not call.me.answers_for(room.members[question.agent]):
+        raise permissions.forbidden("the agent that asked, or its owner")
+    ledger.withdraw_decision(room, question, tell=True)
+    if question.delivery:
+        room.review("parked", question.delivery)
+    for row in mail:
+        ledger.move(room, row, "cancelled", reason="withdrawn")
 
 
 @Operation(May.MEMBER)
@@ -176,8 +182,7 @@ def close(call: Call, op: Close) -> Message:
     contracts = [row for row in _deliveries(call, op.seq, op.to) if row.contract]
     if not contracts:
         raise _not_a_contract(op.seq)
-    sender = room.members[contracts[0].asker or 0]
-    if me.id not in (sender.id, sender.owner):
+    if not me.answers_for(room.members[contracts[0].asker or 0]):
         raise permissions.forbidden("the contract's sender, or that agent's owner")
     pending = [row for row in contracts if not row.verdict]
     if not pending:

@@ -90,7 +90,7 @@ def wrapup_status(call: Call, op: WrapupStatus) -> Wrapup | None:
     round = call.store.first(WrapupRow, "latest_wrapup", call.channel.id)
     if not round or not call.sees(call.store.get(MessageRow, round.message)):
         return None
-    return _view(call, round)
+    return call.views.wrapup(round)
 
 
 def _check_no_loose_ends(call: Call) -> None:

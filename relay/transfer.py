@@ -8,6 +8,7 @@ from __future__ import annotations
 import hashlib
 import itertools
 import os
+import re
 from collections.abc import Callable, Generator
 from pathlib import Path
 from typing import Any, TypeVar
@@ -93,6 +94,10 @@ def _handoffs(text: str, after: int) -> list[str]:
         if is_new and one.opens_line and one.end > after:
             starts[one.typed] = text.rfind("\n", 0, one.start) + 1
     return [text[at : at + 1000].partition("\n")[0] for at in sorted({*starts.values()})]
+
+
+def is_answer_part(name: str) -> bool:
+    return bool(re.fullmatch(r"answer(-\d+)?\.md", name))
 
 
 def was_cut(answer: str) -> bool:

@@ -59,13 +59,19 @@ def keep(
     """Store a member. A stored namesake there must have been renamed or removed meanwhile."""
     new = home.store(url, token, welcome, channel, moved=moved)
     others = [one for one in beside(home, new) if one != new]
-    for namesake in (one for one in others if fold(one.address) == fold(new.address)):
-        if not is_still_a_member(home, namesake):
-            home.forget(namesake, heir=new)
-            for agent in others if namesake.kind == "human" else ():  # they went with their owner
-                if agent.kind == "agent" and not is_still_a_member(home, agent):
-                    home.forget(agent)
+    for one in others:
+        if fold(one.address) == fold(new.address) and not is_still_a_member(home, one):
+            home.forget(one, heir=new)
+            if one.kind == "human":
+                _forget_removed_agents(home, others)
     return new
+
+
+def _forget_removed_agents(home: Home, identities: list[Identity]) -> None:
+    """Agents are removed with their owner."""
+    for one in identities:
+        if one.kind == "agent" and not is_still_a_member(home, one):
+            home.forget(one)
 
 
 def beside(home: Home, identity: Identity) -> list[Identity]:

@@ -108,12 +108,16 @@ class Composer(Editor):
 
     def _pin(self) -> None:
         """In a thread, text answers what was last said when it was begun, whatever comes after."""
-        thread, draft = self.room.here.thread, self.draft
-        if thread and draft.text and not draft.reply_to:
-            target = self.reply_target
-            self.reply_to(target.seq if target else thread.thread, pinned=True)
+        draft = self.draft
+        if self.room.here.thread and draft.text and not draft.reply_to:
+            self.reply_to(self._implied_reply(), pinned=True)
         elif self.pinned and not draft.text:
             self.reply_to(None)
+
+    def _implied_reply(self) -> int | None:
+        """The open thread's last word or, failing that, its root."""
+        thread, target = self.room.here.thread, addressing.last_word_in_thread(self.room)
+        return target.seq if target else thread.thread if thread else None
 
     def _recall(self, step: int) -> bool:
         """Walk through what I sent before, from an empty box."""
@@ -160,8 +164,7 @@ class Composer(Editor):
             raise Refusal(
                 "restored", "The relay was restored, so choose anew what this replies to."
             )
-        thread = desk.room.here.thread
-        reply_to = draft.reply_to or (target.seq if target else thread.thread if thread else None)
+        reply_to = draft.reply_to or self._implied_reply()
         send = Send(desk.room.here.name, body, reply_to=reply_to, files=list(draft.files))
         send = replace(send, **options)
         if any(label.startswith(UPLOADING) for label in desk.under_way):

@@ -1,7 +1,6 @@
 """All that a turn needs before it starts: its session, folder, lock, files and prompt."""
 
 import os
-import re
 import shutil
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
@@ -23,7 +22,6 @@ from runner.serve.sessions import Memory, Session, cannot_continue
 
 LOST_SESSION = "Its earlier session was gone, so it began a new one from this thread."
 AFTER_ERASURE = "A message here was erased, so it began a new session from this thread."
-_ANSWER_PART = re.compile(r"answer(-\d+)?\.md")
 THREAD_FILES = limits.ATTACHMENT + limits.MIB
 
 
@@ -157,7 +155,7 @@ class Preparation:
         for seq, index, file in wanted:
             steps = transfer.download(job.request.channel, seq, index, file)
             paths.append(transfer.save(folder, file.name, await self._agent.client.run(steps)))
-            if _ANSWER_PART.fullmatch(file.name):
+            if transfer.is_answer_part(file.name):
                 self._answer_parts.setdefault(seq, []).append(paths[-1])
 
     def _for_model(self, turn: Turn, session: Session) -> Turn:

@@ -241,12 +241,3 @@ async def rows():
                     yield row
             async for row in crowd(bench, env):
                 yield row
-
-
-async def _print_rows():
-    async for row in rows():
-        print(*row, sep="\t", flush=True)
-
-
-if __name__ == "__main__":
-    asyncio.run(_print_rows())

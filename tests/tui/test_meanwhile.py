@@ -1,7 +1,5 @@
 """The room changes while someone is typing, or has a dialog open."""
 
-import shutil
-
 from party_tui.state.drafts import Draft, Drafts
 from relay import transfer
 from relay.protocol.channels import AddToChannel, CreateChannel, RemoveFromChannel
@@ -10,15 +8,13 @@ from relay.protocol.decisions import AskOwner, Decide
 from relay.protocol.work import Close
 from relay.server import operator
 from tests.relay.hand_runner import HandRunner
+from tests.relay.test_backup import go_back
 from tests.tui.seat import bodies, log_of, machine_for, seated
 
 
 async def restore(team, backup):
     """Back to the backup, after which the next number goes to another message."""
-    await team.relay.kill()
-    shutil.rmtree(team.relay.data)
-    operator.restore(team.relay.data, backup)
-    await team.relay.start()
+    await go_back(team.relay, backup)
     await team.api.send("general", "unrelated")
 
 

@@ -6,7 +6,7 @@ import sys
 
 from relay.errors import Refusal
 from relay.options import add_options
-from relay.server.main import run
+from relay.server.process.main import run
 
 parser = argparse.ArgumentParser(prog="python -m relay")
 add_options(parser)

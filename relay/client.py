@@ -17,7 +17,6 @@ from websockets.asyncio.client import connect as dial
 from websockets.asyncio.connection import broadcast
 from websockets.exceptions import ConnectionClosed, WebSocketException
 
-from relay import links
 from relay.errors import Refusal
 from relay.protocol import VERSION
 from relay.protocol.chat import Follow, Send, Unfollow
@@ -26,7 +25,8 @@ from relay.protocol.frames import Frame, Op, decode_frames, decode_reply
 from relay.protocol.mailbox import AwaitAnswers
 from relay.protocol.model import Answer, Message, Page
 from relay.protocol.session import Abandon, Hello, Welcome
-from relay.sending import (
+from relay.transport import links
+from relay.transport.retry import (
     HEALTHY_SECONDS,
     Locator,
     backoff,
@@ -38,7 +38,7 @@ from relay.sending import (
 )
 
 if TYPE_CHECKING:
-    from relay.transfer import Steps
+    from relay.transport.transfer import Steps
 
 R = TypeVar("R")
 
@@ -217,7 +217,7 @@ class Client:
         return self._submit(op, key, then, resend)[1]
 
     async def run(self, steps: Steps[R]) -> R:
-        """Drive one of `relay.transfer`'s functions."""
+        """Drive one of `relay.transport.transfer`'s functions."""
         reply = None
         while True:
             try:

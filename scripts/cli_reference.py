@@ -5,7 +5,7 @@ from __future__ import annotations
 from argparse import SUPPRESS, Action, ArgumentParser
 from pathlib import Path
 
-from party_tui.cli import parsing, table
+from party_tui.cli.framework import parsing, table
 
 PAGE = Path(__file__).parent.parent / "docs" / "cli.md"
 _SHARED = {"--as", "--json", "--channel"}

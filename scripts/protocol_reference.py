@@ -10,11 +10,11 @@ from typing import Any, get_args
 import msgspec
 from msgspec import inspect as types
 
-import relay.server.ops  # noqa: F401 (fills the table)
+import relay.server.api.ops  # noqa: F401 (fills the table)
 from relay.protocol import VERSION
 from relay.protocol.events import AnyEvent
 from relay.protocol.frames import reply_type
-from relay.server.operations import OPERATIONS, Operation
+from relay.server.api.operations import OPERATIONS, Operation
 
 PAGE = Path(__file__).parent.parent / "docs" / "protocol.md"
 _PLAIN = {"Str": "text", "Int": "integer", "Float": "number", "Bytes": "base64", "None": "null"}

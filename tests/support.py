@@ -6,13 +6,13 @@ import signal
 import sys
 from dataclasses import dataclass
 
-from relay import links
-from relay.blocking import BlockingClient
 from relay.client import Client
 from relay.protocol.chat import Observe
 from relay.protocol.members import AddAgent, Invite
 from relay.protocol.session import new_secret
 from relay.protocol.work import Why
+from relay.transport import links
+from relay.transport.blocking import BlockingClient
 
 PATIENCE = 60
 

@@ -27,7 +27,7 @@ def party_tui() -> NoReturn:
 def _party(argv: list[str]) -> int | None:
     # Importing makes many objects and no garbage. Frozen, they cost nothing at exit either.
     gc.disable()
-    from party_tui.cli import parsing
+    from party_tui.cli.framework import parsing
 
     command, args = parsing.parse(argv)
     gc.freeze()
@@ -35,13 +35,13 @@ def _party(argv: list[str]) -> int | None:
     try:
         return command.handler(args)
     except Refusal as refusal:
-        from party_tui.cli.advice import in_context
+        from party_tui.cli.framework.advice import in_context
 
         raise Refusal(refusal.code, in_context(refusal.message, args)) from refusal
 
 
 def _screen(argv: list[str]) -> int:
-    from party_tui.cli import parsing
+    from party_tui.cli.framework import parsing
 
     args = parsing.screen_parser().parse_args(argv)
     from party_tui.screen.launch import run
@@ -64,7 +64,7 @@ def _run(program: Callable[[list[str]], int | None], argv: list[str]) -> NoRetur
     except KeyboardInterrupt:
         status = 130
     except Exception as error:
-        from party_tui.cli import output
+        from party_tui.cli.framework import output
 
         if isinstance(error, BrokenPipeError):
             os._exit(output.BROKEN_PIPE)

@@ -13,16 +13,16 @@ from typing import Any
 
 from party_tui.demo import script
 from party_tui.demo.stage import VIEWER
-from relay import links, transfer
-from relay.blocking import BlockingClient
 from relay.errors import Refusal
 from relay.protocol.channels import AddToChannel, CreateChannel, GetCharter, SetCharter, SetRole
 from relay.protocol.chat import Send
 from relay.protocol.mailbox import AwaitAnswers
 from relay.protocol.members import Invite
 from relay.protocol.session import new_secret
-from runner import enrolment
-from runner.home import Home
+from relay.transport import links, transfer
+from relay.transport.blocking import BlockingClient
+from runner.identity import enrolment
+from runner.identity.home import Home
 from runner.programs import PARTY, python_module
 
 CHANNEL = "general"

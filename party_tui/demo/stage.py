@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Self
 
 from relay.errors import Refusal
-from runner.home import Home
+from runner.identity.home import Home
 from runner.programs import python_module
 
 VIEWER = "ann"

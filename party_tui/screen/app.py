@@ -19,7 +19,7 @@ from party_tui.screen.themes import DARK, PLAIN, THEMES
 from party_tui.state.machine import Machine
 from party_tui.state.room import Topic
 from party_tui.state.session import Session
-from runner.home import Identity
+from runner.identity.home import Identity
 
 
 class PartyApp(App[Identity]):

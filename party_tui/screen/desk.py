@@ -29,7 +29,7 @@ from party_tui.state.machine import Machine
 from party_tui.state.room import EVERYTHING, Topic
 from party_tui.state.session import Session
 from relay.errors import Refusal
-from relay.sending import restored
+from relay.transport.retry import restored
 
 R = TypeVar("R")
 

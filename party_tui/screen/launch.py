@@ -12,7 +12,7 @@ from party_tui.state.machine import Machine
 from party_tui.state.session import Session
 from relay.client import Client
 from relay.errors import Refusal
-from runner.home import Home, Identity
+from runner.identity.home import Home, Identity
 from runner.job import refuse_in_job
 
 
@@ -34,7 +34,7 @@ def run(as_name: str | None, channel: str | None, read_only: bool, demo: bool) -
             return _show(machine, channel, read_only)
     home = Home()
     if is_new := not home.identities():
-        from runner.enrolment import set_up_local
+        from runner.identity.enrolment import set_up_local
 
         set_up_local(home)
     return _show(Machine(home, home.choose(as_name), is_new=is_new), channel, read_only)

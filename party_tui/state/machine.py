@@ -14,7 +14,7 @@ from pathlib import Path
 from relay.errors import Refusal
 from relay.text import one_line
 from runner import files
-from runner.home import Home, Identity
+from runner.identity.home import Home, Identity
 from runner.programs import MODELS, PARTY
 
 _SERVING = re.compile(r"(\S+) is serving ")

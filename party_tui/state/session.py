@@ -20,7 +20,7 @@ from relay.protocol.mailbox import Inbox, InboxItem, MarkRead
 from relay.protocol.model import Charter, Decision, Delivery, Message, Page, Wrapup
 from relay.protocol.work import Spending, Story, Usage, Why, Work
 from relay.protocol.wrapup import WrapupStatus
-from relay.sending import restored
+from relay.transport.retry import restored
 
 R = TypeVar("R")
 Asked = tuple[str | int, ...]  # a kind of snapshot, then of what

@@ -7,6 +7,7 @@ from runner.harness.base import Harness, Options
 
 def load(options: Options) -> Harness:
     """Build the harness named by `options.runner`, importing no other."""
-    module = import_module(f"{__name__}.{options.runner}")
+    name = options.runner if options.runner == "command" else f"{options.runner}.harness"
+    module = import_module(f"{__name__}.{name}")
     harness: Harness = getattr(module, options.runner.title())(options)
     return harness

@@ -7,7 +7,6 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from runner.harness import environment
 from runner.harness.base import (
     MAX_ANSWER_BYTES,
     Answered,
@@ -19,7 +18,8 @@ from runner.harness.base import (
     Outcome,
     Turn,
 )
-from runner.harness.process import Child, Supervisor, describe_exit
+from runner.harness.process import environment
+from runner.harness.process.supervisor import Child, Supervisor, describe_exit
 
 CUT_NOTE = "\n[The output is cut here: it was longer than an attachment can be.]"
 STATUS_LINE = re.compile(rb"\nstatus: ([^\r\n]{1,400})(?=\r?\n)")

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from runner.harness.base import BadConfig, Tier
-from runner.harness.sandbox import Reach
+from runner.harness.sandbox.reach import Reach
 from runner.programs import python_module
 
 PARTY_SERVER = python_module("runner.mcp")

@@ -15,7 +15,7 @@ from typing import ClassVar
 from msgspec.structs import replace
 
 from relay.text import one_line
-from runner.harness import environment, git, mcp_servers, sandbox
+from runner.harness import mcp_servers
 from runner.harness.base import (
     BadConfig,
     DidNothing,
@@ -27,10 +27,12 @@ from runner.harness.base import (
     Turn,
     Usage,
 )
-from runner.harness.cli_process import Cli, Launch, Scratch
 from runner.harness.mcp_servers import Server
-from runner.harness.process import Child, Supervisor, describe_exit
-from runner.harness.toolchains import within
+from runner.harness.process import environment
+from runner.harness.process.cli import Cli, Launch, Scratch
+from runner.harness.process.supervisor import Child, Supervisor, describe_exit
+from runner.harness.sandbox import git, reach
+from runner.harness.sandbox.toolchains import within
 
 PROBE_TIMEOUT_S = 20
 SESSION_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
@@ -83,7 +85,7 @@ class ModelHarness(Harness):
         if not (program := self.find(self.name)):
             return [Finding(self.name, "error", *self._missing())]
         try:
-            sandbox.check_allowances(self.options)
+            reach.check_allowances(self.options)
             self.owners_servers(from_owner=True)
             signed_in = await self.signed_in(program)
         except BadConfig as error:
@@ -139,7 +141,7 @@ class ModelHarness(Harness):
         def prepare(scratch: Scratch) -> Launch:
             env = self.shell_env
             if git_settings is not None:
-                env = env | git.variables(git_settings, env, sandbox.home_of(env), scratch.tmp)
+                env = env | git.variables(git_settings, env, reach.home_of(env), scratch.tmp)
             return launch(scratch, env)
 
         try:
@@ -161,8 +163,8 @@ class ModelHarness(Harness):
     async def has_shell(self, program: str) -> bool:
         return (await self._check_sandbox(program)).state == "ok"
 
-    def reach(self, turn: Turn) -> sandbox.Reach:
-        home = sandbox.home_of(self.shell_env)
+    def reach(self, turn: Turn) -> reach.Reach:
+        home = reach.home_of(self.shell_env)
         private = [home / name for name in (".claude", ".claude.json", ".codex", ".ssh", ".aws")]
         moved = environment.pick(self.environ, ["CLAUDE_CONFIG_DIR", "CODEX_HOME"]).values()
         private += [self.supervisor.jobs, *map(Path, filter(None, moved))]
@@ -171,7 +173,7 @@ class ModelHarness(Harness):
             temporary, (path.resolve() for path in (turn.workspace, *self.options.allow_read))
         ):
             private += temporary.glob("party-*/jobs")  # other runners' too
-        return sandbox.plan(turn, self.options, self.shell_env, private)
+        return reach.plan(turn, self.options, self.shell_env, private)
 
     def owners_servers(self, *, from_owner: bool) -> dict[str, Server]:
         file = self.options.mcp_config
@@ -191,7 +193,7 @@ class ModelHarness(Harness):
     async def _git_settings(self, turn: Turn) -> str | None:
         if turn.tier != "workspace-write":
             return None
-        env = self.shell_env | {"PATH": sandbox.safe_path(self.shell_env, turn.workspace.resolve())}
+        env = self.shell_env | {"PATH": reach.safe_path(self.shell_env, turn.workspace.resolve())}
         _, output = await self.probe(["git", "-C", str(turn.workspace), *git.SETTINGS_QUERY], env)
         return output
 

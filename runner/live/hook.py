@@ -21,7 +21,7 @@ import msgspec
 
 from relay.errors import Refusal
 from runner import files
-from runner.home import Home, Login
+from runner.identity.home import Home, Login
 from runner.job import in_job
 
 WAKE = 2
@@ -163,7 +163,7 @@ class Session:
 
 def _wait(session: Session, login: Login, waiting: BinaryIO) -> None:
     from relay.protocol.mailbox import Wait
-    from relay.sending import backoff
+    from relay.transport.retry import backoff
     from runner.lifeline import exit_when_abandoned
     from runner.mcp import actions
 

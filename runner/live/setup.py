@@ -11,10 +11,11 @@ from typing import Any, NamedTuple
 from relay import limits, names
 from relay.errors import Refusal
 from relay.protocol.channels import AddToChannel, SetRole
-from runner import enrolment, files
-from runner.harness.codex_launch import toml
-from runner.harness.environment import NETWORK
-from runner.home import Home, Identity
+from runner import files
+from runner.harness.codex.launch import toml
+from runner.harness.process.environment import NETWORK
+from runner.identity import enrolment
+from runner.identity.home import Home, Identity
 from runner.live import edits, hook, skill
 from runner.live.edits import Change, Edit, Json, Unfit, put
 from runner.mcp.actor import LONGEST_WAIT

@@ -7,12 +7,13 @@ import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from relay import limits, sending, transfer
-from relay.blocking import BlockingClient
+from relay import limits
 from relay.errors import Refusal
 from relay.protocol import channels, chat, decisions, mailbox, work, wrapup
 from relay.protocol.model import Message
 from relay.text import fold, one_line
+from relay.transport import retry, transfer
+from relay.transport.blocking import BlockingClient
 from runner.mcp import replies, tools
 from runner.mcp.actor import LONGEST_WAIT
 from runner.mcp.call import Call
@@ -104,7 +105,7 @@ def _ask(call: Call, tool: tools.Ask) -> str:
 
 def _message(call: Call, tool: tools.Send | tools.Ask) -> chat.Send:
     if (size := len(tool.text.encode())) > limits.BODY:
-        raise sending.too_long(size)
+        raise retry.too_long(size)
     channel, reply_to = _channel(call, tool.channel), None
     if tool.dm:
         if len(tool.to) != 1:

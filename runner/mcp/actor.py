@@ -14,8 +14,8 @@ from runner import job
 from runner.mcp.tools import LIVE
 
 if TYPE_CHECKING:
-    from relay.blocking import BlockingClient
-    from runner.home import Home, Identity, Login
+    from relay.transport.blocking import BlockingClient
+    from runner.identity.home import Home, Identity, Login
 
 
 # Several MCP clients give up on a call after a minute, unless they are set to wait longer.
@@ -43,7 +43,7 @@ class Actor:
 
     @cached_property
     def _home(self) -> Home:
-        from runner.home import Home
+        from runner.identity.home import Home
 
         return Home()
 
@@ -55,7 +55,7 @@ class Actor:
     @contextmanager
     def connection(self, turn: job.JobFile | None) -> Iterator[BlockingClient]:
         """Lent to one call. It is kept for the next, unless this one is cut short."""
-        from relay.blocking import BlockingClient
+        from relay.transport.blocking import BlockingClient
 
         login = turn or self._login
         with self._lock:

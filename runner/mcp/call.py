@@ -12,8 +12,8 @@ from runner import job
 from runner.mcp.actor import Actor
 
 if TYPE_CHECKING:
-    from relay.blocking import BlockingClient
     from relay.protocol.frames import Op
+    from relay.transport.blocking import BlockingClient
 
 R = TypeVar("R")
 

@@ -14,12 +14,13 @@ from contextlib import ExitStack, contextmanager, suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from relay import limits, transfer
+from relay import limits
 from relay.errors import Refusal
 from relay.protocol.model import Attachment
+from relay.transport import transfer
 from runner.files import holds_home
-from runner.harness.sandbox import SECRET_NAMES
-from runner.home import Home
+from runner.harness.sandbox.reach import SECRET_NAMES
+from runner.identity.home import Home
 from runner.job import JobFile
 
 SAVED = "party-files"

@@ -10,8 +10,8 @@ from relay.protocol.events import Event, Job, Replaced, StopJob
 from relay.protocol.serving import Serve, Serving
 from runner.serve import recovery
 from runner.serve.agent import Agent
-from runner.serve.attempt import Attempt
 from runner.serve.log import log
+from runner.serve.turn.attempt import Attempt
 
 SERVE_AGAIN_AFTER = 2
 

@@ -12,7 +12,7 @@ from relay import names
 from relay.client import Client, connect
 from relay.errors import Refusal
 from relay.protocol.serving import AddWorker
-from relay.sending import Locator, locate
+from relay.transport.retry import Locator, locate
 from runner import harness as harnesses
 from runner.harness.base import Harness
 from runner.serve import workspace

@@ -5,9 +5,9 @@ from contextlib import suppress
 from relay.errors import Refusal
 from relay.protocol.serving import Finish, Lease
 from runner.serve.agent import Agent
-from runner.serve.endings import ALREADY_RAN, interruption
 from runner.serve.log import log
-from runner.serve.posting import insist, post
+from runner.serve.turn.endings import ALREADY_RAN, interruption
+from runner.serve.turn.posting import insist, post
 
 
 async def settle_instance(agent: Agent, instance: str, leases: list[Lease]) -> None:

@@ -9,7 +9,7 @@ import pytest
 from relay import folder
 from relay.protocol.model import Member
 from relay.protocol.session import Welcome
-from runner.home import Home
+from runner.identity.home import Home
 
 
 def names(party, **options):

@@ -161,15 +161,15 @@ def loaded(party, *words, entry="party"):
 @pytest.mark.parametrize("words", ["send hello", "who", "history"])
 def test_a_one_shot_command_imports_only_what_it_uses(ann, words):
     modules = loaded(ann, *words.split())
-    assert "relay.blocking" in modules
+    assert "relay.transport.blocking" in modules
     assert not modules & {
         *("asyncio", "keyring", "platformdirs", "textual", "rich", "shtab", "sqlite3"),
         *("subprocess", "cryptography", "relay.server", "relay.client", "relay.protocol.events"),
-        *("runner.harness", "party_tui.cli.help", "party_tui.cli.attachments"),
+        *("runner.harness", "party_tui.cli.framework.help", "party_tui.cli.framework.attachments"),
     }
 
 
 def test_serving_from_party_tui_loads_no_textual(machine):
     modules = loaded(machine("ann"), "--serve", "--help", entry="party_tui")
-    assert "party_tui.cli.table" in modules
+    assert "party_tui.cli.framework.table" in modules
     assert "textual" not in modules

@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from party_tui.cli import parsing, table
+from party_tui.cli.framework import parsing, table
 from relay import __version__
 from scripts import cli_reference
 

@@ -10,8 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from runner.harness import command, reaper
+from runner.harness import command
 from runner.harness.base import Answered, DidNothing, Failed
+from runner.harness.process import reaper
 
 ENV = {"PATH": "/usr/bin:/bin"}
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc and setsid")
@@ -197,4 +198,4 @@ async def test_a_killed_reaper_is_replaced(script):
 def test_the_command_harness_loads_no_other():
     code = "import sys, runner.harness.command; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"runner.harness.model", "runner.harness.sandbox"} & set(loaded)
+    assert not {"runner.harness.model", "runner.harness.sandbox.reach"} & set(loaded)

@@ -10,8 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from runner.harness import claude, codex
 from runner.harness.base import Answered, Failed, Parked, ProviderError, UsageLimit
+from runner.harness.claude import harness as claude
+from runner.harness.codex import harness as codex
 from tests.agent_clis import clean_environment
 
 only_claude = pytest.mark.parametrize("cli", ["claude"])

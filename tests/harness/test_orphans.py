@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from runner.harness.process import Supervisor
+from runner.harness.process.supervisor import Supervisor
 from tests.harness.conftest import STUB_SERVER
 from tests.serve.machines import gone
 

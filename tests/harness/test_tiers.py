@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from runner.harness import toolchains
+from runner.harness.sandbox import toolchains
 from tests.harness.conftest import put
 
 TIERS = ["read-only", "workspace-write", "full"]

@@ -3,12 +3,13 @@ import os
 
 import pytest
 
-from relay import limits, transfer
+from relay import limits
 from relay.protocol.chat import Send
 from relay.protocol.events import Job
 from relay.protocol.mailbox import Read
 from relay.protocol.serving import Begin, Finish, Serve
 from relay.protocol.session import new_secret
+from relay.transport import transfer
 from tests.mcp.support import id_in, seq_in
 
 

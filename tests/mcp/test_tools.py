@@ -3,7 +3,6 @@ import re
 
 import pytest
 
-from relay.blocking import BlockingClient
 from relay.errors import Refusal
 from relay.protocol.channels import AddToChannel, CreateChannel, SetRole
 from relay.protocol.chat import Send
@@ -11,6 +10,7 @@ from relay.protocol.mailbox import Read, Reply, Wait
 from relay.protocol.members import Rename
 from relay.protocol.work import Cancel, Why
 from relay.protocol.wrapup import StartWrapup
+from relay.transport.blocking import BlockingClient
 from runner.mcp import actions
 from tests.mcp.support import id_in, seq_in, until_wakeable
 

@@ -11,10 +11,10 @@ from relay.protocol.members import AddAgent, Invite
 from relay.protocol.serving import Begin, Finish, Renew, Serve
 from relay.protocol.session import Hello, Join, new_secret
 from relay.protocol.work import Why
-from relay.server import operator
-from relay.server.gateway import Gateway
-from relay.server.room import Room, Settings
-from relay.server.session import Session
+from relay.server.api.gateway import Gateway
+from relay.server.core.connection import Session
+from relay.server.core.room import Room, Settings
+from relay.server.process import admin
 from relay.store.database import Store
 
 NOON = 1_800_014_400.0  # on some UTC day
@@ -151,7 +151,7 @@ class World:
         self._start()
         if not empty:
             return
-        self.ann = self.join(operator.admin_secret(self.store, self.wall), "ann")
+        self.ann = self.join(admin.admin_secret(self.store, self.wall), "ann")
         self.bob, self.api, self.api_tests = (
             self.agent(self.ann, name) for name in ("bob", "api", "api-tests")
         )
@@ -159,7 +159,7 @@ class World:
     def _start(self):
         self.store = Store(self.path)
         self.store.db.execute("PRAGMA synchronous = OFF")  # no power is cut here
-        operator.name_relay(self.store, "acme")
+        admin.name_relay(self.store, "acme")
         self.room = Room(self.store, self, self.settings)
         self.gateway = Gateway(self.room)
         self.gateway.flush()

@@ -4,14 +4,15 @@ import shutil
 
 import pytest
 
-from relay import folder, links, transfer
-from relay.blocking import BlockingClient
+from relay import folder
 from relay.errors import Refusal
 from relay.protocol.chat import History
 from relay.protocol.mailbox import AwaitAnswers
 from relay.protocol.members import AddAgent
 from relay.protocol.session import new_secret
-from relay.server import operator
+from relay.server.process import admin
+from relay.transport import links, transfer
+from relay.transport.blocking import BlockingClient
 from tests.relay.hand_runner import HandRunner
 from tests.relay.test_tls import PublicRelay
 
@@ -19,7 +20,7 @@ from tests.relay.test_tls import PublicRelay
 async def go_back(relay, backup):
     await relay.kill()
     shutil.rmtree(relay.data)
-    operator.restore(relay.data, backup)
+    admin.restore(relay.data, backup)
     await relay.start()
 
 
@@ -27,7 +28,7 @@ async def test_a_live_backup_restores_with_its_files_and_certificate(tmp_path):
     async with PublicRelay(tmp_path / "data") as relay:
         ann, pin = await relay.human("ann"), links.parse(relay.url).pin
         sent = await ann.send("general", "kept", files=[await ann.run(transfer.upload("a", b"hi"))])
-        operator.backup(relay.data, tmp_path / "backup")
+        admin.backup(relay.data, tmp_path / "backup")
         assert (tmp_path / "backup").stat().st_mode & 0o777 == 0o600
         await go_back(relay, tmp_path / "backup")
         assert links.parse(relay.url).pin == pin
@@ -37,12 +38,12 @@ async def test_a_live_backup_restores_with_its_files_and_certificate(tmp_path):
 
 async def test_a_restore_leaves_its_files_to_the_folders_owner(tmp_path):
     async with PublicRelay(tmp_path / "data") as relay:
-        operator.backup(relay.data, tmp_path / "backup")
+        admin.backup(relay.data, tmp_path / "backup")
     (service := tmp_path / "service").mkdir()
     owner = os.geteuid() or 61587  # only root can write for another
     os.chown(service, owner, -1)
 
-    operator.restore(service, tmp_path / "backup")
+    admin.restore(service, tmp_path / "backup")
 
     assert {path.name: path.stat().st_uid for path in service.iterdir()} == dict.fromkeys(
         ["relay.db", "relay.pem", "relay.lock"], owner
@@ -50,36 +51,36 @@ async def test_a_restore_leaves_its_files_to_the_folders_owner(tmp_path):
 
 
 async def test_a_restore_follows_a_link_whose_folder_was_moved_away(relay, tmp_path):
-    operator.backup(relay.data, tmp_path / "backup")
+    admin.backup(relay.data, tmp_path / "backup")
     (tmp_path / "link").symlink_to(tmp_path / "private" / "data")
 
-    operator.restore(tmp_path / "link", tmp_path / "backup")
+    admin.restore(tmp_path / "link", tmp_path / "backup")
 
     assert (tmp_path / "private" / "data" / folder.DATABASE).exists()
 
 
 async def test_neither_backup_nor_restore_overwrites_anything(relay, tmp_path):
-    operator.backup(relay.data, tmp_path / "backup")
+    admin.backup(relay.data, tmp_path / "backup")
     (tmp_path / "junk").write_text("junk" * 1000)
     attempts = {
-        "file_exists": lambda: operator.backup(relay.data, tmp_path / "backup"),
-        "data_in_use": lambda: operator.restore(relay.data, tmp_path / "backup"),
-        "not_found": lambda: operator.backup(tmp_path / "nowhere", tmp_path / "other"),
-        "bad_data": lambda: operator.restore(tmp_path / "new", tmp_path / "junk"),
+        "file_exists": lambda: admin.backup(relay.data, tmp_path / "backup"),
+        "data_in_use": lambda: admin.restore(relay.data, tmp_path / "backup"),
+        "not_found": lambda: admin.backup(tmp_path / "nowhere", tmp_path / "other"),
+        "bad_data": lambda: admin.restore(tmp_path / "new", tmp_path / "junk"),
     }
     for code, attempt in attempts.items():
         with pytest.raises(Refusal) as refused:
             attempt()
         assert refused.value.code == code
     assert not (tmp_path / "new" / folder.DATABASE).exists()
-    await asyncio.to_thread(operator.stop, relay.data)
+    await asyncio.to_thread(admin.stop, relay.data)
     with pytest.raises(Refusal, match="never overwritten"):
-        operator.restore(relay.data, tmp_path / "backup")
+        admin.restore(relay.data, tmp_path / "backup")
 
 
 async def test_a_follower_that_is_ahead_of_a_restored_relay_misses_nothing(team, tmp_path):
     await team.ann.send("general", "before")
-    operator.backup(team.relay.data, tmp_path / "backup")
+    admin.backup(team.relay.data, tmp_path / "backup")
     feed = team.bob.follow("general", since=0)
     for body in "lost 1", "lost 2":
         await team.ann.send("general", body)
@@ -92,7 +93,7 @@ async def test_a_follower_that_is_ahead_of_a_restored_relay_misses_nothing(team,
 
 async def test_ids_are_not_reused_and_work_that_ran_since_is_not_run_again(team, tmp_path):
     request = await team.ann.send("general", "@bob go")
-    operator.backup(team.relay.data, tmp_path / "backup")
+    admin.backup(team.relay.data, tmp_path / "backup")
     lost = await team.ann.call(AddAgent("general", "lost", new_secret()))
     bob = await HandRunner(team.bob).serve()
     job = await bob.begin()
@@ -106,7 +107,7 @@ async def test_ids_are_not_reused_and_work_that_ran_since_is_not_run_again(team,
 async def test_a_wait_for_a_request_that_a_restore_lost_gets_no_other_answer(relay, tmp_path):
     ann = await relay.human("ann")
     await ann.call(AddAgent("general", "bob", new_secret()))
-    operator.backup(relay.data, tmp_path / "backup")
+    admin.backup(relay.data, tmp_path / "backup")
     sent = await ann.send("general", "@bob is it safe?")
     waiting = ann.submit(AwaitAnswers("general", sent.seq))
     with BlockingClient(relay.url, ann.token) as command:

@@ -6,13 +6,14 @@ import socket
 import pytest
 from websockets.asyncio.server import serve
 
-from relay import limits, links
-from relay.blocking import BlockingClient
+from relay import limits
 from relay.client import connect
 from relay.errors import Refusal
 from relay.protocol.chat import History, Send
 from relay.protocol.mailbox import Wait
 from relay.protocol.members import RevokeToken
+from relay.transport import links
+from relay.transport.blocking import BlockingClient
 from tests.relay.hand_runner import HandRunner
 
 

@@ -2,11 +2,12 @@ import random
 
 import pytest
 
-from relay import limits, transfer
+from relay import limits
 from relay.errors import Refusal
 from relay.protocol.chat import Redact, Send
 from relay.protocol.files import Upload
 from relay.protocol.model import Attachment
+from relay.transport import transfer
 from tests.relay.simulated import World
 
 

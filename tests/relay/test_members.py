@@ -1,6 +1,6 @@
 import pytest
 
-from relay import limits, transfer
+from relay import limits
 from relay.errors import Refusal
 from relay.protocol import VERSION
 from relay.protocol.channels import Archive, CreateChannel, RemoveFromChannel
@@ -19,7 +19,8 @@ from relay.protocol.members import (
     RevokeToken,
 )
 from relay.protocol.session import Hello, Join, new_secret
-from relay.server import operator
+from relay.server.process import admin
+from relay.transport import transfer
 from tests.relay.simulated import Peer
 
 
@@ -82,7 +83,7 @@ def test_nobody_takes_over_anothers_agent_by_naming_it(world):
 
 
 def test_the_operator_recovers_a_lost_admin(world):
-    again = world.join(operator.admin_secret(world.store, world.wall), "ANN")
+    again = world.join(admin.admin_secret(world.store, world.wall), "ANN")
     assert (again.welcome.me.id, again.welcome.me.admin) == (world.ann.welcome.me.id, True)
     assert world.ann.refusal(RemoveMember("ann")).code == "last_admin"
 

@@ -6,7 +6,6 @@ import pkgutil
 import pytest
 
 import relay.protocol
-from relay import transfer
 from relay.protocol import (
     VERSION,
     channels,
@@ -24,7 +23,8 @@ from relay.protocol import (
 from relay.protocol import serving as runners
 from relay.protocol.frames import Op, Write
 from relay.protocol.session import new_secret
-from relay.server.operations import OPERATIONS
+from relay.server.api.operations import OPERATIONS
+from relay.transport import transfer
 from tests.relay.simulated import Peer, World
 
 ACTORS = {"nobody", "job", "agent", "guest", "colleague", "owner", "moderator", "admin"}

@@ -7,7 +7,6 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from relay import transfer
 from relay.protocol.channels import GetCharter
 from relay.protocol.chat import History, Who
 from relay.protocol.decisions import Decide, ListDecisions
@@ -17,6 +16,7 @@ from relay.protocol.webhooks import ListWebhooks
 from relay.protocol.work import Usage, Work
 from relay.protocol.wrapup import WrapupStatus
 from relay.store.database import MIGRATIONS
+from relay.transport import transfer
 from tests.relay.simulated import Peer, World
 from tests.relay.test_files import run
 

@@ -5,11 +5,12 @@ import pytest
 import trustme
 from websockets.asyncio.server import serve
 
-from relay import folder, limits, links
-from relay.blocking import BlockingClient
+from relay import folder, limits
 from relay.client import connect
 from relay.errors import Refusal
 from relay.protocol.chat import Send, Who
+from relay.transport import links
+from relay.transport.blocking import BlockingClient
 from tests.support import RelayProcess
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from relay import limits, transfer
+from relay import limits
 from relay.protocol.channels import CreateChannel, GetCharter, OpenDm, SetRole
 from relay.protocol.chat import History, Observe, Redact, Search, Send, Who
 from relay.protocol.decisions import AskOwner, AwaitDecision, Decide, ListDecisions
@@ -13,6 +13,7 @@ from relay.protocol.serving import AskApproval, Begin
 from relay.protocol.session import new_secret
 from relay.protocol.work import Cancel, Close, Retry, Usage, Why, Work
 from relay.protocol.wrapup import StartWrapup
+from relay.transport import transfer
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@
 
 import pytest
 
-from relay import limits, transfer
+from relay import limits
 from relay.protocol.decisions import AskOwner, Decide, ListDecisions
 from relay.protocol.guards import PauseAgent, SetGrant
 from relay.protocol.mailbox import Inbox, Reply, Wait
@@ -10,13 +10,14 @@ from relay.protocol.serving import AddWorker, AskApproval, Hold
 from relay.protocol.session import new_secret
 from relay.protocol.work import Retry
 from relay.protocol.wrapup import StartWrapup, WrapupStatus
-from relay.server import operator
+from relay.server.process import admin
+from relay.transport import transfer
 from tests.relay.simulated import Peer
 from tests.relay.test_files import run
 
 
 def restore(world, *peers):
-    operator._begin_new_epoch(world.store, world.path.parent)
+    admin._begin_new_epoch(world.store, world.path.parent)
     world.crash(*peers)
 
 

@@ -12,7 +12,7 @@ from relay.protocol.mailbox import Reply, Wait
 from relay.protocol.webhooks import ListWebhooks, RemoveWebhook, SetWebhook
 from relay.protocol.work import Cancel, Retry
 from relay.rules import targets
-from relay.server import pushing
+from relay.server.output import webhooks
 from tests.relay.simulated import World
 
 SECRET = "whsec_" + base64.b64encode(b"s" * 24).decode()
@@ -93,7 +93,7 @@ def test_a_loopback_target_is_refused_by_its_resolved_address(world, receivers):
 
 def test_the_signature_matches_the_specifications_example():
     secret, body = "whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw", b'{"test": 2432232314}'
-    signature = pushing.sign(secret, "msg_p5jXN8AQM9LWM0D4loKWxJek", 1614265330, body)
+    signature = webhooks.sign(secret, "msg_p5jXN8AQM9LWM0D4loKWxJek", 1614265330, body)
     assert signature == "v1,g0hM9SsE+OTPJTGt/tmIKtSyZlE3uFJELVlNIOLJ1OE="
 
 
@@ -102,7 +102,7 @@ def test_a_webhook_wakes_an_agent_with_a_signed_request_that_stays_owed(hooked):
     assert (world.ann.member("bob").via, world.ann.member("bob").wakeable) == ("webhook", True)
     request = world.ann.send("@bob go")
     ((headers, body),) = receiver.received
-    expected = pushing.sign(SECRET, headers["webhook-id"], int(headers["webhook-timestamp"]), body)
+    expected = webhooks.sign(SECRET, headers["webhook-id"], int(headers["webhook-timestamp"]), body)
     assert headers["webhook-signature"] == expected
     assert json.loads(body)["data"]["message"]["body"] == "@bob go"
     assert world.ann.fate(request) == ("running", None)

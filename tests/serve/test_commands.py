@@ -6,13 +6,13 @@ from pathlib import Path
 
 import pytest
 
-from relay import transfer
 from relay.protocol.channels import GetCharter, SetCharter, SetRole
 from relay.protocol.decisions import Decide, ListDecisions
 from relay.protocol.members import AddAgent
 from relay.protocol.session import new_secret
 from relay.protocol.work import Cancel, Why
 from relay.rules.charter import END, START
+from relay.transport import transfer
 from tests.serve.machines import SHELL, ask, gone, messages, outcome, request
 
 CAT = ("--runner", "command", "--", "cat")

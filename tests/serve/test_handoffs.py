@@ -5,9 +5,10 @@ import shutil
 
 import pytest
 
-from relay import limits, transfer
+from relay import limits
 from relay.protocol.guards import SetGuard
 from relay.protocol.work import Cancel, Why, Work
+from relay.transport import transfer
 from runner.serve import locks, workspace
 from tests.serve.machines import SHELL, ask, gone, messages, outcome, request
 

@@ -12,10 +12,11 @@ from contextlib import contextmanager
 
 import pytest
 
-from relay import transfer, wording
+from relay import wording
 from relay.protocol.decisions import Decide, ListDecisions
 from relay.protocol.guards import PauseAgent, SetGrant
 from relay.protocol.work import Why
+from relay.transport import transfer
 from tests.agent_clis import clean_environment
 from tests.mock_model import Handler
 from tests.serve.machines import ask, outcome, readable, request, short_lease

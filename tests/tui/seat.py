@@ -10,7 +10,7 @@ from party_tui.screen.app import PartyApp
 from party_tui.screen.launch import open_session
 from party_tui.state.machine import Machine
 from relay.protocol.chat import History
-from runner.home import Home
+from runner.identity.home import Home
 from tests.support import PATIENCE
 
 WIDE, MEDIUM, NARROW = (160, 48), (80, 24), (40, 30)

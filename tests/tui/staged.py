@@ -30,7 +30,7 @@ from relay.protocol.model import (
 from relay.protocol.session import Welcome
 from relay.protocol.work import Spending, Story, Usage, Why, Work
 from relay.protocol.wrapup import WrapupStatus
-from runner.home import Home, Identity
+from runner.identity.home import Home, Identity
 from tests.tui.seat import WatchedApp
 
 NOW = wording.moment("2026-03-04T10:30:00Z")

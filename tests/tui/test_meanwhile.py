@@ -1,12 +1,12 @@
 """The room changes while someone is typing, or has a dialog open."""
 
 from party_tui.state.drafts import Draft, Drafts
-from relay import transfer
 from relay.protocol.channels import AddToChannel, CreateChannel, RemoveFromChannel
 from relay.protocol.chat import History, Redact, Send
 from relay.protocol.decisions import AskOwner, Decide
 from relay.protocol.work import Close
-from relay.server import operator
+from relay.server.process import admin
+from relay.transport import transfer
 from tests.relay.hand_runner import HandRunner
 from tests.relay.test_backup import go_back
 from tests.tui.seat import bodies, log_of, machine_for, seated
@@ -21,7 +21,7 @@ async def restore(team, backup):
 async def test_no_order_or_reply_goes_to_a_number_that_a_restore_gave_out_again(
     team, screen, tmp_path
 ):
-    operator.backup(team.relay.data, tmp_path / "backup")
+    admin.backup(team.relay.data, tmp_path / "backup")
     await team.bob.send("general", "lost in the restore")
     async with screen() as ann:
         await ann.enter("/reply 1")

@@ -11,9 +11,10 @@ from party_tui.screen.desk import Desk
 from party_tui.screen.dialogs.document import Document, markdown, paragraph
 from party_tui.screen.dialogs.picker import Choice, Picker
 from party_tui.screen.table import command
-from relay import limits, transfer, wording
+from relay import limits, wording
 from relay.errors import Refusal
 from relay.protocol.model import Message
+from relay.transport import transfer
 
 _MOST_PREVIEWED = limits.MIB
 

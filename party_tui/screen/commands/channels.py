@@ -8,15 +8,15 @@ from party_tui.screen.dialogs.document import Document, paragraph
 from party_tui.screen.dialogs.picker import Choice, Picker
 from party_tui.screen.dialogs.prompt import Confirm, Prompt
 from party_tui.screen.table import command
-from relay import links
 from relay.errors import Refusal
 from relay.protocol import channels
 from relay.protocol.guards import SetGuard
 from relay.protocol.members import Invite
 from relay.protocol.model import Channel
 from relay.protocol.session import new_secret
-from runner import enrolment
-from runner.home import Identity
+from relay.transport import links
+from runner.identity import enrolment
+from runner.identity.home import Identity
 
 Kind = Literal["colleague", "guest", "agent", "self"]
 _INVITEES: dict[tuple[Kind, bool], str] = {

@@ -1,0 +1,1 @@
+"""Serving agents, and setting what they may do."""

@@ -1,0 +1,153 @@
+"""Your agents: making them, and setting what they may do, for whom and how much."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+
+from party_tui.cli.commands.identities.identities import as_object
+from party_tui.cli.framework import inputs, output
+from party_tui.cli.framework.connection import connected, operation, relay_command
+from party_tui.cli.framework.output import report
+from party_tui.cli.framework.table import AS, CHANNEL, JSON, arg, command
+from relay import wording
+from relay.protocol import guards
+from relay.protocol.members import IssueToken, RemoveMember
+from relay.protocol.model import LEVELS
+from relay.protocol.session import new_secret
+from relay.text import encodable, fold
+from relay.transport.blocking import BlockingClient
+from runner.identity import enrolment
+from runner.identity.home import Home
+
+_NAME = arg("agent", metavar="NAME", help="your agent")
+_AGENT = arg("agent", metavar="AGENT", help="your agent")
+_WHO = arg("who", metavar="WHO", help="a member, or *@ORG for everyone there")
+
+
+@command(
+    "agent add",
+    arg("name", metavar="NAME", help="1 to 32 letters, digits, - or _"),
+    arg("--role", metavar="TEXT", type=encodable, default="", help="what it is for"),
+    CHANNEL,
+    AS,
+    JSON,
+    example="party agent add reviewer --role 'Reviews every patch'",
+)
+def add(args: Namespace) -> None:
+    """Make an agent of yours, store it in this home, and put it in the channel."""
+    home = Home()
+    agent = enrolment.add_agent(home, home.choose(args.as_name), args.name, args.channel, args.role)
+    report(args, as_object(home, agent), lambda _: f"Added {agent.address}.")
+    if not args.json:
+        output.note(f"Serve it with `party serve --name {agent.name} --runner claude`.")
+
+
+@relay_command("agent token", _NAME, example="party agent token reviewer > token.txt")
+def token(client: BlockingClient, args: Namespace) -> None:
+    """Issue one more token of your agent, and print it this once."""
+    secret = new_secret()
+    issued = client.call(IssueToken(args.agent, secret))
+    report(args, {"token": secret, "id": issued.id, "member": issued.member}, "{0[token]}")
+
+
+@command("agent remove", _NAME, AS, JSON, example="party agent remove reviewer")
+def remove(args: Namespace) -> None:
+    """Remove your agent for good. Its open work fails and its tokens end."""
+    remove_member(args, args.agent)
+
+
+def remove_member(args: Namespace, name: str) -> None:
+    home = Home()
+    remover = home.choose(args.as_name)
+    with connected(args) as client:
+        client.call(RemoveMember(name))
+    for one in home.find(name):
+        if one.url == remover.url and not enrolment.is_still_a_member(home, one):
+            home.forget(one)
+    report(args, None, lambda _: f"Removed {name}.")
+
+
+def _grant(grant: guards.Grant) -> str:
+    return f"{grant.who} -> {grant.agent}: {grant.level}"
+
+
+def _budget(budget: guards.Budget) -> str:
+    turns = f"of {budget.turns} turns" if budget.turns else "turns (no limit)"
+    usd = f"of {wording.dollars(budget.usd)}" if budget.usd else "(no limit)"
+    return (
+        f"{budget.agent}: {budget.turns_used} {turns} this hour, "
+        f"{wording.dollars(budget.usd_used)} {usd} today"
+    )
+
+
+operation(
+    "allow",
+    guards.SetGrant,
+    "Let a member or an org give your agent work without asking you.",
+    _WHO,
+    _AGENT,
+    arg(
+        "--access",
+        dest="level",
+        metavar="TIER",
+        type=fold,
+        choices=(*LEVELS[1:], "default"),
+        default="read-only",
+        help="read-only (unless given), workspace-write or full; "
+        "ask asks you each time, and default drops the grant",
+    ),
+    example="party allow '*@globex' claude\nparty allow sam claude --access workspace-write",
+    show=_grant,
+)
+operation(
+    "block",
+    guards.SetGrant,
+    "Refuse all work from a member or an org for your agent.",
+    _WHO,
+    _AGENT,
+    example="party block '*@globex' claude",
+    show=_grant,
+    level="blocked",
+)
+operation(
+    "grants",
+    guards.ListGrants,
+    "List your agent's standing grants.",
+    _AGENT,
+    example="party grants claude",
+    show=lambda grants: output.columns((one.who, one.level) for one in grants),
+    empty="No grants. You get workspace-write, your org read-only, and other orgs must ask.",
+)
+operation(
+    "budget",
+    guards.SetBudget,
+    "Show or set your agent's wake budget. A limit of 0 is none.",
+    _NAME,
+    arg("--turns", metavar="N", type=inputs.count, help="turns an hour"),
+    arg("--usd", metavar="X", type=inputs.dollars, help="dollars a UTC day"),
+    example="party budget claude --turns 20 --usd 5",
+    show=_budget,
+)
+
+_PAUSING = (
+    arg("agent", metavar="NAME", nargs="?", help="your agent; without one, the whole channel"),
+    CHANNEL,
+)
+
+
+@relay_command("pause", *_PAUSING, example="party pause claude")
+def pause(client: BlockingClient, args: Namespace) -> None:
+    """Hold new work for your agent, or in a channel. Running turns finish."""
+    if args.agent:
+        report(args, client.call(guards.PauseAgent(args.agent, True)), "Paused {agent}.")
+    else:
+        report(args, client.call(guards.PauseChannel(args.channel)), "Paused #{0.name}.")
+
+
+@relay_command("resume", *_PAUSING, example="party resume claude")
+def resume(client: BlockingClient, args: Namespace) -> None:
+    """Lift a pause; also an agent's usage limit or outage, or a channel's guard."""
+    if args.agent:
+        report(args, client.call(guards.PauseAgent(args.agent, False)), "Resumed {agent}.")
+    else:
+        report(args, client.call(guards.ResumeChannel(args.channel)), "Resumed #{0.name}.")

@@ -1,0 +1,1 @@
+"""Channels, their charters and roles."""

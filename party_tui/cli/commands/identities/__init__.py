@@ -1,0 +1,1 @@
+"""Identities, invites and tokens."""

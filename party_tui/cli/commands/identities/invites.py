@@ -1,0 +1,160 @@
+"""Letting people in and shutting them out: invites, tokens and members."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+from typing import Any
+
+import msgspec
+
+from party_tui.cli.commands.agents.agents import remove_member
+from party_tui.cli.framework import describe, inputs, output
+from party_tui.cli.framework.connection import connected, operation, relay_command
+from party_tui.cli.framework.output import report
+from party_tui.cli.framework.table import AS, CHANNEL, JSON, arg, command, flag
+from relay import limits
+from relay.errors import Refusal
+from relay.protocol import members
+from relay.protocol.session import new_secret
+from relay.transport import links
+from relay.transport.blocking import BlockingClient
+from runner.identity import tokens
+from runner.identity.home import Home
+from runner.job import refuse_in_job
+
+
+def _for_whom(parser: ArgumentParser) -> None:
+    whom = parser.add_mutually_exclusive_group()
+    whom.add_argument("--org", default="", help="for a guest from that org; needs -c")
+    whom.add_argument("--agent", metavar="NAME", default="", help="for your agent, elsewhere")
+    whom.add_argument("--self", action="store_true", help="for your own second machine")
+
+
+@command(
+    "invite",
+    _for_whom,
+    flag("--history", "let the guest read what was said before they joined"),
+    arg(
+        "--expires",
+        metavar="S",
+        type=inputs.seconds,
+        default=limits.INVITE_LIFETIME,
+        help="how long it is good for: 1h, 2d (default: 7d)",
+    ),
+    CHANNEL,
+    AS,
+    JSON,
+    example="party invite\nparty invite --org globex -c outage",
+)
+def invite(args: Namespace) -> None:
+    """Print a one-time link to the channel, by default for a colleague."""
+    if args.org and not args.channel:
+        raise Refusal("usage", "A guest sees one channel, so --org needs -c CH to say which.")
+    if args.history and not args.org:
+        raise Refusal("usage", "--history goes with --org. Colleagues always see the history.")
+    secret = new_secret()
+    chosen = {"guest": args.org, "agent": args.agent, "self": args.self}
+    kind: Any = next(filter(chosen.get, chosen), "colleague")
+    terms = kind, args.org, args.history, args.agent, args.expires
+    with connected(args) as client:
+        invitation = client.call(members.Invite(args.channel, secret, *terms))
+    print_link(args, links.invite_link(invitation.url, secret), msgspec.to_builtins(invitation))
+    if not args.json:
+        until = describe.when(invitation.expires)
+        output.note(f"It is redeemed with `party join LINK`, once, until {until}.")
+
+
+def print_link(args: Namespace, link: str, more: dict[str, object]) -> None:
+    local = links.parse(links.split_invite(link)[0]).is_local
+    report(args, {"invite": link, **more, "local_only": local}, "{0[invite]}")
+    if local:
+        output.note(
+            "This link works only on this machine. To reach others, run "
+            "`party relay --listen 0.0.0.0:7447` and invite again."
+        )
+
+
+def _invitations(invitations: list[members.Invitation]) -> str:
+    return output.columns(
+        (
+            one.id,
+            f"{one.kind} {one.agent or ''}",
+            one.org,
+            one.channel and f"#{one.channel}",
+            f"until {describe.when(one.expires)}",
+        )
+        for one in invitations
+    )
+
+
+def _tokens(found: list[members.Token]) -> str:
+    return output.columns(
+        (one.id, one.member, f"made {describe.when(one.created)}", one.current and "in use here")
+        for one in found
+    )
+
+
+operation(
+    "invite list",
+    members.ListInvites,
+    "List your unused invites; for an admin, everyone's.",
+    example="party invite list",
+    show=_invitations,
+    empty="No unused invites.",
+)
+operation(
+    "token list",
+    members.ListTokens,
+    "List your tokens and your agents', by id.",
+    example="party token list",
+    show=_tokens,
+)
+
+
+@command("token to-file", JSON, example="party token to-file")
+def to_file(args: Namespace) -> None:
+    """Move this home's tokens from the keyring to files that only you can read.
+
+    Run it where the keyring is open, so that party also works where it is
+    locked: over SSH, or as a service.
+    """
+    refuse_in_job("move tokens")
+    home = Home()
+    for one in home.identities():
+        tokens.move_to_file(home.tokens_folder, one.slot, one.address)
+    report(args, None, lambda _: f"The tokens are in {home.tokens_folder}.")
+
+
+@relay_command(
+    "revoke invite",
+    arg("which", metavar="ID|LINK", help="from `party invite list`, or the link; - reads it"),
+    example="party revoke invite 3f2a1c9e",
+)
+def revoke_invite(client: BlockingClient, args: Namespace) -> None:
+    """End an unused invite."""
+    which = inputs.secret(args.which)
+    which = links.split_invite(which)[1] if "/join/" in which else which
+    report(args, client.call(members.RevokeInvite(which)), "Revoked the invite.")
+
+
+@relay_command(
+    "revoke token",
+    arg("which", metavar="ID|TOKEN", help="from `party token list`, or the token; - reads it"),
+    example="party revoke token - < leaked.txt",
+)
+def revoke_token(client: BlockingClient, args: Namespace) -> None:
+    """End a token of yours or your agent's, and cut its connections."""
+    which = inputs.secret(args.which)
+    report(args, client.call(members.RevokeToken(which)), "Revoked the token.")
+
+
+@command(
+    "revoke member",
+    arg("name", metavar="NAME", help="your agent or, for an admin, anyone"),
+    AS,
+    JSON,
+    example="party revoke member sam@globex",
+)
+def revoke_member(args: Namespace) -> None:
+    """Remove a member from the relay, with their agents. Their open work fails."""
+    remove_member(args, args.name)

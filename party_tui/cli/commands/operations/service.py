@@ -1,0 +1,163 @@
+"""Keeping a relay or a runner running, under systemd or launchd."""
+
+from __future__ import annotations
+
+import os
+import sys
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from party_tui.cli.commands.operations import units
+from party_tui.cli.framework import output
+from party_tui.cli.framework.parsing import parse
+from party_tui.cli.framework.table import JSON, arg, command, flag
+from relay import limits, names
+from relay.errors import Refusal
+from runner.identity import tokens
+from runner.identity.home import Home
+from runner.job import refuse_in_job
+from runner.programs import PARTY
+
+_INSTALL = flag("--install", "write the file where it belongs, and say how to start it")
+# Folders and switches that a service needs and does not inherit. None is a secret.
+_CARRIED = ("PATH", "LANG", "PARTY_KEYRING", "CLAUDE_CONFIG_DIR", "CODEX_HOME")
+
+
+@command(
+    "service relay",
+    _INSTALL,
+    JSON,
+    rest="flags",
+    example="sudo party service relay --install -- --listen 0.0.0.0:7447 --org acme",
+)
+def relay(args: Namespace) -> None:
+    """Print or install a hardened systemd unit for a relay.
+
+    After -- come the options of `party relay`. It runs as a user of its own
+    with its data in /var/lib/party-relay or, with --data, as that folder's
+    owner.
+    """
+    options = parse(["relay", *args.flags])[1]
+    paths = ArgumentParser(add_help=False, allow_abbrev=False)
+    paths.add_argument("--data", type=lambda typed: Path(typed).resolve())
+    for name in "--cert", "--key":  # links are kept: certbot renews by pointing them elsewhere
+        paths.add_argument(name, type=lambda typed: Path(os.path.abspath(typed)))
+    given, flags = paths.parse_known_args(args.flags)
+    if given.data and not given.data.is_dir():
+        raise Refusal("file", f"There is no folder {given.data}. Make it, or leave out --data.")
+    data = given.data or units.RELAY_DATA
+    service = units.RelayService(
+        argv=[*PARTY, "relay", "--data", str(data), *flags],
+        code=_code_folders(),
+        credentials={name: path for name in ("cert", "key") if (path := getattr(given, name))},
+        data=given.data,
+        user=str(given.data.stat().st_uid) if given.data else "",
+        low_port=bool(options.listen) and 0 < options.listen[1] < 1024,
+    )
+    _deliver(
+        args,
+        units.relay_unit(service),
+        Path(f"/etc/systemd/system/{units.RELAY_NAME}.service"),
+        f"systemctl daemon-reload && systemctl enable --now {units.RELAY_NAME}",
+        f"`party relay invite --data {data}` then prints the admin's link.",
+    )
+
+
+def _code_folders() -> list[Path]:
+    """Those that the unit's hardening would hide."""
+    import party_tui
+
+    interpreter = Path(sys.executable).resolve().parent.parent
+    folders = {Path(sys.prefix), Path(sys.base_prefix), interpreter}
+    folders.add(Path(party_tui.__file__).parent.parent)
+    hidden = (one for one in folders if one.parts[1:2] in [("home",), ("root",), ("tmp",)])
+    return sorted(one for one in hidden if folders.isdisjoint(one.parents))
+
+
+@command(
+    "service runner",
+    _INSTALL,
+    arg(
+        "--format",
+        choices=("systemd", "launchd"),
+        default="launchd" if sys.platform == "darwin" else "systemd",
+        help="default: this system's",
+    ),
+    JSON,
+    rest="flags",
+    example="party service runner --install -- --runner claude --workspace ~/shop",
+)
+def runner(args: Namespace) -> None:
+    """Print or install a systemd user unit, or a launchd agent, for a runner.
+
+    After -- come the arguments of `party serve`. It carries this shell's PATH,
+    folder and identity, and no token or API key.
+    """
+    from runner.harness.process.environment import TOOLCHAINS, pick
+
+    refuse_in_job("install a service")
+    if not args.flags:
+        raise Refusal("usage", "Put serve's options after --, as in `-- --runner claude`.")
+    options, home = parse(["serve", *args.flags])[1], Home()
+    identity = home.choose(options.as_name)
+    agent = identity.name if identity.kind == "agent" else options.name or options.runner
+    name = f"party-{names.checked(agent)}".encode("punycode").decode().rstrip("-")
+    pinned = {"PARTY_HOME": str(home.path), "PARTY_AS": identity.key}
+    service = units.RunnerService(
+        name=name,
+        argv=[*PARTY, "serve", *args.flags],
+        workspace=Path.cwd(),
+        environment=pick(os.environ, (*_CARRIED, *TOOLCHAINS)) | pinned,
+        secrets_file=home.path / f"{name}.env",
+        log_file=home.path / f"{name}.log",
+        stop_seconds=int(options.turn_timeout) + limits.MINUTE,
+    )
+    if args.format == "launchd":
+        path = Path.home() / "Library" / "LaunchAgents" / f"{name}.plist"
+        start = f'launchctl bootstrap gui/{os.getuid()} "{path}"'
+        _deliver(args, units.runner_plist(service), path, start, f"It logs to {service.log_file}.")
+        return
+    config = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
+    remarks = (
+        "`loginctl enable-linger` keeps it running while you are logged out. "
+        f"API keys, if it needs any, go in {service.secrets_file} as NAME=value."
+    )
+    if not tokens.in_file(home.tokens_folder, identity.slot):
+        remarks += " The keyring is locked until you log in, so run `party token to-file`."
+    _deliver(
+        args,
+        units.runner_unit(service),
+        config / "systemd" / "user" / f"{name}.service",
+        f"systemctl --user daemon-reload && systemctl --user enable --now {name}",
+        remarks,
+    )
+
+
+def _deliver(args: Namespace, text: str, path: Path, start: str, remarks: str) -> None:
+    if args.install:
+        _install(text, path)
+    if args.json:
+        output.emit({"path": str(path), "text": text, "start": start, "installed": args.install})
+        return
+    if args.install:
+        output.say(f"Wrote {path}. Start it with:\n  {start}")
+    else:
+        output.say(text.removesuffix("\n"))
+        output.note(f"--install writes this to {path}.")
+    output.note(remarks)
+
+
+def _install(text: str, path: Path) -> None:
+    try:
+        if path.exists() and path.read_bytes() != text.encode():
+            # It may have been edited by hand.
+            output.note(f"The one that was there is kept as {path}.old")
+            path.replace(f"{path}.old")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(text.encode())
+    except OSError as error:
+        raise Refusal(
+            "file",
+            f"Cannot write {path}: {error.strerror}. Use sudo for a relay, or leave out "
+            "--install to print it.",
+        ) from None

@@ -1,0 +1,126 @@
+"""What you owe or have not read, and single messages."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from pathlib import Path
+
+import msgspec
+
+from party_tui.cli.framework import attachments, describe, inputs, output
+from party_tui.cli.framework.connection import operation, relay_command
+from party_tui.cli.framework.inputs import ATTACH, SEQ
+from party_tui.cli.framework.output import report
+from party_tui.cli.framework.table import ANY_CHANNEL, CHANNEL, arg, flag
+from relay import limits, wording
+from relay.protocol.chat import Redact
+from relay.protocol.mailbox import Ack, Inbox, InboxItem, Read, Reply, Unread
+from relay.protocol.model import Message
+from relay.text import encodable, one_line
+from relay.transport import transfer
+from relay.transport.blocking import BlockingClient
+
+
+def _inbox(items: list[InboxItem]) -> str:
+    return output.columns(
+        (
+            f"#{item.channel}",
+            item.seq,
+            describe.when(item.ts),
+            item.sender or "notice",
+            "owed" if item.owed else "unread",
+            item.kind + (f" re {item.reply_to}" if item.reply_to else ""),
+            wording.size(item.size),
+            item.due and f"due {describe.when(item.due)}",
+            item.subject,
+        )
+        for item in items
+    )
+
+
+operation(
+    "inbox",
+    Inbox,
+    "List what you owe or have not read, oldest first, without bodies.",
+    arg("--limit", metavar="N", type=inputs.positive, help="how many (default: 200)"),
+    ANY_CHANNEL,
+    example="party inbox --as reviewer",
+    show=_inbox,
+    empty="Nothing is owed or unread.",
+    all_channels=True,
+)
+
+
+@relay_command(
+    "read",
+    SEQ,
+    arg("--save", metavar="DIR", type=Path, help="save its attachments; no file is replaced"),
+    CHANNEL,
+    example="party read 42 --save .",
+)
+def read(client: BlockingClient, args: Namespace) -> None:
+    """Print one message and mark it read. Work that it asks for stays owed."""
+    message = client.call(Read(args.channel, args.seq))
+    saved = attachments.save(client, message, args.save) if args.save else []
+    if args.json:
+        output.emit(msgspec.to_builtins(message) | {"saved": [encodable(str(p)) for p in saved]})
+        return
+    output.say(_letter(message))
+    for path in saved:
+        output.note(f"Saved {path}")
+
+
+def _letter(message: Message) -> str:
+    head = [
+        f"#{message.channel} {describe.heading(message)}",
+        *([f"subject: {one_line(message.subject, 500)}"] if message.subject else []),
+        *(f"to {describe.receipt(delivery)}" for delivery in message.deliveries),
+        *map(describe.attachment, message.attachments),
+    ]
+    return "\n".join([*head, "", describe.body(message).rstrip("\r\n")])
+
+
+@relay_command(
+    "reply",
+    SEQ,
+    inputs.text("body", "the answer", limits.ATTACHMENT),
+    ATTACH,
+    flag("--blocker", "for a contract: this says why it cannot be done"),
+    CHANNEL,
+    example="party reply 42 'Fixed in 3f2a1c9.' --as reviewer",
+)
+def reply(client: BlockingClient, args: Namespace) -> None:
+    """Answer a request that was sent to you."""
+    body, files = client.run(transfer.fit_answer(args.body))
+    files += attachments.upload(client, args.attach)
+    answer = client.call(Reply(args.channel, args.seq, body, files, args.blocker))
+    report(args, answer, describe.posted)
+
+
+operation(
+    "ack",
+    Ack,
+    "End a request that was sent to you, without an answer.",
+    SEQ,
+    CHANNEL,
+    example="party ack 42",
+    show="Acknowledged {seq}.",
+)
+operation(
+    "unread",
+    Unread,
+    "Put a message back in your inbox.",
+    SEQ,
+    CHANNEL,
+    example="party unread 42",
+    show="{seq} is unread again.",
+)
+operation(
+    "redact",
+    Redact,
+    "Erase a message's text and attachments for good, and cancel its work.",
+    SEQ,
+    CHANNEL,
+    example="party redact 42",
+    show="Erased {seq}. If it held a secret, replace the secret too: it may have been read.",
+)

@@ -1,0 +1,97 @@
+"""Posting, and waiting for the answers."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+
+from party_tui.cli.framework import describe, inputs, output
+from party_tui.cli.framework.connection import connected, relay_command
+from party_tui.cli.framework.output import report
+from party_tui.cli.framework.table import AS, CHANNEL, JSON, arg, command, flag
+from relay.errors import Refusal
+from relay.protocol.chat import Send
+from relay.protocol.model import Message
+from relay.text import encodable
+from relay.transport.blocking import BlockingClient
+
+_SENDING = (
+    inputs.text("body", "the message"),
+    arg(
+        "--to",
+        metavar="NAME",
+        action="append",
+        default=[],
+        help="a recipient; the text is then not scanned for mentions",
+    ),
+    flag("--literal", "do not scan the text for mentions"),
+    flag("--fyi", "leave it in their inbox, and wake nobody"),
+    arg("--reply-to", metavar="SEQ", type=inputs.count, help="post in that message's thread"),
+    arg("--subject", metavar="S", type=encodable, help="one line, shown in inboxes"),
+    inputs.ATTACH,
+    arg("--key", metavar="K", help="repeating the command with this key posts only once"),
+    flag("--contract", "the work needs your verdict: see `party close`"),
+    arg("--due", metavar="WHEN", type=inputs.due, help="a contract due in 30m, or at 17:00"),
+)
+
+
+@relay_command(
+    "send",
+    *_SENDING,
+    CHANNEL,
+    example="party send '@claude why does the build fail?' --attach build.log\n"
+    "git diff | party send - --to codex --subject 'Please review'",
+)
+def send(client: BlockingClient, args: Namespace) -> None:
+    """Post a message, and print a receipt for each recipient."""
+    report(args, _post(client, args), describe.posted)
+
+
+@command(
+    "ask",
+    *_SENDING,
+    inputs.TIMEOUT,
+    CHANNEL,
+    AS,
+    JSON,
+    example="party ask '@claude @codex which of you would rename this API?' --timeout 10m",
+)
+def ask(args: Namespace) -> None:
+    """Post a request, wait, and print the answers.
+
+    It exits 1 if a recipient fails, and 5 on a timeout. The request stays
+    open when you stop waiting. Inside a job it returns at once: the job is
+    resumed with the answers.
+    """
+    from party_tui.cli.commands.talk import answers
+
+    if args.fyi:
+        raise Refusal("usage", "--fyi asks for no answer. Use `party send --fyi`.")
+    with connected(args) as client:
+        request = _post(client, args)
+        try:
+            answers.wait_and_print(client, request, args)
+        except KeyboardInterrupt:
+            if not args.json:
+                output.advise(args, f"It goes on. {answers.hint('cancel', request)} stops it.")
+            raise
+
+
+def _post(client: BlockingClient, args: Namespace) -> Message:
+    files = []
+    if args.attach:
+        from party_tui.cli.framework.attachments import upload
+
+        files = upload(client, args.attach)
+    post = Send(
+        args.channel,
+        args.body,
+        to=[name.strip() for names in args.to for name in names.split(",")],
+        literal=args.literal,
+        fyi=args.fyi,
+        reply_to=args.reply_to,
+        subject=args.subject,
+        files=files,
+        contract=args.contract,
+        due=args.due,
+    )
+    return client.call(post, key=args.key or None)

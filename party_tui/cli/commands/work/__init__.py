@@ -1,0 +1,1 @@
+"""The work board, decisions and wrap-ups."""

@@ -1,0 +1,142 @@
+"""The work board: where requests stand, stopping and repeating them, contracts and spending."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+
+from party_tui.cli.framework import describe, inputs, output
+from party_tui.cli.framework.connection import operation, relay_command
+from party_tui.cli.framework.inputs import SEQ, TO
+from party_tui.cli.framework.output import each, report
+from party_tui.cli.framework.table import CHANNEL, arg, flag
+from relay import wording
+from relay.protocol.model import Delivery
+from relay.protocol.work import Accept, Cancel, Close, Retry, Spending, Story, Usage, Why, Work
+from relay.text import fold
+from relay.transport.blocking import BlockingClient
+
+_PAGE = 1000
+
+
+@relay_command(
+    "work",
+    flag("--all", "ended ones too"),
+    arg("--limit", metavar="N", type=inputs.positive, help="only the newest N"),
+    CHANNEL,
+    example="party work --all --limit 20",
+)
+def work(client: BlockingClient, args: Namespace) -> None:
+    """List open deliveries, and contracts that wait for a verdict."""
+    deliveries: list[Delivery] = []
+    while size := min(_PAGE, args.limit - len(deliveries) if args.limit else _PAGE):
+        before = deliveries[0].id if deliveries else None
+        page = client.call(Work(args.channel, args.all, size, before))
+        deliveries[:0] = page
+        if len(page) < size:
+            break
+    report(args, deliveries, _board, "No work yet." if args.all else "No open work.")
+
+
+def _board(deliveries: list[Delivery]) -> str:
+    seqs = {one.id: one.seq for one in deliveries}
+    return output.columns(
+        (
+            one.seq,
+            f"{one.sender} -> {describe.short(one.to, one.sender)}",
+            one.parent in seqs and f"for {seqs[one.parent]}",
+            describe.fate(one),
+            one.summary,
+        )
+        for one in deliveries
+    )
+
+
+def _story(story: Story) -> str:
+    lines = [describe.receipt(story), story.story]
+    if story.chain_turns:
+        spent = _spent(
+            story.chain_turns, story.chain_seconds, story.chain_tokens, story.chain_cost_usd
+        )
+        lines.append(f"Spent, with hand-offs: {', '.join(filter(None, spent))}.")
+    if story.next:
+        lines.append(f"Next: {story.next}")
+    return describe.indented("\n".join(lines))
+
+
+def _spent(turns: int, seconds: float, tokens: int, cost: float | None) -> list[str]:
+    return [
+        f"{turns} turn{'s' * (turns != 1)}",
+        wording.span(seconds),
+        f"{tokens:,} tokens" if tokens else "",
+        wording.dollars(cost) if cost else "",
+    ]
+
+
+def _spending(days: list[Spending]) -> str:
+    return output.columns(
+        (one.day, one.agent, *_spent(one.turns, one.seconds, one.tokens, one.cost_usd))
+        for one in days
+    )
+
+
+operation(
+    "why",
+    Why,
+    "Say where a request stands with each recipient, and what would move it.",
+    SEQ,
+    CHANNEL,
+    example="party why 42",
+    show=each(_story),
+    empty="That message asks nothing of anyone.",
+)
+operation(
+    "cancel",
+    Cancel,
+    "Stop a request and all that it handed off, or stop tracking an uncertain one.",
+    SEQ,
+    TO,
+    CHANNEL,
+    example="party cancel 42 --to codex",
+    show=each(describe.receipt),
+)
+operation(
+    "retry",
+    Retry,
+    "Run a failed, cancelled or uncertain request again.",
+    SEQ,
+    TO,
+    CHANNEL,
+    example="party retry 42",
+    show=each(describe.receipt),
+)
+operation(
+    "close",
+    Close,
+    "Give your verdict on a contract that you sent. `revise` asks again.",
+    SEQ,
+    arg("verdict", type=fold, choices=("accepted", "revise", "blocked"), help="your verdict"),
+    inputs.text("body", "your reasons", nargs="?"),
+    TO,
+    CHANNEL,
+    example="party close 42 revise 'It still fails on an empty list.'",
+    show=describe.posted,
+)
+operation(
+    "usage",
+    Usage,
+    "Show each agent's turns, time, tokens and cost, by UTC day.",
+    arg("--days", metavar="N", type=inputs.positive, help="how far back (default: today only)"),
+    CHANNEL,
+    example="party usage --days 7",
+    show=_spending,
+    empty="No agent took a turn in that time.",
+)
+
+
+@relay_command("accept", SEQ, CHANNEL, example="party accept 42 --as backend")
+def accept(client: BlockingClient, args: Namespace) -> None:
+    """Take on a contract that was sent to you."""
+    report(args, client.call(Accept(args.channel, args.seq)), "Took on {seq}.")
+    if not args.json:
+        step = f"Return the result with `party reply {args.seq} TEXT`, or add --blocker."
+        output.advise(args, step)

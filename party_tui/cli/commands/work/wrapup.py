@@ -1,0 +1,62 @@
+"""Agreeing that it is over."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+
+from party_tui.cli.framework import describe, inputs, output
+from party_tui.cli.framework.connection import operation, relay_command
+from party_tui.cli.framework.table import CHANNEL, arg
+from relay.protocol.model import Wrapup
+from relay.protocol.wrapup import CancelWrapup, Ready, StartWrapup, WrapupStatus
+from relay.transport.blocking import BlockingClient
+
+
+def _round(wrapup: Wrapup) -> str:
+    lines = [f"Wrap-up {wrapup.version} by {wrapup.sender} is {wrapup.state}: {wrapup.result}"]
+    if wrapup.ready:
+        lines.append(f"ready: {', '.join(wrapup.ready)}")
+    if wrapup.waiting:
+        lines.append(f"not ready: {', '.join(wrapup.waiting)}")
+    return "\n".join(map(describe.indented, lines))
+
+
+operation(
+    "wrapup start",
+    StartWrapup,
+    "Propose that the work is done, as the next version.",
+    inputs.text("result", "what was achieved"),
+    arg("--to", metavar="NAME", action="append", help="ask this agent (default: all the others)"),
+    CHANNEL,
+    example="party wrapup start 'The API and the UI agree, and QA passes.'",
+    show=_round,
+)
+operation(
+    "wrapup ready",
+    Ready,
+    "Agree to that version. Refused while you owe or await work.",
+    arg("version", metavar="VERSION", type=inputs.count, help="the round's number"),
+    CHANNEL,
+    example="party wrapup ready 1 --as qa",
+    show=_round,
+)
+operation(
+    "wrapup cancel",
+    CancelWrapup,
+    "Void the open round.",
+    CHANNEL,
+    example="party wrapup cancel",
+    show=_round,
+)
+
+
+@relay_command("wrapup status", CHANNEL, example="party wrapup status --json")
+def status(client: BlockingClient, args: Namespace) -> None:
+    """Show the latest round, and who is not ready."""
+    latest = client.call(WrapupStatus(args.channel))
+    if args.json and not latest:
+        output.emit({"version": 0, "state": None})
+    else:
+        output.report(
+            args, latest, _round, "No wrap-up yet. Propose one with `party wrapup start TEXT`."
+        )

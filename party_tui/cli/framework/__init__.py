@@ -1,0 +1,1 @@
+"""What every command stands on: declaring, parsing, connecting and printing."""

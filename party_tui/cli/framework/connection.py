@@ -1,0 +1,95 @@
+"""Commands that call the relay: who they act as, how they are declared, and how they wait."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from party_tui.cli.framework.output import Wording, report
+from party_tui.cli.framework.table import AS, COMMANDS, JSON, Argument, Command, Handler, command
+from relay.protocol.frames import Op
+from relay.transport.blocking import BlockingClient
+from runner.identity.home import Home
+
+if TYPE_CHECKING:
+    from relay.protocol.events import Event
+
+R = TypeVar("R")
+_GRACE_SECONDS = 2  # for the relay's own reply, which has the partial results
+
+
+@contextmanager
+def connected(args: Namespace, *, all_channels: bool = False) -> Iterator[BlockingClient]:
+    """The acting identity's client. An empty `args.channel` becomes that identity's own."""
+    home = Home()
+    login = home.acting(args.as_name)
+    if "channel" in args and not all_channels:
+        args.channel = args.channel or login.channel
+    with login.connect() as client:
+        yield client
+        if login.identity:
+            home.follow_rename(login.identity, client.welcome.me.name)
+
+
+def relay_command(
+    name: str, *arguments: Argument, example: str
+) -> Callable[[Callable[[BlockingClient, Namespace], None]], Handler]:
+    """Like `command`, with `--as` and `--json`, for a handler that is given the client."""
+
+    def declare(use: Callable[[BlockingClient, Namespace], None]) -> Handler:
+        def handler(args: Namespace) -> None:
+            with connected(args) as client:
+                use(client, args)
+
+        handler.__doc__ = use.__doc__
+        return command(name, *arguments, AS, JSON, example=example)(handler)
+
+    return declare
+
+
+def operation(
+    name: str,
+    op: type[Op[Any]],
+    about: str,
+    *arguments: Argument,
+    example: str,
+    show: Wording,
+    empty: str = "",
+    all_channels: bool = False,
+    **fixed: object,
+) -> None:
+    """Declare a command that calls `op` with the arguments that are named like its fields."""
+
+    def handler(args: Namespace) -> None:
+        with connected(args, all_channels=all_channels) as client:
+            given = {field: getattr(args, field, None) for field in op.__struct_fields__}
+            fields = {field: value for field, value in given.items() if value is not None}
+            report(args, client.call(op(**fields, **fixed)), show, empty)
+
+    COMMANDS[name] = Command(name, about, (*arguments, AS, JSON), example, handler)
+
+
+def wait(
+    client: BlockingClient,
+    op: Op[R],
+    seconds: float | None,
+    timed_out: Exception,
+    on_event: Callable[[Event], object] | None = None,
+) -> R:
+    """Make a call that waits up to `seconds` at the relay, and outlast the relay's restarts.
+
+    The relay counts afresh after a reconnect, or may stay away, so the limit is kept here too.
+    """
+    import signal
+
+    def give_up(*_: object) -> None:
+        raise timed_out
+
+    signal.signal(signal.SIGALRM, give_up)
+    signal.setitimer(signal.ITIMER_REAL, 0 if seconds is None else seconds + _GRACE_SECONDS)
+    try:
+        return client.call(op, on_event=on_event, patience=float("inf"))
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)

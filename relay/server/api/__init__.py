@@ -1,0 +1,1 @@
+"""From frames to handlers: who may call what, and what follows a call."""

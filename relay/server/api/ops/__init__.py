@@ -1,0 +1,16 @@
+"""The handlers, one module for each module of `relay.protocol`. Importing fills the table."""
+
+from relay.server.api.ops import (  # noqa: F401
+    channels,
+    chat,
+    decisions,
+    files,
+    guards,
+    mailbox,
+    members,
+    serving,
+    session,
+    webhooks,
+    work,
+    wrapup,
+)

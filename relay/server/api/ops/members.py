@@ -1,0 +1,197 @@
+from __future__ import annotations
+
+from relay import limits, names
+from relay.errors import Refusal
+from relay.protocol.members import (
+    AddAgent,
+    Invitation,
+    Invite,
+    IssueToken,
+    ListInvites,
+    ListTokens,
+    RemoveMember,
+    Rename,
+    RevokeInvite,
+    RevokeToken,
+    Token,
+)
+from relay.protocol.model import Member
+from relay.protocol.session import hash_secret
+from relay.rules import permissions
+from relay.rules.permissions import May
+from relay.server.api.call import Call
+from relay.server.api.operations import Operation
+from relay.server.core.directory import worker_name
+from relay.server.lifecycle import membership
+from relay.store.rows import InviteRow, MemberRow, TokenRow
+from relay.text import fold
+from relay.wording import timestamp
+
+_ID_LENGTH = 10
+
+
+@Operation(May.HUMAN, channel="moderated")
+def invite(call: Call, op: Invite) -> Invitation:
+    room, me = call.room, call.me
+    row = InviteRow(
+        hash=hash_secret(op.secret),
+        kind=op.kind,
+        org=me.org,
+        expires=room.now() + op.lifetime,
+        inviter=me.id,
+        channel=None if op.kind == "self" else call.channel.id,
+        history=op.history,
+    )
+    if op.kind == "self":
+        row.member = me.id
+    elif op.kind == "agent":
+        row.member = _own_agent(call, op.agent).id
+    elif me.org != room.org and not (op.kind == "guest" and call.moderates):
+        raise permissions.forbidden(May.HOST_HUMAN.value)
+    else:
+        membership.check_open_to_more(call.channel)
+    if op.kind == "guest":
+        if not call.moderates:
+            raise permissions.forbidden(May.MODERATOR.value)
+        row.org = room.directory.org_spelled(names.checked(op.org, "org"))
+        if fold(row.org) == fold(room.org):
+            raise Refusal("usage", f"{room.org} is this relay's own org. Leave out --org.")
+        if me.org not in (room.org, row.org):
+            raise permissions.forbidden("the relay's own org: a guest may invite only its own")
+        row.history = op.history and call.first_seq == 1
+    if call.store.first(InviteRow, "invite", row.hash):
+        raise Refusal("token_in_use", "That secret is an invite already. Make a new one.")
+    return _invitation(call, call.store.insert(row))
+
+
+def _invitation(call: Call, row: InviteRow) -> Invitation:
+    return Invitation(
+        id=row.hash[:_ID_LENGTH],
+        kind=row.kind,
+        channel=call.room.channels[row.channel].name if row.channel else None,
+        org=row.org,
+        agent=call.views.address(row.member) if row.kind == "agent" else None,
+        expires=timestamp(row.expires),
+        url=call.room.settings.url,
+    )
+
+
+def _own_invites(call: Call) -> list[InviteRow]:
+    rows = call.store.all(InviteRow, "unused_invites", call.room.now())
+    return [row for row in rows if call.me.admin or row.inviter == call.me.id]
+
+
+@Operation(May.HUMAN)
+def list_invites(call: Call, op: ListInvites) -> list[Invitation]:
+    return [_invitation(call, row) for row in _own_invites(call)]
+
+
+@Operation(May.HUMAN)
+def revoke_invite(call: Call, op: RevokeInvite) -> None:
+    for row in _own_invites(call):
+        if _is_named(row.hash, op.id):
+            call.store.delete(row)
+            return
+    raise Refusal(
+        "invite_not_found", "You have no such unused invite. List yours to see their ids."
+    )
+
+
+def _is_named(hashed: str, id_or_secret: str) -> bool:
+    return (
+        id_or_secret.strip().lower() == hashed[:_ID_LENGTH] or hash_secret(id_or_secret) == hashed
+    )
+
+
+def _own_agent(call: Call, name: str) -> MemberRow:
+    """The caller's agent of that name, made if need be, and in the channel."""
+    room, me = call.room, call.me
+    call.check_seated()
+    agent = room.directory.member_at(f"{name.strip()}@{me.org}")
+    if not agent or agent.owner != me.id:
+        if me.org != room.org and len(room.directory.agents_of(me)) >= limits.GUEST_AGENTS:
+            raise Refusal(
+                "too_many_agents",
+                f"A guest may have {limits.GUEST_AGENTS} agents. Remove one first.",
+            )
+        agent = room.directory.add_member(name, me.org, me.id)
+    if agent.id not in call.seats:
+        membership.check_open_to_more(call.channel)
+    membership.seat(room, call.channel, agent)
+    return agent
+
+
+@Operation(May.HUMAN)
+def add_agent(call: Call, op: AddAgent) -> Member:
+    agent = _own_agent(call, op.name)
+    membership.add_token(call.room, agent, op.token)
+    seat = call.seats[agent.id]
+    if op.role:
+        membership.give_role(call.room, seat, op.role, call.me)
+    return call.views.member(agent, seat)
+
+
+def _token(call: Call, row: TokenRow) -> Token:
+    member = call.room.members[row.member].address
+    return Token(
+        row.hash[:_ID_LENGTH], member, timestamp(row.created), row.hash == call.session.token
+    )
+
+
+@Operation(May.OWNER)
+def issue_token(call: Call, op: IssueToken) -> Token:
+    return _token(call, membership.add_token(call.room, call.agent, op.token))
+
+
+@Operation(May.HUMAN)
+def list_tokens(call: Call, op: ListTokens) -> list[Token]:
+    family = [call.me, *call.room.directory.agents_of(call.me)]
+    rows = (row for member in family for row in call.store.all(TokenRow, "tokens_of", member.id))
+    return [_token(call, row) for row in rows]
+
+
+@Operation(May.HUMAN)
+def revoke_token(call: Call, op: RevokeToken) -> None:
+    room, me = call.room, call.me
+    prefix = op.id.strip().lower() if len(op.id.strip()) == _ID_LENGTH else hash_secret(op.id)
+    for token in call.store.all(TokenRow, "tokens_starting", prefix):
+        member = room.members[token.member]
+        if me.admin or member.human == me.id:
+            membership.revoke(room, token)
+            room.log(f"{me.address} revoked a token")
+            return
+    raise Refusal("token_not_found", "You have no such token. List yours to see their ids.")
+
+
+@Operation(May.HUMAN)
+def remove_member(call: Call, op: RemoveMember) -> None:
+    room, member = call.room, call.known(op.name)
+    if member.owner != call.me.id and not call.me.admin:
+        raise permissions.forbidden("the agent's owner, or the relay's admin")
+    if member.admin and sum(other.admin for other in room.members.values()) == 1:
+        raise Refusal(
+            "last_admin", "That is the only admin. Make another with `party relay invite` first."
+        )
+    membership.remove(room, member)
+    room.log(f"{call.me.address} removed {member.address}")
+
+
+@Operation(May.MEMBER)
+def rename(call: Call, op: Rename) -> Member:
+    room, member = call.room, call.me_or_my_agent(op.agent)
+    if member.front:
+        raise Refusal("usage", "A worker is named after its front. Rename the front.")
+    worker = room.directory.worker_of(member)
+    room.directory.rename(member, op.name)
+    if worker:
+        room.directory.rename(worker, worker_name(member))
+    # An owner's name is in its agents' account tags.
+    room.changes.members.update(row.id for row in room.directory.agents_of(member))
+    for renamed in filter(None, [member, worker]):
+        room.changes.members.add(renamed.id)
+        # A client knows its own work by the name that it signed in under, so it signs in anew.
+        for session in room.attendance[renamed.id].sessions.keys() - {call.session}:
+            room.cut(session)
+    for channel in room.directory.channels_of(member):
+        membership.redraw_charter(room, channel)
+    return call.views.identity(member)

@@ -1,0 +1,177 @@
+from __future__ import annotations
+
+from relay import limits
+from relay.errors import Refusal
+from relay.protocol.events import Replaced
+from relay.protocol.model import Decision, Delivery
+from relay.protocol.serving import (
+    AddWorker,
+    AskApproval,
+    Begin,
+    Finish,
+    Hold,
+    Lease,
+    Renew,
+    Serve,
+    Serving,
+)
+from relay.protocol.session import hash_secret
+from relay.rules.permissions import May
+from relay.server.api.call import Call
+from relay.server.api.operations import Operation
+from relay.server.core.directory import worker_name
+from relay.server.lifecycle import membership
+from relay.server.log import posting
+from relay.server.work import admission, dispatch, ledger, outcomes
+from relay.store.rows import DeliveryRow, TurnRow
+from relay.text import one_line
+
+_TOOL_OPTIONS = ("allow", "deny")
+
+
+@Operation(May.AGENT, limited=False)
+def serve(call: Call, op: Serve) -> Serving:
+    room, store, me = call.room, call.store, call.me
+    attendance = room.attendance[me.id]
+    holder = attendance.serving
+    if holder and holder.runner and holder.runner.instance != op.instance:
+        if op.again or not (op.takeover or holder.runner.home == op.home):
+            raise Refusal(
+                "already_served",
+                f"{me.address} is served from {one_line(holder.runner.host, 60)}. "
+                "Stop that runner, pass --takeover, or serve under another --name.",
+            )
+        room.tell([holder], Replaced(op.host))
+    channels = set()
+    for name in op.channels:
+        channel = room.directory.channel_named(name)
+        if not channel or channel.id not in room.directory.seats_of[me.id]:
+            raise room.directory.no_such_channel(me, name)
+        channels.add(channel.id)
+    store.assign(call.session, "runner", op)
+    store.assign(attendance, "serving", call.session)
+    store.assign(attendance, "served_channels", frozenset(channels))
+    store.update(me, sandboxed=op.sandboxed, last_seen=room.now())
+    if holder is not call.session or not op.slots:
+        ledger.release_claims(room, me.id)
+    room.stir(me.id)
+    for channel_id in room.wrapups:
+        room.review("wrapup", channel_id)
+    if holder is not call.session:
+        room.log(f"{me.address} is served from {one_line(op.host, 60)}")
+    turns = store.all(TurnRow, "unfinished_turns", me.id, op.home)
+    leases = [Lease(turn.delivery, turn.fence, turn.instance or "") for turn in turns]
+    return Serving(room.settings.lease, leases)
+
+
+def _own(call: Call, delivery_id: int) -> DeliveryRow:
+    delivery = call.store.find(DeliveryRow, delivery_id)
+    if not delivery or delivery.recipient != call.me.id or not delivery.is_work:
+        raise Refusal("delivery_not_found", "This relay has no such delivery for this agent.")
+    return delivery
+
+
+def _leased(call: Call, delivery_id: int, fence: int) -> DeliveryRow:
+    delivery = call.store.find(DeliveryRow, delivery_id)
+    mine = delivery and delivery.recipient == call.me.id
+    if delivery and mine and outcomes.holds_lease(call.room, delivery, fence):
+        return delivery
+    raise Refusal("lease_lost", "This work was cancelled, retried or offered anew. Stop it.")
+
+
+@Operation(May.AGENT, limited=False)
+def begin(call: Call, op: Begin) -> None:
+    delivery = _leased(call, op.delivery, op.fence)
+    if delivery.state != "claimed":
+        renew(call, Renew(op.delivery, op.fence))
+        return
+    runner = call.session.runner
+    if not runner or runner.home != delivery.home:
+        raise Refusal("lease_lost", "This work was claimed by another runner. Leave it.")
+    dispatch.begin(call.room, delivery, tier=op.tier, accepted=delivery.contract)
+    dispatch.record_turn(
+        call.room,
+        delivery,
+        op.fence,
+        home=runner.home,
+        instance=runner.instance,
+        token=hash_secret(op.token),
+        issuer=call.session.token,
+    )
+
+
+@Operation(May.AGENT, limited=False)
+def renew(call: Call, op: Renew) -> None:
+    room, delivery = call.room, _leased(call, op.delivery, op.fence)
+    if delivery.state in ("uncertain", "failed"):
+        turn = call.store.first(TurnRow, "turn", delivery.id, op.fence)
+        if not turn or turn.ended:
+            raise Refusal("lease_lost", "That turn was finished already.")
+        ledger.move(room, delivery, "running")
+    else:
+        ledger.set_deadline(room, delivery)
+    activity = one_line(op.activity or "", 200)
+    if activity and activity != room.activity.get(delivery.id):
+        call.store.put(room.activity, delivery.id, activity)
+        room.changes.deliveries[delivery.id] = delivery
+        room.changes.members.add(call.me.id)
+
+
+@Operation(May.AGENT, limited=False)
+def finish(call: Call, op: Finish) -> Delivery:
+    delivery = _own(call, op.delivery)
+    posting.check_body(op.body, may_be_empty=True)
+    if delivery.channel not in call.room.directory.seats_of[call.me.id]:
+        # It may write there no more, but its turn is still accounted for.
+        op.body, op.files = "", []
+    outcomes.finish(call.room, delivery, op)
+    return call.views.delivery(delivery)
+
+
+@Operation(May.AGENT)
+def hold(call: Call, op: Hold) -> None:
+    if op.until:
+        dispatch.hold_agent(call.room, call.me, op.reason, op.until, op.detail)
+    elif call.me.hold == op.reason:
+        dispatch.lift_hold(call.room, call.me)
+
+
+@Operation(May.AGENT)
+def ask_approval(call: Call, op: AskApproval) -> Decision:
+    delivery = _leased(call, op.delivery, op.fence)
+    renew(call, Renew(op.delivery, op.fence))  # or the owner could be asked about ended work
+    if len(op.call) > limits.BODY:
+        raise Refusal("too_large", "That call is too long to show to its owner. Make it smaller.")
+    decision = admission.ask_owner(
+        call.room,
+        call.me,
+        delivery.channel,
+        "tool",
+        f"May I make this {one_line(op.tool, 60)} call, which my sandbox does not allow?",
+        _TOOL_OPTIONS,
+        delivery,
+        call=op.call,
+    )
+    return call.views.decision(decision, call.me)
+
+
+@Operation(May.AGENT)
+def add_worker(call: Call, op: AddWorker) -> str:
+    room, front = call.room, call.me
+    if front.front:
+        raise Refusal("usage", "A worker has no workers. Serve its front with --workers.")
+    worker = room.directory.worker_of(front)
+    if not worker:
+        worker = room.directory.add_member(worker_name(front), front.org, front.owner)
+        call.store.update(
+            worker,
+            front=front.id,
+            paused=front.paused,
+            budget_turns=front.budget_turns,
+            budget_usd=front.budget_usd,
+        )
+    membership.add_token(room, worker, op.token, call.session.token)
+    for channel in call.channels:
+        seat = membership.seat(room, channel, worker)
+        call.store.update(seat, role=seat.role or f"does {front.name}'s heavy work")
+    return worker.address

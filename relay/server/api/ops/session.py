@@ -1,0 +1,113 @@
+from __future__ import annotations
+
+from relay.errors import Refusal
+from relay.protocol import VERSION
+from relay.protocol.session import Abandon, Hello, Join, Welcome, hash_secret
+from relay.rules.permissions import May
+from relay.server.api.call import Call, live_job
+from relay.server.api.operations import Operation
+from relay.server.core import waiting
+from relay.server.lifecycle import membership
+from relay.store.rows import ChannelRow, InviteRow, MemberRow, TokenRow, TurnRow
+
+
+@Operation(May.ANYONE)
+def hello(call: Call, op: Hello) -> Welcome:
+    _check_protocol(call, op.protocol)
+    hashed = hash_secret(op.token)
+    if token := call.store.first(TokenRow, "token", hashed):
+        return _sign_in(call, call.room.members[token.member], hashed)
+    if turn := call.store.first(TurnRow, "turn_by_token", hashed):
+        call.job = live_job(call.room, turn.delivery, turn.fence)
+        call.store.assign(call.session, "job", (turn.delivery, turn.fence))
+        return _sign_in(call, call.room.members[turn.agent], hashed)
+    raise Refusal(
+        "not_signed_in",
+        "This relay does not know that token: it was revoked, or is for another relay. "
+        "Ask for a new invite and run `party join`.",
+    )
+
+
+@Operation(May.ANYONE)
+def join(call: Call, op: Join) -> Welcome:
+    _check_protocol(call, op.protocol)
+    room, hashed = call.room, hash_secret(op.token)
+    invite = call.store.first(InviteRow, "invite", hash_secret(op.secret))
+    if invite and invite.used_by == hashed:
+        welcome = hello(call, Hello(op.token, op.protocol))
+        if not invite.channel or welcome.me.id in room.directory.seats_in[invite.channel]:
+            return welcome
+    if not invite or invite.used_by or invite.expires < room.now():
+        how = "is unknown or revoked" if not invite else "was used" if invite.used_by else "expired"
+        raise Refusal("invite_invalid", f"That invite {how}. Each works once; ask for a new one.")
+    member = room.members[invite.member] if invite.member else _newcomer(call, invite, op)
+    call.store.update(invite, used_by=hashed)
+    membership.add_token(room, member, op.token)
+    room.log(f"{member.address} joined by {invite.kind} invite")
+    return _sign_in(call, member, hashed)
+
+
+def _newcomer(call: Call, invite: InviteRow, op: Join) -> MemberRow:
+    room, directory = call.room, call.room.directory
+    org = directory.org_spelled(invite.org)
+    # A member who brings the token that they already have just gains a channel.
+    token = call.store.first(TokenRow, "token", hash_secret(op.token))
+    member = room.members[token.member] if token else None
+    channel = room.channels[invite.channel] if invite.channel else None
+    if channel and channel.archived:
+        raise Refusal("invite_invalid", "That invite's channel was archived. Ask for a new one.")
+    if member and (member.is_agent or member.org != org):
+        raise membership.token_in_use()
+    if member and channel and member.id in directory.seats_in[channel.id]:
+        raise Refusal(
+            "already_member",
+            f"{member.address} is in #{channel.name} already, so the invite is still unused. "
+            "To join as someone else, add --name.",
+        )
+    if invite.kind == "admin" and not member:
+        member = directory.member_at(f"{op.name}@{org}")
+    if not member or member.is_agent:
+        member = directory.add_member(op.name, org)
+    if invite.kind == "admin":
+        call.store.update(member, admin=True)
+        channel = directory.channel_named("general")
+        channel = channel or directory.add_channel(ChannelRow(name="general", key="general"))
+    if channel and not channel.archived and member.id not in directory.seats_in[channel.id]:
+        seat = membership.seat(room, channel, member, history=invite.history)
+        call.store.update(seat, moderator=invite.kind == "admin")
+    return member
+
+
+def _check_protocol(call: Call, theirs: int) -> None:
+    if call.session.member:
+        raise Refusal("bad_request", "This connection is signed in already. Open another.")
+    if theirs != VERSION:
+        older = "this relay" if theirs > VERSION else "your party-tui"
+        raise Refusal(
+            "incompatible",
+            f"The relay speaks protocol {VERSION} and you speak {theirs}. Upgrade {older}.",
+        )
+
+
+def _sign_in(call: Call, member: MemberRow, token: str) -> Welcome:
+    room, session = call.room, call.session
+    call.store.assign(session, "member", member)
+    call.store.assign(session, "token", token)
+    call.store.put(room.attendance[member.id].sessions, session, True)
+    job = call.job
+    channel = room.channels[job.channel] if job else room.directory.default_channel(member)
+    seat = room.directory.seats_in[channel.id].get(member.id) if channel else None
+    return Welcome(
+        me=call.views.identity(member, seat),
+        relay=room.id,
+        org=room.org,
+        epoch=room.epoch,
+        channel=channel.name if channel else None,
+        job=job.seq if job else None,
+    )
+
+
+@Operation(May.MEMBER, in_jobs=True, limited=False)
+def abandon(call: Call, op: Abandon) -> None:
+    if waiter := call.session.waiters.get(op.call):
+        waiting.stop(call.room, waiter)

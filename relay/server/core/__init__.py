@@ -1,0 +1,1 @@
+"""The room's state, its connections, its timers and the group commit."""

@@ -1,0 +1,1 @@
+"""Taking things out of the room: members that leave, erased messages, and what has aged."""

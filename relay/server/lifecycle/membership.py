@@ -1,0 +1,162 @@
+"""Coming into and going out of channels and the relay."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from relay.errors import Refusal
+from relay.protocol.events import ChannelLeft, CharterChanged, MemberLeft
+from relay.protocol.session import hash_secret
+from relay.server.core.room import Room
+from relay.server.log import posting
+from relay.server.work import ledger
+from relay.store.rows import (
+    LAST_SEQ,
+    ChannelRow,
+    DecisionRow,
+    DeliveryRow,
+    InviteRow,
+    MemberRow,
+    SeatRow,
+    TokenRow,
+    TurnRow,
+    message_id,
+)
+from relay.text import one_line
+
+
+def check_open_to_more(channel: ChannelRow) -> None:
+    if channel.pair:
+        raise Refusal("direct", "A direct conversation is for two. Create a channel instead.")
+
+
+def seat(room: Room, channel: ChannelRow, member: MemberRow, *, history: bool = False) -> SeatRow:
+    """Put a member in a channel, with its worker, unless it is there already."""
+    directory = room.directory
+    seats = directory.seats_in[channel.id]
+    if member.id not in seats:
+        last_seq = directory.last_seq[channel.id]
+        first_seq = 1 if history or member.org == room.org else last_seq + 1
+        if member.human in seats:
+            first_seq = seats[member.human].first_seq
+        row = SeatRow(channel=channel.id, member=member.id, first_seq=first_seq, read_seq=last_seq)
+        directory.add_seat(row)
+        for session in room.attendance[member.id].sessions:
+            room.subscribe(session, channel.id)
+        room.changes.channels.add((channel.id, member.id))
+        room.stir(member.id)
+        redraw_charter(room, channel)
+        if not channel.pair:
+            room.store.update(member, first_channel=member.first_channel or channel.id)
+            if member.org != room.org and not member.is_agent:
+                text = f"{member.address} joined as a guest, and can read what is written here."
+                posting.notice(room, channel.id, text)
+    if worker := directory.worker_of(member):
+        seat(room, channel, worker)
+    return seats[member.id]
+
+
+def unseat(room: Room, channel: ChannelRow, member: MemberRow) -> None:
+    """Take a member out with those that depend on it. What they owed or asked for ends."""
+    directory, store = room.directory, room.store
+    for other in list(directory.seats_in[channel.id]):
+        if member.id in (room.members[other].owner, room.members[other].front):
+            unseat(room, channel, room.members[other])
+    row = directory.seats_in[channel.id].get(member.id)
+    if not row:
+        return
+    detail = f"{member.address} is no longer in #{channel.name}."
+    close_work(room, channel, detail, lambda id: id == member.id)
+    end = message_id(channel.id, LAST_SEQ)
+    for mail in store.all(DeliveryRow, "inbox_in_channel", member.id, channel.id, end):
+        ledger.move(room, mail, "cancelled", reason="removed")
+    for contract in store.all(DeliveryRow, "open_contracts", channel.id):
+        if contract.asker == member.id:
+            store.update(contract, verdict="blocked")
+    for invite in store.all(InviteRow, "unused_invites", 0):
+        if invite.channel == channel.id and invite.inviter == member.id:
+            store.delete(invite)
+    directory.remove_seat(row)
+    attendance = room.attendance[member.id]
+    store.put(attendance.shown, channel.id, None)
+    for session in attendance.sessions:
+        store.put(session.following, channel.id, None)
+        room.subscribe(session, channel.id)
+    room.tell(attendance.sessions, ChannelLeft(channel.name))
+    room.tell(room.observers[channel.id], MemberLeft(channel.name, member.id))
+    room.touch(("member", member.id))
+    room.review("wrapup", channel.id)
+    redraw_charter(room, channel)
+
+
+def close_work(
+    room: Room, channel: ChannelRow, detail: str, involves: Callable[[int | None], bool]
+) -> None:
+    for decision in room.store.all(DecisionRow, "pending_decisions", channel.id):
+        if involves(decision.agent):
+            ledger.withdraw_decision(room, decision)
+    for delivery in room.store.all(DeliveryRow, "open_work", channel.id):
+        if delivery.open and (involves(delivery.recipient) or involves(delivery.asker)):
+            ledger.stop_turn(room, delivery)
+            ledger.fail(room, delivery, "removed", detail)
+            ledger.cancel_children(room, delivery)
+
+
+def remove(room: Room, member: MemberRow) -> None:
+    directory, store = room.directory, room.store
+    for dependent in directory.agents_of(room.members[member.human]):
+        if member.id in (dependent.owner, dependent.front) and not dependent.removed:
+            remove(room, dependent)
+    for channel in directory.channels_of(member):
+        unseat(room, channel, member)
+    for token in store.all(TokenRow, "tokens_of", member.id):
+        store.delete(token)
+    for invite in store.all(InviteRow, "unused_invites", 0):
+        if member.id in (invite.inviter, invite.member):
+            store.delete(invite)
+    directory.drop_webhook(member.id)
+    directory.drop_grants_to(member)
+    directory.remove_member(member)
+    for session in room.attendance[member.id].sessions:
+        room.cut(session)
+
+
+def revoke(room: Room, token: TokenRow) -> None:
+    """End a token, and the job tokens and worker's tokens that may have been made with it."""
+    room.store.delete(token)
+    member = room.members[token.member]
+    for session in room.attendance[member.id].sessions:
+        if session.token == token.hash or session.job:
+            room.cut(session)
+    for turn in room.store.all(TurnRow, "turns_with_token", member.id, token.hash):
+        room.store.update(turn, token=None)
+    if worker := room.directory.worker_of(member):
+        for derived in room.store.all(TokenRow, "tokens_of", worker.id):
+            if derived.issuer == token.hash:
+                revoke(room, derived)
+
+
+def add_token(room: Room, member: MemberRow, token: str, issuer: str | None = None) -> TokenRow:
+    hashed = hash_secret(token)
+    existing = room.store.first(TokenRow, "token", hashed)
+    if existing and existing.member != member.id:
+        raise token_in_use()
+    row = TokenRow(hash=hashed, member=member.id, created=room.now(), issuer=issuer)
+    return existing or room.store.insert(row)
+
+
+def token_in_use() -> Refusal:
+    return Refusal("token_in_use", "That token belongs to someone else. Make a new one.")
+
+
+def give_role(room: Room, seat: SeatRow, role: str, by: MemberRow) -> None:
+    room.store.update(seat, role_by=by.id)
+    if seat.role != (role := one_line(role, 500)):
+        room.store.update(seat, role=role)
+        room.changes.members.add(seat.member)
+        redraw_charter(room, room.channels[seat.channel])
+
+
+def redraw_charter(room: Room, channel: ChannelRow) -> None:
+    room.store.update(channel, revision=channel.revision + 1)
+    room.tell(room.observers[channel.id], CharterChanged(channel.name, channel.revision))

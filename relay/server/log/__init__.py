@@ -1,0 +1,1 @@
+"""Each channel's log: messages, their files, and the limits on both."""

@@ -1,0 +1,1 @@
+"""The relay's process: sockets, TLS, signals, and its data folder."""

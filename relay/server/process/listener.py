@@ -1,0 +1,143 @@
+"""The sockets, the one timer and the threads: the thin shell around the gateway."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from http import HTTPStatus
+from typing import Any
+
+from websockets.asyncio.server import ServerConnection, broadcast
+from websockets.exceptions import ConnectionClosed
+from websockets.http11 import Request, Response
+
+from relay import limits
+from relay.server.api.gateway import Gateway
+from relay.server.core.connection import Session
+from relay.server.core.room import Room, Settings
+from relay.store.database import Store
+
+log = logging.getLogger("relay")
+
+# A connection with many frames waiting lets the others in after this many.
+_FRAMES_PER_TURN = 16
+_THREADS = {"read": 2, "push": 8}
+
+
+class Listener:
+    now = staticmethod(time.time)
+    tick = staticmethod(time.monotonic)
+
+    def __init__(self, store: Store, settings: Settings) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._pools = {name: ThreadPoolExecutor(size) for name, size in _THREADS.items()}
+        self._flush_due = False
+        self._timer: asyncio.TimerHandle | None = None
+        self._closing: set[asyncio.Task[None]] = set()
+        self._closed = False
+        self.connections = 0
+        self.on_count_change: Callable[[], object] = lambda: None
+        self.gateway = Gateway(Room(store, self, settings))
+        self._flush_soon()
+
+    def answer_http(self, socket: ServerConnection, request: Request) -> Response | None:
+        if "Upgrade" in request.headers:
+            return None
+        if request.path.partition("?")[0].rstrip("/").endswith("/health"):
+            if self.gateway.room.batch.storage_failing:
+                return socket.respond(HTTPStatus.SERVICE_UNAVAILABLE, "cannot write to disk\n")
+            return socket.respond(HTTPStatus.OK, "ok\n")
+        text = "This is a party-tui relay. To use an invite, run: party join LINK\n"
+        return socket.respond(HTTPStatus.UPGRADE_REQUIRED, text)
+
+    async def attend(self, socket: ServerConnection) -> None:
+        session = Session(lambda data: self._write(socket, data), lambda: self._hang_up(socket))
+        unsigned: asyncio.TimerHandle | None
+        unsigned = self._loop.call_later(limits.SIGN_IN, socket.transport.abort)
+        self._count(+1)
+        frames = 0
+        try:
+            while True:
+                self.gateway.receive(session, await socket.recv(decode=False))
+                self._flush_soon()
+                if unsigned and session.member:
+                    unsigned.cancel()
+                    unsigned = None
+                    socket.protocol.max_message_size = limits.FRAME
+                frames += 1
+                if frames % _FRAMES_PER_TURN == 0:
+                    await asyncio.sleep(0)
+        except ConnectionClosed:
+            pass
+        finally:
+            if unsigned:
+                unsigned.cancel()
+            self.gateway.disconnect(session)
+            self._flush_soon()
+            self._count(-1)
+
+    def in_thread(self, pool: str, work: Callable[[], Any], then: Callable[[Any], None]) -> None:
+        def done(future: asyncio.Future[Any]) -> None:
+            if not future.cancelled() and not self._closed:
+                then(future.exception() or future.result())
+                self._flush_soon()
+
+        if not self._closed:
+            self._loop.run_in_executor(self._pools[pool], work).add_done_callback(done)
+
+    def close(self) -> None:
+        self._flush()
+        self._closed = True
+        if self._timer:
+            self._timer.cancel()
+        for pool in self._pools.values():
+            pool.shutdown(wait=False, cancel_futures=True)
+
+    def _count(self, change: int) -> None:
+        self.connections += change
+        self.on_count_change()
+
+    def _flush_soon(self) -> None:
+        """After everything that is ready now has been handled: that is the group to commit."""
+        if not self._flush_due:
+            self._flush_due = True
+            self._loop.call_soon(self._flush)
+
+    def _flush(self) -> None:
+        self._flush_due = False
+        if self._closed:
+            return
+        self.gateway.flush()
+        deadline = self.gateway.room.timers.next_deadline()
+        if deadline is not None and (not self._timer or deadline < self._timer.when()):
+            if self._timer:
+                self._timer.cancel()
+            self._timer = self._loop.call_at(deadline, self._fire)
+
+    def _fire(self) -> None:
+        self._timer = None
+        self.gateway.fire_timers()
+        self._flush()
+
+    def _write(self, socket: ServerConnection, data: bytes) -> None:
+        transport = socket.transport
+        if transport.is_closing():
+            return
+        if transport.get_write_buffer_size() > limits.SEND_QUEUE:
+            log.info("dropped a slow reader; it will catch up when it reconnects")
+            transport.abort()
+        else:
+            broadcast([socket], data)
+
+    def _hang_up(self, socket: ServerConnection) -> None:
+        async def close() -> None:
+            with contextlib.suppress(ConnectionClosed):
+                await socket.close()
+
+        task = self._loop.create_task(close())
+        self._closing.add(task)
+        task.add_done_callback(self._closing.discard)

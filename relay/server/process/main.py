@@ -1,0 +1,183 @@
+"""Starting and stopping the relay's process."""
+
+from __future__ import annotations
+
+import argparse
+import asyncio
+import contextlib
+import fcntl
+import gc
+import json
+import logging
+import os
+import resource
+import signal
+import socket
+import ssl
+import sys
+import time
+from pathlib import Path
+
+from websockets.asyncio.server import serve
+
+from relay import folder, limits, names
+from relay.errors import Refusal
+from relay.server.core.room import Settings
+from relay.server.process import admin, tls
+from relay.server.process.listener import Listener
+from relay.store.database import Store
+from relay.text import fold
+from relay.transport import links
+
+log = logging.getLogger("relay")
+
+_DEFAULT_PORT = 7447
+_ACCEPTED_AT_ONCE = 8
+_SIOCGIFADDR = 0x8915
+
+
+def run(args: argparse.Namespace) -> None:
+    """Serve until a signal. `args` come from `relay.options.add_options`."""
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s", stream=sys.stderr)
+    # Its errors are strangers' failed handshakes, and its debug lines hold tokens.
+    logging.getLogger("websockets").setLevel(logging.CRITICAL)
+    with contextlib.suppress(ValueError, OSError):
+        most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    data = Path(args.data)
+    with folder.lock(data):
+        store = Store(data / folder.DATABASE)
+        with contextlib.closing(store.db), _bind(args, data) as sock:
+            _check_org(store, args.org)
+            asyncio.run(_serve(args, data, store, sock))
+
+
+def _check_org(store: Store, wanted: str | None) -> None:
+    admin.name_relay(store, names.checked(wanted or "local", "org"))
+    org = store.settings()["org"]
+    if wanted and fold(wanted) != fold(org):
+        raise Refusal(
+            "usage",
+            f"This relay's org is {org}, which is part of every member's address. "
+            "Leave out --org, or use another --data folder.",
+        )
+
+
+def _bind(args: argparse.Namespace, data: Path) -> socket.socket:
+    if args.listen:
+        host, ports = args.listen[0], [args.listen[1]]
+    else:
+        # The port that it had before, so that links and other homes keep working.
+        last = folder.last_addresses(data)
+        usual = 0 if args.idle_exit else _DEFAULT_PORT
+        host, ports = "127.0.0.1", [last.port if last else usual, 0]
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    for port in ports:
+        try:
+            sock = socket.create_server((host, port), family=family, dualstack_ipv6=host == "::")
+        except OSError as error:
+            cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error
+        else:
+            # asyncio sets this only on sockets that it made. Without it a push can wait 40 ms.
+            sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            return sock
+    raise Refusal("cannot_listen", f"Cannot listen on {host}:{port}: {cause}. Change --listen.")
+
+
+def _addresses(
+    args: argparse.Namespace, data: Path, sock: socket.socket
+) -> tuple[folder.Addresses, ssl.SSLContext | None]:
+    bound, port = sock.getsockname()[:2]
+    if bool(args.cert) != bool(args.key):
+        raise Refusal("usage", "--cert and --key go together. Give both, or neither.")
+    context, scheme, pin = None, "ws", ""
+    if args.cert or not links.is_loopback(bound):
+        cert = args.cert or data / folder.CERTIFICATE
+        if not args.cert and not cert.exists():
+            tls.make_certificate(cert)
+        context, scheme = tls.server_context(cert, args.key), "wss"
+        pin = f"/pin/{tls.pin_of_file(cert)}"
+    everywhere = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+    host = args.listen[0] if args.listen else bound
+    public = _outward_address() if bound in everywhere else host
+    url = links.parse(args.url).endpoint if args.url else f"{scheme}://{_netloc(public, port)}"
+    if context and url.startswith("ws:"):
+        raise Refusal("usage", "This relay speaks TLS, so its --url starts with wss://.")
+    # A certificate from an authority is renewed, so only its name is trusted, never its bytes.
+    url += "" if args.cert else pin
+    local_url = f"{scheme}://{_netloc(everywhere.get(bound, bound), port)}{pin}"
+    return folder.Addresses(url, local_url, port, os.getpid()), context
+
+
+def _netloc(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def _outward_address() -> str:
+    """The address of the interface with the default route, where Linux tells it."""
+    with contextlib.suppress(OSError), socket.socket() as handle:
+        for route in Path("/proc/net/route").read_text().splitlines():
+            interface, destination = route.split()[:2]
+            if destination == "00000000":
+                request = interface.encode().ljust(40, b"\0")
+                return socket.inet_ntoa(fcntl.ioctl(handle, _SIOCGIFADDR, request)[20:24])
+    return socket.gethostname()
+
+
+async def _serve(args: argparse.Namespace, data: Path, store: Store, sock: socket.socket) -> None:
+    loop, stop = asyncio.get_running_loop(), asyncio.Event()
+    for number in signal.SIGINT, signal.SIGTERM:
+        loop.add_signal_handler(number, stop.set)
+    addresses, context = _addresses(args, data, sock)
+    printed = {"url": addresses.url}
+    if not store.value("any_human"):
+        secret = admin.admin_secret(store, time.time())
+        printed["invite"] = links.invite_link(addresses.url, secret)
+    settings = Settings(
+        addresses.url, args.lease, args.rate, args.quota * limits.MIB, args.allow_webhook
+    )
+    listener = Listener(store, settings)
+    if args.idle_exit:
+        _leave_when_idle(listener, args.idle_exit, stop)
+    heartbeat = min(20, args.lease / 3)
+    async with serve(
+        listener.attend,
+        sock=sock,
+        ssl=context,
+        backlog=_ACCEPTED_AT_ONCE,
+        process_request=listener.answer_http,
+        origins=[None],
+        compression=None,
+        server_header=None,
+        max_size=limits.FRAME_BEFORE_SIGN_IN,
+        max_queue=4,
+        open_timeout=limits.SIGN_IN,
+        ping_interval=heartbeat,
+        ping_timeout=heartbeat,
+        close_timeout=1,
+    ):
+        # asyncio uses one number for both. A storm should wait in the kernel, not stall the room.
+        sock.listen(socket.SOMAXCONN)
+        with folder.announce(data, addresses):
+            gc.freeze()
+            bound = f"{'wss' if context else 'ws'}://{_netloc(*sock.getsockname()[:2])}"
+            log.info(
+                "listening on %s, published as %s, with data in %s", bound, addresses.url, data
+            )
+            print(json.dumps(printed), flush=True)
+            await stop.wait()
+    listener.close()
+    log.info("stopped")
+
+
+def _leave_when_idle(listener: Listener, seconds: float, stop: asyncio.Event) -> None:
+    loop = asyncio.get_running_loop()
+    timer = loop.call_later(seconds, stop.set)
+
+    def restart_timer() -> None:
+        nonlocal timer
+        timer.cancel()
+        if not listener.connections:
+            timer = loop.call_later(seconds, stop.set)
+
+    listener.on_count_change = restart_timer

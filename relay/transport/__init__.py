@@ -1,0 +1,1 @@
+"""Getting calls to a relay and files across: what both clients stand on."""

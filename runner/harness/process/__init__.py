@@ -1,0 +1,1 @@
+"""Child processes: their environment, their pipes, and ending them all."""

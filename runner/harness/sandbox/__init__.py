@@ -1,0 +1,1 @@
+"""What a turn may reach, whichever CLI enforces it."""

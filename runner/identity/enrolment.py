@@ -1,0 +1,134 @@
+"""Getting identities into a home, and keeping them in step with their relay."""
+
+import getpass
+
+from relay import names
+from relay.errors import Refusal
+from relay.protocol.members import AddAgent
+from relay.protocol.session import Welcome, new_secret
+from relay.text import fold
+from relay.transport import links
+from relay.transport.blocking import BlockingClient
+from relay.transport.retry import locate
+from runner import files
+from runner.identity import local_relay
+from runner.identity.home import LOCAL, Home, Identity, Login, in_agent_shell
+
+
+def add_agent(
+    home: Home, owner: Identity, name: str, channel: str = "", role: str = ""
+) -> Identity:
+    """Make `owner`'s agent unless it exists, put it in the channel, and store it."""
+    home.check_writable()
+    login, token = home.login(owner), new_secret()
+    with login.connect() as client:
+        client.call(AddAgent(channel or owner.channel, name, token, role))
+    with Login(login.url, token).connect() as client:
+        return keep(home, owner.url, token, client.welcome)
+
+
+def join(home: Home, link: str, name: str | None = None) -> Identity:
+    """Redeem an invite: for a human of this home who is on that relay, or else a new member."""
+    url, secret = links.split_invite(link)
+    url = stored_url(home, url)
+    assumed = [] if in_agent_shell() else home.identities()
+    for known in home.find(name) if name else assumed:
+        if known.kind == "human" and known.url == url and _redeem_for(home, known, secret):
+            return known
+    return _redeem(home, url, secret, name)
+
+
+def _redeem_for(home: Home, known: Identity, secret: str) -> bool:
+    """False if the invite is for someone else: another org's member, or an agent."""
+    home.check_writable()
+    try:
+        login = home.login(known)
+        # A revoked token would otherwise come back to life as a new member's.
+        with login.connect() as client:
+            name = client.welcome.me.name
+        link = links.invite_link(locate(login.url), secret)
+        with BlockingClient.joining(link, login.token, name) as client:
+            return bool(client.welcome)
+    except Refusal as refusal:
+        if refusal.code not in ("not_signed_in", "token_in_use"):
+            raise
+        return False
+
+
+def keep(
+    home: Home, url: str, token: str, welcome: Welcome, channel: str = "", *, moved: bool = False
+) -> Identity:
+    """Store a member. A stored namesake there must have been renamed or removed meanwhile."""
+    new = home.store(url, token, welcome, channel, moved=moved)
+    others = [one for one in beside(home, new) if one != new]
+    for one in others:
+        if fold(one.address) == fold(new.address) and not is_still_a_member(home, one):
+            home.forget(one, heir=new)
+            if one.kind == "human":
+                _forget_removed_agents(home, others)
+    return new
+
+
+def _forget_removed_agents(home: Home, identities: list[Identity]) -> None:
+    """Agents are removed with their owner."""
+    for one in identities:
+        if one.kind == "agent" and not is_still_a_member(home, one):
+            home.forget(one)
+
+
+def beside(home: Home, identity: Identity) -> list[Identity]:
+    """All that are stored for its relay, itself included."""
+    place = identity.url, identity.relay
+    return [one for one in home.identities() if (one.url, one.relay) == place]
+
+
+def is_still_a_member(home: Home, identity: Identity) -> bool:
+    """Only the relay's word lets a token be dropped. A name that has changed is brought along."""
+    client = None
+    try:
+        with home.login(identity).connect() as client:
+            home.follow_rename(identity, client.welcome.me.name)
+    except Refusal as refusal:
+        return client is None or refusal.code != "not_signed_in"
+    return True
+
+
+def follow_move(home: Home, identity: Identity, url: str) -> list[Identity]:
+    """Point all that are stored for its relay at `url`, once that proves to be the same relay."""
+    with Login(url, home.token(identity)).connect() as client:
+        if client.welcome.relay != identity.relay:
+            raise Refusal("usage", "Another relay answers there. Nothing was changed.")
+    return [home.update(one, url=url) for one in beside(home, identity)]
+
+
+def stored_url(home: Home, url: str) -> str:
+    """LOCAL for the address of a relay that this home starts on demand, whose port may move."""
+    on_demand = any(one.url == LOCAL for one in home.identities())
+    return LOCAL if on_demand and url in local_relay.addresses(home.relay_folder) else url
+
+
+def set_up_local(home: Home, name: str | None = None) -> Identity:
+    """The local relay's human, made with the relay and #general if need be."""
+    with files.lock(home.path / "set-up.lock"):
+        local = [one for one in home.identities() if one.url == LOCAL]
+        if human := next((one for one in local if one.kind == "human"), None):
+            return human
+        from relay.server.process import admin
+
+        local_relay.url(home.relay_folder, create=not local)
+        _, secret = links.split_invite(admin.invite(home.relay_folder))
+        return _redeem(home, LOCAL, secret, name)
+
+
+def _redeem(home: Home, url: str, secret: str, name: str | None) -> Identity:
+    home.check_writable()
+    link, token = links.invite_link(locate(home.locator(url)), secret), new_secret()
+    with BlockingClient.joining(link, token, name or _login_name()) as client:
+        return keep(home, url, token, client.welcome, moved=url == LOCAL)
+
+
+def _login_name() -> str:
+    try:
+        return names.from_label(getpass.getuser(), "me")
+    except (KeyError, OSError):  # a container's user may have no name
+        return "me"

@@ -1,0 +1,271 @@
+"""The party home: this machine's identities, and which of them a command acts as."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+from msgspec import Struct
+
+from relay import names
+from relay.errors import Refusal
+from relay.text import fold, one_line
+from runner import files, job
+from runner.identity import local_relay, tokens
+
+if TYPE_CHECKING:
+    from relay.protocol.session import Welcome
+    from relay.transport.blocking import BlockingClient
+    from relay.transport.retry import Locator
+
+VERSION = 1
+LOCAL = "local"  # in place of a URL: the relay of this home's own data
+# Coding agents set these in the shells that their models use.
+AGENT_SHELL = ("CLAUDECODE", "CODEX_THREAD_ID", "CODEX_SANDBOX", "CURSOR_AGENT", "GEMINI_CLI")
+
+
+class Identity(Struct, frozen=True, kw_only=True):
+    """A member of one relay. `slot` names its token, in the keyring or the tokens folder."""
+
+    relay: str
+    member: int
+    name: str
+    org: str
+    kind: str
+    url: str
+    slot: str
+    channel: str = ""  # empty: the one joined first
+
+    @property
+    def address(self) -> str:
+        return f"{self.name}@{self.org}"
+
+    @property
+    def key(self) -> str:
+        """What `--as` takes to mean this member whatever it is called later."""
+        return f"{self.relay}:{self.member}"
+
+    @property
+    def place(self) -> str:
+        """The relay's host and port, or "local"."""
+        return self.url.split("/")[2] if "//" in self.url else self.url
+
+    @property
+    def label(self) -> str:
+        """What `--as` takes when two relays have the same address."""
+        return f"{self.address}/{self.place}"
+
+
+class Login(Struct):
+    """All that it takes to connect. There is no `identity` inside a job."""
+
+    url: Locator
+    token: str
+    channel: str = ""
+    identity: Identity | None = None
+
+    def __repr__(self) -> str:
+        return f"Login({self.identity})"
+
+    def connect(self) -> BlockingClient:
+        from relay.transport.blocking import BlockingClient
+
+        return BlockingClient(self.url, self.token)
+
+
+class _Stored(Struct):
+    version: int = VERSION
+    default: str = ""  # a slot
+    identities: list[Identity] = []
+
+
+class Home:
+    def __init__(self, path: Path | None = None) -> None:
+        self.path = Path(os.path.expanduser(path or _default_path())).absolute()
+        self.relay_folder = self.path / "relay"
+        self.tokens_folder = self.path / "tokens"
+        self._file = self.path / "identities.json"
+
+    def identities(self) -> list[Identity]:
+        return self._read().identities
+
+    def default(self) -> Identity | None:
+        stored = self._read()
+        chosen = (one for one in stored.identities if one.slot == stored.default)
+        return next(chosen, stored.identities[0] if stored.identities else None)
+
+    def find(self, name: str) -> list[Identity]:
+        """Those that `name`, `name@org`, a label or a key can mean."""
+        wanted = fold(name).strip().removeprefix("@")
+        return [
+            one
+            for one in self.identities()
+            if wanted in map(fold, (one.name, one.address, one.label, one.key))
+        ]
+
+    def shortest_name(self, identity: Identity) -> str:
+        """What `--as` takes to mean this one and no other."""
+        spellings = identity.address, identity.label
+        return next((name for name in spellings if self.find(name) == [identity]), identity.key)
+
+    def agent_beside(self, other: Identity, name: str) -> Identity | None:
+        """The stored agent of that name on the relay of `other`."""
+        return next((a for a in self.find(name) if a.kind == "agent" and a.url == other.url), None)
+
+    def named(self, name: str) -> Identity:
+        """Of namesakes on several relays, the one on the default identity's relay."""
+        found = self.find(name)
+        if len(found) > 1 and (default := self.default()):
+            found = [one for one in found if one.url == default.url] or found
+        if len(found) > 1:
+            choices = " or ".join(map(self.shortest_name, found))
+            raise Refusal("usage", f"'{one_line(name)}' is ambiguous here. Say {choices}.")
+        if not found:
+            near = names.suggestion(name, (one.name for one in self.identities()))
+            raise Refusal(
+                "not_signed_in",
+                f"No identity called '{one_line(name)}' is stored in {self.path}.{near} "
+                "`party whoami` lists them.",
+            )
+        return found[0]
+
+    def choose(self, as_name: str | None = None) -> Identity:
+        """`--as`, else PARTY_AS, else the default. Refused inside a job, which has none."""
+        job.refuse_in_job("use another identity")
+        if name := as_name or os.environ.get("PARTY_AS"):
+            return self.named(name)
+        if not (identity := self.default()):
+            raise Refusal(
+                "not_signed_in",
+                f"There is no identity in {self.path} yet. Run `party init` for a room on this "
+                "machine, or `party join LINK` with an invite.",
+            )
+        if identity.kind == "human" and in_agent_shell():
+            agents = ", ".join(one.name for one in self.identities() if one.kind == "agent")
+            raise Refusal(
+                "not_signed_in",
+                f"This is a coding agent's shell, so party does not assume that it is "
+                f"{identity.name}. Add --as with your agent's name"
+                + (f" ({agents})." if agents else "; your owner makes one with `party setup`."),
+            )
+        return identity
+
+    def acting(self, as_name: str | None = None) -> Login:
+        """The job that this process is part of, or else the identity that `choose` gives."""
+        if not as_name and (turn := job.current()):
+            return Login(turn.url, turn.token, turn.channel)
+        return self.login(self.choose(as_name))
+
+    def login(self, identity: Identity) -> Login:
+        return Login(self.locator(identity.url), self.token(identity), identity.channel, identity)
+
+    def token(self, identity: Identity) -> str:
+        """May wait some seconds on the keyring: keep it off an event loop."""
+        return tokens.fetch(self.tokens_folder, identity.slot, identity.address)
+
+    def locator(self, url: str) -> Locator:
+        return (lambda: local_relay.url(self.relay_folder)) if url == LOCAL else url
+
+    def store(
+        self, url: str, token: str, welcome: Welcome, channel: str = "", *, moved: bool = False
+    ) -> Identity:
+        """Keep a member, in place of the same member at the same address.
+
+        Any server can claim any relay's id, so only the user's word (`moved`) lets an
+        identity at another address be replaced.
+        """
+        me = welcome.me
+        new = Identity(
+            relay=welcome.relay,
+            member=me.id,
+            name=me.name,
+            org=me.org,
+            kind=me.kind,
+            url=url,
+            slot=os.urandom(8).hex(),
+            channel=channel,
+        )
+        self.check_writable()
+        tokens.store(self.tokens_folder, new.slot, token)
+
+        def replaces(old: Identity) -> bool:
+            return old.key == new.key and (moved or old.url == url)
+
+        with self._editing() as stored:
+            replaced = list(filter(replaces, stored.identities))
+            at = stored.identities.index(replaced[0]) if replaced else len(stored.identities)
+            stored.identities = [old for old in stored.identities if not replaces(old)]
+            stored.identities.insert(at, new)
+            if any(old.slot == stored.default for old in replaced):
+                stored.default = new.slot
+        for old in replaced:
+            tokens.erase(self.tokens_folder, old.slot)
+        return new
+
+    def use(self, identity: Identity) -> None:
+        with self._editing() as stored:
+            stored.default = identity.slot
+
+    def follow_rename(self, identity: Identity, name: str) -> Identity:
+        """Call with `welcome.me.name` after connecting. It writes only if that has changed."""
+        return identity if name == identity.name else self.update(identity, name=name)
+
+    def update(self, identity: Identity, **fields: str) -> Identity:
+        def changed(one: Identity) -> Identity:
+            return msgspec.structs.replace(one, **fields) if one.slot == identity.slot else one
+
+        with self._editing() as stored:
+            stored.identities = list(map(changed, stored.identities))
+        return changed(identity)
+
+    def forget(self, identity: Identity, heir: Identity | None = None) -> None:
+        """`heir` becomes the default, if this one was."""
+        with self._editing() as stored:
+            if heir and identity == self.default():
+                stored.default = heir.slot
+            stored.identities = [one for one in stored.identities if one.slot != identity.slot]
+        tokens.erase(self.tokens_folder, identity.slot)
+
+    def check_writable(self) -> None:
+        """Before an invite is spent, or a token made, for an identity that could not be kept."""
+        job.refuse_in_job("store an identity")
+        with self._editing():
+            pass
+
+    @contextmanager
+    def _editing(self) -> Iterator[_Stored]:
+        with files.lock(self.path / "identities.lock"):
+            yield (stored := self._read())
+            files.replace(self._file, msgspec.json.format(msgspec.json.encode(stored)) + b"\n")
+
+    def _read(self) -> _Stored:
+        try:
+            document = msgspec.json.decode(self._file.read_text("utf-8-sig"))
+            version = document.get("version") if isinstance(document, dict) else None
+            if isinstance(version, int):
+                files.check_format(self._file, version, VERSION)
+            return msgspec.convert(document, _Stored)
+        except FileNotFoundError:
+            return _Stored()
+        except OSError as error:
+            raise files.unusable(self._file, error) from None
+        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+            raise Refusal(
+                "file", f"{self._file} is damaged ({error}). Repair it, or move it away and rejoin."
+            ) from None
+
+
+def in_agent_shell() -> bool:
+    return any(map(os.environ.get, AGENT_SHELL))
+
+
+def _default_path() -> Path:
+    if path := os.environ.get("PARTY_HOME"):
+        return Path(path)
+    from platformdirs import user_data_path
+
+    return user_data_path("party-tui")

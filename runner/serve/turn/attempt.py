@@ -1,0 +1,196 @@
+"""One job, from the relay's offer to the relay's receipt for its outcome."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+
+from msgspec.structs import replace
+
+from relay.errors import Refusal
+from relay.protocol.decisions import AwaitDecision
+from relay.protocol.events import Job
+from relay.protocol.model import Decision
+from relay.protocol.serving import AskApproval, Begin, Finish
+from relay.protocol.session import new_secret
+from relay.text import encodable
+from runner.harness.base import Tier, Turn, Verdict
+from runner.serve.agent import Agent
+from runner.serve.log import log
+from runner.serve.settings import tier_for
+from runner.serve.turn import endings
+from runner.serve.turn.endings import Cause
+from runner.serve.turn.heartbeat import Heartbeat
+from runner.serve.turn.posting import insist, post
+from runner.serve.turn.preparation import Preparation
+
+# A runner that was suspended finds the deadline and the finished answer waiting together.
+LAST_WORD = 0.05
+RELAY_GRACE = 1
+
+
+class Attempt:
+    def __init__(self, agent: Agent, job: Job) -> None:
+        self.job = job
+        self.heartbeat = Heartbeat(agent, job, lambda: self.stop("cancelled"))
+        self.started = False  # the harness has been handed the turn
+        self.over = False  # its outcome is known, and saved if it had started
+        self._agent = agent
+        self._subject = agent.about(job.request.channel, job.request.seq)
+        self._prepared: Preparation | None = None
+        self._entry: int | None = None
+        self._began = 0.0
+        self._cause: Cause | None = None
+        self._scope: asyncio.Timeout | None = None
+
+    def stop(self, cause: Cause) -> None:
+        """End the turn, if it is not over. The relay is still told how it went."""
+        if not self._cause:
+            self._cause = cause
+            if self._scope:
+                grace = LAST_WORD if self.started else 0
+                self._scope.reschedule(asyncio.get_running_loop().time() + grace)
+
+    async def run(self, on_over: Callable[[], object]) -> None:
+        agent, job = self._agent, self.job
+        try:
+            with ExitStack() as held:
+                finish = await self._outcome(held)
+                if self.started:
+                    finish.seconds = time.monotonic() - self._began
+                    self._save(finish)
+            self.over = True
+            on_over()
+            delivery = await post(agent, finish, self._entry, job.request.channel, job.request.seq)
+            if delivery and self._prepared and (session := self._prepared.session):
+                session.memory.note_shown(filter(None, [delivery.answer_seq]))
+        finally:
+            self.heartbeat.stop()
+            if self._prepared and (session := self._prepared.session):
+                with suppress(Refusal):
+                    agent.sessions.save(session)
+                with suppress(Refusal):
+                    agent.sessions.release(session)
+
+    async def _outcome(self, held: ExitStack) -> Finish:
+        try:
+            if not self._cause:
+                async with asyncio.timeout(None) as self._scope:
+                    return await self._take_turn(held)
+        except Refusal as refusal:
+            if refusal.code not in ("lease_lost", "closed", "not_signed_in"):
+                return endings.trouble(self.job, refusal.code, refusal.message, self.started)
+        except Exception as error:  # one job's trouble must not end the others
+            if not (self._cause and isinstance(error, TimeoutError)):
+                detail = f"The runner failed ({type(error).__name__}: {error}). See `party doctor`."
+                return endings.trouble(self.job, "runner_error", detail, self.started)
+        finally:
+            self._scope = None
+        return endings.stopped(self._agent, self.job, self._cause, started=self.started)
+
+    async def _take_turn(self, held: ExitStack) -> Finish:
+        agent, job = self._agent, self.job
+        tier = tier_for(job, agent.settings.harness.access, sandboxed=agent.harness.sandboxed)
+        if job.restored and agent.journal.has_run_turn(job.delivery, job.turn):
+            raise Refusal("restored", endings.ALREADY_RAN)
+        if reported := await agent.provider.outage():
+            return endings.held_by_outage(job, reported)
+        prepared = self._prepared = Preparation(agent, job, tier, held)
+        await prepared.acquire(self._report_waiting)
+        turn = await self._begin(prepared, tier)
+        if self._cause:
+            return endings.stopped(agent, job, self._cause, started=False)
+        if self.heartbeat.activity:  # what it waited for
+            self.heartbeat.report("working")
+        self.started, self._began = True, time.monotonic()
+        prepared.note_start()
+        loop = asyncio.get_running_loop()
+        held.callback(loop.call_later(agent.settings.turn_timeout, self.stop, "timeout").cancel)
+        once_spawned = loop.call_soon(prepared.prolong_lock)
+        held.callback(once_spawned.cancel)
+        loop.call_soon(self._log_start, tier)
+        outcome = await agent.harness.run(turn)
+        return await endings.concluded(agent, job, outcome, prepared.conclude(outcome))
+
+    async def _begin(self, prepared: Preparation, tier: Tier) -> Turn:
+        """Have the start stored by the relay and by the journal, both at once."""
+        agent, job = self._agent, self.job
+        begin = Begin(job.delivery, job.fence, new_secret(), tier)
+        begun = agent.client.submit(begin)
+        try:
+            if prepared.session:
+                agent.sessions.begin(prepared.session, job)
+            resumable = agent.harness.is_model
+            self._entry = agent.journal.start(job, agent.instance.id, resumable=resumable)
+            turn = replace(
+                prepared.turn(begin.token),
+                on_activity=self.heartbeat.report,
+                on_session=self._keep_session,
+                approve=self._approve,
+            )
+            await begun
+        except Refusal as refusal:
+            if not refusal.passes:
+                raise
+            await insist(self._subject, lambda: agent.client.call(begin))
+        finally:
+            begun.cancel()
+        return turn
+
+    def _save(self, finish: Finish) -> None:
+        assert self._entry and self._prepared
+        try:
+            if session := self._prepared.session:
+                session.ending = True
+                self._agent.sessions.save(session)
+            self._agent.journal.save(self._entry, finish)
+        except Refusal as refusal:  # the relay may still take it
+            log(self._subject, refusal.message)
+
+    def _keep_session(self, cli_id: str) -> None:
+        session = self._prepared.session if self._prepared else None
+        if session and session.memory.cli_id != cli_id:
+            session.memory.cli_id = cli_id
+            with suppress(Refusal):
+                self._agent.sessions.save(session, durable=True)
+
+    async def _approve(self, call: str) -> Verdict:
+        agent, job = self._agent, self.job
+        tool = call.partition(":")[0].partition(" ")[0][:200]
+        log(self._subject, f"asks its owner to allow a call to {tool}")
+        self.heartbeat.report(f"waiting for its owner to allow {tool}")
+        try:
+            ask = AskApproval(job.delivery, job.fence, tool, encodable(call))
+            asked = await agent.client.call(ask)
+            decision = await self._decided(asked)
+            if decision.answer == "allow" and self._prepared:
+                await self._prepared.lock(self._report_waiting)
+                self._prepared.prolong_lock()
+        except Refusal as refusal:
+            log(self._subject, f"could not ask, so the call is denied: {refusal.message}")
+            return "deny"
+        finally:
+            self.heartbeat.report(tool)
+        if decision.state == "pending":
+            log(self._subject, "has no answer from its owner yet, and parks")
+            return "not-yet"
+        return "allow" if decision.answer == "allow" else "deny"
+
+    async def _decided(self, asked: Decision) -> Decision:
+        """The relay would count afresh after a reconnect, so the limit is kept here too."""
+        seconds = self._agent.settings.approval_wait
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds + RELAY_GRACE):
+                return await self._agent.client.call(
+                    AwaitDecision(asked.channel, asked.seq, seconds)
+                )
+        return asked
+
+    def _report_waiting(self, activity: str) -> None:
+        log(self._subject, activity)
+        self.heartbeat.report(activity)
+
+    def _log_start(self, tier: Tier) -> None:
+        job = self.job
+        how = "continued" if job.continued else "resumed" if job.turn > 1 else "started"
+        log(self._subject, f"{how} for {job.request.sender}, {tier}")

@@ -1,0 +1,129 @@
+"""From how a turn ended to what the relay is told."""
+
+import time
+from functools import partial
+from typing import Literal
+
+from relay import limits, wording
+from relay.protocol.events import Job
+from relay.protocol.serving import Finish
+from relay.text import encodable
+from runner.harness.base import (
+    Answered,
+    DidNothing,
+    Ending,
+    Failed,
+    Outcome,
+    Parked,
+    ProviderError,
+    UsageLimit,
+)
+from runner.serve import outage
+from runner.serve.agent import Agent
+from runner.serve.turn import prompt
+
+Cause = Literal["cancelled", "timeout", "shutdown"]  # why the runner stops a turn
+
+UNKNOWN_RESET = 15 * limits.MINUTE
+# Any other trouble before the start, such as a full disk, may pass.
+FINAL_REFUSALS = ("forbidden", "restored", "interrupted")
+ALREADY_RAN = (
+    "The relay was restored from a backup, and this runner has run the request since that was "
+    "made. It was not run again: `party retry` does that."
+)
+
+
+async def concluded(agent: Agent, job: Job, outcome: Outcome, notes: list[str]) -> Finish:
+    """A turn that ran to its own end. `notes` go under its answer."""
+    ending, usage = outcome.ending, outcome.usage
+    finish = await _finish_for(agent, job, ending)
+    if isinstance(ending, UsageLimit | ProviderError):
+        finish.acted = ending.acted
+    finish.read = [message.seq for message in job.mail]
+    refusals = ending.refusals if isinstance(ending, Answered) else ()
+    finish.note = encodable(" ".join([*notes, *refusals]))[:500]
+    finish.tokens, finish.cost_usd = usage.input_tokens + usage.output_tokens, usage.cost_usd
+    return finish
+
+
+async def _finish_for(agent: Agent, job: Job, ending: Ending) -> Finish:
+    finish = partial(Finish, job.delivery, job.fence)
+    match ending:
+        case Answered(text):
+            agent.provider.worked()
+            declined = agent.harness.is_model and prompt.declines(text)
+            body = "" if declined or text.isspace() else encodable(text)
+            return finish("done", body, blocker=prompt.reports_blocker(text))
+        case Parked():
+            return finish("done")  # the open decision parks it
+        case Failed(reason, detail):
+            return failure(job, reason, detail)
+        case UsageLimit(resets_at, detail):
+            now = time.time()
+            until = resets_at if resets_at and now < resets_at < now + limits.EXPIRY else None
+            # A time just past means that the two clocks differ.
+            until = until or now + (outage.FIRST_HOLD if resets_at else UNKNOWN_RESET)
+            return finish("held", reason="usage_limit", detail=_brief(detail), until=until)
+        case DidNothing(reason, detail):
+            return finish("nothing", reason=reason, detail=_brief(detail))
+        case ProviderError():
+            return await _after_provider_error(agent, job, ending)
+
+
+def stopped(agent: Agent, job: Job, cause: Cause | None, *, started: bool) -> Finish:
+    """With no `cause`, the relay has taken the job away."""
+    if not started:
+        return Finish(job.delivery, job.fence, "unstarted")
+    if cause == "shutdown":
+        resumable = agent.harness.is_model
+        return interruption(job.delivery, job.fence, job.request.seq, resumable=resumable)
+    if cause == "timeout":
+        limit = wording.span(agent.settings.turn_timeout)
+        detail = f"It was stopped after {limit}. `party serve --turn-timeout S` allows longer."
+        return failure(job, "timeout", detail)
+    return Finish(job.delivery, job.fence, "failed", reason="cancelled")
+
+
+def interruption(delivery: int, fence: int, seq: int, *, resumable: bool) -> Finish:
+    """The outcome of a turn that ended with its runner."""
+    if resumable:
+        return Finish(delivery, fence, "interrupted")
+    detail = (
+        f"Its runner was stopped in mid-turn. Check what it had done, then `party retry {seq}`."
+    )
+    return Finish(delivery, fence, "failed", reason="interrupted", detail=detail)
+
+
+def trouble(job: Job, reason: str, detail: str, started: bool) -> Finish:
+    """The runner's own, not the turn's."""
+    finish = failure(job, reason, detail)
+    if not started and reason not in FINAL_REFUSALS:
+        finish.outcome = "nothing"
+    return finish
+
+
+def failure(job: Job, reason: str, detail: str) -> Finish:
+    return Finish(job.delivery, job.fence, "failed", reason=reason, detail=_brief(detail))
+
+
+def held_by_outage(job: Job, detail: str, seconds: float = outage.PAGE_HOLD) -> Finish:
+    until = time.time() + seconds
+    return Finish(
+        job.delivery, job.fence, "held", reason="outage", detail=_brief(detail), until=until
+    )
+
+
+async def _after_provider_error(agent: Agent, job: Job, error: ProviderError) -> Finish:
+    errors = agent.provider.failed()
+    if reported := await agent.provider.outage():
+        return held_by_outage(job, reported)
+    if errors == outage.ERRORS_BORNE:
+        return failure(job, "provider_error", f"{errors} errors in a row. The last: {error.detail}")
+    if errors == 1 and not error.acted:
+        detail = _brief(error.detail)
+        return Finish(job.delivery, job.fence, "nothing", reason="provider_error", detail=detail)
+    return held_by_outage(job, error.detail, outage.hold_after(errors))
+
+
+def _brief(detail: str) -> str:
+    return encodable(detail)[:4000]

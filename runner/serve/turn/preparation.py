@@ -1,0 +1,242 @@
+"""All that a turn needs before it starts: its session, folder, lock, files and prompt."""
+
+import os
+import shutil
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from relay import limits
+from relay.errors import Refusal
+from relay.protocol.events import Job
+from relay.protocol.model import OPEN_STATES, Answer, Attachment
+from relay.protocol.work import Why
+from relay.transport import transfer
+from runner.harness.base import Outcome, ProviderError, Tier, Turn, UsageLimit
+from runner.job import JobFile
+from runner.serve import workspace
+from runner.serve.agent import Agent
+from runner.serve.sessions import Memory, Session, cannot_continue
+from runner.serve.turn import prompt
+
+LOST_SESSION = "Its earlier session was gone, so it began a new one from this thread."
+AFTER_ERASURE = "A message here was erased, so it began a new session from this thread."
+THREAD_FILES = limits.ATTACHMENT + limits.MIB
+
+
+class Preparation:
+    """Nothing done here counts as having started. `held` undoes it, but for the session."""
+
+    def __init__(self, agent: Agent, job: Job, tier: Tier, held: ExitStack) -> None:
+        self._agent = agent
+        self._job = job
+        self._held = held
+        worker = job.worker if agent.settings.workers else None
+        self._scene = prompt.Scene(job=job, tier=tier, worker=worker)
+        self._folder = agent.settings.workspace
+        self._files: Path | None = None
+        self._locks: list[int] = []
+        self._notes: list[str] = []
+        self._quoted: list[int] = []
+        self._answer_parts: dict[int | None, list[Path]] = {}
+        self.session: Session | None = None
+
+    async def acquire(self, report: Callable[[str], None]) -> None:
+        agent, job, scene = self._agent, self._job, self._scene
+        if agent.harness.is_model:
+            self.session = await agent.sessions.take(
+                job, self._setting(), lambda: report("waiting for its session"), self._is_open
+            )
+            memory = self.session.memory
+            if not job.continued:
+                if memory.may_hold_erased(job):  # the model could say it again
+                    self._notes.append(AFTER_ERASURE)
+                    memory.start_afresh()
+                memory.last_erasure = max(memory.last_erasure, job.last_erasure)
+        elif job.continued:
+            raise cannot_continue(job)
+        await self._fetch_files(report)
+        if agent.worktrees and (branch := self._branch(agent.worktrees)):
+            self._folder, scene.branch = await agent.worktrees.open(branch)
+        if scene.tier != "read-only" or _allowed_calls(job):
+            await self.lock(report)
+
+    async def lock(self, report: Callable[[str], None]) -> None:
+        """A read-only turn needs this too once its owner allows a call, which may write."""
+        if not self._locks:
+            self._locks = await workspace.lock(
+                self._folder,
+                self._held,
+                lambda: report("waiting for the workspace"),
+                nested=not self._scene.branch,
+            )
+
+    def prolong_lock(self) -> None:
+        """A killed runner's turn takes a moment to end, and may write until it has."""
+        self._agent.instance.prolong(self._locks, self._held)
+
+    def turn(self, token: str) -> Turn:
+        request, tier = self._job.request, self._scene.tier
+        job_file = JobFile(
+            self._agent.url(), token, request.channel, request.seq, str(self._folder), tier
+        )
+        turn = Turn(
+            prompt=prompt.write(self._scene),
+            workspace=self._folder,
+            tier=tier,
+            credentials=msgspec.json.encode(job_file),
+            from_owner=self._job.own,
+            attachments=self._files,
+        )
+        return self._for_model(turn, self.session) if self.session else self._for_command(turn)
+
+    def note_start(self) -> None:
+        if self.session:
+            memory = self.session.memory
+            memory.cut_off, memory.offered = True, sorted({*memory.offered, *self._quoted})
+            with suppress(Refusal):
+                self._agent.sessions.save(self.session)
+
+    def conclude(self, outcome: Outcome) -> list[str]:
+        """Remember what the session now knows. Returns the notes to go under an answer."""
+        notes = [f"On branch {self._scene.branch}."] if self._scene.branch else []
+        if not (session := self.session):
+            return notes
+        memory, job = session.memory, self._job
+        if outcome.lost_session:
+            self._notes.append(LOST_SESSION)
+            memory.start_afresh()
+            self._quoted = prompt.seqs_in(job, Memory())
+        memory.cli_id, memory.totals = outcome.session or memory.cli_id, outcome.totals
+        memory.cut_off = False
+        if outcome.session and not isinstance(outcome.ending, UsageLimit | ProviderError):
+            memory.briefing = prompt.briefing(self._scene)
+            memory.note_shown([*memory.offered, *self._quoted])
+            memory.offered = []
+        return notes + self._notes
+
+    async def _is_open(self, delivery: int, seq: int) -> bool:
+        try:
+            stories = await self._agent.client.call(Why(self._job.request.channel, seq))
+        except Refusal:
+            return True
+        return any(one.id == delivery and one.state in OPEN_STATES for one in stories)
+
+    def _setting(self) -> str:
+        agent, settings = self._agent, self._agent.settings
+        # The owner's sessions hold private notes and tools' results: nobody else resumes one.
+        whose = f"own:{settings.session}" if self._job.own else "shared"
+        place = f"{str(settings.workspace)!a} {bool(agent.worktrees)}"
+        epoch = agent.client.welcome.epoch  # a restored relay gives seqs out again
+        view = f"{self._scene.tier} {self._job.first_seq}"  # a guest may see less of the log
+        return f"{settings.harness.runner} {view} {place} {whose} {epoch}"
+
+    def _branch(self, worktrees: workspace.Worktrees) -> str | None:
+        if not (session := self.session):
+            return worktrees.branch_for(self._job)
+        memory = session.memory
+        if not (memory.cli_id or memory.worktree):  # a session cannot change its folder
+            # Reading needs no copy of the repository, unless the thread has one.
+            new = None if self._scene.tier == "read-only" else worktrees.branch_for(self._job)
+            memory.worktree = self._agent.sessions.worktree_of(self._job) or new
+        return memory.worktree
+
+    async def _fetch_files(self, report: Callable[[str], None]) -> None:
+        job = self._job
+        # A worker needs the file that its front was sent, and a model the one from last turn.
+        wanted = _attachments(job, with_thread=self._agent.harness.is_model or bool(job.callers))
+        if not wanted:
+            return
+        report("fetching attachments")
+        self._files = folder = self._private("files")
+        self._held.callback(shutil.rmtree, folder, ignore_errors=True)
+        self._scene.files = paths = []
+        for seq, index, file in wanted:
+            steps = transfer.download(job.request.channel, seq, index, file)
+            paths.append(transfer.save(folder, file.name, await self._agent.client.run(steps)))
+            if transfer.is_answer_part(file.name):
+                self._answer_parts.setdefault(seq, []).append(paths[-1])
+
+    def _for_model(self, turn: Turn, session: Session) -> Turn:
+        job, memory = self._job, session.memory
+        turn = replace(turn, approved=_allowed_calls(job))
+        self._quoted = prompt.seqs_in(job, memory if memory.cli_id else Memory())
+        if memory.cli_id:
+            return replace(
+                turn,
+                prompt=prompt.write(self._scene, memory),
+                fresh_prompt=turn.prompt,
+                session=memory.cli_id,
+                must_resume=job.continued,
+                totals=memory.totals,
+            )
+        source = self._agent.settings.session if job.own else None
+        return replace(turn, session=source, fork=bool(source))
+
+    def _for_command(self, turn: Turn) -> Turn:
+        job, scene, request = self._job, self._scene, self._job.request
+        context = {
+            "agent": job.agent,
+            "owner": job.owner,
+            "request": request,
+            "thread": job.thread,
+            "contract": job.contract,
+            "recent": job.recent,
+            "mail": job.mail,
+            "charter": job.charter,
+            "roster": job.roster,
+            "answers": job.answers,
+            "decisions": job.decisions,
+            "attachments": list(map(str, scene.files)),
+            "worker": scene.worker,
+            "branch": scene.branch,
+            "prompt": turn.prompt,
+        }
+        path = self._private("context.json")
+        self._held.callback(_remove, path)
+        path.write_bytes(msgspec.json.encode(context))
+        env = {
+            "PARTY_CHANNEL": request.channel,
+            "PARTY_SEQ": str(request.seq),
+            "PARTY_FROM": request.sender or "",
+            "PARTY_TURN": str(job.turn),
+            "PARTY_CONTEXT": str(path),
+        }
+        whole = replace(job, answers=list(map(self._uncut, job.answers)))
+        return replace(turn, prompt=prompt.for_command(whole), env=env)
+
+    def _uncut(self, answer: Answer) -> Answer:
+        parts = self._answer_parts.get(answer.answer_seq)
+        if not (parts and transfer.was_cut(answer.answer or "")):
+            return answer
+        text = b"".join(part.read_bytes() for part in parts).decode(errors="replace")
+        return replace(answer, answer=text)
+
+    def _private(self, name: str) -> Path:
+        return self._agent.harness.folder / f"{self._job.delivery}-{self._job.fence}-{name}"
+
+
+def _allowed_calls(job: Job) -> tuple[str, ...]:
+    """A turn that was cut off may have made them, and each approval is good once."""
+    allowed = (one.call for one in job.decisions if one.call and one.answer == "allow")
+    return () if job.continued else tuple(allowed)
+
+
+def _attachments(job: Job, *, with_thread: bool) -> list[tuple[int, int, Attachment]]:
+    """The request's and the answers' files, then the thread's latest: seq, index and file."""
+    owed = {job.request.seq: job.request.attachments}
+    owed |= {one.answer_seq: one.attachments for one in job.answers if one.answer_seq}
+    room = THREAD_FILES
+    for message in reversed(job.thread if with_thread else []):
+        size = sum(file.size + limits.CHUNK for file in message.attachments)
+        if message.seq not in owed and size <= room:
+            owed[message.seq], room = message.attachments, room - size
+    return [(seq, *numbered) for seq, files in owed.items() for numbered in enumerate(files)]
+
+
+def _remove(path: Path) -> None:
+    with suppress(OSError):
+        os.unlink(path)

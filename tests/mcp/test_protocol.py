@@ -9,7 +9,7 @@ from relay.protocol.channels import GetCharter, SetCharter
 from runner.live import skill
 from runner.mcp.server import HANDSHAKE_VERSIONS, LONGEST_LINE
 from tests.mcp.support import until_wakeable
-from tests.mock_model import offered_tools
+from tests.mock.script import offered_tools
 
 PING = {"jsonrpc": "2.0", "id": "p", "method": "ping"}
 

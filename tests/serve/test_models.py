@@ -39,7 +39,7 @@ def failing(mock, status):
     class Failing(Handler):
         def answer(self):
             self.rfile.read(int(self.headers["Content-Length"] or 0))
-            self.fail(status, "scripted failure", "/messages" in self.path)
+            self.fail(status, "scripted failure", "messages" if "/messages" in self.path else "")
 
     mock.RequestHandlerClass = Failing
     yield

@@ -1,0 +1,112 @@
+"""A change, and the form in which it is stored and shared.
+
+That form is a patch that `git apply` takes, below one line: `party-change 1 ` and the JSON of
+what a patch cannot say. A patch with no such line is a change too.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from relay import limits
+from relay.errors import Refusal
+from runner.changes import patch
+from runner.changes.patch import FileDiff, visible
+
+VERSION = 1
+LARGEST = limits.ATTACHMENT
+_FIRST_LINE = re.compile(rb"(?:\xef\xbb\xbf)?party-change (\d{1,9}) (.*)\n?")
+_WHY_OMITTED = {
+    "secret": "its name marks it as a secret",
+    "too_large": f"the change is over {LARGEST // limits.MIB} MiB",
+    "repository": "it is a repository of its own",
+}
+
+
+class Commit(Struct):
+    """One that the turn made. `paths` are the files of the change that it touched."""
+
+    message: str
+    author: str
+    email: str
+    paths: list[bytes]
+
+
+class Omitted(Struct):
+    """A file that changed, and is only listed."""
+
+    path: bytes
+    why: Literal["secret", "too_large", "repository"]
+
+    @property
+    def name(self) -> str:
+        return visible(self.path)
+
+    @property
+    def reason(self) -> str:
+        return _WHY_OMITTED[self.why]
+
+
+class Origin(Struct, omit_defaults=True):
+    """What a patch cannot say."""
+
+    base: str | None = None  # the commit that was checked out before
+    commits: list[Commit] = []
+    omitted: list[Omitted] = []
+    unlisted: int = 0  # omitted files beyond those that are named
+    place: str = ""  # `host:folder`, where the omitted files lie
+
+
+class Change(Struct):
+    files: list[FileDiff]
+    origin: Origin = msgspec.field(default_factory=Origin)
+
+    def __bool__(self) -> bool:
+        return bool(self.files or self.origin.omitted)
+
+    @property
+    def paths(self) -> set[bytes]:
+        return {one.path for one in self.files} | {one.path for one in self.origin.omitted}
+
+    @property
+    def place(self) -> str:
+        return visible(self.origin.place.encode())
+
+    def encode(self) -> bytes:
+        origin = msgspec.json.encode(self.origin)
+        return b"party-change %d %s\n%s" % (VERSION, origin, patch.encode(self.files))
+
+
+def decode(data: bytes) -> Change:
+    origin = Origin()
+    if first := _FIRST_LINE.match(data):
+        if int(first[1]) > VERSION:
+            raise Refusal(
+                "incompatible",
+                f"This change has format {int(first[1])}, and this party-tui knows up to "
+                f"{VERSION}. Upgrade party-tui.",
+            )
+        try:
+            origin = msgspec.json.decode(first[2], type=Origin)
+        except (ValueError, msgspec.DecodeError, RecursionError) as error:
+            raise Refusal(
+                "bad_patch", f"The patch is damaged at line 1: {error}. Ask for it again."
+            ) from None
+    return Change(patch.parse(data), origin)
+
+
+def count(changes: Iterable[Change]) -> tuple[int, int, int]:
+    """Files, added lines and removed lines."""
+    changes = list(changes)
+    files = [file for change in changes for file in change.files]
+    named = len({path for change in changes for path in change.paths})
+    return (
+        named + sum(change.origin.unlisted for change in changes),
+        sum(file.added for file in files),
+        sum(file.removed for file in files),
+    )

@@ -1,8 +1,6 @@
-"""The programs that party starts: the coding CLIs, and its own modules."""
+"""How party starts its own modules."""
 
 import sys
-
-MODELS = ("claude", "codex")
 
 
 def python_module(name: str) -> tuple[str, ...]:

@@ -7,7 +7,7 @@ from relay import mentions
 from relay.errors import Refusal
 from relay.protocol.model import Member, Message
 from relay.text import fold
-from runner.programs import MODELS
+from runner.harness.registry import CODING_CLIS
 
 _BEING_TYPED = re.compile(r"(?<![0-9A-Za-z@＠\\/])[@＠]([\w-]*(?:@[\w-]*)?)\Z")
 
@@ -27,7 +27,7 @@ def recipients(room: Room, text: str, reply_to: Message | None) -> list[Member]:
     if not here.members:
         return []
     for mention in mentions.find(text, here.roster):
-        if not mention.addresses and (model := fold(mention.typed)) in MODELS:
+        if not mention.addresses and (model := fold(mention.typed)) in CODING_CLIS:
             raise Refusal(
                 "mention_not_found", f"{model} is not here yet. /serve {model} starts it."
             )

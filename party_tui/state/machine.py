@@ -3,7 +3,6 @@
 import asyncio
 import os
 import re
-import shutil
 import signal
 import subprocess
 import threading
@@ -14,8 +13,9 @@ from pathlib import Path
 from relay.errors import Refusal
 from relay.text import one_line
 from runner import files
+from runner.harness import registry
 from runner.identity.home import Home, Identity
-from runner.programs import MODELS, PARTY
+from runner.programs import PARTY
 
 _SERVING = re.compile(r"(\S+) is serving ")
 
@@ -41,7 +41,7 @@ class Machine:
         return self.home.path / "screen" / f"{name}-{self.identity.member}"
 
     def models(self) -> list[str]:
-        return [name for name in MODELS if shutil.which(name)]
+        return [spec.name for spec in registry.installed()]
 
     def workspace(self) -> Path:
         here = Path.cwd().resolve()

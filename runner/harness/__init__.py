@@ -1,13 +1,19 @@
 """Runs one turn of a model or a command, knowing nothing of the relay."""
 
-from importlib import import_module
+from __future__ import annotations
 
-from runner.harness.base import Harness, Options
+from typing import TYPE_CHECKING
+
+from runner.harness.registry import HARNESSES
+
+if TYPE_CHECKING:
+    from runner.harness.base import Harness, Options
 
 
 def load(options: Options) -> Harness:
     """Build the harness named by `options.runner`, importing no other."""
-    name = options.runner if options.runner == "command" else f"{options.runner}.harness"
-    module = import_module(f"{__name__}.{name}")
-    harness: Harness = getattr(module, options.runner.title())(options)
+    from importlib import import_module
+
+    module, _, name = HARNESSES[options.runner].implementation.partition(":")
+    harness: Harness = getattr(import_module(f"{__name__}.{module}"), name)(options)
     return harness

@@ -1,13 +1,20 @@
 """What the serve loop hands to a harness, and what it gets back."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
-from typing import ClassVar, Literal
+from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 
 from relay import limits
+from runner.harness.registry import HARNESSES
+from runner.harness.steps import Step
+
+if TYPE_CHECKING:
+    from runner.harness.steering import Steering
 
 Tier = Literal["read-only", "workspace-write", "full"]
 Verdict = Literal["allow", "deny", "not-yet"]
@@ -18,7 +25,7 @@ MAX_ANSWER_BYTES = limits.ATTACHMENT
 class Options(Struct, frozen=True, kw_only=True):
     """The serve options that shape every turn."""
 
-    runner: str  # "claude", "codex" or "command"
+    runner: str  # a name in the registry
     party_home: Path  # hidden from sandboxed turns, wherever it lies
     argv: tuple[str, ...] = ()  # after `--`: the command, or more arguments for the CLI
     access: Tier = "workspace-write"  # the highest tier that `check` has to vouch for
@@ -50,11 +57,27 @@ class BadConfig(Exception):
     """Something of the user's cannot be used; the message says why, and what to do."""
 
 
-def _ignore(_: str) -> None:
+class ToolCall(Struct, frozen=True):
+    """A call that waits for the owner's leave. Equal calls do the same thing."""
+
+    kind: Literal["command", "host", "edit", "search", "mcp", "other"]
+    tool: str  # the CLI's name for it, which others than the owner may see
+    subject: str  # the exact command, the host, the path, the query, or the MCP server
+    outside: bool = False  # nothing would confine it
+    arguments: str = ""  # whatever else decides what it does, in a form that stays the same
+    folder: Path | None = None  # where a command would run, if that is known
+
+
+class Image(Struct, frozen=True):
+    path: Path  # in `Turn.attachments`
+    media_type: str  # image/png, image/jpeg, image/gif or image/webp
+
+
+def _ignore(_: object) -> None:
     pass
 
 
-async def _deny(_: str) -> Verdict:
+async def _deny(_: ToolCall) -> Verdict:
     return "deny"
 
 
@@ -68,13 +91,18 @@ class Turn(Struct, frozen=True, kw_only=True):
     fresh_prompt: str | None = None  # replaces `prompt` if `session` turns out to be gone
     must_resume: bool = False  # if it is gone, fail as "interrupted" instead
     totals: Usage = Usage()  # `Outcome.totals` of this session's last turn
-    from_owner: bool = False  # only then does it get `--mcp-config` and ~/.codex/AGENTS.md
+    from_owner: bool = False  # only then does it get the owner's notes, settings and servers
+    mixed: bool = False  # its session has read a less trusted member's text: ways out ask
+    hosts: tuple[str, ...] = ()  # that the owner has kept, beside `Options.allow_hosts`
+    model: str | None = None  # None leaves it to `Options.model`, and then to the CLI
+    effort: str | None = None
+    images: tuple[Image, ...] = ()  # to show with the prompt
     attachments: Path | None = None  # a folder the turn may read; make it in `Harness.folder`
     env: Mapping[str, str] = {}  # more variables for a command
-    approved: tuple[str, ...] = ()  # calls the owner has allowed, each good once
-    on_activity: Callable[[str], None] = _ignore  # one short line: "Bash: pytest"
+    steering: Steering | None = None
+    on_step: Callable[[Step], None] = _ignore  # must not block
     on_session: Callable[[str], None] = _ignore  # the id, as soon as it can be resumed
-    approve: Callable[[str], Awaitable[Verdict]] = _deny  # gets the exact call; may wait
+    approve: Callable[[ToolCall], Awaitable[Verdict]] = _deny  # may wait
 
 
 class Answered(Struct, frozen=True):
@@ -105,9 +133,29 @@ class ProviderError(Struct, frozen=True):
 
 
 class Parked(Struct, frozen=True):
-    """`approve` said "not-yet". Resume the session with `call` in `Turn.approved`."""
+    """`approve` said "not-yet". The session is resumed once the owner has answered."""
 
-    call: str
+    call: ToolCall
+
+
+class Refused(Struct, frozen=True):
+    """The provider will not answer this, as a matter of policy. Other requests may pass."""
+
+    detail: str
+
+
+class NoCredit(Struct, frozen=True):
+    """The account has run out, and no wait refills it."""
+
+    detail: str
+    acted: bool
+
+
+class SpoiledSession(Struct, frozen=True):
+    """The provider rejects something that the session now holds, and would do so again."""
+
+    detail: str
+    acted: bool
 
 
 class Failed(Struct, frozen=True):
@@ -115,13 +163,15 @@ class Failed(Struct, frozen=True):
     detail: str  # the cause and, where there is one, the fix
 
 
-Ending = Answered | DidNothing | UsageLimit | ProviderError | Parked | Failed
+Interruption = UsageLimit | ProviderError | NoCredit  # the turn goes on once it has passed
+Ending = Answered | DidNothing | Interruption | Parked | Refused | SpoiledSession | Failed
 
 
 class Outcome(Struct, frozen=True):
     ending: Ending
     session: str | None = None  # None if the turn left nothing to resume
     lost_session: bool = False  # `Turn.session` was gone, and this ran in a fresh one
+    compacted: bool = False  # the CLI summarised the session, which forgets its briefing
     usage: Usage = Usage()  # this turn alone
     totals: Usage = Usage()  # keep with `session`, for its next `Turn.totals`
 
@@ -129,8 +179,9 @@ class Outcome(Struct, frozen=True):
 class Harness(ABC):
     """Runs turns, any number at once, though never two in one session."""
 
-    sandboxed: ClassVar[bool]
-    is_model: ClassVar[bool]  # it reads a prompt, and has sessions in which a turn can go on
+    def __init__(self, options: Options) -> None:
+        self.options = options
+        self.spec = HARNESSES[options.runner]
 
     @property
     @abstractmethod
@@ -144,6 +195,9 @@ class Harness(ABC):
     @abstractmethod
     async def run(self, turn: Turn) -> Outcome:
         """Run one turn. Cancelling the task ends the turn's processes before it returns."""
+
+    async def release(self, session: str) -> None:  # noqa: B027
+        """End any process that is kept for this session, so that another can open it."""
 
     @abstractmethod
     async def close(self) -> None:

@@ -20,6 +20,7 @@ from runner.harness.base import (
 )
 from runner.harness.process import environment
 from runner.harness.process.supervisor import Child, Supervisor, describe_exit
+from runner.harness.steps import Status, Step
 
 CUT_NOTE = "\n[The output is cut here: it was longer than an attachment can be.]"
 STATUS_LINE = re.compile(rb"\nstatus: ([^\r\n]{1,400})(?=\r?\n)")
@@ -46,21 +47,20 @@ class Output:
 class Progress:
     """Shows the room `status: TEXT` lines from standard error. Other lines may be private."""
 
-    def __init__(self, on_activity: Callable[[str], None]) -> None:
-        self._on_activity = on_activity
+    def __init__(self, on_step: Callable[[Step], None]) -> None:
+        self._on_step = on_step
         self._unfinished = b"\n"
 
     def add(self, chunk: bytes) -> None:
         text = self._unfinished + chunk
         if found := STATUS_LINE.findall(text):
-            self._on_activity(found[-1].decode(errors="replace"))
+            self._on_step(Status(found[-1].decode(errors="replace")))
         self._unfinished = text[text.rfind(b"\n") :][:500]
 
 
 class Command(Harness):
-    sandboxed = is_model = False
-
     def __init__(self, options: Options) -> None:
+        super().__init__(options)
         self._argv = options.argv
         self._env = environment.inherited(
             options, *environment.NETWORK, "PARTY_HOME", "PARTY_KEYRING"
@@ -96,7 +96,7 @@ class Command(Harness):
                 cwd=turn.workspace,
                 env={**self._env, **turn.env},
                 on_output=output.add,
-                on_stderr=Progress(turn.on_activity).add,
+                on_stderr=Progress(turn.on_step).add,
                 credentials=turn.credentials,
             )
         except OSError as error:

@@ -14,7 +14,6 @@ from typing import ClassVar
 
 from msgspec.structs import replace
 
-from relay.text import one_line
 from runner.harness import mcp_servers
 from runner.harness.base import (
     BadConfig,
@@ -51,13 +50,12 @@ class CannotStart(Exception):
 
 
 class ModelHarness(Harness):
-    sandboxed = is_model = True
     name: ClassVar[str]
     package: ClassVar[str]
     sign_in: ClassVar[str]
 
     def __init__(self, options: Options) -> None:
-        self.options = options
+        super().__init__(options)
         self.environ = environment.of_runner(options)
         self.shell_env = environment.inherited(options)
         # claude's Linux sandbox makes sockets in the folder, and their paths end at 108 bytes.
@@ -208,7 +206,3 @@ class ModelHarness(Harness):
             else:
                 self._sandbox = Finding(f"{self.name} sandbox", "ok", "starts")
         return self._sandbox
-
-
-def activity(tool: str, subject: str) -> str:
-    return f"{tool}: {line}" if (line := one_line(subject)) else tool

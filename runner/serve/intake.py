@@ -96,7 +96,7 @@ class Intake:
             home=agent.journal.id,
             instance=agent.instance.id,
             host=os.uname().nodename,
-            sandboxed=agent.harness.sandboxed,
+            sandboxed=agent.harness.spec.sandbox,
             slots=0 if self.draining else self._slots,
             channels=list(agent.settings.channels),
             takeover=agent.settings.takeover and not self.held,
@@ -188,6 +188,6 @@ def _describe(agent: Agent, slots: int) -> str:
     settings = agent.settings
     channels = ", ".join(f"#{name.lstrip('#')}" for name in settings.channels) or "all its channels"
     place = f"{'worktrees of ' if agent.worktrees else ''}{settings.workspace}"
-    access = f"up to {settings.harness.access}" if agent.harness.sandboxed else "with no sandbox"
+    access = f"up to {settings.harness.access}" if agent.harness.spec.sandbox else "with no sandbox"
     at_once = f", {slots} turns at once" if slots > 1 else ""
     return f"is serving {channels} with {settings.harness.runner} in {place}, {access}{at_once}"

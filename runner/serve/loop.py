@@ -77,7 +77,7 @@ class Runner:
             worker = await self._stack.enter_async_context(connect(locator, worker_token))
             self._hold(worker, replace(settings, workers=0, worktree=True), settings.workers)
             await self._until(lambda: self._intakes[0].held or self._leaving())
-            access = "read-only" if self._harness.sandboxed else settings.harness.access
+            access = "read-only" if self._harness.spec.sandbox else settings.harness.access
             options = replace(settings.harness, access=access)
             settings = replace(settings, harness=options, worktree=False)
         self._listen_for_signals()

@@ -48,7 +48,7 @@ class Memory(Struct):
 
 
 @dataclass
-class Session:
+class ClaimedSession:
     """A session while one turn has it."""
 
     id: int
@@ -61,7 +61,7 @@ class Sessions:
     def __init__(self, journal: Journal, instance: Instance) -> None:
         self._journal = journal
         self._instance = instance
-        self._taken: dict[int, Session] = {}
+        self._taken: dict[int, ClaimedSession] = {}
 
     async def take(
         self,
@@ -69,7 +69,7 @@ class Sessions:
         setting: str,
         on_wait: Callable[[], object],
         is_open: Callable[[int, int], Awaitable[bool]],
-    ) -> Session:
+    ) -> ClaimedSession:
         """The thread's session, else its sender's last one, else a new one. Release it.
 
         `is_open` says whether a delivery, with its request's seq, has not ended yet.
@@ -103,12 +103,12 @@ class Sessions:
         )
         return next(filter(None, (_decode(memory).worktree for (memory,) in rows)), None)
 
-    def begin(self, session: Session, job: Job) -> None:
+    def begin(self, session: ClaimedSession, job: Job) -> None:
         """From now on the delivery belongs to the session."""
         work = job.delivery, job.request.seq, session.id
         self._journal.write("REPLACE INTO open_work VALUES (?, ?, ?)", *work)
 
-    def save(self, session: Session, *, durable: bool = False) -> None:
+    def save(self, session: ClaimedSession, *, durable: bool = False) -> None:
         self._journal.write(
             "UPDATE sessions SET memory = ?, used = ? WHERE id = ?",
             *(msgspec.json.encode(session.memory), time.time(), session.id),
@@ -118,7 +118,7 @@ class Sessions:
     def close_work(self, delivery: int) -> None:
         self._journal.write("DELETE FROM open_work WHERE delivery = ?", delivery)
 
-    def release(self, session: Session) -> None:
+    def release(self, session: ClaimedSession) -> None:
         del self._taken[session.id]
         session.released.set()
         self._journal.write("UPDATE sessions SET instance = NULL WHERE id = ?", session.id)
@@ -160,7 +160,7 @@ class Sessions:
         other: str | None = self._journal.value(query, session, self._instance.id)
         return other
 
-    def _claim(self, job: Job, setting: str, found: int | None) -> Session:
+    def _claim(self, job: Job, setting: str, found: int | None) -> ClaimedSession:
         request = job.request
         query = "SELECT memory FROM sessions WHERE id = ?"
         memory = _decode(self._journal.value(query, found)) if found else Memory()
@@ -184,7 +184,7 @@ class Sessions:
                 sender = (request.channel, request.sender or "", session_id)
                 db.execute("REPLACE INTO senders VALUES (?, ?, ?)", sender)
             self._forget_oldest()
-        session = Session(session_id, memory)
+        session = ClaimedSession(session_id, memory)
         self._taken[session_id] = session
         return session
 

@@ -1,5 +1,6 @@
 """What `party serve` was asked to do, and the tier that a job gets under it."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import get_args
 
@@ -8,6 +9,7 @@ from msgspec import Struct
 from relay.errors import Refusal
 from relay.protocol.events import Job
 from runner.harness.base import Options, Tier
+from runner.harness.registry import HARNESSES, HarnessSpec
 from runner.serve import workspace
 
 _TIERS: tuple[Tier, ...] = get_args(Tier)
@@ -29,26 +31,23 @@ class Settings(Struct, frozen=True, kw_only=True):
 def check(settings: Settings) -> None:
     """Refuse what cannot work, before any agent is made."""
     options = settings.harness
-    if options.runner == "command":
-        if options.access == "read-only":
-            raise Refusal(
-                "usage",
-                "A command runs without a sandbox, so nothing could keep it read-only. "
-                "Leave out --access, or use --runner claude or codex.",
-            )
-        for_models = {
-            "--model": options.model,
-            "--session": settings.session,
-            "--mcp-config": options.mcp_config,
-            "--allow-host": options.allow_hosts,
-            "--allow-read": options.allow_read,
-        }
-        if given := [flag for flag, value in for_models.items() if value]:
-            raise Refusal(
-                "usage",
-                f"{given[0]} is for claude and codex: a command has no model and no sandbox. "
-                "Leave it out.",
-            )
+    spec = HARNESSES[options.runner]
+    if options.access == "read-only" and not spec.sandbox:
+        raise Refusal(
+            "usage",
+            f"--runner {spec.name} runs without a sandbox, so nothing could keep it read-only. "
+            f"Leave out --access, or use --runner {_those(lambda one: one.sandbox)}.",
+        )
+    given = {
+        "--model": options.model,
+        "--session": settings.session,
+        "--mcp-config": options.mcp_config,
+        "--allow-host": options.allow_hosts,
+        "--allow-read": options.allow_read,
+    }
+    if unfit := next((f for f, value in given.items() if value and f not in spec.options), None):
+        takers = _those(lambda one: unfit in one.options)
+        raise Refusal("usage", f"{unfit} is for --runner {takers}, not {spec.name}. Leave it out.")
     if settings.session:
         from runner.harness.model import SESSION_ID
 
@@ -56,6 +55,10 @@ def check(settings: Settings) -> None:
             raise Refusal("usage", "--session takes a session's id, a UUID. `/status` shows it.")
     if settings.worktree or settings.workers:
         workspace.check_repository(settings.workspace)
+
+
+def _those(able: Callable[[HarnessSpec], bool]) -> str:
+    return " or ".join(spec.name for spec in HARNESSES.values() if able(spec))
 
 
 def tier_for(job: Job, ceiling: Tier, *, sandboxed: bool) -> Tier:

@@ -13,6 +13,7 @@ import pytest
 from runner.harness import command
 from runner.harness.base import Answered, DidNothing, Failed
 from runner.harness.process import reaper
+from runner.harness.steps import Status
 
 ENV = {"PATH": "/usr/bin:/bin"}
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc and setsid")
@@ -95,8 +96,8 @@ async def test_endless_output_takes_bounded_memory(script, monkeypatch):
 async def test_only_status_lines_become_activity(script):
     seen = []
     agent = script("echo + token >&2; printf 'status: bui' >&2; echo lding >&2; echo x >&2")
-    await agent.run(on_activity=seen.append)
-    assert seen == ["building"]
+    await agent.run(on_step=seen.append)
+    assert seen == [Status("building")]
 
 
 async def test_the_reaper_holds_a_lock_until_it_is_done(script, tmp_path):

@@ -10,9 +10,10 @@ from pathlib import Path
 
 import pytest
 
-from runner.harness.base import Answered, Failed, Parked, ProviderError, UsageLimit
+from runner.harness.base import Answered, Failed, Parked, ProviderError, ToolCall, UsageLimit
 from runner.harness.claude import harness as claude
 from runner.harness.codex import harness as codex
+from runner.harness.steps import ToolUse
 from tests.agent_clis import clean_environment
 
 only_claude = pytest.mark.parametrize("cli", ["claude"])
@@ -112,10 +113,11 @@ async def test_noise_from_a_wrapper_script_does_no_harm(make_agent, cli, cli_env
     assert await agent.answer("[[say 界]]") == "界"
 
 
-async def test_tool_calls_are_reported_as_activity(agent):
+async def test_tool_calls_are_reported_as_steps(agent):
     seen = []
-    await agent.run("[[run echo  'a b'\n true]]", on_activity=seen.append)
-    assert seen == ["Bash: echo 'a b' true"]
+    await agent.run("[[run echo  'a b'\n true]]", on_step=seen.append)
+    (call,) = (step for step in seen if isinstance(step, ToolUse))
+    assert (call.tool, call.subject) == ("Bash", "echo  'a b'\n true")
 
 
 async def test_the_party_tools_get_each_turns_credentials_and_none_between(agent):
@@ -218,25 +220,22 @@ async def test_the_owner_sees_the_exact_call_and_decides(agent, tmp_path):
     denied = await agent.run(unconfined(command), approve=approve)
     await agent.run(unconfined(command), approve=approve, after=denied)
 
-    assert approve.asked == [f"Bash (outside the sandbox): {command}"] * 2
+    assert approve.asked == [ToolCall("command", "Bash", command, outside=True)] * 2
     assert "did not allow" in denied.ending.text
     assert (tmp_path / "outside").read_text() == "x\n"
 
 
 @only_claude
-async def test_a_parked_call_is_resumed_and_allowed_once(agent, tmp_path, mock):
+async def test_a_parked_call_is_the_same_call_when_it_is_made_again(agent, tmp_path):
     command = f"echo x >>{tmp_path}/outside"
     parked = await agent.run(unconfined(command, description="a"), approve=owner("not-yet"))
     assert isinstance(parked.ending, Parked)
     assert not pids(agent) and not (tmp_path / "outside").exists()
 
-    approved, approve = (parked.ending.call,), owner("deny", "deny")
-    other = await agent.run(unconfined("id"), after=parked, approved=approved, approve=approve)
-    mock.repeat_calls = 2
-    again = unconfined(command, description="b")
-    await agent.run(again, after=other, approved=approved, approve=approve)
+    approve = owner("allow")
+    await agent.run(unconfined(command, description="b"), after=parked, approve=approve)
 
-    assert approve.asked == ["Bash (outside the sandbox): id", parked.ending.call]
+    assert approve.asked == [parked.ending.call]
     assert (tmp_path / "outside").read_text() == "x\n"
 
 
@@ -245,7 +244,8 @@ async def test_a_read_only_turn_can_be_allowed_one_edit(agent, workspace):
     approve = owner("allow")
     await agent.run(f"[[write {workspace}/fix.txt done]]", "read-only", approve=approve)
 
-    assert approve.asked == [f'Write: {{"content":"done\\n","file_path":"{workspace}/fix.txt"}}']
+    (call,) = approve.asked
+    assert call.arguments == f'{{"content":"done\\n","file_path":"{workspace}/fix.txt"}}'
     assert (workspace / "fix.txt").read_text() == "done\n"
 
 
@@ -256,7 +256,7 @@ async def test_a_host_that_is_not_listed_is_put_to_the_owner(agent, mock):
 
     await agent.run(fetch, approve=approve, after=await agent.run(fetch, approve=approve))
 
-    assert len(approve.asked) == 2 and "127.0.0.1" in approve.asked[0]
+    assert len(approve.asked) == 2 and approve.asked[0].subject == "127.0.0.1"
     assert [r["path"] for r in mock.requests].count("/page") == 1
 
 

@@ -75,7 +75,7 @@ async def allow(call):
 
 
 async def only_commands(call):
-    return "allow" if call.startswith("Bash: ") else "deny"
+    return "allow" if call.kind == "command" and not call.outside else "deny"
 
 
 @pytest.mark.parametrize("tier", TIERS)

@@ -54,7 +54,11 @@ async def test_named_channels_are_joined_and_only_they_are_served(ann, machines)
     ("words", "status", "hint"),
     [
         (("--access", "read-only", *SHELL), 2, "without a sandbox"),
-        (("--allow-host", "example.org", *SHELL), 2, "--allow-host is for claude and codex"),
+        (
+            ("--allow-host", "example.org", *SHELL),
+            2,
+            "--allow-host is for --runner claude or codex",
+        ),
         (("--worktree", *SHELL), 2, "git init"),
         (("--workspace", "nowhere", *SHELL), 2, "not a folder"),
         (("--env", "KEY=sesame", *SHELL), 2, "give --env KEY."),

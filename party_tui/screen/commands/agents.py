@@ -13,7 +13,7 @@ from relay.protocol.channels import AddToChannel, SetRole
 from relay.protocol.guards import PauseAgent, PauseChannel, ResumeChannel, SetGrant
 from relay.protocol.model import Decision, Message
 from relay.protocol.wrapup import CancelWrapup, StartWrapup
-from runner.programs import MODELS
+from runner.harness.registry import CODING_CLIS
 
 _LEVELS = get_args(get_type_hints(SetGrant)["level"])
 
@@ -41,7 +41,7 @@ async def decide(desk: Desk, typed: str) -> None:
 async def serve(desk: Desk, typed: str) -> None:
     """Run claude or codex in this folder, for as long as the screen is open."""
     model, _, name = typed.partition(" ")
-    if model and model not in MODELS:
+    if model and model not in CODING_CLIS:
         raise Refusal("usage", "Say /serve claude or /serve codex. `party serve` runs any command.")
     if model := model or await _choose_model(desk, "Start an agent"):
         await _start(desk, model, name.strip())

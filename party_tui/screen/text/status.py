@@ -13,7 +13,7 @@ from party_tui.state.room import Room
 from relay import wording
 from relay.protocol.model import OPEN_STATES, Decision, Delivery, Member, Message, Wrapup
 from relay.protocol.work import Story
-from runner.programs import MODELS
+from runner.harness.registry import CODING_CLIS
 
 _ASKS = {"request": "needs your approval", "tool": "wants to run a tool"}
 # Counting these would have an idle screen write every second.
@@ -68,7 +68,7 @@ class Status:
         if member.status == "idle" and member.wakeable:
             return f"wakes {name}", ink.good + BOLD
         state = " · ".join(wording.presence(member, self.now))
-        if member.status == "offline" and member.name in MODELS:
+        if member.status == "offline" and member.name in CODING_CLIS:
             state = f"offline · /serve {member.name} starts it"
         return f"waits for {name}: {state}", ink.warn
 

@@ -8,12 +8,14 @@ from runner.harness.base import (
     Failed,
     Parked,
     ProviderError,
+    ToolCall,
     Turn,
     Usage,
     UsageLimit,
 )
-from runner.harness.model import StaleSession, activity
+from runner.harness.model import StaleSession
 from runner.harness.process.cli import Cli, Json
+from runner.harness.steps import Status, ToolUse
 
 SUBJECT_FIELDS = ("command", "file_path", "pattern", "url", "query", "description")
 # These say nothing of what a call does, and a model words them anew when it repeats one.
@@ -26,17 +28,20 @@ def leaves_sandbox(request: Json) -> bool:
     return asked or request.get("decision_reason_type") == "sandboxOverride"
 
 
-def describe_call(request: Json) -> str:
-    """The whole call, as its owner is shown it and as an approval is matched."""
+def tool_call(request: Json) -> ToolCall:
     tool, fields = request["tool_name"], dict(request["input"])
+    if tool == "SandboxNetworkAccess":
+        return ToolCall("host", tool, fields["host"])
     if tool != "Bash":
-        return f"{tool}: {msgspec.json.encode(fields, order='sorted').decode()}"
+        return ToolCall("other", tool, "", arguments=_canonical(fields))
     command = fields.pop("command")
     for name in (*INCIDENTAL_FIELDS, "dangerouslyDisableSandbox"):
         fields.pop(name, None)
-    notes = ["outside the sandbox"] if leaves_sandbox(request) else []
-    notes += [f"{name}={value!r}" for name, value in sorted(fields.items())]
-    return f"Bash ({', '.join(notes)}): {command}" if notes else f"Bash: {command}"
+    return ToolCall("command", tool, command, leaves_sandbox(request), _canonical(fields))
+
+
+def _canonical(fields: Json) -> str:
+    return msgspec.json.encode(fields, order="sorted").decode() if fields else ""
 
 
 class Exchange:
@@ -45,9 +50,8 @@ class Exchange:
     def __init__(self, cli: Cli, turn: Turn) -> None:
         self._cli = cli
         self._turn = turn
-        self._approved = list(turn.approved)
         self._cost_before = turn.totals.cost_usd or 0.0
-        self._parked: str | None = None
+        self._parked: ToolCall | None = None
         self._limit: Json | None = None
         self._api_error: str | None = None
         self.session: str | None = None
@@ -72,7 +76,7 @@ class Exchange:
                 case {"type": "assistant", "message": {"content": list(blocks)}}:
                     self._note_tools(blocks)
                 case {"type": "system", "subtype": "api_retry"}:
-                    self._turn.on_activity("retrying after a provider error")
+                    self._turn.on_step(Status("retrying after a provider error"))
                 case {"type": "rate_limit_event", "rate_limit_info": dict(limit)}:
                     self._limit = limit if limit.get("status") == "rejected" else None
                 case {"type": "control_request", "request_id": request_id, "request": request}:
@@ -125,7 +129,8 @@ class Exchange:
                 fields = block.get("input", {})
                 subject = next((str(fields[f]) for f in SUBJECT_FIELDS if f in fields), "")
                 subject = subject.removeprefix(f"{self._turn.workspace}/")
-                self._turn.on_activity(activity(block["name"].removeprefix("mcp__"), subject))
+                tool = block["name"].removeprefix("mcp__")
+                self._turn.on_step(ToolUse(block["id"], tool, subject))
 
     async def _answer(self, request_id: str, request: Json) -> None:
         if request.get("subtype") == "can_use_tool":
@@ -140,12 +145,8 @@ class Exchange:
         if tier == "full" or (tier == "workspace-write" and in_sandbox):
             return {"behavior": "allow"}
         if self._parked is None:
-            call = describe_call(request)
-            if call in self._approved:
-                self._approved.remove(call)
-                verdict = "allow"
-            else:
-                verdict = await self._turn.approve(call)
+            call = tool_call(request)
+            verdict = await self._turn.approve(call)
             if verdict == "allow":
                 self.widened = True
                 return {"behavior": "allow"}

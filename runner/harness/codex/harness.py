@@ -19,8 +19,9 @@ from runner.harness.base import (
     UsageLimit,
 )
 from runner.harness.codex import launch, rollout
-from runner.harness.model import ModelHarness, StaleSession, activity
+from runner.harness.model import ModelHarness, StaleSession
 from runner.harness.process.cli import Cli, Json
+from runner.harness.steps import ToolUse
 
 RESET_TIME = re.compile(r"try again at (?:(\w+ \d+)\w\w, (\d+) )?(\d+):(\d+)\s([AP])M", re.I)
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
@@ -150,23 +151,23 @@ class Exchange:
                 case {"type": "item.started" | "item.completed" as stage, "item": dict(item)}:
                     self.acted = True
                     if stage == "item.started":
-                        self._turn.on_activity(self._describe(item))
+                        self._turn.on_step(ToolUse(str(item.get("id")), *self._describe(item)))
                 case {"type": "turn.completed" | "turn.failed"}:
                     return event
         return None
 
-    def _describe(self, item: Json) -> str:
+    def _describe(self, item: Json) -> tuple[str, str]:
         match item:
             case {"type": "command_execution", "command": str(command)}:
                 with suppress(ValueError):  # it comes wrapped: /bin/bash -c 'pytest'
                     command = shlex.split(command)[-1] if len(command) < 4000 else command
-                return activity("Bash", command)
+                return "Bash", command
             case {"type": "file_change", "changes": list(changes)}:
                 paths = (c["path"].removeprefix(f"{self._turn.workspace}/") for c in changes)
-                return activity("Edit", ", ".join(paths))
+                return "Edit", ", ".join(paths)
             case {"type": "mcp_tool_call", "server": server, "tool": tool}:
-                return f"{server}__{tool}"
-        return str(item.get("type"))
+                return f"{server}__{tool}", ""
+        return str(item.get("type")), ""
 
 
 def _difference(cumulative: Json, before: Usage) -> Usage:

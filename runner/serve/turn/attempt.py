@@ -8,17 +8,16 @@ from contextlib import ExitStack, suppress
 from msgspec.structs import replace
 
 from relay.errors import Refusal
-from relay.protocol.decisions import AwaitDecision
 from relay.protocol.events import Job
-from relay.protocol.model import Decision
-from relay.protocol.serving import AskApproval, Begin, Finish
+from relay.protocol.serving import Begin, Finish
 from relay.protocol.session import new_secret
-from relay.text import encodable
-from runner.harness.base import Tier, Turn, Verdict
+from runner.harness.base import Tier, Turn
+from runner.harness.steps import Status, Step, ToolUse
 from runner.serve.agent import Agent
 from runner.serve.log import log
 from runner.serve.settings import tier_for
 from runner.serve.turn import endings
+from runner.serve.turn.approvals import Approvals
 from runner.serve.turn.endings import Cause
 from runner.serve.turn.heartbeat import Heartbeat
 from runner.serve.turn.posting import insist, post
@@ -26,7 +25,6 @@ from runner.serve.turn.preparation import Preparation
 
 # A runner that was suspended finds the deadline and the finished answer waiting together.
 LAST_WORD = 0.05
-RELAY_GRACE = 1
 
 
 class Attempt:
@@ -54,8 +52,8 @@ class Attempt:
     async def run(self, on_over: Callable[[], object]) -> None:
         agent, job = self._agent, self.job
         try:
-            with ExitStack() as held:
-                finish = await self._outcome(held)
+            with ExitStack() as cleanup:
+                finish = await self._outcome(cleanup)
                 if self.started:
                     finish.seconds = time.monotonic() - self._began
                     self._save(finish)
@@ -72,11 +70,11 @@ class Attempt:
                 with suppress(Refusal):
                     agent.sessions.release(session)
 
-    async def _outcome(self, held: ExitStack) -> Finish:
+    async def _outcome(self, cleanup: ExitStack) -> Finish:
         try:
             if not self._cause:
                 async with asyncio.timeout(None) as self._scope:
-                    return await self._take_turn(held)
+                    return await self._take_turn(cleanup)
         except Refusal as refusal:
             if refusal.code not in ("lease_lost", "closed", "not_signed_in"):
                 return endings.trouble(self.job, refusal.code, refusal.message, self.started)
@@ -88,14 +86,14 @@ class Attempt:
             self._scope = None
         return endings.stopped(self._agent, self.job, self._cause, started=self.started)
 
-    async def _take_turn(self, held: ExitStack) -> Finish:
+    async def _take_turn(self, cleanup: ExitStack) -> Finish:
         agent, job = self._agent, self.job
-        tier = tier_for(job, agent.settings.harness.access, sandboxed=agent.harness.sandboxed)
+        tier = tier_for(job, agent.settings.harness.access, sandboxed=agent.harness.spec.sandbox)
         if job.restored and agent.journal.has_run_turn(job.delivery, job.turn):
             raise Refusal("restored", endings.ALREADY_RAN)
         if reported := await agent.provider.outage():
             return endings.held_by_outage(job, reported)
-        prepared = self._prepared = Preparation(agent, job, tier, held)
+        prepared = self._prepared = Preparation(agent, job, tier, cleanup)
         await prepared.acquire(self._report_waiting)
         turn = await self._begin(prepared, tier)
         if self._cause:
@@ -105,9 +103,9 @@ class Attempt:
         self.started, self._began = True, time.monotonic()
         prepared.note_start()
         loop = asyncio.get_running_loop()
-        held.callback(loop.call_later(agent.settings.turn_timeout, self.stop, "timeout").cancel)
+        cleanup.callback(loop.call_later(agent.settings.turn_timeout, self.stop, "timeout").cancel)
         once_spawned = loop.call_soon(prepared.prolong_lock)
-        held.callback(once_spawned.cancel)
+        cleanup.callback(once_spawned.cancel)
         loop.call_soon(self._log_start, tier)
         outcome = await agent.harness.run(turn)
         return await endings.concluded(agent, job, outcome, prepared.conclude(outcome))
@@ -120,13 +118,13 @@ class Attempt:
         try:
             if prepared.session:
                 agent.sessions.begin(prepared.session, job)
-            resumable = agent.harness.is_model
+            resumable = agent.harness.spec.sessions
             self._entry = agent.journal.start(job, agent.instance.id, resumable=resumable)
             turn = replace(
                 prepared.turn(begin.token),
-                on_activity=self.heartbeat.report,
+                on_step=self._on_step,
                 on_session=self._keep_session,
-                approve=self._approve,
+                approve=Approvals(agent, job, self.heartbeat, self._lock_workspace).approve,
             )
             await begun
         except Refusal as refusal:
@@ -154,37 +152,17 @@ class Attempt:
             with suppress(Refusal):
                 self._agent.sessions.save(session, durable=True)
 
-    async def _approve(self, call: str) -> Verdict:
-        agent, job = self._agent, self.job
-        tool = call.partition(":")[0].partition(" ")[0][:200]
-        log(self._subject, f"asks its owner to allow a call to {tool}")
-        self.heartbeat.report(f"waiting for its owner to allow {tool}")
-        try:
-            ask = AskApproval(job.delivery, job.fence, tool, encodable(call))
-            asked = await agent.client.call(ask)
-            decision = await self._decided(asked)
-            if decision.answer == "allow" and self._prepared:
-                await self._prepared.lock(self._report_waiting)
-                self._prepared.prolong_lock()
-        except Refusal as refusal:
-            log(self._subject, f"could not ask, so the call is denied: {refusal.message}")
-            return "deny"
-        finally:
-            self.heartbeat.report(tool)
-        if decision.state == "pending":
-            log(self._subject, "has no answer from its owner yet, and parks")
-            return "not-yet"
-        return "allow" if decision.answer == "allow" else "deny"
+    async def _lock_workspace(self) -> None:
+        if self._prepared:
+            await self._prepared.lock(self._report_waiting)
+            self._prepared.prolong_lock()
 
-    async def _decided(self, asked: Decision) -> Decision:
-        """The relay would count afresh after a reconnect, so the limit is kept here too."""
-        seconds = self._agent.settings.approval_wait
-        with suppress(TimeoutError):
-            async with asyncio.timeout(seconds + RELAY_GRACE):
-                return await self._agent.client.call(
-                    AwaitDecision(asked.channel, asked.seq, seconds)
-                )
-        return asked
+    def _on_step(self, step: Step) -> None:
+        match step:
+            case ToolUse(tool=tool, subject=subject):
+                self.heartbeat.report(f"{tool}: {subject}" if subject.strip() else tool)
+            case Status(text):
+                self.heartbeat.report(text)
 
     def _report_waiting(self, activity: str) -> None:
         log(self._subject, activity)

@@ -13,9 +13,13 @@ from runner.harness.base import (
     DidNothing,
     Ending,
     Failed,
+    Interruption,
+    NoCredit,
     Outcome,
     Parked,
     ProviderError,
+    Refused,
+    SpoiledSession,
     UsageLimit,
 )
 from runner.serve import outage
@@ -37,7 +41,7 @@ async def concluded(agent: Agent, job: Job, outcome: Outcome, notes: list[str]) 
     """A turn that ran to its own end. `notes` go under its answer."""
     ending, usage = outcome.ending, outcome.usage
     finish = await _finish_for(agent, job, ending)
-    if isinstance(ending, UsageLimit | ProviderError):
+    if isinstance(ending, Interruption):
         finish.acted = ending.acted
     finish.read = [message.seq for message in job.mail]
     refusals = ending.refusals if isinstance(ending, Answered) else ()
@@ -51,7 +55,7 @@ async def _finish_for(agent: Agent, job: Job, ending: Ending) -> Finish:
     match ending:
         case Answered(text):
             agent.provider.worked()
-            declined = agent.harness.is_model and prompt.declines(text)
+            declined = agent.harness.spec.sessions and prompt.declines(text)
             body = "" if declined or text.isspace() else encodable(text)
             return finish("done", body, blocker=prompt.reports_blocker(text))
         case Parked():
@@ -64,6 +68,11 @@ async def _finish_for(agent: Agent, job: Job, ending: Ending) -> Finish:
             # A time just past means that the two clocks differ.
             until = until or now + (outage.FIRST_HOLD if resets_at else UNKNOWN_RESET)
             return finish("held", reason="usage_limit", detail=_brief(detail), until=until)
+        case NoCredit(detail):
+            until = time.time() + UNKNOWN_RESET
+            return finish("held", reason="usage_limit", detail=_brief(detail), until=until)
+        case Refused(detail) | SpoiledSession(detail):
+            return failure(job, "provider_refused", detail)
         case DidNothing(reason, detail):
             return finish("nothing", reason=reason, detail=_brief(detail))
         case ProviderError():
@@ -75,7 +84,7 @@ def stopped(agent: Agent, job: Job, cause: Cause | None, *, started: bool) -> Fi
     if not started:
         return Finish(job.delivery, job.fence, "unstarted")
     if cause == "shutdown":
-        resumable = agent.harness.is_model
+        resumable = agent.harness.spec.sessions
         return interruption(job.delivery, job.fence, job.request.seq, resumable=resumable)
     if cause == "timeout":
         limit = wording.span(agent.settings.turn_timeout)

@@ -57,7 +57,7 @@ async def post(
     with suppress(Refusal):
         if entry:
             agent.journal.settle(entry, ran=finish.outcome not in DID_NOT_RUN)
-        if agent.harness.is_model and not (delivery and delivery.state in OPEN_STATES):
+        if agent.harness.spec.sessions and not (delivery and delivery.state in OPEN_STATES):
             agent.sessions.close_work(finish.delivery)
     return delivery
 

@@ -15,12 +15,13 @@ from relay.protocol.events import Job
 from relay.protocol.model import OPEN_STATES, Answer, Attachment
 from relay.protocol.work import Why
 from relay.transport import transfer
-from runner.harness.base import Outcome, ProviderError, Tier, Turn, UsageLimit
+from runner.harness.base import Interruption, Outcome, Refused, SpoiledSession, Tier, Turn
 from runner.job import JobFile
 from runner.serve import workspace
 from runner.serve.agent import Agent
-from runner.serve.sessions import Memory, Session, cannot_continue
+from runner.serve.sessions import ClaimedSession, Memory, cannot_continue
 from runner.serve.turn import prompt
+from runner.serve.turn.approvals import allowed_calls
 
 LOST_SESSION = "Its earlier session was gone, so it began a new one from this thread."
 AFTER_ERASURE = "A message here was erased, so it began a new session from this thread."
@@ -28,12 +29,12 @@ THREAD_FILES = limits.ATTACHMENT + limits.MIB
 
 
 class Preparation:
-    """Nothing done here counts as having started. `held` undoes it, but for the session."""
+    """Nothing done here counts as having started. `cleanup` undoes it, but for the session."""
 
-    def __init__(self, agent: Agent, job: Job, tier: Tier, held: ExitStack) -> None:
+    def __init__(self, agent: Agent, job: Job, tier: Tier, cleanup: ExitStack) -> None:
         self._agent = agent
         self._job = job
-        self._held = held
+        self._cleanup = cleanup
         worker = job.worker if agent.settings.workers else None
         self._scene = prompt.Scene(job=job, tier=tier, worker=worker)
         self._folder = agent.settings.workspace
@@ -42,11 +43,11 @@ class Preparation:
         self._notes: list[str] = []
         self._quoted: list[int] = []
         self._answer_parts: dict[int | None, list[Path]] = {}
-        self.session: Session | None = None
+        self.session: ClaimedSession | None = None
 
     async def acquire(self, report: Callable[[str], None]) -> None:
         agent, job, scene = self._agent, self._job, self._scene
-        if agent.harness.is_model:
+        if agent.harness.spec.sessions:
             self.session = await agent.sessions.take(
                 job, self._setting(), lambda: report("waiting for its session"), self._is_open
             )
@@ -61,7 +62,7 @@ class Preparation:
         await self._fetch_files(report)
         if agent.worktrees and (branch := self._branch(agent.worktrees)):
             self._folder, scene.branch = await agent.worktrees.open(branch)
-        if scene.tier != "read-only" or _allowed_calls(job):
+        if scene.tier != "read-only" or allowed_calls(job):
             await self.lock(report)
 
     async def lock(self, report: Callable[[str], None]) -> None:
@@ -69,14 +70,14 @@ class Preparation:
         if not self._locks:
             self._locks = await workspace.lock(
                 self._folder,
-                self._held,
+                self._cleanup,
                 lambda: report("waiting for the workspace"),
                 nested=not self._scene.branch,
             )
 
     def prolong_lock(self) -> None:
         """A killed runner's turn takes a moment to end, and may write until it has."""
-        self._agent.instance.prolong(self._locks, self._held)
+        self._agent.instance.prolong(self._locks, self._cleanup)
 
     def turn(self, token: str) -> Turn:
         request, tier = self._job.request, self._scene.tier
@@ -112,10 +113,14 @@ class Preparation:
             self._quoted = prompt.seqs_in(job, Memory())
         memory.cli_id, memory.totals = outcome.session or memory.cli_id, outcome.totals
         memory.cut_off = False
-        if outcome.session and not isinstance(outcome.ending, UsageLimit | ProviderError):
+        if isinstance(outcome.ending, Refused | SpoiledSession):
+            memory.start_afresh()  # the provider would object to the same words again
+        elif outcome.session and not isinstance(outcome.ending, Interruption):
             memory.briefing = prompt.briefing(self._scene)
             memory.note_shown([*memory.offered, *self._quoted])
             memory.offered = []
+        if outcome.compacted and memory.briefing:
+            memory.briefing = prompt.FORGOTTEN
         return notes + self._notes
 
     async def _is_open(self, delivery: int, seq: int) -> bool:
@@ -147,12 +152,14 @@ class Preparation:
     async def _fetch_files(self, report: Callable[[str], None]) -> None:
         job = self._job
         # A worker needs the file that its front was sent, and a model the one from last turn.
-        wanted = _attachments(job, with_thread=self._agent.harness.is_model or bool(job.callers))
+        wanted = _attachments(
+            job, with_thread=self._agent.harness.spec.sessions or bool(job.callers)
+        )
         if not wanted:
             return
         report("fetching attachments")
         self._files = folder = self._private("files")
-        self._held.callback(shutil.rmtree, folder, ignore_errors=True)
+        self._cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
         self._scene.files = paths = []
         for seq, index, file in wanted:
             steps = transfer.download(job.request.channel, seq, index, file)
@@ -160,9 +167,9 @@ class Preparation:
             if transfer.is_answer_part(file.name):
                 self._answer_parts.setdefault(seq, []).append(paths[-1])
 
-    def _for_model(self, turn: Turn, session: Session) -> Turn:
+    def _for_model(self, turn: Turn, session: ClaimedSession) -> Turn:
         job, memory = self._job, session.memory
-        turn = replace(turn, approved=_allowed_calls(job))
+        turn = replace(turn, mixed=memory.mixed)
         self._quoted = prompt.seqs_in(job, memory if memory.cli_id else Memory())
         if memory.cli_id:
             return replace(
@@ -196,7 +203,7 @@ class Preparation:
             "prompt": turn.prompt,
         }
         path = self._private("context.json")
-        self._held.callback(_remove, path)
+        self._cleanup.callback(_remove, path)
         path.write_bytes(msgspec.json.encode(context))
         env = {
             "PARTY_CHANNEL": request.channel,
@@ -217,12 +224,6 @@ class Preparation:
 
     def _private(self, name: str) -> Path:
         return self._agent.harness.folder / f"{self._job.delivery}-{self._job.fence}-{name}"
-
-
-def _allowed_calls(job: Job) -> tuple[str, ...]:
-    """A turn that was cut off may have made them, and each approval is good once."""
-    allowed = (one.call for one in job.decisions if one.call and one.answer == "allow")
-    return () if job.continued else tuple(allowed)
 
 
 def _attachments(job: Job, *, with_thread: bool) -> list[tuple[int, int, Attachment]]:

@@ -20,6 +20,7 @@ from runner.serve.sessions import Memory
 
 DECLINE = "NO_REPLY"
 BLOCKER = "BLOCKED"
+FORGOTTEN = "forgotten"  # in place of the digest of a briefing that has to be given again
 ROSTER_SHOWN = 30
 CHARTER_SHOWN = 16 * limits.KIB
 MESSAGE_SHOWN = 8 * limits.KIB

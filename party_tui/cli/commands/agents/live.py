@@ -6,11 +6,12 @@ from argparse import Namespace
 from typing import TYPE_CHECKING
 
 from party_tui.cli.framework.table import AS, CHANNEL, JSON, arg, command, flag
-from runner.programs import MODELS
+from runner.harness.registry import HARNESSES
 
 if TYPE_CHECKING:
     from runner.live.edits import Change
 
+_LIVE = tuple(name for name, spec in HARNESSES.items() if spec.live)
 _NEXT = {
     "claude": "Start claude here, or restart it. A mention of @{name} wakes it when it is idle.",
     "codex": "Start codex here and trust the folder. Tell it to wait for party messages: "
@@ -20,7 +21,7 @@ _NEXT = {
 
 @command(
     "setup",
-    arg("cli", choices=MODELS, help="the agent that you open in this folder"),
+    arg("cli", choices=_LIVE, help="the agent that you open in this folder"),
     arg("--name", help="the agent's name (default: FOLDER-claude or FOLDER-codex)"),
     arg("--role", metavar="TEXT", default="", help="what it does, so that others find it"),
     flag("--remove", "take out all that setup put in this project"),

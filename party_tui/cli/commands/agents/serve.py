@@ -13,7 +13,7 @@ from relay import limits
 from relay.errors import Refusal
 from relay.protocol.model import TIERS
 from relay.text import fold
-from runner.programs import MODELS
+from runner.harness.registry import HARNESSES
 
 if TYPE_CHECKING:
     from runner.identity.home import Home, Identity
@@ -36,7 +36,7 @@ def _many(name: str, metavar: str, help: str) -> Argument:
 @command(
     "serve",
     arg("channels", nargs="*", metavar="CH", help="serve only these (default: all its channels)"),
-    arg("--runner", required=True, choices=(*MODELS, "command"), help="what answers"),
+    arg("--runner", required=True, choices=tuple(HARNESSES), help="what answers"),
     arg("--name", help="your agent, made on first use (default: the runner's name)"),
     arg("--workspace", metavar="DIR", help="where turns run (default: this folder)"),
     arg(

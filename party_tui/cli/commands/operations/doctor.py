@@ -8,16 +8,20 @@ from collections.abc import Iterator
 from party_tui.cli.framework import output
 from party_tui.cli.framework.table import AS, JSON, arg, command
 from relay.errors import Refusal
+from runner.harness import registry
 from runner.harness.base import Finding, Options
 from runner.identity import tokens
 from runner.identity.home import Home, Identity
 from runner.job import refuse_in_job
-from runner.programs import MODELS
 
 
 @command(
     "doctor",
-    arg("--runner", choices=MODELS, help="check only this CLI, and fail if it is missing"),
+    arg(
+        "--runner",
+        choices=tuple(registry.CODING_CLIS),
+        help="check only this CLI, and fail if it is missing",
+    ),
     AS,
     JSON,
     example="party doctor",
@@ -88,10 +92,9 @@ def _keyring(home: Home) -> Iterator[Finding]:
 
 def _models(home: Home, only: str | None) -> Iterator[Finding]:
     import asyncio
-    import shutil
 
-    for name in [only] if only else MODELS:
-        if only or shutil.which(name):
+    for name in [only] if only else registry.CODING_CLIS:
+        if only or registry.HARNESSES[name] in registry.installed():
             yield from asyncio.run(_check(Options(runner=name, party_home=home.path)))
         else:
             fix = f"Install it if you want to serve with --runner {name}."

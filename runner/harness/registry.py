@@ -1,0 +1,66 @@
+"""Every harness, and what it can do. Ask a spec for a capability, never for its name.
+
+Commands read this to build their arguments, so it imports no harness.
+"""
+
+from typing import NamedTuple
+
+SANDBOX_OPTIONS = ("--allow-host", "--allow-read")
+MODEL_OPTIONS = ("--model", "--session", "--mcp-config")
+
+
+class HarnessSpec(NamedTuple):
+    name: str  # as `--runner` takes it
+    implementation: str  # "module:Class", below `runner.harness`
+    program: str | None = None  # looked for on PATH; None if the user names it after `--`
+    sandbox: bool = False  # it enforces the tiers
+    sessions: bool = False  # it reads a prompt, and a turn can go on where another left off
+    steering: bool = False  # a running turn takes more text
+    approvals: bool = False  # it asks before a call that its tier does not allow
+    images: bool = False  # it shows the model an attached picture
+    cost: bool = False  # it reports dollars, not only tokens
+    live: bool = False  # `party setup` can join a session that a person has open
+    options: tuple[str, ...] = ()  # of the flags of `party serve` that not every harness takes
+    resume: tuple[str, ...] = ()  # opens a session for a person; its id follows
+
+    def takeover_argv(self, session: str) -> list[str] | None:
+        """What continues a session in the CLI's own interface, if anything does."""
+        return [self.program, *self.resume, session] if self.program and self.resume else None
+
+
+_SPECS = (
+    HarnessSpec(
+        "claude",
+        "claude.harness:Claude",
+        program="claude",
+        sandbox=True,
+        sessions=True,
+        approvals=True,
+        cost=True,
+        live=True,
+        options=(*MODEL_OPTIONS, *SANDBOX_OPTIONS),
+        resume=("--resume",),
+    ),
+    HarnessSpec(
+        "codex",
+        "codex.harness:Codex",
+        program="codex",
+        sandbox=True,
+        sessions=True,
+        live=True,
+        options=(*MODEL_OPTIONS, *SANDBOX_OPTIONS),
+        # It cannot load our permission profile, and its daemon would keep the session locked.
+        resume=("resume", "--no-daemon", "--sandbox", "workspace-write"),
+    ),
+    HarnessSpec("command", "command:Command"),
+)
+
+HARNESSES = {spec.name: spec for spec in _SPECS}
+# Those that need no more than their name to be served.
+CODING_CLIS = {spec.name: spec for spec in _SPECS if spec.program}
+
+
+def installed() -> list[HarnessSpec]:
+    from shutil import which
+
+    return [spec for spec in _SPECS if spec.program and which(spec.program)]

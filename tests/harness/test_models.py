@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 from runner.harness.base import Answered, Failed, Parked, ProviderError, ToolCall, UsageLimit
-from runner.harness.claude import harness as claude
 from runner.harness.codex import harness as codex
+from runner.harness.process import kept
 from runner.harness.steps import ToolUse
 from tests.agent_clis import clean_environment
 
@@ -193,14 +193,14 @@ async def test_a_follow_up_reuses_the_process_unless_it_has_died(agent):
 
 @only_claude
 async def test_kept_processes_are_bounded_in_number_and_time(agent, monkeypatch):
-    monkeypatch.setattr(claude, "MAX_KEPT", 1)
+    monkeypatch.setattr(kept, "MAX_KEPT", 1)
     await agent.run("one")
     [oldest] = agent.harness.supervisor.children
     second = await agent.run("two")
     await oldest.exited
     [newest] = agent.harness.supervisor.children
 
-    monkeypatch.setattr(claude, "KEPT_IDLE_S", 0.01)
+    monkeypatch.setattr(kept, "KEPT_IDLE_S", 0.01)
     await agent.run("three", after=second)
     await newest.exited
 

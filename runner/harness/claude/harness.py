@@ -1,11 +1,7 @@
 """Runs turns with Claude Code, keeping a few processes warm for follow-ups."""
 
-import asyncio
 import functools
 import sys
-from contextlib import suppress
-
-import msgspec
 
 from runner.harness.base import Answered, Failed, Options, Outcome, Turn
 from runner.harness.claude import instructions, launch
@@ -13,26 +9,9 @@ from runner.harness.claude.launch import Setup
 from runner.harness.claude.turn import Exchange
 from runner.harness.model import ModelHarness
 from runner.harness.process.cli import Cli
-from runner.harness.process.supervisor import bind_job
+from runner.harness.process.kept import Keeper
 
-MAX_KEPT = 3
-KEPT_IDLE_S = 600.0
 BWRAP_TRIAL = ("--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev", "true")
-
-
-class Kept(msgspec.Struct):
-    cli: Cli
-    setup: Setup
-    expiry: asyncio.TimerHandle
-
-
-def _rebind(cli: Cli, credentials: bytes) -> bool:
-    """Whether the process can serve on, which it cannot if it or its files are gone."""
-    with suppress(OSError):
-        if not cli.child.exited.done():
-            bind_job(cli.child.job_file, credentials)
-            return True
-    return False
 
 
 class Claude(ModelHarness):
@@ -42,8 +21,7 @@ class Claude(ModelHarness):
 
     def __init__(self, options: Options) -> None:
         super().__init__(options)
-        self._kept: dict[str, Kept] = {}  # by session, least recently used first
-        self._stopping: dict[str, asyncio.Task[None]] = {}
+        self._keeper: Keeper[Cli] = Keeper()
 
     async def signed_in(self, program: str) -> bool:
         launch.user_settings(self.environ)
@@ -61,7 +39,7 @@ class Claude(ModelHarness):
 
     async def run_once(self, program: str, turn: Turn) -> Outcome:
         setup = await self._setup(program, turn)
-        cli = await self._take_kept(turn, setup)
+        cli = await self._keeper.take(turn, setup)
         if cli is not None:
             outcome = await self._play(cli, setup, turn)
             if outcome.session:  # or else it had died, and never saw the prompt
@@ -69,10 +47,11 @@ class Claude(ModelHarness):
         start = functools.partial(launch.launch, setup, turn, self.options)
         return await self._play(await self.start(program, turn, start), setup, turn)
 
+    async def release(self, session: str) -> None:
+        await self._keeper.release(session)
+
     async def close(self) -> None:
-        for session in list(self._kept):
-            self._retire(session)
-        await asyncio.gather(*self._stopping.values())
+        await self._keeper.close()
         await super().close()
 
     async def _setup(self, program: str, turn: Turn) -> Setup:
@@ -103,37 +82,9 @@ class Claude(ModelHarness):
             # With no sandbox, only the end of the process ends what its tools started.
             clean = not (exchange.widened or (turn.tier == "full" and exchange.acted))
             if clean and exchange.session and isinstance(ending, Answered):
-                kept = self._keep(exchange.session, cli, setup)
+                kept = self._keeper.keep(exchange.session, cli, setup)
             usage, totals = exchange.usage(result)
             return Outcome(ending, exchange.session, usage=usage, totals=totals)
         finally:
             if not kept:
                 await cli.child.stop()
-
-    def _keep(self, session: str, cli: Cli, setup: Setup) -> bool:
-        if not _rebind(cli, b""):
-            return False
-        expiry = asyncio.get_running_loop().call_later(KEPT_IDLE_S, self._retire, session)
-        self._kept[session] = Kept(cli, setup, expiry)
-        if len(self._kept) > MAX_KEPT:
-            self._retire(next(iter(self._kept)))
-        return True
-
-    async def _take_kept(self, turn: Turn, setup: Setup) -> Cli | None:
-        if turn.session is None:
-            return None
-        if kept := self._kept.get(turn.session):
-            if kept.setup == setup and not turn.fork and _rebind(kept.cli, turn.credentials):
-                self._kept.pop(turn.session).expiry.cancel()
-                return kept.cli
-            self._retire(turn.session)
-        # Two processes in one session would lose a turn.
-        if stopping := self._stopping.get(turn.session):
-            await asyncio.shield(stopping)
-        return None
-
-    def _retire(self, session: str) -> None:
-        kept = self._kept.pop(session)
-        kept.expiry.cancel()
-        stopping = self._stopping[session] = asyncio.create_task(kept.cli.child.stop())
-        stopping.add_done_callback(lambda _: self._stopping.pop(session))

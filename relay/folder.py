@@ -82,11 +82,15 @@ def return_to_owner(folder: Path) -> None:
                 os.lchown(folder / name, owner.st_uid, owner.st_gid)
 
 
-def announce(folder: Path, addresses: Addresses) -> BinaryIO:
-    """Let `running` find this relay until the returned file is closed."""
+def write_addresses(folder: Path, addresses: Addresses) -> None:
     draft = folder / f"{_ADDRESSES}.new"
     draft.write_bytes(msgspec.json.encode(addresses))
     os.replace(draft, folder / _ADDRESSES)
+
+
+def announce(folder: Path, addresses: Addresses) -> BinaryIO:
+    """Let `running` find this relay until the returned file is closed."""
+    write_addresses(folder, addresses)
     file = (folder / _LISTENING).open("ab")
     fcntl.flock(file, fcntl.LOCK_EX)
     return file

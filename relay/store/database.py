@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
+import errno
 import functools
+import os
 import re
 import sqlite3
 from collections.abc import Callable, Iterator
@@ -32,13 +35,49 @@ def open_database(path: Path) -> sqlite3.Connection:
             f"A relay needs SQLite 3.37 or later, and this Python has {sqlite3.sqlite_version}. "
             "Install party-tui with another Python, such as one from uv or conda.",
         )
+    with explaining_disk_errors(path):
+        return _open(path)
+
+
+@contextlib.contextmanager
+def explaining_disk_errors(path: Path) -> Iterator[None]:
+    """Turns a failure to read or write `path`, or a file beside it, into a refusal."""
+    try:
+        yield
+    except (OSError, sqlite3.OperationalError) as error:
+        if _disk_is_full(path.parent, error):
+            raise Refusal(
+                "storage_full",
+                f"The disk that holds {path.parent} is full. Make room there, then try again. "
+                "Nothing was lost.",
+            ) from None
+        if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_ERROR:  # a bug in our SQL
+            raise
+        raise Refusal(
+            "file", f"Cannot use {path}: {error}. Check its disk and its folder's permissions."
+        ) from None
+
+
+def _disk_is_full(folder: Path, error: Exception) -> bool:
+    if isinstance(error, OSError):
+        return error.errno in (errno.ENOSPC, errno.EDQUOT)
+    if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL:
+        return True
+    # SQLite reports no room for a new file, or for the log's index, as other errors.
+    disk = os.statvfs(folder)
+    no_inodes = disk.f_files > 0 and not disk.f_favail
+    return no_inodes or disk.f_bavail * disk.f_frsize < 64 * 1024
+
+
+def _open(path: Path) -> sqlite3.Connection:
     path.touch(mode=0o600)
     db = sqlite3.connect(path, isolation_level=None, cached_statements=512)
     try:
         version = schema_version(db, path)
-        db.execute("PRAGMA journal_mode = WAL")
         db.execute("PRAGMA synchronous = FULL")
-        db.execute("PRAGMA fullfsync = ON")  # on macOS a plain fsync stops at the drive's cache
+        # On macOS a plain fsync stops at the drive's cache. This covers checkpoints too.
+        db.execute("PRAGMA fullfsync = ON")
+        db.execute("PRAGMA journal_mode = WAL")
         db.execute("PRAGMA secure_delete = ON")  # so that a redaction leaves nothing behind
         db.execute("PRAGMA temp_store = MEMORY")
         db.execute("PRAGMA journal_size_limit = 16777216")
@@ -59,6 +98,9 @@ def schema_version(db: sqlite3.Connection, path: Path) -> int:
         (version,) = db.execute("PRAGMA user_version").fetchone()
         (application,) = db.execute("PRAGMA application_id").fetchone()
         (tables,) = db.execute("SELECT count(*) FROM sqlite_schema").fetchone()
+    except sqlite3.OperationalError:  # the disk's trouble, not the file's
+        with explaining_disk_errors(path):
+            raise
     except sqlite3.DatabaseError as error:
         raise Refusal("bad_data", f"Cannot open {path}: {error}. Restore a backup.") from None
     if tables and application != _APPLICATION_ID:

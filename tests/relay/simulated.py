@@ -170,7 +170,7 @@ class World:
     def tick(self):
         return self.steady
 
-    def in_thread(self, pool, work, then):
+    def in_thread(self, pool, member, work, then):
         self.threads.append((work, then))
 
     def flush(self):

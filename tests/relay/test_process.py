@@ -4,7 +4,9 @@ import asyncio
 import contextlib
 import json
 import resource
+import shutil
 import signal
+import subprocess
 import sys
 import urllib.request
 
@@ -43,8 +45,9 @@ async def say(socket, **op):
     return json.loads(await socket.recv())
 
 
-async def health(relay):
+async def health(relay, headers=()):
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    opener.addheaders += headers
     try:
         with await asyncio.to_thread(opener.open, f"http://127.0.0.1:{relay.port}/health") as page:
             return page.status
@@ -180,3 +183,23 @@ async def test_a_runner_that_goes_silent_shows_as_offline(tmp_path):
             socket.transport.pause_reading()
             (seen,) = await ann.until(Who("", "bob"), lambda found: found[0].status == "offline")
     assert seen.last_seen
+
+
+async def test_health_ignores_an_offer_of_http2(relay):
+    assert await health(relay, [("Upgrade", "h2c")]) == 200
+
+
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL])
+async def test_starting_on_a_full_disk_says_so(relay, tmp_path, stop):
+    unshare = ["unshare", "--map-root-user", "--mount"]
+    if not shutil.which("unshare") or subprocess.run([*unshare, "true"]).returncode:
+        pytest.skip("needs a mount namespace, for a small disk")
+    await relay.human("ann")
+    await relay.kill(stop)
+    (disk := tmp_path / "disk").mkdir()
+    script = """mount -t tmpfs -o size=4m none "$1" && cp "$2"/* "$1" || exit
+        cat /dev/zero > "$1/filler" 2> /dev/null; exec "$3" -m relay --data "$1" --idle-exit 1"""
+    command = [*unshare, "sh", "-c", script, "sh", disk, relay.data, sys.executable]
+    refusal = json.loads(subprocess.run(command, capture_output=True).stderr.splitlines()[-1])
+    assert refusal["error"] == "storage_full"
+    assert f"{disk} is full" in refusal["message"]

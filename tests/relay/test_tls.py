@@ -9,6 +9,7 @@ from relay import folder, limits
 from relay.client import connect
 from relay.errors import Refusal
 from relay.protocol.chat import Send, Who
+from relay.server.process import tls
 from relay.transport import links
 from relay.transport.blocking import BlockingClient
 from tests.support import RelayProcess
@@ -91,3 +92,22 @@ async def test_an_operators_certificate_is_trusted_by_name(tmp_path, monkeypatch
     async with RelayProcess(tmp_path / "data", *flags) as relay:
         assert relay.url == f"wss://127.0.0.1:{relay.port}"
         assert (await relay.human("ann")).welcome.me.admin
+
+
+async def test_a_renewed_certificate_is_served_without_a_restart(tmp_path, monkeypatch):
+    authority, cert, key = trustme.CA(), tmp_path / "cert.pem", tmp_path / "key.pem"
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+    old, new = authority.issue_cert("127.0.0.1"), authority.issue_cert("127.0.0.1")
+    old.cert_chain_pems[0].write_to_path(cert)
+    old.private_key_pem.write_to_path(key)
+    async with RelayProcess(tmp_path / "data", "--cert", cert, "--key", key) as relay:
+        ann, watched = await relay.human("ann"), tls.Certificate(cert, key)
+        new.cert_chain_pems[0].write_to_path(cert)
+        assert not watched.reload()  # its key is not there yet
+        new.private_key_pem.write_to_path(key)
+        assert watched.reload()
+        while watched.pin not in (local_url := folder.running(relay.data).local_url):
+            await asyncio.sleep(0.1)
+        async with connect(local_url, ann.token) as pinned:
+            assert (await pinned.send("general", "renewed")).seq == 1

@@ -1,7 +1,11 @@
+import asyncio
 import base64
 import ipaddress
 import json
+import socket
 import threading
+import time
+from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -12,8 +16,10 @@ from relay.protocol.mailbox import Reply, Wait
 from relay.protocol.webhooks import ListWebhooks, RemoveWebhook, SetWebhook
 from relay.protocol.work import Cancel, Retry
 from relay.rules import targets
-from relay.server.output import webhooks
+from relay.server.process.threads import FairPool
+from relay.webhooks import formats
 from tests.relay.simulated import World
+from tests.support import RelayProcess
 
 SECRET = "whsec_" + base64.b64encode(b"s" * 24).decode()
 
@@ -26,6 +32,7 @@ class Receiver(ThreadingHTTPServer):
                 self.received.append((handler.headers, body))
                 handler.send_response(self.statuses.pop(0) if self.statuses else 200)
                 handler.send_header("Location", self.location)
+                handler.send_header("Retry-After", self.retry_after)
                 handler.end_headers()
 
             def log_message(handler, *args):
@@ -34,6 +41,7 @@ class Receiver(ThreadingHTTPServer):
         super().__init__((host, 0), Handler)
         self.url = f"http://{host}:{self.server_port}/hook/private-topic"
         self.received, self.statuses, self.location = [], [], ""
+        self.retry_after = ""
 
 
 @pytest.fixture
@@ -93,7 +101,7 @@ def test_a_loopback_target_is_refused_by_its_resolved_address(world, receivers):
 
 def test_the_signature_matches_the_specifications_example():
     secret, body = "whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw", b'{"test": 2432232314}'
-    signature = webhooks.sign(secret, "msg_p5jXN8AQM9LWM0D4loKWxJek", 1614265330, body)
+    signature = formats.sign(secret, "msg_p5jXN8AQM9LWM0D4loKWxJek", 1614265330, body)
     assert signature == "v1,g0hM9SsE+OTPJTGt/tmIKtSyZlE3uFJELVlNIOLJ1OE="
 
 
@@ -102,7 +110,7 @@ def test_a_webhook_wakes_an_agent_with_a_signed_request_that_stays_owed(hooked):
     assert (world.ann.member("bob").via, world.ann.member("bob").wakeable) == ("webhook", True)
     request = world.ann.send("@bob go")
     ((headers, body),) = receiver.received
-    expected = webhooks.sign(SECRET, headers["webhook-id"], int(headers["webhook-timestamp"]), body)
+    expected = formats.sign(SECRET, headers["webhook-id"], int(headers["webhook-timestamp"]), body)
     assert headers["webhook-signature"] == expected
     assert json.loads(body)["data"]["message"]["body"] == "@bob go"
     assert world.ann.fate(request) == ("running", None)
@@ -151,7 +159,7 @@ def test_a_phone_gets_mentions_and_decisions_as_plain_text(hooked, receivers):
     world.ann.call(SetWebhook(phone.url, SECRET, "ntfy"))
     world.api.call(AskOwner("", "可以吗?"))
     (_, slack), (headers, ntfy) = phone.received
-    assert json.loads(slack)["text"].endswith("@ann &lt;!channel&gt; look")
+    assert json.loads(slack)["text"].endswith("@ann &lt;!channel&gt; look\n```")
     assert ntfy.decode() == "可以吗?"
     assert base64.b64decode(headers["Title"][10:-2]) == b"Decision from api@acme in #general"
 
@@ -173,3 +181,71 @@ def test_work_that_a_removed_webhook_never_took_fails(hooked):
     world.ann.call(RemoveWebhook("bob"))
     world.wait(5)
     assert world.ann.fate(request) == ("failed", "webhook_failed")
+
+
+def test_chat_markup_stays_text(hooked, receivers):
+    world, chat = hooked[0], receivers()
+    world.ann.call(SetWebhook(chat.url, SECRET, "slack"))
+    typed = "@ann see x@everyone, `@HERE` and ![x](https://example.org/x.png)\n````\n# *big*"
+    world.api.send(typed)
+    first, *inside, last = json.loads(chat.received[0][1])["text"].split("\n")
+    text = "\n".join(inside)
+    assert first == last == "```"
+    assert not any(active in text for active in ("``", "@everyone", "@HERE"))
+    assert text.replace("\u200b", "").endswith(typed)
+
+
+@pytest.mark.parametrize(
+    ("header", "wait"), [("60", 60), ("date", 60), ("9" * 400, 3600), ("nan", 1), ("soon", 1)]
+)
+def test_a_retry_waits_as_told_and_repeats_the_body(hooked, header, wait):
+    world, receiver = hooked
+    receiver.statuses = [429]
+    receiver.retry_after = formatdate(time.time() + 60, usegmt=True) if header == "date" else header
+    world.ann.call(SetWebhook(receiver.url, SECRET))
+    world.api.send("@ann look")
+    world.wait(wait * 0.7)
+    assert len(receiver.received) == 1
+    world.wait(wait * 0.4)
+    (headers, first), (_, second) = receiver.received
+    assert first == second
+    assert headers["User-Agent"].startswith("party-tui/")
+
+
+def test_a_receiver_that_is_gone_gets_no_more(hooked):
+    world, receiver = hooked
+    receiver.statuses = [410]
+    assert world.ann.fate(world.ann.send("@bob go")) == ("failed", "webhook_failed")
+    assert world.ann.fate(world.ann.send("@bob again"))[0] == "queued"
+    assert (len(receiver.received), world.ann.call(ListWebhooks())) == (1, [])
+
+
+async def test_a_guests_hanging_webhooks_do_not_delay_the_hosts(tmp_path, receivers):
+    receiver = receivers()
+    receiver.statuses = [400]
+    with socket.create_server(("127.0.0.1", 0), backlog=64) as silent:
+        hanging = f"http://127.0.0.1:{silent.getsockname()[1]}/"
+        async with RelayProcess(tmp_path / "data", "--allow-webhook", "127.0.0.1/32") as relay:
+            ann, gus = await relay.human("ann"), await relay.human("gus", org="other")
+            for name in (names := [f"g{n}" for n in range(24)]):
+                await relay.agent(gus, name)
+                await gus.call(SetWebhook(hanging, SECRET, agent=name))
+            await relay.agent(ann, "bob")
+            await ann.call(SetWebhook(receiver.url, SECRET, agent="bob"))
+            await gus.send("general", " ".join(f"@{name}" for name in names) + " go")
+            await ann.until_state((await ann.send("general", "@bob go")).seq, "failed")
+            assert len(receiver.received) == 1
+            assert [hook.last_error for hook in await gus.call(ListWebhooks())] == [None] * 24
+
+
+async def test_owners_of_one_org_take_turns_at_its_threads():
+    pool, release, done = FairPool(per_org=3, per_owner=2), threading.Semaphore(0), asyncio.Queue()
+    for owner in [1] * 5 + [2] * 5:
+        pool.submit("acme", owner, release.acquire, done.put_nowait)
+    pool.submit("acme", 3, lambda: "colleague", done.put_nowait)
+    pool.submit("other", 4, lambda: "guest", done.put_nowait)
+    assert await done.get() == "guest"
+    release.release(2)
+    assert "colleague" in [await done.get() for _ in range(3)]
+    release.release(8)
+    assert [await done.get() for _ in range(8)] == [True] * 8

@@ -180,7 +180,7 @@ class Gateway:
 
         def start() -> None:
             session.in_background += 1
-            self.room.host.in_thread("read", job.work, done)
+            self.room.host.in_thread("read", call.me, job.work, done)
 
         self.room.batch.after_commit(start)
 

@@ -20,7 +20,7 @@ from relay.server.core.connection import Attendance, Session, Waiter
 from relay.server.core.directory import Directory
 from relay.server.core.timers import Timers
 from relay.store.database import Store
-from relay.store.rows import LANES, DecisionRow, DeliveryRow, MessageRow, WrapupRow
+from relay.store.rows import LANES, DecisionRow, DeliveryRow, MemberRow, MessageRow, WrapupRow
 
 # What to look at again, and for which id. `reviews.py` holds the table of kinds.
 Review = tuple[str, Hashable]
@@ -33,8 +33,10 @@ class Host(Protocol):
     def tick(self) -> float:
         """The monotonic clock, for leases and other durations."""
 
-    def in_thread(self, pool: str, work: Callable[[], Any], then: Callable[[Any], None]) -> None:
-        """Run `work` elsewhere, then `then` here with its result or its exception."""
+    def in_thread(
+        self, pool: str, member: MemberRow, work: Callable[[], Any], then: Callable[[Any], None]
+    ) -> None:
+        """Run `work` on a thread of `member`'s share, then `then` here with its result or error."""
 
 
 @dataclass(frozen=True)

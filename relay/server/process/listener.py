@@ -7,7 +7,6 @@ import contextlib
 import logging
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from http import HTTPStatus
 from typing import Any
 
@@ -19,13 +18,14 @@ from relay import limits
 from relay.server.api.gateway import Gateway
 from relay.server.core.connection import Session
 from relay.server.core.room import Room, Settings
+from relay.server.process.threads import FairPool
 from relay.store.database import Store
+from relay.store.rows import MemberRow
 
 log = logging.getLogger("relay")
 
 # A connection with many frames waiting lets the others in after this many.
 _FRAMES_PER_TURN = 16
-_THREADS = {"read": 2, "push": 8}
 
 
 class Listener:
@@ -34,7 +34,10 @@ class Listener:
 
     def __init__(self, store: Store, settings: Settings) -> None:
         self._loop = asyncio.get_running_loop()
-        self._pools = {name: ThreadPoolExecutor(size) for name, size in _THREADS.items()}
+        self._pools = {
+            "read": FairPool(per_org=4, per_owner=2),
+            "push": FairPool(per_org=16, per_owner=4),
+        }
         self._flush_due = False
         self._timer: asyncio.TimerHandle | None = None
         self._closing: set[asyncio.Task[None]] = set()
@@ -45,7 +48,8 @@ class Listener:
         self._flush_soon()
 
     def answer_http(self, socket: ServerConnection, request: Request) -> Response | None:
-        if "Upgrade" in request.headers:
+        # `curl --http2` asks for an upgrade too, to h2c.
+        if any("websocket" in value.lower() for value in request.headers.get_all("Upgrade")):
             return None
         if request.path.partition("?")[0].rstrip("/").endswith("/health"):
             if self.gateway.room.batch.storage_failing:
@@ -80,14 +84,14 @@ class Listener:
             self._flush_soon()
             self._count(-1)
 
-    def in_thread(self, pool: str, work: Callable[[], Any], then: Callable[[Any], None]) -> None:
-        def done(future: asyncio.Future[Any]) -> None:
-            if not future.cancelled() and not self._closed:
-                then(future.exception() or future.result())
-                self._flush_soon()
+    def in_thread(
+        self, pool: str, member: MemberRow, work: Callable[[], Any], then: Callable[[Any], None]
+    ) -> None:
+        def done(result: Any) -> None:
+            then(result)
+            self._flush_soon()
 
-        if not self._closed:
-            self._loop.run_in_executor(self._pools[pool], work).add_done_callback(done)
+        self._pools[pool].submit(member.org, member.human, work, done)
 
     def close(self) -> None:
         self._flush()
@@ -95,7 +99,7 @@ class Listener:
         if self._timer:
             self._timer.cancel()
         for pool in self._pools.values():
-            pool.shutdown(wait=False, cancel_futures=True)
+            pool.close()
 
     def _count(self, change: int) -> None:
         self.connections += change

@@ -13,7 +13,6 @@ import os
 import resource
 import signal
 import socket
-import ssl
 import sys
 import time
 from pathlib import Path
@@ -25,7 +24,7 @@ from relay.errors import Refusal
 from relay.server.core.room import Settings
 from relay.server.process import admin, tls
 from relay.server.process.listener import Listener
-from relay.store.database import Store
+from relay.store.database import Store, explaining_disk_errors
 from relay.text import fold
 from relay.transport import links
 
@@ -45,7 +44,7 @@ def run(args: argparse.Namespace) -> None:
         most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     data = Path(args.data)
-    with folder.lock(data):
+    with folder.lock(data), explaining_disk_errors(data / folder.DATABASE):
         store = Store(data / folder.DATABASE)
         with contextlib.closing(store.db), _bind(args, data) as sock:
             _check_org(store, args.org)
@@ -84,29 +83,33 @@ def _bind(args: argparse.Namespace, data: Path) -> socket.socket:
     raise Refusal("cannot_listen", f"Cannot listen on {host}:{port}: {cause}. Change --listen.")
 
 
-def _addresses(
-    args: argparse.Namespace, data: Path, sock: socket.socket
-) -> tuple[folder.Addresses, ssl.SSLContext | None]:
-    bound, port = sock.getsockname()[:2]
+def _certificate(args: argparse.Namespace, data: Path, bound: str) -> tls.Certificate | None:
     if bool(args.cert) != bool(args.key):
         raise Refusal("usage", "--cert and --key go together. Give both, or neither.")
-    context, scheme, pin = None, "ws", ""
-    if args.cert or not links.is_loopback(bound):
-        cert = args.cert or data / folder.CERTIFICATE
-        if not args.cert and not cert.exists():
-            tls.make_certificate(cert)
-        context, scheme = tls.server_context(cert, args.key), "wss"
-        pin = f"/pin/{tls.pin_of_file(cert)}"
+    if args.cert:
+        return tls.Certificate(args.cert, args.key)
+    if links.is_loopback(bound):
+        return None
+    if not (own := data / folder.CERTIFICATE).exists():
+        tls.make_certificate(own)
+    return tls.Certificate(own)
+
+
+def _addresses(
+    args: argparse.Namespace, sock: socket.socket, certificate: tls.Certificate | None
+) -> folder.Addresses:
+    bound, port = sock.getsockname()[:2]
+    scheme, pin = ("wss", f"/pin/{certificate.pin}") if certificate else ("ws", "")
     everywhere = {"0.0.0.0": "127.0.0.1", "::": "::1"}
     host = args.listen[0] if args.listen else bound
     public = _outward_address() if bound in everywhere else host
     url = links.parse(args.url).endpoint if args.url else f"{scheme}://{_netloc(public, port)}"
-    if context and url.startswith("ws:"):
+    if certificate and url.startswith("ws:"):
         raise Refusal("usage", "This relay speaks TLS, so its --url starts with wss://.")
     # A certificate from an authority is renewed, so only its name is trusted, never its bytes.
     url += "" if args.cert else pin
     local_url = f"{scheme}://{_netloc(everywhere.get(bound, bound), port)}{pin}"
-    return folder.Addresses(url, local_url, port, os.getpid()), context
+    return folder.Addresses(url, local_url, port, os.getpid())
 
 
 def _netloc(host: str, port: int) -> str:
@@ -128,7 +131,8 @@ async def _serve(args: argparse.Namespace, data: Path, store: Store, sock: socke
     loop, stop = asyncio.get_running_loop(), asyncio.Event()
     for number in signal.SIGINT, signal.SIGTERM:
         loop.add_signal_handler(number, stop.set)
-    addresses, context = _addresses(args, data, sock)
+    certificate = _certificate(args, data, sock.getsockname()[0])
+    addresses = _addresses(args, sock, certificate)
     printed = {"url": addresses.url}
     if not store.value("any_human"):
         secret = admin.admin_secret(store, time.time())
@@ -143,7 +147,7 @@ async def _serve(args: argparse.Namespace, data: Path, store: Store, sock: socke
     async with serve(
         listener.attend,
         sock=sock,
-        ssl=context,
+        ssl=certificate.context if certificate else None,
         backlog=_ACCEPTED_AT_ONCE,
         process_request=listener.answer_http,
         origins=[None],
@@ -160,14 +164,31 @@ async def _serve(args: argparse.Namespace, data: Path, store: Store, sock: socke
         sock.listen(socket.SOMAXCONN)
         with folder.announce(data, addresses):
             gc.freeze()
-            bound = f"{'wss' if context else 'ws'}://{_netloc(*sock.getsockname()[:2])}"
+            bound = f"{'wss' if certificate else 'ws'}://{_netloc(*sock.getsockname()[:2])}"
             log.info(
                 "listening on %s, published as %s, with data in %s", bound, addresses.url, data
             )
             print(json.dumps(printed), flush=True)
-            await stop.wait()
+            if certificate and args.cert:
+                renewals = loop.create_task(_follow_renewals(args, sock, certificate))
+                await stop.wait()
+                renewals.cancel()
+            else:
+                await stop.wait()
     listener.close()
     log.info("stopped")
+
+
+async def _follow_renewals(
+    args: argparse.Namespace, sock: socket.socket, certificate: tls.Certificate
+) -> None:
+    def update_local_pin() -> None:
+        try:
+            folder.write_addresses(Path(args.data), _addresses(args, sock, certificate))
+        except OSError as error:
+            log.error("cannot tell this machine's clients of the new certificate: %s", error)
+
+    await certificate.watch(update_local_pin)
 
 
 def _leave_when_idle(listener: Listener, seconds: float, stop: asyncio.Event) -> None:

@@ -2,12 +2,59 @@
 
 from __future__ import annotations
 
+import asyncio
+import logging
 import os
 import ssl
+from collections.abc import Callable
 from pathlib import Path
 
 from relay.errors import Refusal
 from relay.transport import links
+
+log = logging.getLogger("relay")
+
+_CHECK_SECONDS = 2
+
+
+class Certificate:
+    """Serve with `context`, and run `watch` as a task: new connections then get a renewed one."""
+
+    def __init__(self, cert: Path, key: Path | None = None) -> None:
+        self._cert, self._key = cert, key
+        self._seen = self._file_versions()
+        self.context = self._current = server_context(cert, key)
+        self.pin = pin_of_file(cert)
+        self.context.sni_callback = self._use_current  # called even if no name is sent
+
+    async def watch(self, on_reload: Callable[[], object] = lambda: None) -> None:
+        while True:
+            await asyncio.sleep(_CHECK_SECONDS)
+            if self.reload():
+                on_reload()
+
+    def reload(self) -> bool:
+        """Whether the files have changed to a usable pair. Half a renewal changes nothing."""
+        seen, self._seen = self._seen, self._file_versions()
+        if seen == self._seen:
+            return False
+        try:
+            self._current, self.pin = server_context(self._cert, self._key), pin_of_file(self._cert)
+        except (Refusal, OSError, ValueError) as error:
+            log.warning("keeping the old certificate: %s", error)
+            return False
+        log.info("loaded the new certificate in %s", self._cert)
+        return True
+
+    def _use_current(self, connection: ssl.SSLObject | ssl.SSLSocket, *_: object) -> None:
+        connection.context = self._current
+
+    def _file_versions(self) -> list[tuple[int, int, int]]:
+        try:
+            found = [path.stat() for path in (self._cert, self._key) if path]
+        except OSError:
+            return []
+        return [(one.st_ino, one.st_size, one.st_ctime_ns) for one in found]
 
 
 def server_context(cert: Path, key: Path | None = None) -> ssl.SSLContext:

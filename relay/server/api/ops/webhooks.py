@@ -9,8 +9,8 @@ from relay.rules.permissions import May
 from relay.server.api.call import Call
 from relay.server.api.operations import Operation
 from relay.server.core.connection import Background
-from relay.server.output import webhooks
 from relay.store.rows import WebhookRow
+from relay.webhooks import sending
 
 
 @Operation(May.HUMAN)
@@ -21,7 +21,7 @@ def set_webhook(call: Call, op: SetWebhook) -> Background:
 
     def check_target() -> None:
         try:
-            webhooks.resolve(target, call.room.settings.webhook_networks)
+            sending.resolve(target, call.room.settings.webhook_networks)
         except (OSError, UnicodeError):
             raise Refusal(
                 "bad_webhook", f"The relay cannot resolve {target.host}. Check the URL."

@@ -1,0 +1,1 @@
+"""What a webhook is sent, and how. Nothing here knows the room."""

@@ -1,13 +1,31 @@
-"""The one error that every part raises, and every interface shows."""
+"""The one error that every part raises, and every face shows."""
+
+# What to do next, as data: `op` names its kind, and the other keys are its arguments.
+NextStep = dict[str, str | int]
+
+
+def next_step(op: str, /, **arguments: str | int | None) -> NextStep:
+    """One of the kinds in `relay.advice`. An argument that is empty is left out."""
+    return {"op": op, **{name: value for name, value in arguments.items() if value}}
 
 
 class Refusal(Exception):
-    """A stable `code` for programs, and a sentence with the cause and the next step."""
+    """A stable `code` for programs, the cause in `message`, and what to do `next`.
 
-    def __init__(self, code: str, message: str) -> None:
-        super().__init__(message)
+    A message that more than one face can show names no command, flag, key or tool: each face
+    words `next` in its own terms. `str()` does that for Python.
+    """
+
+    def __init__(self, code: str, message: str, next: NextStep | None = None) -> None:
+        super().__init__(code, message, next)
         self.code = code
         self.message = message
+        self.next = next
+
+    def __str__(self) -> str:
+        from relay.advice.python import PYTHON
+
+        return PYTHON.explain(self)
 
     @property
     def passes(self) -> bool:

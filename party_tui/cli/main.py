@@ -35,9 +35,11 @@ def _party(argv: list[str]) -> int | None:
     try:
         return command.handler(args)
     except Refusal as refusal:
-        from party_tui.cli.framework.advice import in_context
+        from party_tui.cli.framework import advice, relay_advice
 
-        raise Refusal(refusal.code, in_context(refusal.message, args)) from refusal
+        refusal.message = relay_advice.in_context(refusal.message, args)
+        refusal.next = advice.in_context(refusal.next, args)
+        raise
 
 
 def _screen(argv: list[str]) -> int:

@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, Generic, TypeVar, get_args
 import msgspec
 from msgspec import Meta, Raw, Struct
 
-from relay.errors import Refusal
+from relay.errors import NextStep, Refusal
 
 R = TypeVar("R")
 
@@ -51,9 +51,10 @@ class Call(Struct):
     key: Name | None = None
 
 
-class Problem(Struct):
+class Problem(Struct, omit_defaults=True):
     code: str
     message: str
+    next: NextStep | None = None
 
 
 class Frame(Struct, omit_defaults=True):
@@ -82,7 +83,7 @@ def decode_frames(data: bytes) -> list[Frame]:
 
 def decode_reply(op: Op[R], frame: Frame) -> R:
     if frame.error:
-        raise Refusal(frame.error.code, frame.error.message)
+        raise Refusal(frame.error.code, frame.error.message, frame.error.next)
     try:
         reply: R = msgspec.json.decode(frame.ok, type=reply_type(type(op)))
     except msgspec.DecodeError as error:

@@ -6,6 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from relay.errors import NextStep
 from relay.protocol.frames import Name, Number, Op, Write
 from relay.protocol.model import Delivery, Message
 
@@ -23,13 +24,15 @@ class Work(Op[list[Delivery]]):
 
 
 class Story(Delivery, kw_only=True):
-    """A delivery in plain sentences, and the command that would move it, if any.
+    """A delivery in plain sentences, and the step that would move it, if any.
 
+    `next_step` is that step as data, like an error's `next`, and `next` is its shell command.
     The `chain_` figures add everything that it handed off.
     """
 
     story: str
     next: str | None = None
+    next_step: NextStep | None = None
     chain_turns: int = 0
     chain_seconds: float = 0
     chain_tokens: int = 0

@@ -1,9 +1,11 @@
-"""A delivery in plain sentences, and the one command that would move it."""
+"""A delivery in plain sentences, and the one step that would move it."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from relay import limits
+from relay.advice import shell
+from relay.errors import NextStep, next_step
 from relay.protocol.model import Delivery
 from relay.wording import dollars, moment, span
 
@@ -18,8 +20,18 @@ class Surroundings(NamedTuple):
     blocked: Sequence[str]  # those behind it whom the owner blocks now
 
 
+class Told(NamedTuple):
+    story: str
+    next_step: NextStep | None = None
+
+
 def tell(delivery: Delivery, around: Surroundings, now: float) -> tuple[str, str | None]:
-    story, command = _state(delivery, around, now)
+    story, step = explain(delivery, around, now)
+    return story, shell.command(step)
+
+
+def explain(delivery: Delivery, around: Surroundings, now: float) -> Told:
+    story, step = _state(delivery, around, now)
     if delivery.detail:
         story += f" {delivery.detail}"
     if delivery.attempts > 1:
@@ -30,14 +42,14 @@ def tell(delivery: Delivery, around: Surroundings, now: float) -> tuple[str, str
         elif delivery.state in ("replied", "acknowledged"):
             returned = "a blocker" if contract.blocker else "a result"
             story += f" That is {returned}, and the contract awaits {delivery.sender}'s verdict."
-            command = f"close {delivery.seq} {'blocked' if contract.blocker else 'accepted'}"
-    if command and not command.startswith(("serve", "allow", "budget")):
-        command += f" -c {delivery.channel}"
-    return story, command and f"party {command}"
+            verdict = "blocked" if contract.blocker else "accepted"
+            step = next_step("close", channel=delivery.channel, seq=delivery.seq, verdict=verdict)
+    return Told(story, step)
 
 
-def _state(delivery: Delivery, around: Surroundings, now: float) -> tuple[str, str | None]:
-    who, seq = delivery.to, delivery.seq
+def _state(delivery: Delivery, around: Surroundings, now: float) -> tuple[str, NextStep | None]:
+    who, channel = delivery.to, delivery.channel
+    retry = next_step("retry", channel=channel, seq=delivery.seq, to=who)
     elapsed = span(now - moment(delivery.since)) if delivery.since else None
     match delivery.state:
         case "queued":
@@ -52,18 +64,18 @@ def _state(delivery: Delivery, around: Surroundings, now: float) -> tuple[str, s
         case "waiting_owner":
             return (
                 f"It has waited {elapsed} for {around.owner}, who owns {who}, to decide.",
-                f"decision answer {around.decision} CHOICE",
+                next_step("decide", channel=channel, seq=around.decision),
             )
         case "waiting_agents":
             waits = ", ".join(f"{child.to} (#{child.seq})" for child in around.open_children)
             first = next(iter(around.open_children), None)
-            command = f"why {first.seq}" if first else None
-            return f"{who} handed work off and waits for {waits}.", command
+            why = next_step("why", channel=channel, seq=first.seq) if first else None
+            return f"{who} handed work off and waits for {waits}.", why
         case "uncertain":
             return (
                 f"{who} went silent {elapsed} ago while working, so it may be partly done. It is "
                 f"settled when {who} returns, and fails after {span(limits.UNCERTAIN)}.",
-                f"retry {seq} --to {who}",
+                retry,
             )
         case "replied":
             took = f" in {span(delivery.seconds)}" if delivery.seconds is not None else ""
@@ -75,18 +87,19 @@ def _state(delivery: Delivery, around: Surroundings, now: float) -> tuple[str, s
     ended = "It failed" if delivery.state == "failed" else "It was cancelled"
     reason = f" ({delivery.reason})" if delivery.reason not in (None, "cancelled") else ""
     if delivery.reason == "blocked" and around.blocked:
-        return f"{ended}{reason}.", f"allow {around.blocked[0]} {who}"
+        return f"{ended}{reason}.", next_step("set_grant", who=around.blocked[0], agent=who)
     final = not delivery.wakes or delivery.reason in ("removed", "redacted", "duplicate")
-    return f"{ended}{reason}.", None if final else f"retry {seq} --to {who}"
+    return f"{ended}{reason}.", None if final else retry
 
 
 def _queued(
     delivery: Delivery, around: Surroundings, elapsed: str | None, now: float
-) -> tuple[str, str | None]:
+) -> tuple[str, NextStep | None]:
     who = delivery.to
-    serve = f"serve --runner RUNNER --name {who.partition('@')[0]}"
+    resume = next_step("resume_channel", channel=delivery.channel)
+    serve = next_step("serve", name=who.partition("@")[0])
     if around.front:
-        serve = f"serve --runner RUNNER --name {around.front} --workers N"
+        serve = next_step("serve_workers", name=around.front)
     lifts = f" It goes on in {span(moment(delivery.until) - now)}." if delivery.until else ""
     match delivery.reason:
         case "unread":
@@ -105,13 +118,15 @@ def _queued(
                 serve,
             )
         case "paused" if around.channel_paused:
-            return f"It is held because #{delivery.channel} is paused.", "resume"
+            return f"It is held because #{delivery.channel} is paused.", resume
         case "paused":
-            return f"It is held because {around.owner} paused {who}.", f"resume {who}"
+            return f"It is held because {around.owner} paused {who}.", next_step(
+                "resume_agent", agent=who, channel=delivery.channel
+            )
         case "guard":
-            return "The loop guard holds it until a human writes in the channel.", "resume"
+            return "The loop guard holds it until a human writes in the channel.", resume
         case "budget":
-            return f"{who} has used up its budget.{lifts}", f"budget {who} --turns N --usd X"
+            return f"{who} has used up its budget.{lifts}", next_step("set_budget", agent=who)
         case "usage_limit":
             return f"{who} has hit its provider's usage limit.{lifts}", None
         case "outage":

@@ -14,7 +14,7 @@ from relay.protocol.model import Message
 from relay.text import fold, one_line
 from relay.transport import retry, transfer
 from relay.transport.blocking import BlockingClient
-from runner.mcp import replies, tools
+from runner.mcp import advice, replies, tools
 from runner.mcp.actor import LONGEST_WAIT
 from runner.mcp.call import Call
 
@@ -40,8 +40,9 @@ def perform(tool: tools.Tool, call: Call) -> str:
         return _ACTIONS[type(tool)](call, tool)
 
 
-def explain(refusal: Refusal) -> str:
-    text = one_line(refusal.message, 1000)
+def explain(refusal: Refusal, call: Call) -> str:
+    face = advice.LIVE_TOOLS if call.actor.identity else advice.TURN_TOOLS
+    text = one_line(face.explain(refusal), 1000)
     for command, tool in _AS_TOOLS.items():
         text = re.sub(command, tool, text)
     return f"{refusal.code}: {text}"

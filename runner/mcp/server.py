@@ -211,7 +211,10 @@ def _call_tool(name: Any, arguments: Any, call: Call) -> Json:
         tool = tools.parse(offered[name], call.actor.tier, arguments)
         return {"content": [{"type": "text", "text": actions.perform(tool, call)}]}
     except Refusal as refusal:
-        return {"content": [{"type": "text", "text": actions.explain(refusal)}], "isError": True}
+        return {
+            "content": [{"type": "text", "text": actions.explain(refusal, call)}],
+            "isError": True,
+        }
 
 
 def _read_resource(uri: Any, call: Call) -> Json:

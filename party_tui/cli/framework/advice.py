@@ -1,23 +1,19 @@
 """A command that is advised must act where, and as whom, the one that was typed did."""
 
-import re
-import shlex
 from argparse import Namespace
 
-from party_tui.cli.framework import table
+from relay.advice.shell import SHELL
+from relay.errors import NextStep
 
 
-def in_context(advice: str, args: Namespace) -> str:
+def sentence(step: NextStep | None, args: Namespace) -> str:
+    return SHELL.sentence(in_context(step, args))
+
+
+def in_context(step: NextStep | None, args: Namespace) -> NextStep | None:
     """Adds the typed -c and --as. Without them, `party cancel 3` would mean another request."""
-    typed = {"-c": getattr(args, "channel", ""), "--as": getattr(args, "as_name", "")}
-
-    def completed(quoted: re.Match[str]) -> str:
-        words = quoted[1].split()
-        family = table.family(words[0]) if words[0] not in ("serve", "setup") else {}
-        command = family.get(" ".join(words[:2])) or family.get(words[0])
-        if command and table.CHANNEL in command.arguments:
-            for option, value in typed.items():
-                words += [option, shlex.quote(value)] if value and option not in words else []
-        return f"`party {' '.join(words)}`"
-
-    return re.sub(r"`party (\w[^`]*)`", completed, advice)
+    if not step:
+        return None
+    typed = {"channel": getattr(args, "channel", ""), "as": getattr(args, "as_name", "")}
+    given = {name: value for name, value in step.items() if name != "as"}
+    return {name: value for name, value in typed.items() if value} | given

@@ -12,7 +12,7 @@ from unicodedata import combining, east_asian_width
 
 import msgspec
 
-from relay.errors import Refusal
+from relay.errors import NextStep, Refusal
 from relay.text import encodable, one_line, printable
 
 BROKEN_PIPE = 141  # the status of a program that SIGPIPE has ended
@@ -32,11 +32,21 @@ def note(text: str) -> None:
     print(printable(text), file=sys.stderr, flush=True)
 
 
-def advise(args: Namespace, text: str) -> None:
-    """A hint that names the next command."""
-    from party_tui.cli.framework.advice import in_context
+def advise(args: Namespace, text: str, step: NextStep | None = None) -> None:
+    """A hint for people, and then the next step."""
+    if not args.json:
+        from party_tui.cli.framework import advice
 
-    note(in_context(text, args))
+        note(f"{text} {advice.sentence(step, args)}".strip())
+
+
+def command(args: Namespace, words: str) -> str:
+    """For a hint of the CLI's own: `party WORDS`, with the typed -c and --as."""
+    import shlex
+
+    typed = {"-c": getattr(args, "channel", ""), "--as": getattr(args, "as_name", "")}
+    options = (f" {option} {shlex.quote(value)}" for option, value in typed.items() if value)
+    return f"`party {words}{''.join(options)}`"
 
 
 def as_json(value: object) -> str:
@@ -57,8 +67,7 @@ def emit(value: object) -> None:
 def report(args: Namespace, reply: Any, show: Wording, empty: str = "") -> None:
     """Print a reply as JSON or in words. `empty` is the hint for when there is nothing to show."""
     if empty and not reply:
-        if not args.json:
-            advise(args, empty)
+        advise(args, empty)
     elif args.json:
         for one in reply if isinstance(reply, list) else [reply]:
             emit({"ok": True} if one is None else one)
@@ -71,8 +80,11 @@ def each(words: Callable[[Any], str]) -> Callable[[Iterable[Any]], str]:
 
 
 def complain(refusal: Refusal, *, json: bool) -> None:
-    message = encodable(refusal.message)
-    line = as_json({"error": refusal.code, "message": message}) if json else f"party: {message}"
+    from relay.advice.shell import SHELL
+
+    message = encodable(SHELL.explain(refusal))
+    error = {"error": refusal.code, "message": message, "next": refusal.next}
+    line = as_json(error) if json else f"party: {message}"
     print(printable(line), file=sys.stderr, flush=True)
 
 

@@ -43,7 +43,7 @@ def url_and_token(wanted: Wanted) -> tuple[str, str]:
         raise Refusal("not_signed_in", "The agent's token could not be read. Run `party doctor`.")
     reply = msgspec.json.Decoder(tuple[str, str] | Problem).decode(done.stdout)
     if isinstance(reply, Problem):
-        raise Refusal(reply.code, reply.message)
+        raise Refusal(reply.code, reply.message, reply.next)
     url, token = reply
     return url, token
 
@@ -54,7 +54,7 @@ def _look_up(wanted: Wanted) -> tuple[str, str] | Problem:
         agent = _agent(home, wanted)
         return agent.url, home.token(agent)
     except Refusal as refusal:
-        return Problem(refusal.code, encodable(refusal.message))
+        return Problem(refusal.code, encodable(refusal.message), refusal.next)
 
 
 def _agent(home: Home, wanted: Wanted) -> Identity:

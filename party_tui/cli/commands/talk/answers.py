@@ -8,9 +8,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from party_tui.cli.framework import describe, output
-from party_tui.cli.framework.advice import in_context
 from party_tui.cli.framework.connection import wait
-from relay.errors import Refusal
+from relay.errors import Refusal, next_step
 from relay.protocol.events import DeliveryChanged, Event
 from relay.protocol.mailbox import AwaitAnswers
 from relay.protocol.model import OPEN_STATES, Answer, Message
@@ -68,8 +67,9 @@ def _print(answer: Answer, request: Message, args: Namespace, *, alone: bool) ->
             f"{describe.receipt(answer)}\n{describe.INDENT}{describe.indented(answer.answer)}"
         )
     for file in answer.attachments:
-        fetch = hint("read", request, answer.answer_seq, " --save .")
-        output.note(f"{describe.attachment(file)}; {in_context(fetch, args)} fetches it")
+        output.note(describe.attachment(file))
+    if answer.attachments:
+        output.advise(args, "", next_step("save", channel=answer.channel, seq=answer.answer_seq))
 
 
 @contextmanager

@@ -42,7 +42,10 @@ def history(client: BlockingClient, args: Namespace) -> None:
         lambda before, limit: History(args.channel, None, before, limit, args.thread),
         args.limit,
     )
-    report(args, messages, _entries, "No messages yet. Post one with `party send TEXT`.")
+    if messages:
+        report(args, messages, _entries)
+    else:
+        output.advise(args, f"No messages yet. Post one with {output.command(args, 'send TEXT')}.")
 
 
 @relay_command(

@@ -8,7 +8,7 @@ from party_tui.cli.framework import describe, inputs, output
 from party_tui.cli.framework.connection import connected, relay_command
 from party_tui.cli.framework.output import report
 from party_tui.cli.framework.table import AS, CHANNEL, JSON, arg, command, flag
-from relay.errors import Refusal
+from relay.errors import Refusal, next_step
 from relay.protocol.chat import Send
 from relay.protocol.model import Message
 from relay.text import encodable
@@ -71,8 +71,8 @@ def ask(args: Namespace) -> None:
         try:
             answers.wait_and_print(client, request, args)
         except KeyboardInterrupt:
-            if not args.json:
-                output.advise(args, f"It goes on. {answers.hint('cancel', request)} stops it.")
+            stop = next_step("cancel", channel=request.channel, seq=request.seq)
+            output.advise(args, "It goes on.", stop)
             raise
 
 

@@ -11,7 +11,7 @@ from party_tui.cli.framework import describe, inputs, output
 from party_tui.cli.framework.connection import connected, wait
 from party_tui.cli.framework.output import report
 from party_tui.cli.framework.table import AS, CHANNEL, JSON, arg, command
-from relay.errors import Refusal
+from relay.errors import Refusal, next_step
 from relay.protocol.mailbox import Wait
 from runner.identity.home import Home, Login
 from runner.lifeline import exit_when_abandoned
@@ -65,10 +65,7 @@ def _once(args: Namespace) -> None:
         return
     output.say(f"#{message.channel} {describe.entry(message)}")
     if wakeup.kind == "request":
-        target = f"{message.seq} -c {message.channel}"
-        output.advise(
-            args, f"Answer with `party reply {target} TEXT`, or end it with `party ack {target}`."
-        )
+        output.advise(args, "", next_step("reply", channel=message.channel, seq=message.seq))
 
 
 async def _follow(login: Login, args: Namespace) -> None:

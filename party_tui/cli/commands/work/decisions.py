@@ -9,7 +9,7 @@ from party_tui.cli.framework.connection import operation, relay_command, wait
 from party_tui.cli.framework.inputs import SEQ
 from party_tui.cli.framework.output import each, report
 from party_tui.cli.framework.table import ANY_CHANNEL, CHANNEL, arg, flag
-from relay.errors import Refusal
+from relay.errors import Refusal, next_step
 from relay.protocol.decisions import AskOwner, AwaitDecision, Decide, ListDecisions
 from relay.protocol.model import TIERS, Decision
 from relay.text import encodable, fold, one_line
@@ -49,7 +49,7 @@ def ask(client: BlockingClient, args: Namespace) -> None:
     if not args.wait or client.welcome.job is not None:
         report(args, decision, lambda _: f"{named} waits for your owner.")
         return
-    timed_out = Refusal("timeout", f"{named} is still pending. See `party decision list`.")
+    timed_out = Refusal("timeout", f"{named} is still pending.", next_step("list_decisions"))
     settled = AwaitDecision(decision.channel, decision.seq, args.timeout)
     decision = wait(client, settled, args.timeout, timed_out)
     if args.json:

@@ -137,6 +137,5 @@ operation(
 def accept(client: BlockingClient, args: Namespace) -> None:
     """Take on a contract that was sent to you."""
     report(args, client.call(Accept(args.channel, args.seq)), "Took on {seq}.")
-    if not args.json:
-        step = f"Return the result with `party reply {args.seq} TEXT`, or add --blocker."
-        output.advise(args, step)
+    reply = output.command(args, f"reply {args.seq} TEXT")
+    output.advise(args, f"Return the result with {reply}, or add --blocker.")

@@ -57,6 +57,5 @@ def status(client: BlockingClient, args: Namespace) -> None:
     if args.json and not latest:
         output.emit({"version": 0, "state": None})
     else:
-        output.report(
-            args, latest, _round, "No wrap-up yet. Propose one with `party wrapup start TEXT`."
-        )
+        start = output.command(args, "wrapup start TEXT")
+        output.report(args, latest, _round, f"No wrap-up yet. Propose one with {start}.")

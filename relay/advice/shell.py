@@ -1,0 +1,60 @@
+"""Next steps for someone at a shell."""
+
+from __future__ import annotations
+
+import shlex
+
+from relay.advice import TERMINAL_ONLY, Face
+from relay.errors import NextStep
+
+_AS = "« --as {as}»"
+_HERE = f"« -c {{channel}}»{_AS}"
+
+# Backticks mark what is to be typed.
+_TEMPLATES = {
+    "who": f"`party who{_HERE}`",
+    "history": f"`party history{_HERE}`",
+    "read": f"`party read {{seq}}{_HERE}`",
+    "inbox": f"`party inbox{_AS}`",
+    "work": f"`party work{_HERE}`",
+    "why": f"`party why {{seq}}{_HERE}`",
+    "list_channels": f"`party channel list{_AS}`",
+    "list_decisions": f"`party decision list{_AS}`",
+    "get_charter": f"`party charter show{_HERE}`",
+    "wrapup_status": f"`party wrapup status{_HERE}`",
+    "save": f"`party read {{seq}} --save .{_HERE}`",
+    "send": f"`party send --reply-to {{reply_to}} TEXT{_HERE}`",
+    "send_again": "run the same command with `--key {key}`",
+    "address": f"write @NAME or add `--to NAME`; `party who{_HERE}` lists the members",
+    "literal": f"add `--to NAME` or `--literal`; `party who{_HERE}` lists the members",
+    "attach": "add `--attach FILE`",
+    "contract": "add `--contract` or `--due WHEN`",
+    "open_dm": f"`party channel dm {{name}}{_AS}`",
+    "name_channel": "add `-c CH`, or change your default with `party use NAME -c CH`",
+    "reply": f"`party reply {{seq}} TEXT{_HERE}`, or `party ack {{seq}}{_HERE}` to just end it",
+    "accept": f"`party accept {{seq}}{_HERE}`",
+    "cancel": f"`party cancel {{seq}}« --to {{to}}»{_HERE}`",
+    "retry": f"`party retry {{seq}}« --to {{to}}»{_HERE}`",
+    "close": f"`party close {{seq}} {{verdict}}{_HERE}`",
+    "decide": f"`party decision answer {{seq}} CHOICE{_HERE}`",
+    "ready": f"`party wrapup ready {{version}}{_HERE}`",
+    "wait": f"`party watch --once{_AS}`",
+    "serve": "`party serve --runner RUNNER --name {name}`",
+    "pause_agent": f"`party pause {{agent}}{_AS}`",
+    "resume_agent": f"`party resume {{agent}}{_HERE}`",
+    "resume_channel": f"`party resume{_HERE}`",
+    "set_grant": f"`party allow {{who}} {{agent}}« --access {{level}}»{_AS}`",
+    "act_as": "add `--as {name}`",
+    "list_identities": "`party whoami`",
+    "join": "`party join LINK`",
+    "join_as": "add `--name NAME`",
+    **{kind: f"`{command}`" for kind, (_, command) in TERMINAL_ONLY.items()},
+}
+
+SHELL = Face(_TEMPLATES, elsewhere="", quote=shlex.quote)
+
+
+def command(step: NextStep | None) -> str | None:
+    """The step without the marks around its command."""
+    how = SHELL.how(step)
+    return how and how.replace("`", "")

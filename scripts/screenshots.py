@@ -20,7 +20,7 @@ from rich.segment import Segment
 from rich.style import Style
 from rich.text import Text
 
-from party_tui.screen.themes import DARK
+from party_tui.screen.text.themes import DARK
 from tests.tui.tmux import PARTY_TUI, Tmux
 
 FOLDER = Path(__file__).parent.parent / "screenshots"

@@ -1,6 +1,12 @@
-"""The Textual app.
+"""The Textual app, in layers. Each imports only from those below it.
 
-`launch` starts `app`, whose main screen is `desk`: `panes` in a `frame`, with `bars` around them
-and the `composer` below. A key finds its row in `table` and runs one of `commands`, which may
-open one of `dialogs`. All of them draw with `widgets` and `text`, and read `party_tui.state`.
+launch, app   start it
+commands      what keys and slash commands do
+main          the main screen: the frame, the bars and the composer
+panes         its lists
+dialogs       what opens over it
+widgets       what both are built from
+host, table   what a widget may ask of the main screen; the table of commands
+text          the room's objects as styled lines
+terminal      escape sequences, and Textual's private API
 """

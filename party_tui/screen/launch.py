@@ -7,10 +7,7 @@ import os
 import signal
 import sys
 
-from party_tui.state.drafts import Drafts
-from party_tui.state.machine import Machine
-from party_tui.state.session import Session
-from relay.client import Client
+from party_tui.screen.machine import Machine
 from relay.errors import Refusal
 from runner.identity.home import Home, Identity
 from runner.job import refuse_in_job
@@ -40,18 +37,6 @@ def run(as_name: str | None, channel: str | None, read_only: bool, demo: bool) -
     return _show(Machine(home, home.choose(as_name), is_new=is_new), channel, read_only)
 
 
-def open_session(machine: Machine, channel: str | None = None) -> Session:
-    login, drafts = machine.home.login(machine.identity), Drafts(machine.folder)
-    session = Session(
-        Client(login.url, login.token),
-        machine.identity.address,
-        (channel or drafts.preferences.channel or login.channel or "general").removeprefix("#"),
-        drafts,
-    )
-    session.insists = bool(channel)
-    return session
-
-
 def _show(machine: Machine, channel: str | None, read_only: bool) -> int:
     try:
         while True:
@@ -70,13 +55,13 @@ async def _run_app(
 ) -> tuple[Identity | None, int]:
     # Starting makes many objects and no garbage.
     gc.disable()
-    session = open_session(machine, channel)
-    await session.start(send_outbox=not read_only)
+    store = machine.open_store(channel)
+    await store.start(send_outbox=not read_only)
     # The round trips to the relay go on while Textual loads.
     await asyncio.to_thread(importlib.import_module, "party_tui.screen.app")
     from party_tui.screen.app import PartyApp
 
-    app = PartyApp(session, machine, read_only=read_only)
+    app = PartyApp(store, machine, read_only=read_only)
     gc.freeze()
     gc.set_threshold(30_000, 20)
     gc.enable()

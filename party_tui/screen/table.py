@@ -10,19 +10,16 @@ import re
 import sys
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
-from party_tui.screen.dialogs.prompt import Prompt
-from party_tui.screen.widgets.keys import key_name
+from party_tui.screen.text.keys import key_name
 from relay import names
 from relay.errors import Refusal
 from relay.protocol.model import Message
 from relay.text import fold
 
-if TYPE_CHECKING:
-    from party_tui.screen.desk import Desk
-
-Handler = Callable[["Desk", Any], Awaitable[None]]
+# The first argument is the main screen, which stands on this table.
+Handler = Callable[[Any, Any], Awaitable[None]]
 H = TypeVar("H", bound=Handler)
 
 _SLASH = re.compile(r"[/／]([\w-]+)(?:\s+(.*))?", re.DOTALL)
@@ -49,7 +46,7 @@ class Command:
     only: tuple[str, ...] = ()
     slash: bool = True
     writes: bool = True
-    applies: Callable[[Desk, Message], object] | None = None
+    applies: Callable[[Any, Message], object] | None = None
 
     @property
     def usage(self) -> str:
@@ -58,9 +55,6 @@ class Command:
     @property
     def key_names(self) -> list[str]:
         return [key_name(key) for key in self.keys]
-
-    def is_allowed(self, desk: Desk) -> bool:
-        return not (self.writes and desk.read_only)
 
 
 TABLE: dict[str, Command] = {}
@@ -90,6 +84,10 @@ def require(name: str) -> Command:
     raise Refusal("usage", f"There is no /{name}.{near} To send this as text, start with //.")
 
 
+def first_key(name: str) -> str:
+    return TABLE[name].keys[0]
+
+
 def split_slash(text: str) -> tuple[str, str] | None:
     """A slash command's name and what follows. A path such as /etc/hosts is just text."""
     match = _SLASH.fullmatch(text)
@@ -114,44 +112,3 @@ def for_key(key: str, pane: str) -> Command | None:
 
 def _is_chord(key: str) -> bool:
     return "+" in key or key in ("escape", "tab", "pageup", "pagedown")
-
-
-def is_useful(desk: Desk, command: Command) -> bool:
-    """Whether to offer it right now."""
-    if not command.is_allowed(desk):
-        return False
-    if command.name == "decide":
-        return bool(desk.room.to_decide)
-    if not command.applies:
-        return True
-    seq = desk.pane.message_seq()
-    message = desk.session.message(seq) if seq else None
-    return bool(message and command.applies(desk, message))
-
-
-async def perform(desk: Desk, command: Command, typed: str) -> None:
-    if not command.is_allowed(desk):
-        raise Refusal("forbidden", "This screen only watches. Open it without --read-only.")
-    if command.applies:
-        await command.run(desk, await _message_for(desk, command, typed))
-    elif command.args and not command.args.startswith("[") and not typed:
-        if words := await desk.ask(Prompt(command.summary, command.args)):
-            await command.run(desk, words)
-    else:
-        await command.run(desk, typed)
-
-
-async def _message_for(desk: Desk, command: Command, typed: str) -> Message:
-    assert command.applies
-    number = typed.removeprefix("#")
-    if typed and not (number.isdecimal() and len(number) < 12 and int(number)):
-        raise Refusal("usage", f"/{command.name} takes a message's number: /{command.name} 12.")
-    if seq := int(number) if typed else desk.pane.message_seq():
-        message = await desk.session.fetch(seq)
-        if command.applies(desk, message):
-            return message
-        raise Refusal("usage", f"/{command.name} does not apply to #{seq}. Enter lists what does.")
-    for message in reversed(desk.room.here.shown_log.messages):
-        if command.applies(desk, message):
-            return message
-    raise Refusal("usage", f"/{command.name} applies to no recent message. Give one's number.")

@@ -10,7 +10,7 @@ from relay.protocol.model import OPEN_STATES, Charter, Delivery, Member, Message
 from relay.protocol.work import Spending, Story
 
 
-class Branch(NamedTuple):
+class WorkNode(NamedTuple):
     """`open_above` says, for each level down to this one, whether a later sibling follows."""
 
     delivery: Delivery
@@ -93,7 +93,7 @@ class ChannelState:
             self.work.pop(delivery.id, None)
             self.stories.pop(delivery.id, None)
 
-    def work_tree(self) -> list[Branch]:
+    def work_tree(self) -> list[WorkNode]:
         """Open work, each delivery followed by what it handed off."""
         work = self.work or {}
         children: dict[int | None, list[Delivery]] = defaultdict(list)
@@ -102,11 +102,11 @@ class ChannelState:
             children[parent if parent in work else None].append(work[key])
 
         def grow(delivery: Delivery, open_above: tuple[bool, ...]) -> None:
-            tree.append(Branch(delivery, open_above))
+            tree.append(WorkNode(delivery, open_above))
             for child in (handed := children.get(delivery.id, [])):
                 grow(child, (*open_above, child is not handed[-1]))
 
-        tree: list[Branch] = []
+        tree: list[WorkNode] = []
         for root in children[None]:
             grow(root, ())
         return tree

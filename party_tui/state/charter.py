@@ -3,7 +3,7 @@
 from difflib import SequenceMatcher
 
 from party_tui.state.drafts import Draft
-from party_tui.state.session import Session
+from party_tui.state.store import RoomStore
 from relay.errors import Refusal
 from relay.protocol.channels import GetCharter, SetCharter
 from relay.protocol.model import Charter
@@ -14,11 +14,11 @@ MINE, BETWEEN, THEIRS = "<<<<<<< yours", "=======", ">>>>>>> saved meanwhile"
 class CharterEdit:
     """Until it is saved, it is a draft on disk."""
 
-    def __init__(self, session: Session, charter: Charter) -> None:
+    def __init__(self, store: RoomStore, charter: Charter) -> None:
         self.charter = charter
-        self._session = session
+        self._store = store
         self._name = f"charter of {charter.channel}"
-        draft = session.drafts.get(self._name)
+        draft = store.drafts.get(self._name)
         self.text = draft.text or charter.body
         self._revision = charter.revision if draft.revision is None else draft.revision
 
@@ -29,14 +29,14 @@ class CharterEdit:
     def keep(self, text: str) -> None:
         self.text = text
         draft = Draft() if self.is_saved else Draft(text, revision=self._revision)
-        self._session.keep_draft(self._name, draft)
+        self._store.keep_draft(self._name, draft)
 
     async def save(self) -> None:
         """After a conflict, `text` holds both versions."""
-        client, channel = self._session.client, self.charter.channel
+        client, channel = self._store.client, self.charter.channel
         if MINE in self.text or THEIRS in self.text:
             raise Refusal("usage", "Choose between the versions, and delete the lines around them.")
-        self._session.require_relay()
+        self._store.require_relay()
         try:
             # A long stay in $EDITOR drops the connection. The revision makes resending safe.
             self.charter = await client.call(SetCharter(channel, self.text, self._revision))

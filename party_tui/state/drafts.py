@@ -57,12 +57,12 @@ S = TypeVar("S", bound=Stored)
 class Drafts:
     """One identity's. A disk that fails is reported, and typing goes on from memory.
 
-    Files are written in order by one thread, which also calls `on_trouble`, so that no key
+    Files are written in order by one thread, which also calls `on_error`, so that no key
     waits for the disk.
     """
 
     def __init__(self, folder: Path) -> None:
-        self.on_trouble: Callable[[str], object] = lambda text: None
+        self.on_error: Callable[[str], object] = lambda text: None
         self._folder = folder
         self._writer = ThreadPoolExecutor(1)
         self._drafts: dict[str, Draft] = {}
@@ -148,7 +148,7 @@ class Drafts:
             else:
                 path.unlink(missing_ok=True)
         except (OSError, Refusal) as error:
-            self.on_trouble(f"What you type will be lost if you quit. {error}")
+            self.on_error(f"What you type will be lost if you quit. {error}")
 
 
 def _read(path: Path, kind: type[S]) -> S | None:

@@ -7,8 +7,7 @@ from textual import events
 from textual._context import visible_screen_stack
 
 from party_tui.screen.app import PartyApp
-from party_tui.screen.launch import open_session
-from party_tui.state.machine import Machine
+from party_tui.screen.machine import Machine
 from relay.protocol.chat import History
 from runner.identity.home import Home
 from tests.support import PATIENCE
@@ -25,12 +24,12 @@ class WatchedApp(PartyApp):
         super().__init__(*args, **options)
 
     async def on_load(self):
-        await self.session.start(send_outbox=not self.read_only)
+        await self.store.start(send_outbox=not self.read_only)
 
     def post_display_hook(self):
         self.painted.set()
 
-    def _write(self, text):
+    def write_raw(self, text):
         self.written.append(text)
 
 
@@ -38,7 +37,7 @@ class Seat:
     def __init__(self, pilot):
         self.pilot = pilot
         self.app = pilot.app
-        self.desk = pilot.app.desk
+        self.ui = pilot.app.ui
 
     @property
     def text(self):
@@ -47,7 +46,7 @@ class Seat:
         return "\n".join(strip.text for strip in self.app.screen._compositor.render_strips())
 
     def pane(self, name):
-        return "\n".join(line.text for line in self.desk.frame.panes[name].lines)
+        return "\n".join(line.text for line in self.ui.frame.panes[name].lines)
 
     async def until(self, check):
         try:
@@ -95,11 +94,11 @@ def machine_for(folder, relay, person):
 
 @asynccontextmanager
 async def seated(machine, size=WIDE, *, channel=None, connected=True, **options):
-    app = WatchedApp(open_session(machine, channel), machine, **options)
+    app = WatchedApp(machine.open_store(channel), machine, **options)
     async with app.run_test(size=size) as pilot:
         seat = Seat(pilot)
         if connected:
-            await seat.until(lambda: app.desk.room.here.log.loaded and app.desk.room.here.members)
+            await seat.until(lambda: app.ui.room.here.log.loaded and app.ui.room.here.members)
         yield seat
 
 

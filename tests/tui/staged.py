@@ -8,9 +8,9 @@ import asyncio
 from pathlib import Path
 
 from party_tui.demo import script
+from party_tui.screen.machine import Machine
 from party_tui.state.drafts import Drafts
-from party_tui.state.machine import Machine
-from party_tui.state.session import Session
+from party_tui.state.store import RoomStore
 from relay import wording
 from relay.protocol.channels import GetCharter
 from relay.protocol.chat import History, Observe, Overview, Search, Who
@@ -178,6 +178,6 @@ def staged_app(folder: Path, theme="dark"):
     identity = Identity(relay="r", member=1, name="ann", org="acme", kind="human", url="", slot="")
     drafts = Drafts(folder)
     drafts.preferences.theme = theme
-    session = Session(StagedClient(), identity.address, "general", drafts)
-    session.now = lambda: NOW
-    return WatchedApp(session, Machine(Home(folder), identity))
+    store = RoomStore(StagedClient(), identity.address, "general", drafts)
+    store.now = lambda: NOW
+    return WatchedApp(store, Machine(Home(folder), identity))

@@ -71,13 +71,13 @@ async def test_history_pages_back_to_the_start_in_bounded_memory(team, screen, m
         await ann.sees("line 500.")
         seen = set(lines_in_view(ann))
         while 1 not in seen:
-            await ann.until(lambda: not ann.desk.chat.at_start)
+            await ann.until(lambda: not ann.ui.chat.at_start)
             seen.update(lines_in_view(ann))
             await ann.press("pageup")
             seen.update(lines_in_view(ann))
 
         assert seen == set(range(1, 501))
-        assert len(ann.desk.room.here.log.messages) <= 300
+        assert len(ann.ui.room.here.log.messages) <= 300
         await ann.press("escape", "G")
         await ann.sees("line 500.")
         await team.ann.send("general", "still live")
@@ -179,7 +179,7 @@ async def test_counts_agree_with_the_relay_and_a_mention_calls_me(team, screen):
         await raj.send("ops", "@ann look")
         await ann.sees("@1", pane="channels")
         stored = (await team.ann.call(ListChannels()))[1]
-        assert ann.desk.room.channels["ops"] == stored
+        assert ann.ui.room.channels["ops"] == stored
         assert "\x1b]9;party-tui: raj in #ops: @ann look\a\a" in ann.app.written
         assert "\x1b]2;(1) #general · party-tui\a" in ann.app.written
 

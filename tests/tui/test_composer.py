@@ -18,7 +18,7 @@ async def test_what_is_typed_is_sent_as_it_stands(team, screen):
 
         assert await bodies(team.ann, 1) == ["one\n你好 two\n\tthree\nfour"]
         await ann.sees("你好 two", pane="chat", gone=["sending"])
-        assert ann.desk.composer.text == ""
+        assert ann.ui.composer.text == ""
 
 
 async def test_at_completes_a_name_and_says_who_would_really_wake(team, screen):
@@ -28,7 +28,7 @@ async def test_at_completes_a_name_and_says_who_would_really_wake(team, screen):
         await ann.sees("▌○ api-tests")
         await ann.press("tab", *"and @b", "enter")
 
-        assert ann.desk.composer.text == "@api-tests and @bob "
+        assert ann.ui.composer.text == "@api-tests and @bob "
         await ann.sees("waits for api-tests: ", "wakes bob")
 
 
@@ -37,7 +37,7 @@ async def test_an_unknown_name_stays_in_the_box_with_the_cause(team, screen):
         await ann.enter("@api-typo hi")
 
         await ann.sees("✗ Nobody in this channel is called @api-typo", "@api-tests")
-        assert ann.desk.composer.text == "@api-typo hi"
+        assert ann.ui.composer.text == "@api-typo hi"
         await ann.press("ctrl+u")
         await ann.enter("fixed")
         await ann.sees(gone=["Nobody"])
@@ -49,9 +49,9 @@ async def test_a_message_that_the_relay_refuses_comes_back(team, screen):
     async with screen() as ann:
         await ann.enter("too late")
 
-        await ann.until(lambda: "✗" in ann.text and ann.desk.composer.text == "too late")
+        await ann.until(lambda: "✗" in ann.text and ann.ui.composer.text == "too late")
         await ann.sees("is archived", "Ctrl+K switches", gone=["-c"])
-        assert not ann.desk.session.drafts.outbox
+        assert not ann.ui.store.drafts.outbox
 
 
 async def test_a_message_over_the_limit_comes_back_whole(screen):
@@ -60,19 +60,19 @@ async def test_a_message_over_the_limit_comes_back_whole(screen):
         await ann.press("enter")
 
         await ann.sees("256 KiB")
-        assert ann.desk.composer.text == text
+        assert ann.ui.composer.text == text
 
 
 async def test_each_channel_keeps_its_draft_even_over_a_restart(team, screen):
     await team.ann.call(CreateChannel("ops"))
     async with screen() as ann:
         await ann.press(*"for general", "ctrl+k", *"op", "enter", *"for ops")
-        assert (ann.desk.room.here.name, ann.desk.composer.text) == ("ops", "for ops")
+        assert (ann.ui.room.here.name, ann.ui.composer.text) == ("ops", "for ops")
 
     async with screen() as ann:
-        assert (ann.desk.room.here.name, ann.desk.composer.text) == ("ops", "for ops")
+        assert (ann.ui.room.here.name, ann.ui.composer.text) == ("ops", "for ops")
         await ann.press("ctrl+k", "enter")
-        assert ann.desk.composer.text == "for general"
+        assert ann.ui.composer.text == "for general"
 
 
 async def test_up_recalls_what_was_sent(team, screen):
@@ -80,11 +80,11 @@ async def test_up_recalls_what_was_sent(team, screen):
     async with screen() as ann:
         await ann.enter("just now")
         await ann.press("up")
-        assert ann.desk.composer.text == "just now"
+        assert ann.ui.composer.text == "just now"
         await ann.press("up")
-        assert ann.desk.composer.text == "from another day"
+        assert ann.ui.composer.text == "from another day"
         await ann.press("down", "down")
-        assert ann.desk.composer.text == ""
+        assert ann.ui.composer.text == ""
 
 
 @pytest.mark.parametrize(
@@ -102,7 +102,7 @@ async def test_a_mistyped_command_is_not_sent(screen):
         await ann.enter("/serach x")
 
         await ann.sees("There is no /serach. Did you mean /search")
-        assert ann.desk.composer.text == "/serach x"
+        assert ann.ui.composer.text == "/serach x"
 
 
 async def test_a_reply_to_an_agent_wakes_it_without_a_mention(team, screen):
@@ -138,7 +138,7 @@ async def test_a_command_from_the_palette_leaves_the_draft_alone(team, screen):
 
         (sent,) = await log_of(team.ann, len)
         assert (sent.body, sent.deliveries[0].wakes) == ("@bob note", False)
-        assert ann.desk.composer.text == "half a thought"
+        assert ann.ui.composer.text == "half a thought"
 
 
 async def test_an_erased_message_leaves_the_reply_that_is_being_written(team, screen):
@@ -176,7 +176,7 @@ async def test_an_agent_joins_the_channel_that_it_was_started_in(team, screen, m
         await ann.app.workers.wait_for_complete()
 
         assert [each.name for each in await team.bob.call(ListChannels())] == ["general", "ops"]
-        assert ann.desk.composer.text == ""
+        assert ann.ui.composer.text == ""
 
 
 async def test_mentioning_a_cli_that_is_not_served_says_how_to_start_it(screen):

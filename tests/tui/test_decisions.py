@@ -21,7 +21,7 @@ async def test_two_keys_answer_a_decision_from_another_channel(team, screen):
 
         assert await answer_to(team.bob, asked) == "1"
         await ann.sees("Nothing needs you")
-        assert ann.desk.composer.text == "half a thought"
+        assert ann.ui.composer.text == "half a thought"
 
 
 async def test_ordinary_typing_never_answers_one_in_any_pane(team, screen):
@@ -29,9 +29,9 @@ async def test_ordinary_typing_never_answers_one_in_any_pane(team, screen):
     async with screen(NARROW) as ann:
         for pane in "compose", "chat", "decisions", "inbox":
             for key in "1", "y", "d", " ", "enter", "g":
-                if ann.desk.dialog:
+                if ann.ui.dialog:
                     await ann.press("escape")
-                ann.desk.go(pane)
+                ann.ui.go(pane)
                 await ann.press(key, "enter", *string.digits, "enter")
 
         assert [each.state for each in await team.ann.call(ListDecisions())] == ["pending"]

@@ -56,7 +56,7 @@ async def test_an_answer_to_a_decision_that_was_settled_stays_in_its_dialog(team
         await team.ann.call(Decide("general", asked.seq, "any"))
         await ann.sees("settled meanwhile")
         await ann.enter("the vault")
-        await ann.until(lambda: ann.desk.dialog and ann.desk.dialog.is_mounted)
+        await ann.until(lambda: ann.ui.dialog and ann.ui.dialog.is_mounted)
         await ann.sees("the one in the vault")
     assert await bodies(team.ann, 2) == ["Which key?", "any"]
 

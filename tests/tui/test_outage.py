@@ -70,11 +70,11 @@ async def test_a_relay_restored_from_a_backup_replaces_what_was_shown(team, scre
 async def test_a_revoked_token_is_said_and_typing_is_not_lost(team, tmp_path):
     async with seated(machine_for(tmp_path / "bob", team.relay, team.bob)) as seat:
         await team.ann.call(RevokeToken(team.bob.token))
-        session = seat.desk.session
-        await seat.until(lambda: session.trouble and session.trouble.code == "not_signed_in")
-        await seat.sees(session.trouble.message[:40], "run /join", "/as picks")
+        store = seat.ui.store
+        await seat.until(lambda: store.outage and store.outage.code == "not_signed_in")
+        await seat.sees(store.outage.message[:40], "run /join", "/as picks")
         await seat.enter("still here")
-        await seat.until(lambda: "✗" in seat.text and seat.desk.composer.text == "still here")
+        await seat.until(lambda: "✗" in seat.text and seat.ui.composer.text == "still here")
 
 
 def test_two_screens_on_one_home_keep_each_others_unsent_messages(tmp_path):
@@ -91,7 +91,7 @@ def test_two_screens_on_one_home_keep_each_others_unsent_messages(tmp_path):
 def test_a_disk_that_fails_is_reported_and_typing_goes_on(tmp_path):
     (tmp_path / "file").touch()
     drafts, heard = Drafts(tmp_path / "file" / "folder"), []
-    drafts.on_trouble = heard.append
+    drafts.on_error = heard.append
     drafts.put("general", Draft("kept in memory"))
     drafts.close()
 
@@ -108,4 +108,4 @@ async def test_an_order_that_a_dying_relay_never_took_is_not_carried_out_later(t
         await ann.sees("back again")
 
         assert not (await team.ann.call(ListChannels()))[0].paused
-        assert ann.desk.composer.text == "/pause"
+        assert ann.ui.composer.text == "/pause"

@@ -31,7 +31,7 @@ def showing(keys, words):
         await seat.sees(words)
         # Each round lets a fetch arrive, or a changed height be laid out.
         for _ in range(3):
-            seat.desk.flush(EVERYTHING)
+            seat.ui.flush(EVERYTHING)
             await pilot.pause()
 
     return run

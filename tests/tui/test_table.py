@@ -1,10 +1,11 @@
 import os
+import re
 import subprocess
 import sys
 from collections import Counter
 from pathlib import Path
 
-import party_tui.screen.commands  # noqa: F401
+import party_tui.screen.commands
 from party_tui.screen.table import TABLE
 
 MANUAL = Path(__file__).parents[2] / "docs" / "tui.md"
@@ -52,5 +53,21 @@ def loaded_by(module):
 
 
 def test_the_state_knows_no_textual_and_the_screen_starts_without_markdown():
-    assert "textual" not in loaded_by("party_tui.state.session, party_tui.state.addressing")
+    assert "textual" not in loaded_by("party_tui.state.store, party_tui.state.addressing")
     assert not {"markdown_it", "pygments.lexers"} & set(loaded_by("party_tui.screen.app"))
+
+
+def test_only_one_file_touches_textuals_private_names():
+    from textual.app import App
+    from textual.screen import Screen
+    from textual.widgets import TextArea
+
+    private = {name for kind in (App, Screen, TextArea) for name in dir(kind)}
+    private |= {"_driver", "_bindings", "_compositor", "_exit_renderables"}
+    users = {
+        path.name
+        for path in Path(party_tui.screen.__file__).parent.rglob("*.py")
+        for text in [path.read_text()]
+        if "textual._" in text or private & set(re.findall(r"(?:\.|def )(_[a-z]\w*)", text))
+    }
+    assert users == {"internals.py"}

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from party_tui.screen.text.advice import on_screen
 from party_tui.screen.text.ink import Ink
 from party_tui.screen.text.prose import PIECE, Prose, pieces
-from party_tui.screen.themes import DARK
+from party_tui.screen.text.themes import DARK
 from relay.mentions import Roster
 from relay.protocol.channels import GetCharter, SetCharter, SetRole
 from relay.protocol.decisions import AskOwner
@@ -50,9 +50,9 @@ async def everywhere(team, screen, text, shown):
             screens.append(ann.text)
             await ann.press(*keys)
             await ann.sees(lead + shown)
-        ann.desk.say(f"remark {text}")
-        ann.desk.composer.hint(f"hint {text}")
-        await ann.sees(f"remark {shown}")
+        ann.ui.show_toast(f"toast {text}")
+        ann.ui.composer.hint(f"hint {text}")
+        await ann.sees(f"toast {shown}")
         await team.api.send("general", text, to=["ann"])
         return "".join([*screens, ann.text]), ann.app.written
 
@@ -81,7 +81,7 @@ async def test_a_crash_prints_no_local_variable(team, screen, capsys):
     with pytest.raises(Exception, match="on purpose"):
         async with screen() as ann:
             await ann.press(*"unsaved")
-            ann.desk.spawn(crash(team.ann.token))
+            ann.ui.spawn(crash(team.ann.token))
             await ann.app._exception_event.wait()
 
     printed = "".join(capsys.readouterr())

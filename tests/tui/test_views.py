@@ -27,7 +27,7 @@ from tests.tui.seat import MEDIUM, NARROW, WIDE, log_of, machine_for, seated
 )
 async def test_each_width_shows_what_fits_and_any_pane_is_two_keys_away(screen, size, panes):
     async with screen(size) as ann:
-        assert [pane.id for pane in ann.desk.frame.in_view()] == panes
+        assert [pane.id for pane in ann.ui.frame.in_view()] == panes
         hints = {"d": "Nothing needs you", "w": "Nobody owes", "i": "All read", "v": "ACCOUNT"}
         for key, words in (hints | {"p": "AGENTS", "c": "▸ #general", "h": "revision"}).items():
             await ann.press("escape", key)
@@ -158,8 +158,8 @@ async def test_a_read_only_screen_changes_nothing(team, screen):
         await wall.sees("This screen only watches.")
         await wall.press("w")
         await wall.sees("Nobody owes")
-        wall.desk.attention.looked()
-        assert "read" not in wall.desk._calls
+        wall.ui.attention.looked()
+        assert "read" not in wall.ui._calls
     assert (await team.ann.call(ListChannels()))[0].mentions == 1
 
 
@@ -184,7 +184,7 @@ async def test_the_mouse_selects_and_presses_hints(team, screen):
     await team.ann.send("general", "click me")
     async with screen() as ann:
         await ann.sees("click me")
-        await ann.pilot.click("#chat", offset=(8, ann.desk.chat.size.height))
+        await ann.pilot.click("#chat", offset=(8, ann.ui.chat.size.height))
         await ann.sees("▌  click me")
         await ann.pilot.click("#header", offset=(ann.text.index("Work"), 0))
         await ann.sees("Nobody owes")

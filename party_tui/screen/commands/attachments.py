@@ -6,10 +6,10 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from party_tui.screen.composer import UPLOADING
-from party_tui.screen.desk import Desk
 from party_tui.screen.dialogs.document import Document, markdown, paragraph
 from party_tui.screen.dialogs.picker import Choice, Picker
+from party_tui.screen.main.composer import UPLOADING
+from party_tui.screen.main.screen import MainScreen
 from party_tui.screen.table import command
 from relay import limits, wording
 from relay.errors import Refusal
@@ -20,54 +20,54 @@ _MOST_PREVIEWED = limits.MIB
 
 
 @command("attach", args="PATH")
-async def attach(desk: Desk, typed: str) -> None:
+async def attach(ui: MainScreen, typed: str) -> None:
     """Attach a file to the message that you send next."""
     # Dropping a file on a terminal types its path, quoted or escaped.
     spellings = typed, typed.strip("'\""), typed.replace("\\", "")
     path = Path(next(filter(os.path.exists, map(os.path.expanduser, spellings)), typed))
-    session, channel = desk.session, desk.room.here.name
-    session.require_relay()
-    with desk.progress(f"{UPLOADING} {path.name}") as moved:
+    store, channel = ui.store, ui.room.here.name
+    store.require_relay()
+    with ui.progress(f"{UPLOADING} {path.name}") as moved:
         data = await asyncio.to_thread(transfer.read_file, path)
-        file_id = await session.client.run(transfer.upload(path.name, data, moved))
-    draft = session.drafts.get(channel)
-    session.keep_draft(channel, replace(draft, files=draft.files | {file_id: path.name}))
+        file_id = await store.client.run(transfer.upload(path.name, data, moved))
+    draft = store.drafts.get(channel)
+    store.keep_draft(channel, replace(draft, files=draft.files | {file_id: path.name}))
 
 
 @command("detach")
-async def detach(desk: Desk, typed: str) -> None:
+async def detach(ui: MainScreen, typed: str) -> None:
     """Take the files off the message that you send next."""
-    desk.composer.change_draft(files={})
+    ui.composer.change_draft(files={})
 
 
-async def _download(desk: Desk, message: Message) -> tuple[str, bytes] | None:
-    ink, files = desk.ink, message.attachments
+async def _download(ui: MainScreen, message: Message) -> tuple[str, bytes] | None:
+    ink, files = ui.ink, message.attachments
     choices = [
         Choice(index, [(file.name, ink.plain)], [(wording.size(file.size), ink.muted)])
         for index, file in enumerate(files)
     ]
-    index = await desk.ask(Picker("Which file?", choices)) if files[1:] else 0
+    index = await ui.ask(Picker("Which file?", choices)) if files[1:] else 0
     if index is None:
         return None
-    desk.session.require_relay()
-    with desk.progress(f"Downloading {files[index].name}") as moved:
+    ui.store.require_relay()
+    with ui.progress(f"Downloading {files[index].name}") as moved:
         steps = transfer.download(message.channel, message.seq, index, files[index], moved)
-        return files[index].name, await desk.session.client.run(steps)
+        return files[index].name, await ui.store.client.run(steps)
 
 
-async def _save(desk: Desk, name: str, data: bytes) -> None:
+async def _save(ui: MainScreen, name: str, data: bytes) -> None:
     from platformdirs import user_downloads_path
 
     # Never the current folder: that is often an agent's workspace, where a stranger's
     # CLAUDE.md or conftest.py would be obeyed.
     path = await asyncio.to_thread(transfer.save, user_downloads_path(), name, data)
-    desk.say(f"Saved as {path}")
+    ui.show_toast(f"Saved as {path}")
 
 
-@command("preview", "o", applies=lambda desk, message: message.attachments, writes=False)
-async def preview(desk: Desk, message: Message) -> None:
+@command("preview", "o", applies=lambda ui, message: message.attachments, writes=False)
+async def preview(ui: MainScreen, message: Message) -> None:
     """Read its attachment."""
-    if not (file := await _download(desk, message)):
+    if not (file := await _download(ui, message)):
         return
     name, data = file
     if b"\0" in data[:8192]:
@@ -75,15 +75,15 @@ async def preview(desk: Desk, message: Message) -> None:
     text = data[:_MOST_PREVIEWED].decode("utf-8-sig", errors="replace")
     language = "".join(filter(str.isalnum, Path(name).suffix))
     fence = "~" * 40
-    blocks = markdown(text if language == "md" else f"{fence}{language}\n{text}", desk.prose)
+    blocks = markdown(text if language == "md" else f"{fence}{language}\n{text}", ui.prose)
     if len(data) > _MOST_PREVIEWED:
-        blocks.append(paragraph(("The preview ends here. Save it for the rest.", desk.ink.warn)))
-    if await desk.ask(Document(name, blocks, {} if desk.read_only else {"s": "save"}, message)):
-        await _save(desk, name, data)
+        blocks.append(paragraph(("The preview ends here. Save it for the rest.", ui.ink.warn)))
+    if await ui.ask(Document(name, blocks, {} if ui.read_only else {"s": "save"}, message)):
+        await _save(ui, name, data)
 
 
-@command("save", "s", applies=lambda desk, message: message.attachments)
-async def save(desk: Desk, message: Message) -> None:
+@command("save", "s", applies=lambda ui, message: message.attachments)
+async def save(ui: MainScreen, message: Message) -> None:
     """Save its attachment in your downloads folder."""
-    if file := await _download(desk, message):
-        await _save(desk, *file)
+    if file := await _download(ui, message):
+        await _save(ui, *file)

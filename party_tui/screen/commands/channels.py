@@ -3,10 +3,10 @@
 import asyncio
 from typing import Literal
 
-from party_tui.screen.desk import Desk
 from party_tui.screen.dialogs.document import Document, paragraph
 from party_tui.screen.dialogs.picker import Choice, Picker
 from party_tui.screen.dialogs.prompt import Confirm, Prompt
+from party_tui.screen.main.screen import MainScreen
 from party_tui.screen.table import command
 from relay.errors import Refusal
 from relay.protocol import channels
@@ -28,41 +28,41 @@ _INVITEES: dict[tuple[Kind, bool], str] = {
 }
 
 
-def _enter(desk: Desk, channel: Channel) -> None:
-    desk.room.channels.setdefault(channel.name, channel)
-    desk.open_channel(channel.name)
+def _enter(ui: MainScreen, channel: Channel) -> None:
+    ui.room.channels.setdefault(channel.name, channel)
+    ui.open_channel(channel.name)
 
 
 @command("new", "n", args="NAME")
-async def new(desk: Desk, name: str) -> None:
+async def new(ui: MainScreen, name: str) -> None:
     """Make a channel."""
-    _enter(desk, await desk.call(channels.CreateChannel(name)))
+    _enter(ui, await ui.call(channels.CreateChannel(name)))
 
 
 @command("dm", args="NAME")
-async def dm(desk: Desk, name: str) -> None:
+async def dm(ui: MainScreen, name: str) -> None:
     """Open a direct conversation."""
-    _enter(desk, await desk.call(channels.OpenDm(name)))
+    _enter(ui, await ui.call(channels.OpenDm(name)))
 
 
 @command("invite", "I")
-async def invite(desk: Desk, typed: str) -> None:
+async def invite(ui: MainScreen, typed: str) -> None:
     """Make a one-time link to this channel."""
-    ink, channel = desk.ink, desk.room.here.name
+    ink, channel = ui.ink, ui.room.here.name
     choices = [Choice(who, [(words, ink.plain)]) for who, words in _INVITEES.items()]
-    if not (who := await desk.ask(Picker(f"Invite to {desk.room.title(channel)}", choices))):
+    if not (who := await ui.ask(Picker(f"Invite to {ui.room.title(channel)}", choices))):
         return
     request = Invite(channel, new_secret(), who[0], history=who[1])
     if request.kind == "guest":
-        request.org = await desk.ask(Prompt("Their org", "Such as globex")) or ""
+        request.org = await ui.ask(Prompt("Their org", "Such as globex")) or ""
     elif request.kind == "agent":
-        request.agent = await desk.ask(Prompt("The agent's name", "Such as builder")) or ""
+        request.agent = await ui.ask(Prompt("The agent's name", "Such as builder")) or ""
     if request.kind in ("guest", "agent") and not (request.org or request.agent):
         return
-    invitation = await desk.call(request)
+    invitation = await ui.call(request)
     line = f"party join {links.invite_link(invitation.url, request.secret)}"
-    desk.terminal.copy(line)
-    until = desk.status.clock(invitation.expires)
+    ui.terminal.copy(line)
+    until = ui.status.clock(invitation.expires)
     blocks = [
         paragraph((f"Send them this command. It works once, until {until}.\n", ink.plain)),
         paragraph((line, ink.code)),
@@ -74,88 +74,88 @@ async def invite(desk: Desk, typed: str) -> None:
         reach = "`party relay --listen 0.0.0.0:7447` and invite again."
         warning = f"\nThis link works only on this machine. To reach others, run {reach}"
         blocks.append(paragraph((warning, ink.warn)))
-    await desk.ask(Document(f"Invite to {desk.room.title(channel)}", blocks))
+    await ui.ask(Document(f"Invite to {ui.room.title(channel)}", blocks))
 
 
 @command("add", args="NAME")
-async def add(desk: Desk, name: str) -> None:
+async def add(ui: MainScreen, name: str) -> None:
     """Put your agent, or a colleague, in this channel."""
-    await desk.call(channels.AddToChannel(desk.room.here.name, name))
+    await ui.call(channels.AddToChannel(ui.room.here.name, name))
 
 
 @command("remove", args="NAME")
-async def remove(desk: Desk, name: str) -> None:
+async def remove(ui: MainScreen, name: str) -> None:
     """Take a member and their agents out of this channel."""
-    channel, address = desk.room.here.name, desk.room.here.roster.resolve(name)
-    about = f"The open work of {address} in {desk.room.title(channel)} fails."
-    if await desk.ask(Confirm(f"Remove {address}?", about, "remove")):
-        await desk.call(channels.RemoveFromChannel(channel, address))
+    channel, address = ui.room.here.name, ui.room.here.roster.resolve(name)
+    about = f"The open work of {address} in {ui.room.title(channel)} fails."
+    if await ui.ask(Confirm(f"Remove {address}?", about, "remove")):
+        await ui.call(channels.RemoveFromChannel(channel, address))
 
 
 @command("guard", args="N|off")
-async def guard(desk: Desk, typed: str) -> None:
+async def guard(ui: MainScreen, typed: str) -> None:
     """Wait for a human after this many agent messages in a row."""
     if typed != "off" and not typed.isdecimal():
         raise Refusal("usage", "Give a number or off: /guard 50.")
     limit = 0 if typed == "off" else int(typed[:9])
-    await desk.call(SetGuard(desk.room.here.name, limit))
-    desk.say(f"The loop guard is {f'at {limit}' if limit else 'off'}.")
+    await ui.call(SetGuard(ui.room.here.name, limit))
+    ui.show_toast(f"The loop guard is {f'at {limit}' if limit else 'off'}.")
 
 
 @command("leave")
-async def leave(desk: Desk, typed: str) -> None:
+async def leave(ui: MainScreen, typed: str) -> None:
     """Leave this channel, with your agents."""
-    channel = desk.room.here.name
+    channel = ui.room.here.name
     about = "Your agents leave with you. Only a member can bring you back."
-    if await desk.ask(Confirm(f"Leave {desk.room.title(channel)}?", about, "leave")):
-        await desk.call(channels.LeaveChannel(channel))
-        desk.room.channels.pop(channel, None)
-        desk.session.enter_any()
+    if await ui.ask(Confirm(f"Leave {ui.room.title(channel)}?", about, "leave")):
+        await ui.call(channels.LeaveChannel(channel))
+        ui.room.channels.pop(channel, None)
+        ui.store.enter_any()
 
 
 @command("archive")
-async def archive(desk: Desk, typed: str) -> None:
+async def archive(ui: MainScreen, typed: str) -> None:
     """Make this channel read-only."""
-    channel = desk.room.here.name
+    channel = ui.room.here.name
     about = "Its open work fails, and nobody can post in it again."
-    if await desk.ask(Confirm(f"Archive {desk.room.title(channel)}?", about, "archive")):
-        await desk.call(channels.Archive(channel))
+    if await ui.ask(Confirm(f"Archive {ui.room.title(channel)}?", about, "archive")):
+        await ui.call(channels.Archive(channel))
 
 
 @command("join", args="LINK")
-async def join(desk: Desk, link: str) -> None:
+async def join(ui: MainScreen, link: str) -> None:
     """Redeem an invite, and switch to its relay."""
-    if desk.machine.is_demo:
+    if ui.machine.is_demo:
         raise Refusal("usage", "The demo forgets everything. Quit it, then run `party join LINK`.")
     link, _, name = link.removeprefix("party join ").partition(" --name ")
-    known = set(desk.room.channels)
+    known = set(ui.room.channels)
     try:
-        joined = await asyncio.to_thread(enrolment.join, desk.machine.home, link, name or None)
+        joined = await asyncio.to_thread(enrolment.join, ui.machine.home, link, name or None)
     except Refusal as refusal:
         if refusal.code not in ("name_taken", "invalid_name"):
             raise
-        if name := await desk.ask(Prompt(refusal.message, "Your name")) or "":
-            await join(desk, f"{link} --name {name}")
+        if name := await ui.ask(Prompt(refusal.message, "Your name")) or "":
+            await join(ui, f"{link} --name {name}")
         return
-    if joined.slot != desk.machine.identity.slot:
-        desk.app.exit(joined)
+    if joined.slot != ui.machine.identity.slot:
+        ui.app.exit(joined)
         return
-    for channel in await desk.call(channels.ListChannels()):
+    for channel in await ui.call(channels.ListChannels()):
         if channel.name not in known:
-            _enter(desk, channel)
+            _enter(ui, channel)
 
 
 @command("as", args="[NAME]")
-async def switch_identity(desk: Desk, typed: str) -> None:
+async def switch_identity(ui: MainScreen, typed: str) -> None:
     """Switch to another identity or relay of this home."""
-    home, ink = desk.machine.home, desk.ink
+    home, ink = ui.machine.home, ui.ink
 
     def choice(each: Identity) -> Choice[Identity]:
         name = each.address, ink.name(each.address, agent=each.kind == "agent")
-        now = [("now", ink.good)] if each.slot == desk.machine.identity.slot else []
+        now = [("now", ink.good)] if each.slot == ui.machine.identity.slot else []
         return Choice(each, [name, (f"  {each.kind} on {each.place}", ink.muted)], now)
 
     choices = [choice(each) for each in sorted(home.identities(), key=lambda i: i.kind == "agent")]
-    if chosen := await desk.ask(Picker("Act as", choices, typed=typed)):
+    if chosen := await ui.ask(Picker("Act as", choices, typed=typed)):
         await asyncio.to_thread(home.token, chosen)  # a locked keyring is reported here
-        desk.app.exit(chosen)
+        ui.app.exit(chosen)

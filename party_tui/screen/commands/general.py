@@ -5,10 +5,10 @@ from itertools import groupby
 
 from textual.strip import Strip
 
-from party_tui.screen.desk import Desk
 from party_tui.screen.dialogs.document import Document, paragraph
 from party_tui.screen.dialogs.picker import Choice, Picker
-from party_tui.screen.table import TABLE, Command, command, perform
+from party_tui.screen.main.screen import MainScreen
+from party_tui.screen.table import TABLE, Command, command
 from party_tui.screen.text.ink import BOLD, Ink
 from party_tui.screen.text.lines import inset, padded, row, wrap
 from party_tui.screen.widgets.rows import Block
@@ -22,9 +22,9 @@ _HOW_KEYS_WORK = (
 
 
 @command("palette", "ctrl+p", ":", slash=False, writes=False, label="commands")
-async def palette(desk: Desk, key: str) -> None:
+async def palette(ui: MainScreen, key: str) -> None:
     """Find any command by name."""
-    ink = desk.ink
+    ink = ui.ink
     choices = [
         Choice(
             each,
@@ -32,21 +32,21 @@ async def palette(desk: Desk, key: str) -> None:
             [(name, ink.muted) for name in each.key_names[:1]],
         )
         for each in TABLE.values()
-        if each.slash and each.is_allowed(desk)
+        if each.slash and ui.allows(each)
     ]
-    if chosen := await desk.ask(Picker("Commands", choices)):
-        await perform(desk, chosen, "")
+    if chosen := await ui.ask(Picker("Commands", choices)):
+        await ui.perform(chosen, "")
 
 
 @command("help", "?", writes=False)
-async def show_help(desk: Desk, typed: str) -> None:
+async def show_help(ui: MainScreen, typed: str) -> None:
     """List every key and command."""
-    ink = desk.ink
+    ink = ui.ink
     blocks: list[Block] = [paragraph((_HOW_KEYS_WORK, ink.muted))]
     for group, members in groupby(TABLE.values(), lambda each: each.group):
         blocks.append(paragraph((f"\n{group}", ink.accent + BOLD)))
         blocks += [partial(_help_row, each, ink) for each in members]
-    await desk.ask(Document("Help", blocks))
+    await ui.ask(Document("Help", blocks))
 
 
 def _help_row(each: Command, ink: Ink, width: int) -> list[Strip]:
@@ -61,30 +61,30 @@ def _help_row(each: Command, ink: Ink, width: int) -> list[Strip]:
 
 
 @command("theme", args="[dark|light]", writes=False)
-async def theme(desk: Desk, typed: str) -> None:
+async def theme(ui: MainScreen, typed: str) -> None:
     """Switch between the dark and the light theme."""
-    if desk.ink.colourless:
+    if ui.ink.colourless:
         raise Refusal("usage", "NO_COLOR is set, so there are no themes. Unset it and restart.")
     if typed not in ("", "dark", "light"):
         raise Refusal("usage", "Say /theme dark or /theme light.")
-    drafts = desk.session.drafts
-    drafts.preferences.theme = typed or ("light" if desk.app.theme == "dark" else "dark")
+    drafts = ui.store.drafts
+    drafts.preferences.theme = typed or ("light" if ui.app.theme == "dark" else "dark")
     drafts.save_preferences()
-    desk.app.theme = drafts.preferences.theme
-    desk.ink = Ink(desk.app.current_theme)
-    desk.flush(EVERYTHING)
+    ui.app.theme = drafts.preferences.theme
+    ui.ink = Ink(ui.app.current_theme)
+    ui.flush(EVERYTHING)
 
 
 @command("alerts", writes=False)
-async def alerts(desk: Desk, typed: str) -> None:
+async def alerts(ui: MainScreen, typed: str) -> None:
     """Turn the bell and desktop notifications off, or on again."""
-    drafts = desk.session.drafts
+    drafts = ui.store.drafts
     drafts.preferences.alerts = not drafts.preferences.alerts
     drafts.save_preferences()
-    desk.say(f"Alerts are {'on' if drafts.preferences.alerts else 'off'}.")
+    ui.show_toast(f"Alerts are {'on' if drafts.preferences.alerts else 'off'}.")
 
 
 @command("quit", "ctrl+q", "ctrl+c", writes=False)
-async def leave_screen(desk: Desk, typed: str) -> None:
+async def leave_screen(ui: MainScreen, typed: str) -> None:
     """Quit, keeping drafts and unsent messages."""
-    desk.app.exit()
+    ui.app.exit()

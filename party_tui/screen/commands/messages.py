@@ -3,16 +3,16 @@
 from collections.abc import Callable
 from typing import Literal
 
-from party_tui.screen.desk import Desk
 from party_tui.screen.dialogs.bakeoff import Bakeoff, contestants
 from party_tui.screen.dialogs.document import Document, markdown, paragraph
 from party_tui.screen.dialogs.picker import Choice, Picker
 from party_tui.screen.dialogs.prompt import Confirm, Prompt
+from party_tui.screen.main.screen import MainScreen
 from party_tui.screen.table import TABLE, command
 from party_tui.screen.text.advice import on_screen
 from party_tui.screen.text.message import UNFOLDS_IN_PLACE, folds
 from party_tui.screen.widgets.rows import Block
-from party_tui.state.channel import Branch, awaits_verdict
+from party_tui.state.channel import WorkNode, awaits_verdict
 from party_tui.state.log import Log
 from party_tui.state.room import Topic
 from relay import wording
@@ -23,97 +23,97 @@ from relay.protocol.model import OPEN_STATES, Delivery, Message
 from relay.protocol.work import Accept, Cancel, Close, Retry, Why
 from relay.text import one_line
 
-Finder = Callable[[Desk, Message], list[Delivery]]
+Finder = Callable[[MainScreen, Message], list[Delivery]]
 Verdict = Literal["accepted", "revise", "blocked"]
 
 
-def _is_said(desk: Desk, message: Message) -> bool:
+def _is_said(ui: MainScreen, message: Message) -> bool:
     return bool(message.sender) and not message.redacted
 
 
-def _folds(desk: Desk, message: Message) -> bool:
-    return folds(message, desk.prose, desk.chat.text_width)
+def _folds(ui: MainScreen, message: Message) -> bool:
+    return folds(message, ui.prose, ui.chat.text_width)
 
 
-def _open(desk: Desk, message: Message) -> list[Delivery]:
+def _open(ui: MainScreen, message: Message) -> list[Delivery]:
     return [each for each in contestants(message) if each.state in OPEN_STATES]
 
 
-def _stopped(desk: Desk, message: Message) -> list[Delivery]:
+def _stopped(ui: MainScreen, message: Message) -> list[Delivery]:
     return [d for d in contestants(message) if d.state in ("failed", "cancelled", "uncertain")]
 
 
-def _unjudged(desk: Desk, message: Message) -> list[Delivery]:
-    return [d for d in message.deliveries if message.sender == desk.room.me and awaits_verdict(d)]
+def _unjudged(ui: MainScreen, message: Message) -> list[Delivery]:
+    return [d for d in message.deliveries if message.sender == ui.room.me and awaits_verdict(d)]
 
 
-def _owed(desk: Desk, message: Message) -> list[Delivery]:
-    mine = (each for each in message.deliveries if each.to == desk.room.me)
+def _owed(ui: MainScreen, message: Message) -> list[Delivery]:
+    mine = (each for each in message.deliveries if each.to == ui.room.me)
     return [each for each in mine if each.state in OPEN_STATES and (each.contract or each.wakes)]
 
 
-def _not_taken_on(desk: Desk, message: Message) -> list[Delivery]:
-    return [each for each in _owed(desk, message) if each.contract and not each.contract.accepted]
+def _not_taken_on(ui: MainScreen, message: Message) -> list[Delivery]:
+    return [each for each in _owed(ui, message) if each.contract and not each.contract.accepted]
 
 
-async def _which(desk: Desk, message: Message, find: Finder, verb: str) -> list[str]:
+async def _which(ui: MainScreen, message: Message, find: Finder, verb: str) -> list[str]:
     """The recipients to act on: in the work tree the selected one, else as the user chooses."""
-    addresses = [each.to for each in find(desk, message)]
-    branch = desk.pane.selected
-    if isinstance(branch, Branch) and branch.delivery.seq == message.seq:
+    addresses = [each.to for each in find(ui, message)]
+    branch = ui.pane.selected
+    if isinstance(branch, WorkNode) and branch.delivery.seq == message.seq:
         return [branch.delivery.to]
     if len(addresses) == 1:
         return addresses
-    choices = [Choice(addresses, [("All of them", desk.ink.plain)])]
-    choices += [Choice([to], [desk.status.name(to)]) for to in addresses]
-    return await desk.ask(Picker(f"{verb} #{message.seq} for", choices)) or []
+    choices = [Choice(addresses, [("All of them", ui.ink.plain)])]
+    choices += [Choice([to], [ui.status.name(to)]) for to in addresses]
+    return await ui.ask(Picker(f"{verb} #{message.seq} for", choices)) or []
 
 
 @command("actions", "enter", only=("chat", "work"), slash=False, writes=False)
-async def actions(desk: Desk, key: str) -> None:
+async def actions(ui: MainScreen, key: str) -> None:
     """List what can be done with the selected message."""
-    if not (seq := desk.pane.message_seq()):
+    if not (seq := ui.pane.message_seq()):
         return
-    message, ink = await desk.session.fetch(seq), desk.ink
+    message, ink = await ui.store.fetch(seq), ui.ink
     choices = [
         Choice(each, [(each.summary, ink.plain)], [(key, ink.key) for key in each.key_names[:1]])
         for each in TABLE.values()
-        if each.applies and each.applies(desk, message) and each.is_allowed(desk)
+        if each.applies and each.applies(ui, message) and ui.allows(each)
     ]
-    if chosen := await desk.ask(Picker(f"#{seq} {one_line(message.body, 50)}", choices)):
-        await chosen.run(desk, message)
+    if chosen := await ui.ask(Picker(f"#{seq} {one_line(message.body, 50)}", choices)):
+        await chosen.run(ui, message)
 
 
 @command("reply", "r", applies=_is_said)
-async def reply(desk: Desk, message: Message) -> None:
+async def reply(ui: MainScreen, message: Message) -> None:
     """Reply to it."""
-    desk.composer.reply_to(message.seq)
-    desk.go("compose")
+    ui.composer.reply_to(message.seq)
+    ui.go("compose")
 
 
-@command("thread", "t", applies=lambda desk, message: True, writes=False)
-async def thread(desk: Desk, message: Message) -> None:
+@command("thread", "t", applies=lambda ui, message: True, writes=False)
+async def thread(ui: MainScreen, message: Message) -> None:
     """Open its thread."""
-    log = desk.room.here.thread = Log(message.channel, message.thread or message.seq)
-    desk.go("compose")
-    desk.flush(Topic.LOG)
-    await desk.session.load(log)
+    log = ui.room.here.thread = Log(message.channel, message.thread or message.seq)
+    ui.go("compose")
+    ui.flush(Topic.LOG)
+    await ui.store.load(log)
 
 
-@command("copy", "y", applies=lambda desk, message: message.body, writes=False)
-async def copy(desk: Desk, message: Message) -> None:
+@command("copy", "y", applies=lambda ui, message: message.body, writes=False)
+async def copy(ui: MainScreen, message: Message) -> None:
     """Copy its text."""
-    desk.terminal.copy(message.body)
-    desk.say(f"Copied #{message.seq}.")
+    ui.terminal.copy(message.body)
+    ui.show_toast(f"Copied #{message.seq}.")
 
 
 @command("unfold", "space", applies=_folds, writes=False)
-async def unfold(desk: Desk, message: Message) -> None:
+async def unfold(ui: MainScreen, message: Message) -> None:
     """Show all of it, or fold it again."""
-    chat = desk.chat
-    if len(message.body) > UNFOLDS_IN_PLACE or desk.active != "chat":
-        title = f"#{message.seq} from {desk.room.short(message.sender) or 'the relay'}"
-        await desk.ask(Document(title, markdown(message.body, desk.prose), source=message))
+    chat = ui.chat
+    if len(message.body) > UNFOLDS_IN_PLACE or ui.active != "chat":
+        title = f"#{message.seq} from {ui.room.short(message.sender) or 'the relay'}"
+        await ui.ask(Document(title, markdown(message.body, ui.prose), source=message))
         return
     row = next((at.row for at in chat.in_view if at.item == chat.selected_index), 0)
     chat.unfolded ^= {message.seq}
@@ -121,22 +121,22 @@ async def unfold(desk: Desk, message: Message) -> None:
     chat.select_key(message.seq, max(row, 0))
 
 
-@command("bakeoff", "B", applies=lambda desk, message: contestants(message)[1:], writes=False)
-async def bakeoff(desk: Desk, message: Message) -> None:
+@command("bakeoff", "B", applies=lambda ui, message: contestants(message)[1:], writes=False)
+async def bakeoff(ui: MainScreen, message: Message) -> None:
     """Compare its answers side by side."""
-    if seq := await desk.ask(Bakeoff(message)):
-        await reply(desk, await desk.session.fetch(seq))
+    if seq := await ui.ask(Bakeoff(message)):
+        await reply(ui, await ui.store.fetch(seq))
 
 
 @command("why", "e", only=("chat", "work"), applies=lambda _, m: m.deliveries, writes=False)
-async def why(desk: Desk, message: Message) -> None:
+async def why(ui: MainScreen, message: Message) -> None:
     """Explain where it stands, and what would move it."""
-    ink = desk.ink
+    ink = ui.ink
     blocks: list[Block] = []
-    for story in await desk.call(Why(message.channel, message.seq)):
-        fate = desk.status.fate(story)
+    for story in await ui.call(Why(message.channel, message.seq)):
+        fate = ui.status.fate(story)
         blocks += [
-            paragraph(desk.status.name(story.to), (" ", ink.plain), *fate),
+            paragraph(ui.status.name(story.to), (" ", ink.plain), *fate),
             paragraph((story.story, ink.plain)),
         ]
         if story.chain_turns > 1:
@@ -144,54 +144,54 @@ async def why(desk: Desk, message: Message) -> None:
             spent = f"{story.chain_turns} turns, {wording.span(story.chain_seconds)}{cost}"
             blocks.append(paragraph((f"With what it handed off: {spent}", ink.muted)))
         if story.next:
-            blocks.append(paragraph(*desk.status.next_step(story)))
+            blocks.append(paragraph(*ui.status.next_step(story)))
         blocks.append(paragraph())
-    await desk.ask(Document(f"Where #{message.seq} stands", blocks))
+    await ui.ask(Document(f"Where #{message.seq} stands", blocks))
 
 
 @command("cancel", "x", applies=_open)
-async def cancel(desk: Desk, message: Message) -> None:
+async def cancel(ui: MainScreen, message: Message) -> None:
     """Stop the work that it asked for."""
-    if not (recipients := await _which(desk, message, _open, "Cancel")):
+    if not (recipients := await _which(ui, message, _open, "Cancel")):
         return
-    whose = ", ".join(map(desk.room.short, recipients))
+    whose = ", ".join(map(ui.room.short, recipients))
     about = f"This stops {whose}, and whatever was handed off: {one_line(message.body)}"
-    if await desk.ask(Confirm(f"Cancel #{message.seq}?", about, "stop it")):
+    if await ui.ask(Confirm(f"Cancel #{message.seq}?", about, "stop it")):
         for to in recipients:
-            await desk.call(Cancel(message.channel, message.seq, to))
+            await ui.call(Cancel(message.channel, message.seq, to))
 
 
 @command("retry", "R", applies=_stopped)
-async def retry(desk: Desk, message: Message) -> None:
+async def retry(ui: MainScreen, message: Message) -> None:
     """Run it again."""
-    for to in await _which(desk, message, _stopped, "Retry"):
-        await desk.call(Retry(message.channel, message.seq, to))
+    for to in await _which(ui, message, _stopped, "Retry"):
+        await ui.call(Retry(message.channel, message.seq, to))
 
 
 @command("verdict", "V", applies=_unjudged)
-async def verdict(desk: Desk, message: Message) -> None:
+async def verdict(ui: MainScreen, message: Message) -> None:
     """Close your contract as accepted, revise or blocked."""
     meanings: dict[Verdict, str] = {
         "accepted": "it is done",
         "revise": "ask again, with what to change",
         "blocked": "give it up",
     }
-    choices = [Choice(v, [(v, desk.ink.key)], [(m, desk.ink.muted)]) for v, m in meanings.items()]
-    recipients = await _which(desk, message, _unjudged, "Close")
+    choices = [Choice(v, [(v, ui.ink.key)], [(m, ui.ink.muted)]) for v, m in meanings.items()]
+    recipients = await _which(ui, message, _unjudged, "Close")
     title = f"Verdict on #{message.seq}"
-    chosen = await desk.ask(Picker(title, choices)) if recipients else None
+    chosen = await ui.ask(Picker(title, choices)) if recipients else None
     if not chosen:
         return
     note: str | None = ""
     cause = ""
     while recipients:
         if chosen != "accepted":
-            note = await desk.ask(Prompt(chosen.title(), "Why?", note or "", cause))
+            note = await ui.ask(Prompt(chosen.title(), "Why?", note or "", cause))
         if note is None:
             return
         try:
             while recipients:
-                await desk.call(Close(message.channel, message.seq, chosen, note, recipients[0]))
+                await ui.call(Close(message.channel, message.seq, chosen, note, recipients[0]))
                 del recipients[0]
         except Refusal as refusal:
             if not note:
@@ -200,23 +200,23 @@ async def verdict(desk: Desk, message: Message) -> None:
 
 
 @command("accept", applies=_not_taken_on)
-async def accept(desk: Desk, message: Message) -> None:
+async def accept(ui: MainScreen, message: Message) -> None:
     """Take on this contract."""
-    await desk.call(Accept(message.channel, message.seq))
+    await ui.call(Accept(message.channel, message.seq))
 
 
 @command("ack", applies=_owed)
-async def ack(desk: Desk, message: Message) -> None:
+async def ack(ui: MainScreen, message: Message) -> None:
     """End your part without an answer."""
-    await desk.call(Ack(message.channel, message.seq))
+    await ui.call(Ack(message.channel, message.seq))
 
 
 @command("redact", "D", applies=_is_said)
-async def redact(desk: Desk, message: Message) -> None:
+async def redact(ui: MainScreen, message: Message) -> None:
     """Erase it for everyone, for good."""
     about = (
-        f"{desk.room.short(message.sender)}: {one_line(message.body)}\n\n"
+        f"{ui.room.short(message.sender)}: {one_line(message.body)}\n\n"
         "Its text and files are erased from the relay, and its open work is cancelled."
     )
-    if await desk.ask(Confirm(f"Erase #{message.seq}?", about, "erase it")):
-        await desk.call(Redact(message.channel, message.seq))
+    if await ui.ask(Confirm(f"Erase #{message.seq}?", about, "erase it")):
+        await ui.call(Redact(message.channel, message.seq))

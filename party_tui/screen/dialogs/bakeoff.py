@@ -26,7 +26,7 @@ class Bakeoff(Dialog[int]):
     """Closes with the `seq` of an answer to reply to."""
 
     def __init__(self, request: Message) -> None:
-        replying = {} if self.desk.read_only else {"r": "reply"}
+        replying = {} if self.ui.read_only else {"r": "reply"}
         keys = {"right": "next", "down": "scroll", "y": "copy", **replying}
         super().__init__(f"Bakeoff · #{request.seq}", keys, classes="-full")
         self._request = request
@@ -37,18 +37,18 @@ class Bakeoff(Dialog[int]):
         return Bar(self._draw_request), Horizontal(*self.columns)
 
     def _draw_request(self, width: int) -> list[Strip]:
-        request, desk = self._request, self.desk
+        request, ui = self._request, self.ui
         asker = self.status.author(request)
-        text = desk.prose.marked(f"  {one_line(request.body, 2 * width - 40)}", desk.ink.plain)
+        text = ui.prose.marked(f"  {one_line(request.body, 2 * width - 40)}", ui.ink.plain)
         return inset(wrap([asker, *text], width - 2))
 
     def sync(self) -> None:
-        self._request = self.desk.session.message(self._request.seq) or self._request
+        self._request = self.ui.store.message(self._request.seq) or self._request
         self.tick()
         super().sync()
 
     def tick(self) -> bool:
-        desk, changed = self.desk, False
+        ui, changed = self.ui, False
         fit = max((self.app.size.width - 2) // _NARROWEST_COLUMN, 1)
         first = max(self._current - fit + 1, 0)
         pairs = zip(self.columns, contestants(self._request), strict=False)
@@ -57,22 +57,22 @@ class Bakeoff(Dialog[int]):
             column.set_class(index == self._current, "-active")
             if column.display:
                 name = self.status.name(delivery.to, agent=True)
-                place = [(f"{index + 1} of {len(self.columns)}", desk.ink.muted)]
+                place = [(f"{index + 1} of {len(self.columns)}", ui.ink.muted)]
                 set_titles(column, [name], place if fit < len(self.columns) else None)
                 changed |= column.read(self._blocks(delivery))
         return changed
 
     def _answer(self, delivery: Delivery) -> Message | None:
-        return self.desk.session.message(delivery.answer_seq) if delivery.answer_seq else None
+        return self.ui.store.message(delivery.answer_seq) if delivery.answer_seq else None
 
     def _blocks(self, delivery: Delivery) -> list[Block]:
-        desk, ink = self.desk, self.ink
+        ui, ink = self.ui, self.ink
         fate = self.status.fate(delivery)
         tokens = f" · {delivery.tokens:,} tokens" if delivery.tokens else ""
         blocks = [paragraph(*fate, (tokens, ink.muted)), paragraph()]
         if answer := self._answer(delivery):
             files = [paragraph((f"▤ {file.name}", ink.info)) for file in answer.attachments]
-            return blocks + markdown(answer.body, desk.prose) + files
+            return blocks + markdown(answer.body, ui.prose) + files
         if delivery.state in OPEN_STATES:
             return [*blocks, paragraph(("Its answer will show here.", ink.muted))]
         return [*blocks, paragraph((delivery.detail or "It gave no answer.", ink.muted))]
@@ -86,7 +86,7 @@ class Bakeoff(Dialog[int]):
             self._current = (self._current + step) % len(self.columns)
             self.tick()
         elif key == "y" and answer:
-            self.desk.terminal.copy(answer.body)
-            self.desk.say("Copied.")
-        elif key == "r" and answer and not self.desk.read_only:
+            self.ui.terminal.copy(answer.body)
+            self.ui.show_toast("Copied.")
+        elif key == "r" and answer and not self.ui.read_only:
             self.finish(answer.seq)

@@ -9,11 +9,10 @@ from textual.screen import ModalScreen
 from textual.strip import Strip
 from textual.widget import Widget
 
+from party_tui.screen.text.keys import key_hint, pressed
 from party_tui.screen.text.lines import BLANK, band, cells, inset, row, wrap
-from party_tui.screen.widgets.canvas import Bar, OnDesk, set_titles
+from party_tui.screen.widgets.canvas import Bar, Hosted, set_titles
 from party_tui.screen.widgets.editor import Editor
-from party_tui.screen.widgets.keys import key_hint, pressed
-from party_tui.state.room import Topic
 
 R = TypeVar("R")
 
@@ -21,7 +20,7 @@ USUAL, BROAD = 84, 104  # a dialog's widths, as in party.tcss
 _ROOMY = 20
 
 
-class Dialog(OnDesk, ModalScreen[None], Generic[R]):
+class Dialog(Hosted, ModalScreen[None], Generic[R]):
     """Esc closes it with no answer. What is typed or pasted goes to `editor`, if it has one.
 
     `keys` says what to press, and what that does.
@@ -38,7 +37,7 @@ class Dialog(OnDesk, ModalScreen[None], Generic[R]):
         self.result: asyncio.Future[R | None] = asyncio.get_running_loop().create_future()
         self.editor: Editor | None = None
         self._title = title
-        self._stale_remark = self.desk.remark
+        self._stale_toast = self.ui.toast
 
     def parts(self) -> Iterable[Widget]:
         return [self.editor] if self.editor else []
@@ -76,8 +75,8 @@ class Dialog(OnDesk, ModalScreen[None], Generic[R]):
 
     def _draw_keys(self, width: int) -> list[Strip]:
         ink = self.ink
-        if self.desk.remark and self.desk.remark is not self._stale_remark:
-            return band(self.desk.remark, width)
+        if self.ui.toast and self.ui.toast is not self._stale_toast:
+            return band(self.ui.toast, width)
         keys = {**self.keys, "escape": "close"}
         hints = (key_hint(key, label, ink) for key, label in keys.items())
         lines = [[(" ", ink.plain)]]
@@ -100,9 +99,6 @@ class Dialog(OnDesk, ModalScreen[None], Generic[R]):
             self.sync()
 
     def finish(self, answer: R | None) -> None:
-        if self.desk.dialog is self:
-            self.desk.dialog = None
-            self.app.pop_screen()
-            self.desk.changed(Topic.LOG)
+        self.ui.close_dialog(self)
         if not self.result.done():
             self.result.set_result(answer)

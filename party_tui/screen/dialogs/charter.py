@@ -35,7 +35,7 @@ class CharterEditor(Dialog[None]):
 
     async def handle(self, event: events.Key, key: str) -> None:
         if key == "ctrl+s":
-            self.desk.spawn(self._save())
+            self.ui.spawn(self._save())
         else:
             await self.editor.press(event)
             self._edit.keep(self.editor.text)

@@ -48,9 +48,9 @@ class Document(Dialog[str]):
         return [self._reader]
 
     def sync(self) -> None:
-        source = self._source and self.desk.session.message(self._source.seq, self._source.channel)
+        source = self._source and self.ui.store.message(self._source.seq, self._source.channel)
         if source and source.redacted:
-            self.desk.say(f"#{source.seq} was erased meanwhile.")
+            self.ui.show_toast(f"#{source.seq} was erased meanwhile.")
             self.finish(None)
             return
         if self._fitted != (size := self.app.size):

@@ -8,12 +8,12 @@ from textual.widget import Widget
 
 from party_tui.screen.dialogs.base import USUAL, Dialog
 from party_tui.screen.dialogs.document import literal, markdown, paragraph
+from party_tui.screen.text.keys import button
 from party_tui.screen.text.lines import indent, inset, row, rule, wrap
 from party_tui.screen.text.prose import exact
 from party_tui.screen.text.status import asks
 from party_tui.screen.widgets.canvas import Bar
 from party_tui.screen.widgets.editor import Editor
-from party_tui.screen.widgets.keys import button
 from party_tui.screen.widgets.rows import MOVES, Block, Reader
 from relay.protocol.decisions import Decide
 from relay.protocol.model import Decision, Message
@@ -56,10 +56,10 @@ class Question(Dialog[Decide]):
         if (decision.channel, decision.seq) not in self.room.decisions:
             self.about = "That decision was settled meanwhile."
             if not self.editor:  # or the rest of what is being typed would go to the chat
-                self.desk.say(self.about)
+                self.ui.show_toast(self.about)
                 self.finish(None)
                 return
-        about = self.desk.session.context_of(decision)
+        about = self.ui.store.context_of(decision)
         if (quoted := about.body if about else "") != self._quoted:
             self._quoted = quoted
             self._reader.read(self._blocks(about))
@@ -73,7 +73,7 @@ class Question(Dialog[Decide]):
         gap = paragraph()
         # What is to be approved is shown as it is: Markdown could dress it up.
         if decision.kind == "question":
-            blocks = markdown(decision.question, self.desk.prose)
+            blocks = markdown(decision.question, self.ui.prose)
         else:
             blocks = literal(exact(decision.question), ink.plain)
         if self._long_options:

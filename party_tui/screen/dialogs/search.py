@@ -23,7 +23,7 @@ class Search(Picker[int]):
             self.offer(typed, [], "")
         elif not self._asking:
             self._asking = True
-            self.desk.spawn(self._ask(typed))
+            self.ui.spawn(self._ask(typed))
 
     async def _ask(self, words: str) -> None:
         try:
@@ -43,7 +43,7 @@ class Search(Picker[int]):
             super().choose()
 
     async def _hits(self, words: str) -> list[Choice[int]]:
-        page = await self.desk.call(chat.Search(self.room.here.name, words[:500], limit=_MOST_HITS))
+        page = await self.ui.call(chat.Search(self.room.here.name, words[:500], limit=_MOST_HITS))
         hits = [self._hit(message, words.split()[0]) for message in reversed(page.messages)]
         older = Choice(0, [("There are older ones. Add a word to narrow it down.", self.ink.warn)])
         return [*hits, older] if page.more else hits

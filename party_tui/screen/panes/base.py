@@ -3,6 +3,8 @@ from typing import ClassVar, TypeVar
 
 from textual import events
 
+from party_tui.screen.table import first_key
+from party_tui.screen.text.keys import underlined
 from party_tui.screen.text.lines import Span
 from party_tui.screen.widgets.canvas import set_titles
 from party_tui.screen.widgets.rows import Rows
@@ -23,7 +25,8 @@ class Pane(Rows[T]):
 
     def heading(self) -> list[Span]:
         count = f" {len(self.items)}" if self.COUNTED and self.items else ""
-        return [*self.desk.keyed_label(self.id or ""), (count, self.ink.muted)]
+        name = self.id or ""
+        return [*underlined(name, first_key(name), self.ink.plain), (count, self.ink.muted)]
 
     def footnote(self) -> list[Span]:
         return []
@@ -34,12 +37,12 @@ class Pane(Rows[T]):
 
     def select(self, index: int, row: int | None = None) -> None:
         if self.key(self.items[index]) != self.cursor:
-            self.desk.changed(Topic.COMPOSER)  # the footer offers what applies to the selection
+            self.ui.changed(Topic.COMPOSER)  # the footer offers what applies to the selection
         super().select(index, row)
 
     def activate(self, item: T) -> None:
         """The item was chosen, by Enter or a second click."""
-        self.desk.run("actions")
+        self.ui.run("actions")
 
     def sync(self, topics: Topic) -> None:
         if topics & self.TOPICS:
@@ -52,7 +55,7 @@ class Pane(Rows[T]):
     def on_click(self, event: events.Click) -> None:
         at = self.item_under(event)
         again = at and self.shows_cursor and at.item == self.selected_index
-        self.desk.go(self.id or "")
+        self.ui.go(self.id or "")
         if at and self.SELECTS:
             self.select(at.item, at.row)
             if again or self.id == "channels":

@@ -31,7 +31,7 @@ class Channels(Pane[Channel]):
         return "No channels yet. /new NAME makes one, and /join LINK redeems an invite."
 
     def activate(self, item: Channel) -> None:
-        self.desk.open_channel(item.name)
+        self.ui.open_channel(item.name)
 
 
 def badges(channel: Channel, ink: Ink) -> list[Span]:

@@ -12,7 +12,7 @@ class Charter(Pane[tuple[int, str]]):
     SELECTS = False
 
     def collect(self) -> list[tuple[int, str]]:
-        self.desk.session.want_charter()
+        self.ui.store.want_charter()
         charter = self.room.here.charter
         body = without_markers(charter.body).strip() if charter else ""
         return list(enumerate(pieces(body))) if body else []
@@ -28,7 +28,7 @@ class Charter(Pane[tuple[int, str]]):
         return [BLANK]
 
     def draw(self, index: int, width: int) -> list[Strip]:
-        return self.desk.prose.lines(self.items[index][1], width)
+        return self.ui.prose.lines(self.items[index][1], width)
 
     def when_empty(self) -> str:
         if self.room.here.charter is None:

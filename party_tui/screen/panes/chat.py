@@ -40,7 +40,7 @@ class Chat(Pane[Message | Unsent]):
 
     def collect(self) -> list[Message | Unsent]:
         log = self.window
-        outbox = [] if log.more_after else self.desk.session.drafts.outbox.values()
+        outbox = [] if log.more_after else self.ui.store.drafts.outbox.values()
         if log is not self._shown:
             self._shown, self.cursor, self.in_view = log, None, []
             self.scrolled_to = (log.reading, 0) if log.reading else None
@@ -65,7 +65,7 @@ class Chat(Pane[Message | Unsent]):
     def footnote(self) -> list[Span]:
         ink, log = self.ink, self.window
         parts = []
-        escape = "Esc " * (self.desk.active == "compose")
+        escape = "Esc " * (self.ui.active == "compose")
         first = self.first_new()
         if first and first != self._new_seen and self.in_view and first < self._seq_at(0):
             parts.append((f"↑ first unread: {escape}u", ink.accent))
@@ -116,7 +116,7 @@ class Chat(Pane[Message | Unsent]):
         if isinstance(item, Unsent):
             return self._draw_unsent(item, width)
         unfolded = item.seq in self.unfolded
-        lines = messages.content(item, status, self.desk.prose, width, unfolded=unfolded)
+        lines = messages.content(item, status, self.ui.prose, width, unfolded=unfolded)
         if item.sender and not self._continues(index):
             return [
                 messages.heading(item, self._quote(index, item.reply_to), status, width),
@@ -130,25 +130,25 @@ class Chat(Pane[Message | Unsent]):
         """What a reply answers, unless that is just above it."""
         if not seq or (index and self.key(self.items[index - 1]) == seq):
             return ""
-        if parent := self.desk.session.message(seq):
+        if parent := self.ui.store.message(seq):
             return f"{self.room.short(parent.sender)}: {one_line(parent.body, 36)}"
         return f"#{seq}"
 
     def _draw_unsent(self, unsent: Unsent, width: int) -> list[Strip]:
         ink = self.ink
         name = self.status.name(self.room.me, agent=False)
-        waits = self.desk.session.trouble
+        waits = self.ui.store.outage
         state = ("  not sent yet · goes when the relay is back", ink.warn)
         head = [("○ ", name[1]), name, state if waits else ("  sending…", ink.muted)]
-        body = messages.body(unsent.send.body, self.desk.prose, width - 2)
+        body = messages.body(unsent.send.body, self.ui.prose, width - 2)
         return [row(head, width), *inset(body, 2)]
 
     def when_empty(self) -> str:
-        session = self.desk.session
-        if session.ready.is_set() and not self.room.channels:
+        store = self.ui.store
+        if store.ready.is_set() and not self.room.channels:
             return "You are in no channel. /new NAME makes one, and /join LINK redeems an invite."
         if not self.window.loaded:
-            return "What you write now is sent when the relay is back." if session.trouble else ""
+            return "What you write now is sent when the relay is back." if store.outage else ""
         return (
             "\nNothing has been said here yet.\n\n"
             "Type @ and an agent's name to give it work. /serve starts claude or codex in "
@@ -156,18 +156,18 @@ class Chat(Pane[Message | Unsent]):
         )
 
     def painted(self) -> None:
-        log, session = self.window, self.desk.session
+        log, store = self.window, self.ui.store
         if log is not self._shown:
             return
         if self._seq_at(0) <= (self.first_new() or 0):
             self._new_seen = self.first_new()
         log.reading = self._seq_at(0) if self.scrolled_to else None
         if self.in_view[0].item < _PAGE_AHEAD and (self.scrolled_to or not self.in_view[0].item):
-            session.load_more(log, older=True)
+            store.load_more(log, older=True)
         if self.in_view[-1].item > len(self.items) - _PAGE_AHEAD:
-            session.load_more(log, older=False)
+            store.load_more(log, older=False)
         self.retitle()
-        self.desk.attention.looked()
+        self.ui.chat_painted()
 
     def jump(self, *, to_end: bool) -> None:
         log = self.window
@@ -176,14 +176,14 @@ class Chat(Pane[Message | Unsent]):
         elif log.thread:
             super().jump(to_end=False)
         else:
-            self.desk.spawn(self.desk.show_message(log.channel, self.room.channel.first_seq))
+            self.ui.spawn(self.ui.show_message(log.channel, self.room.channel.first_seq))
 
     def follow(self) -> None:
         """Go to the newest message, and stay there."""
         log = self.window
         self.scrolled_to = self.cursor = None
         if log.more_after:
-            self.desk.session.load(log).add_done_callback(lambda _: self._rest_at_end())
+            self.ui.store.load(log).add_done_callback(lambda _: self._rest_at_end())
         else:
             self.paint()
 

@@ -25,7 +25,7 @@ class Decisions(Pane[Decision]):
         return [*super().heading(), (f" {mine} for you" if mine else "", self.ink.warn + BOLD)]
 
     def footnote(self) -> list[Span]:
-        return self.desk.hint("decide") if self.items and self.items[0].yours else []
+        return self.ui.hint("decide") if self.items and self.items[0].yours else []
 
     def draw_above(self, index: int, width: int) -> list[Strip]:
         return [BLANK] if index else []
@@ -45,7 +45,7 @@ class Decisions(Pane[Decision]):
                 row([("› ", ink.muted), (each, ink.info)], inner) for each in decision.options
             ]
         where = [room.title(decision.channel), self.status.clock(decision.ts)]
-        if about := self.desk.session.context_of(decision):
+        if about := self.ui.store.context_of(decision):
             where.append(f"{room.short(about.sender)}: {one_line(about.body)}")
         lines.append(row([(" · ".join(where), ink.muted)], inner))
         return [row(head, width), *inset(lines, 2)]
@@ -54,4 +54,4 @@ class Decisions(Pane[Decision]):
         return "Nothing needs you. When an agent asks, it shows here, and Ctrl+G answers."
 
     def activate(self, item: Decision) -> None:
-        self.desk.spawn(self.desk.show_message(item.channel, item.seq))
+        self.ui.spawn(self.ui.show_message(item.channel, item.seq))

@@ -14,7 +14,7 @@ class Inbox(Pane[InboxItem]):
     COUNTED = True
 
     def collect(self) -> list[InboxItem]:
-        self.desk.session.want_inbox()
+        self.ui.store.want_inbox()
         return sorted(self.room.inbox or [], key=lambda item: (item.owed, item.ts), reverse=True)
 
     def key(self, item: InboxItem) -> tuple[str, int]:
@@ -28,7 +28,7 @@ class Inbox(Pane[InboxItem]):
             (f" {_KINDS.get(item.kind, 'for you')} in ", ink.muted),
             (room.title(item.channel), ink.plain),
         ]
-        message = self.desk.session.message(item.seq, item.channel)
+        message = self.ui.store.message(item.seq, item.channel)
         details = [
             ("needs your reply" if item.owed else "", ink.warn),
             (f"due {self.status.clock(item.due)}" if item.due else "", ink.accent),
@@ -48,6 +48,6 @@ class Inbox(Pane[InboxItem]):
         return "All read. Mentions and answers from all your channels land here. Esc goes back."
 
     def activate(self, item: InboxItem) -> None:
-        self.desk.spawn(self.desk.show_message(item.channel, item.seq))
-        if not self.desk.read_only:
-            self.desk.spawn(self.desk.call(Read(item.channel, item.seq)))
+        self.ui.spawn(self.ui.show_message(item.channel, item.seq))
+        if not self.ui.read_only:
+            self.ui.spawn(self.ui.call(Read(item.channel, item.seq)))

@@ -70,7 +70,7 @@ class Presence(Members):
         return [(f"{working} working", self.ink.info)] if working else []
 
     def activate(self, item: Member) -> None:
-        self.desk.start_typing(f"@{handle(self.room, item)} ")
+        self.ui.start_typing(f"@{handle(self.room, item)} ")
 
 
 class Division(Members):
@@ -106,4 +106,4 @@ class Division(Members):
         return "Who does what shows here. /role NAME TEXT fills a row."
 
     def activate(self, item: Member) -> None:
-        self.desk.run("role", item.address)
+        self.ui.run("role", item.address)

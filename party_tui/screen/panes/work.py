@@ -5,22 +5,22 @@ from textual.strip import Strip
 
 from party_tui.screen.panes.base import Pane
 from party_tui.screen.text.lines import BLANK, Span, indent, row, wrap
-from party_tui.state.channel import Branch
+from party_tui.state.channel import WorkNode
 from party_tui.state.room import Topic
 from relay import wording
 from relay.protocol.work import Spending
 
 
-class Work(Pane[Branch]):
+class Work(Pane[WorkNode]):
     TOPICS = Topic.WORK
     SHOWS_TIMES = True
     COUNTED = True
 
-    def collect(self) -> list[Branch]:
-        self.desk.session.want_work()
+    def collect(self) -> list[WorkNode]:
+        self.ui.store.want_work()
         return self.room.here.work_tree()
 
-    def key(self, item: Branch) -> int:
+    def key(self, item: WorkNode) -> int:
         return item.delivery.id
 
     def footnote(self) -> list[Span]:
@@ -52,7 +52,7 @@ class Work(Pane[Branch]):
         if delivery.contract:
             lines += wrap(self.status.contract(delivery), inner)
         # Of a running turn, the line above already says everything.
-        if delivery.state != "running" and (story := self.desk.session.story(delivery)):
+        if delivery.state != "running" and (story := self.ui.store.story(delivery)):
             lines += wrap([(story.story[:1000], ink.muted)], inner)
             if story.next:
                 lines += wrap(self.status.next_step(story), inner)
@@ -60,7 +60,7 @@ class Work(Pane[Branch]):
         return [row(head, width, [(f"#{delivery.seq}", ink.muted)]), *indent(lines, margin, margin)]
 
     def _text_of(self, seq: int) -> str:
-        message = self.desk.session.message(seq)
+        message = self.ui.store.message(seq)
         return message.body[:200] if message else ""
 
     def when_empty(self) -> str:

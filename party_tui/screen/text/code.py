@@ -11,19 +11,17 @@ from textual.strip import Strip
 
 from party_tui.screen.text.ink import BOLD, ITALIC, Ink
 from party_tui.screen.text.lines import Span, chop, clean, indent
-from party_tui.screen.text.prose import Prose
 
 if TYPE_CHECKING:
     from pygments.lexer import Lexer
 
 
-def code_block(code: str, language: str, width: int, prose: Prose) -> list[Strip]:
-    ink = prose.ink
+def code_block(code: str, language: str, width: int, ink: Ink, *, highlights: bool) -> list[Strip]:
     code = clean(code.removesuffix("\n"))
     if language in ("diff", "patch") or code.startswith(("diff --git ", "--- a/", "@@ -")):
         lines = [([Segment(line)], _diff_style(line, ink)) for line in code.split("\n")]
     else:
-        language = language if prose.highlights else ""
+        language = language if highlights else ""
         segments = (Segment(*span) for span in _highlighted(f"{code}\n", language, ink))
         lines = [(line, ink.plain) for line in Segment.split_lines(segments)]
     drawn = []

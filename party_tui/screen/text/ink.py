@@ -6,7 +6,7 @@ from rich.style import Style
 from textual.color import Color
 from textual.theme import Theme
 
-from party_tui.screen.themes import AGENT_COLOURS
+from party_tui.screen.text.themes import AGENT_COLOURS
 
 BOLD = Style(bold=True)
 ITALIC = Style(italic=True)

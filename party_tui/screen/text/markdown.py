@@ -1,6 +1,7 @@
 """Markdown as a chat wants it: compact, with every line break kept and nothing hidden."""
 
 from collections.abc import Iterator, Sequence
+from typing import Protocol
 
 from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode as Node
@@ -9,9 +10,8 @@ from rich.style import Style
 from textual.strip import Strip
 
 from party_tui.screen.text.code import code_block
-from party_tui.screen.text.ink import BOLD, ITALIC
+from party_tui.screen.text.ink import BOLD, ITALIC, Ink
 from party_tui.screen.text.lines import BLANK, Span, cells, indent, wrap
-from party_tui.screen.text.prose import Prose
 
 # HTML, entities and link definitions would each make some of what was written vanish.
 _parser = MarkdownIt("commonmark", {"html": False, "maxNesting": 12})
@@ -19,6 +19,16 @@ _parser.enable(["table", "strikethrough"]).disable(["entity", "reference", "lhea
 _EMPHASIS = {"strong": BOLD, "em": ITALIC, "s": Style(strike=True)}
 _DEEPEST = 10
 _NARROWEST_COLUMN = 6
+
+
+class Prose(Protocol):
+    @property
+    def ink(self) -> Ink: ...
+
+    @property
+    def highlights(self) -> bool: ...
+
+    def marked(self, text: str, style: Style) -> Iterator[Span]: ...
 
 
 def render(text: str, width: int, prose: Prose) -> list[Strip]:
@@ -56,7 +66,7 @@ def _block(node: Node, width: int, prose: Prose) -> list[Strip]:
             return wrap(_inline(node, ink.primary + BOLD, prose), width)
         case "fence" | "code_block":
             language = next(iter(node.info.lower().split()), "")
-            return code_block(node.content, language, width, prose)
+            return code_block(node.content, language, width, ink, highlights=prose.highlights)
         case "blockquote":
             quoted = _blocks(node.children, width - 2, prose)
             bar = "▎ ", ink.muted

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from itertools import zip_longest
-from typing import TYPE_CHECKING, cast
+from typing import Protocol, cast
 from weakref import WeakKeyDictionary
 
 from rich.style import Style
@@ -15,39 +15,40 @@ from textual.strip import Strip
 from textual.style import Style as ContentStyle
 from textual.widget import Widget
 
+from party_tui.screen.host import Host
 from party_tui.screen.text.ink import Ink
 from party_tui.screen.text.lines import BLANK, Span, clean
 from party_tui.screen.text.status import Status
 from party_tui.state.room import Room
 
-if TYPE_CHECKING:
-    from party_tui.screen.app import PartyApp
-    from party_tui.screen.desk import Desk
-
 _titles: WeakKeyDictionary[Widget, dict[str, list[Span]]] = WeakKeyDictionary()
 
 
-class OnDesk:
+class _HasHost(Protocol):
+    ui: Host
+
+
+class Hosted:
     """Gives a widget or a dialog what it draws from."""
 
     @property
-    def desk(self) -> Desk:
-        return cast("PartyApp", cast(Widget, self).app).desk
+    def ui(self) -> Host:
+        return cast(_HasHost, cast(Widget, self).app).ui
 
     @property
     def room(self) -> Room:
-        return self.desk.room
+        return self.ui.room
 
     @property
     def ink(self) -> Ink:
-        return self.desk.ink
+        return self.ui.ink
 
     @property
     def status(self) -> Status:
-        return self.desk.status
+        return self.ui.status
 
 
-class Canvas(OnDesk, Widget):
+class Canvas(Hosted, Widget):
     ALLOW_SELECT = False
 
     def __init__(self, id: str | None = None) -> None:
@@ -84,13 +85,13 @@ class Bar(Canvas):
 
     def __init__(self, draw: Callable[[int], list[Strip]], id: str | None = None) -> None:
         super().__init__(id)
-        self._draw = draw
+        self.draw = draw
         self.styles.height = 0
 
     def sync(self) -> bool:
         # Hidden at no height, it has no width of its own yet.
         width = self.size.width or cast(Widget, self.parent).size.width
-        lines = self._draw(width) if width else []
+        lines = self.draw(width) if width else []
         if len(lines) != len(self.lines):
             self.styles.height = len(lines)
         return self.present(lines)

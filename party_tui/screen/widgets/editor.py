@@ -5,12 +5,13 @@ from textual.content import Content
 from textual.strip import Strip
 from textual.widgets import TextArea
 
+from party_tui.screen.terminal.internals import bound_action
 from party_tui.screen.text.lines import clean
-from party_tui.screen.widgets.canvas import OnDesk
+from party_tui.screen.widgets.canvas import Hosted
 from relay.text import printable
 
 
-class Editor(OnDesk, TextArea):
+class Editor(Hosted, TextArea):
     def __init__(self, text: str = "", hint: str = "", id: str | None = None) -> None:
         super().__init__(id=id, highlight_cursor_line=False)
         self.fill(text)
@@ -28,13 +29,12 @@ class Editor(OnDesk, TextArea):
         return super().render_line(y) if self.content_size.width > 1 else Strip([])
 
     async def press(self, event: events.Key) -> None:
-        bound = self._bindings.key_to_bindings.get(event.key)
         if event.is_printable and not event.key.startswith("alt+"):
             self.put(event.character or "")
         elif event.key in ("enter", "ctrl+j", "shift+enter"):
             self.put("\n")
-        elif bound and hasattr(self, f"action_{bound[0].action.partition('(')[0]}"):
-            await self.run_action(bound[0].action)
+        elif action := bound_action(self, event.key):
+            await self.run_action(action)
 
     def put(self, text: str) -> None:
         self.replace(printable(text), *self.selection, maintain_selection_offset=False)

@@ -1,17 +1,23 @@
-"""Textual's terminal driver, without its polling.
-
-The stock one wakes ten times a second, and notices a lone Esc only on the next such tick.
-"""
+"""All that the screen takes from Textual's private API. Check this file when upgrading it."""
 
 import os
 import select
 import threading
+import traceback
 from codecs import getincrementaldecoder
-from typing import Any
+from typing import Any, TypeVar
 
+from rich.text import Text
 from textual import constants, messages
 from textual._xterm_parser import XTermParser
+from textual.app import App
 from textual.drivers.linux_driver import LinuxDriver
+from textual.widget import Widget
+from textual.worker import WorkerFailed
+
+from relay.text import printable
+
+R = TypeVar("R")
 
 
 class _Stop(threading.Event):
@@ -27,6 +33,8 @@ class _Stop(threading.Event):
 
 
 class QuietDriver(LinuxDriver):
+    """The stock driver wakes ten times a second, and notices a lone Esc only on such a tick."""
+
     exit_event: _Stop
 
     def __init__(self, *args: Any, **options: Any) -> None:
@@ -52,3 +60,23 @@ class QuietDriver(LinuxDriver):
                     found += parser.feed(text)
             for event in found:
                 self.process_message(event)
+
+
+class BaseApp(App[R]):
+    def write_raw(self, text: str) -> None:
+        if self._driver:
+            self._driver.write(text)
+
+    def _handle_exception(self, error: Exception) -> None:
+        """Textual's own report prints every local variable, and some hold tokens."""
+        super()._handle_exception(error)
+        cause = error.error if isinstance(error, WorkerFailed) else error
+        report = printable("".join(traceback.format_exception(cause)))
+        self._exit_renderables[:] = [Text(f"party-tui crashed. Your drafts are kept.\n{report}")]
+
+
+def bound_action(widget: Widget, key: str) -> str | None:
+    """The action that the widget itself has for a key."""
+    bound = widget._bindings.key_to_bindings.get(key)
+    action = bound[0].action if bound else ""
+    return action if hasattr(widget, f"action_{action.partition('(')[0]}") else None

@@ -10,74 +10,72 @@ from rich.style import Style
 from textual import events
 from textual.app import ComposeResult
 
-from party_tui.screen import bars, table
-from party_tui.screen.attention import Attention
-from party_tui.screen.composer import Composer
+from party_tui.screen import table
 from party_tui.screen.dialogs.base import Dialog
-from party_tui.screen.frame import Frame
-from party_tui.screen.pacing import PacedScreen
+from party_tui.screen.dialogs.prompt import Prompt
+from party_tui.screen.machine import Machine
+from party_tui.screen.main.attention import Attention
+from party_tui.screen.main.bars import Bars
+from party_tui.screen.main.composer import Composer
+from party_tui.screen.main.frame import Frame
+from party_tui.screen.main.pacing import PacedScreen
 from party_tui.screen.panes.base import Pane
-from party_tui.screen.terminal import Terminal
+from party_tui.screen.table import Command
+from party_tui.screen.terminal.escapes import Terminal
 from party_tui.screen.text.advice import on_screen
 from party_tui.screen.text.ink import Ink
+from party_tui.screen.text.keys import key_hint, pressed
 from party_tui.screen.text.lines import Span
 from party_tui.screen.text.prose import Prose
 from party_tui.screen.text.status import Status
-from party_tui.screen.widgets.canvas import Bar
-from party_tui.screen.widgets.keys import key_hint, pressed
-from party_tui.state.machine import Machine
 from party_tui.state.room import EVERYTHING, Topic
-from party_tui.state.session import Session
+from party_tui.state.store import RoomStore
 from relay.errors import Refusal
+from relay.protocol.frames import Op
+from relay.protocol.model import Message
 from relay.transport.retry import restored
 
 R = TypeVar("R")
 
-_UNDERLINE = Style(underline=True)
 
-
-class Desk(PacedScreen):
+class MainScreen(PacedScreen):
     AUTO_FOCUS = ""
 
     def __init__(
-        self, session: Session, machine: Machine, terminal: Terminal, *, read_only: bool
+        self, store: RoomStore, machine: Machine, terminal: Terminal, *, read_only: bool
     ) -> None:
         super().__init__()
-        self.session = session
-        self.room = session.room
-        self.call = session.call
+        self.store = store
+        self.room = store.room
         self.machine = machine
         self.terminal = terminal
         self.ink = Ink(self.app.current_theme)
         self.read_only = read_only
         self.dialog: Dialog[Any] | None = None
-        self.attention = Attention(self)
-        self.under_way: dict[str, float | None] = {}
+        self.in_progress: dict[str, float | None] = {}
         # Loading a lexer can wait until the first paint is done.
         self.highlights = False
-        self.remark: Span | None = None
+        self.toast: Span | None = None
         self.composer = Composer()
-        self._bars = {
-            draw.__name__: Bar(partial(draw, self), draw.__name__)
-            for draw in (bars.header, bars.banner, bars.notes, bars.footer)
-        }
-        self.frame = Frame(self._bars["notes"], None if read_only else self.composer)
+        self.frame = Frame(None if read_only else self.composer)
+        self.bars = Bars(self, self.frame, self.composer, self.is_useful, is_demo=machine.is_demo)
+        self.attention = Attention(self, self.frame)
         self.chat = self.frame.chat
         self.active = self.home_pane
         self._opening: Awaitable[None] | None = None
 
     def compose(self) -> ComposeResult:
-        yield from (self._bars["header"], self._bars["banner"], self.frame, self._bars["footer"])
+        yield from (self.bars.header, self.bars.banner, self.frame, self.bars.footer)
 
     def on_mount(self) -> None:
-        self.session.on_change = self.changed
-        self.session.drafts.on_trouble = partial(self.call_later, self.pin)
-        self.machine.on_trouble = self.pin
+        self.store.on_change = self.changed
+        self.store.drafts.on_error = partial(self.call_later, self.pin_error)
+        self.machine.on_error = self.pin_error
         self.room.on_alert = self.attention.alert
         self.go(self.active)
 
     def on_unmount(self) -> None:
-        self.session.on_change = lambda topics: None
+        self.store.on_change = lambda topics: None
         self.room.on_alert = lambda cause: None
 
     def on_resize(self) -> None:
@@ -89,7 +87,7 @@ class Desk(PacedScreen):
 
     @property
     def status(self) -> Status:
-        return Status(self.room, self.ink, self.session.now())
+        return Status(self.room, self.ink, self.store.now())
 
     @property
     def home_pane(self) -> str:
@@ -105,8 +103,7 @@ class Desk(PacedScreen):
             pane.sync(topics)
         if not self.read_only:
             self.composer.sync(topics)
-        for bar in self._bars.values():
-            bar.sync()
+        self.bars.sync()
         self.attention.retitle()
         self.attention.looked()
         if self.dialog and self.dialog.is_mounted:
@@ -136,18 +133,24 @@ class Desk(PacedScreen):
 
     def open_channel(self, name: str) -> None:
         if name != self.room.here.name:
-            self.session.enter(name)
+            self.store.enter(name)
             self.flush(EVERYTHING)
-            self.session.drafts.preferences.channel = name
+            self.store.drafts.preferences.channel = name
         self.go("compose")
 
     async def show_message(self, channel: str, seq: int) -> None:
         self.open_channel(channel)
         self.room.here.thread = None
-        await self.session.reach(seq)
+        await self.store.reach(seq)
         self.go("chat")
         self.flush(Topic.LOG)
         self.chat.select_key(seq, max(self.chat.size.height, 9) // 3)
+
+    def follow_chat(self) -> None:
+        self.chat.follow()
+
+    def chat_painted(self) -> None:
+        self.attention.looked()
 
     def start_typing(self, text: str) -> None:
         if not self.read_only:
@@ -187,7 +190,53 @@ class Desk(PacedScreen):
         return self.dialog
 
     def run(self, name: str, argument: str = "") -> None:
-        self.spawn(table.perform(self, table.require(name), argument))
+        self.spawn(self.perform(table.require(name), argument))
+
+    def allows(self, command: Command) -> bool:
+        return not (command.writes and self.read_only)
+
+    def is_useful(self, command: Command) -> bool:
+        """Whether to offer it right now."""
+        if not self.allows(command):
+            return False
+        if command.name == "decide":
+            return bool(self.room.to_decide)
+        if not command.applies:
+            return True
+        seq = self.pane.message_seq()
+        message = self.store.message(seq) if seq else None
+        return bool(message and command.applies(self, message))
+
+    async def perform(self, command: Command, typed: str) -> None:
+        if not self.allows(command):
+            raise Refusal("forbidden", "This screen only watches. Open it without --read-only.")
+        if command.applies:
+            await command.run(self, await self._message_for(command, typed))
+        elif command.args and not command.args.startswith("[") and not typed:
+            if words := await self.ask(Prompt(command.summary, command.args)):
+                await command.run(self, words)
+        else:
+            await command.run(self, typed)
+
+    async def _message_for(self, command: Command, typed: str) -> Message:
+        assert command.applies
+        number = typed.removeprefix("#")
+        if typed and not (number.isdecimal() and len(number) < 12 and int(number)):
+            raise Refusal("usage", f"/{command.name} takes a message's number: /{command.name} 12.")
+        if seq := int(number) if typed else self.pane.message_seq():
+            message = await self.store.fetch(seq)
+            if command.applies(self, message):
+                return message
+            raise Refusal(
+                "usage", f"/{command.name} does not apply to #{seq}. Enter lists what does."
+            )
+        for message in reversed(self.room.here.shown_log.messages):
+            if command.applies(self, message):
+                return message
+        raise Refusal("usage", f"/{command.name} applies to no recent message. Give one's number.")
+
+    def call(self, op: Op[R]) -> Coroutine[Any, Any, R]:
+        return self.store.call(op)
 
     def spawn(self, work: Coroutine[Any, Any, object]) -> None:
         """Run beside the screen. A refusal is shown, and any other error is a crash."""
@@ -196,7 +245,7 @@ class Desk(PacedScreen):
             try:
                 await work
             except Refusal as refusal:
-                self.complain(refusal.message)
+                self.show_error(refusal.message)
 
         self.run_worker(guarded())
 
@@ -206,52 +255,52 @@ class Desk(PacedScreen):
         if self.dialog:
             self.dialog.finish(None)
         self.dialog, self._opening = dialog, self.app.push_screen(dialog)
-        epoch = self.session.epoch
+        epoch = self.store.epoch
         answer = await dialog.result
-        if answer and epoch not in ("", self.session.epoch):
+        if answer and epoch not in ("", self.store.epoch):
             raise restored()
         return answer
+
+    def close_dialog(self, dialog: object) -> None:
+        if self.dialog is dialog:
+            self.dialog = None
+            self.app.pop_screen()
+            self.changed(Topic.LOG)
 
     @contextmanager
     def progress(self, label: str) -> Iterator[Callable[[int, int], None]]:
         """Shows `label` over the composer, with a bar once it is told how much is done."""
 
         def moved(done: int, total: int) -> None:
-            self.under_way[label] = done / total if total else None
+            self.in_progress[label] = done / total if total else None
             self.changed(Topic.COMPOSER)
 
         moved(0, 0)
         try:
             yield moved
         finally:
-            self.under_way.pop(label, None)
+            self.in_progress.pop(label, None)
             self.changed(Topic.COMPOSER)
 
-    def say(self, text: str, seconds: float = 4, style: Style | None = None) -> None:
+    def show_toast(self, text: str, seconds: float = 4, style: Style | None = None) -> None:
         """Show a passing remark in place of the footer."""
 
-        def show(remark: Span | None) -> None:
-            self.remark = remark
+        def show(toast: Span | None) -> None:
+            self.toast = toast
             self.changed(Topic.COMPOSER)
 
         show((text, style or self.ink.tab))
-        self.later("remark", seconds, lambda: show(None), postpone=True)
+        self.later("toast", seconds, lambda: show(None), postpone=True)
 
-    def complain(self, text: str) -> None:
-        self.say(on_screen(text), 4 + len(text) / 30, self.ink.alarm)
+    def show_error(self, text: str) -> None:
+        self.show_toast(on_screen(text), 4 + len(text) / 30, self.ink.alarm)
 
-    def pin(self, text: str) -> None:
-        """Keep a trouble in view, over the composer, until something is typed."""
-        self.session.refused[self.room.here.name] = text
+    def pin_error(self, text: str) -> None:
+        """Keep an error in view, over the composer, until something is typed."""
+        self.store.errors[self.room.here.name] = Refusal("failed", text)
         self.changed(Topic.COMPOSER)
 
     def hint(self, name: str) -> list[Span]:
         command = table.require(name)
         label = "panes" if name == "back" and self.active == "compose" else command.label
         return key_hint(command.keys[0], label, self.ink)
-
-    def keyed_label(self, name: str, style: Style | None = None) -> list[Span]:
-        """A pane's name, with the letter that goes to it underlined."""
-        label, style = name.capitalize(), style or self.ink.plain
-        at = name.index(table.require(name).keys[0])
-        return [(label[:at], style), (label[at], style + _UNDERLINE), (label[at + 1 :], style)]

@@ -37,5 +37,12 @@ def key_name(key: str) -> str:
     return "+".join(_KEY_NAMES.get(part, part.capitalize()) for part in key.split("+"))
 
 
+def underlined(name: str, key: str, style: Style) -> list[Span]:
+    """A pane's name, with the letter that goes to it underlined."""
+    label, at = name.capitalize(), name.index(key)
+    marked = style + Style(underline=True)
+    return [(label[:at], style), (label[at], marked), (label[at + 1 :], style)]
+
+
 def key_hint(key: str, label: str, ink: Ink) -> list[Span]:
     return [(key_name(key), ink.key + button(key)), (f" {label}", ink.muted + button(key))]

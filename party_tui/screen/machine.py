@@ -10,6 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from party_tui.state.store import RoomStore, open_store
 from relay.errors import Refusal
 from relay.text import one_line
 from runner import files
@@ -30,7 +31,7 @@ class Machine:
         self.identity = identity
         self.is_new = is_new
         self.is_demo = is_demo
-        self.on_trouble: Callable[[str], object] = lambda text: None
+        self.on_error: Callable[[str], object] = lambda text: None
         self._runners: list[subprocess.Popen[bytes]] = []
 
     @property
@@ -39,6 +40,9 @@ class Machine:
         # A relay chooses its own id, so that is never used as a path as it stands.
         name = "".join(filter(str.isalnum, self.identity.relay))[:40]
         return self.home.path / "screen" / f"{name}-{self.identity.member}"
+
+    def open_store(self, channel: str | None = None) -> RoomStore:
+        return open_store(self.home, self.identity, self.folder, channel)
 
     def models(self) -> list[str]:
         return [spec.name for spec in registry.installed()]
@@ -74,7 +78,7 @@ class Machine:
             words = line.removeprefix("party: ")
             cause = f"{words}\n{model} is not running. /serve tries again; its log is {log}."
             if ended and started.done():
-                self.on_trouble(cause)
+                self.on_error(cause)
             elif ended:
                 started.set_exception(Refusal("cannot_start", cause))
             elif not started.done() and (serving := _SERVING.search(line)):

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 from textual import events
 
 from party_tui.screen import table
-from party_tui.screen.completions import Completions
+from party_tui.screen.main.completions import Completions
 from party_tui.screen.text.lines import Span, joined
 from party_tui.screen.widgets.canvas import set_titles
 from party_tui.screen.widgets.editor import Editor
@@ -32,20 +32,20 @@ class Composer(Editor):
 
     @property
     def draft(self) -> Draft:
-        return self.desk.session.drafts.get(self.room.here.name)
+        return self.ui.store.drafts.get(self.room.here.name)
 
     def change_draft(self, **fields: object) -> None:
-        self.desk.session.keep_draft(self.room.here.name, replace(self.draft, **fields))
+        self.ui.store.keep_draft(self.room.here.name, replace(self.draft, **fields))
 
     def reply_to(self, seq: int | None, *, pinned: bool = False) -> None:
         """`pinned` means that the open thread chose it, and not the user."""
         self.pinned = pinned
-        self.change_draft(reply_to=seq, epoch=self.desk.session.epoch if seq else "")
+        self.change_draft(reply_to=seq, epoch=self.ui.store.epoch if seq else "")
 
     @property
     def reply_target(self) -> Message | None:
         if self.draft.reply_to:
-            return self.desk.session.message(self.draft.reply_to)
+            return self.ui.store.message(self.draft.reply_to)
         return addressing.last_word_in_thread(self.room)
 
     def sync(self, topics: Topic) -> None:
@@ -57,11 +57,11 @@ class Composer(Editor):
         if topics & (Topic.COMPOSER | Topic.MEMBERS) or room.here.thread:
             where = "this thread" if room.here.thread else room.title(room.here.name)
             tips = " · @ wakes an agent · / for commands" if self.size.width > 64 else ""
-            self.hint(f"Message {where}{tips}" if self.desk.active == "compose" else "Esc to type")
+            self.hint(f"Message {where}{tips}" if self.ui.active == "compose" else "Esc to type")
             set_titles(self, self._replying(), self._wakes())
 
     def on_resize(self) -> None:
-        self.desk.changed(Topic.COMPOSER)
+        self.ui.changed(Topic.COMPOSER)
 
     def _replying(self) -> list[Span]:
         if not (target := self.reply_target):
@@ -70,15 +70,15 @@ class Composer(Editor):
         return [("↳ ", self.ink.accent), self.status.author(target), quote]
 
     def _wakes(self) -> list[Span]:
-        desk, ink, text = self.desk, self.ink, self.text
+        ui, ink, text = self.ui, self.ink, self.text
         if typed := table.split_slash(text):
             known = table.named(typed[0])
             return [(f"{known.usage} · {known.summary}", ink.muted)] if known else []
-        refused = self.room.here.name in desk.session.refused
+        refused = self.room.here.name in ui.store.errors
         if self.completions.offers or refused or len(text) > _LONGEST_PREVIEWED:
             return []
         try:
-            members = addressing.recipients(desk.room, text, self.reply_target)
+            members = addressing.recipients(ui.room, text, self.reply_target)
         except Refusal as refusal:
             return [(refusal.message.partition(" `party")[0], ink.bad)]
         return joined(map(self.status.if_mentioned, members[:8]), (" · ", ink.muted))
@@ -101,10 +101,10 @@ class Composer(Editor):
 
     def _keep_text(self) -> None:
         if self.text != self.draft.text:
-            self.desk.session.refused.pop(self.room.here.name, None)
+            self.ui.store.errors.pop(self.room.here.name, None)
             self.change_draft(text=self.text)
             self._pin()
-        self.desk.changed(Topic.COMPOSER)
+        self.ui.changed(Topic.COMPOSER)
 
     def _pin(self) -> None:
         """In a thread, text answers what was last said when it was begun, whatever comes after."""
@@ -136,7 +136,7 @@ class Composer(Editor):
 
     async def submit(self) -> None:
         """Send the message or run the command. What is refused stays in the box, with the cause."""
-        text, session, channel = self.text, self.desk.session, self.room.here.name
+        text, store, channel = self.text, self.ui.store, self.room.here.name
         if not (text.strip() or self.draft.files):
             return
         self._typed.append(text)
@@ -145,39 +145,39 @@ class Composer(Editor):
         self.fill("")
         try:
             if typed := table.split_slash(text):
-                await table.perform(self.desk, table.require(typed[0]), typed[1])
+                await self.ui.perform(table.require(typed[0]), typed[1])
             else:
                 self.post(text[1:] if text.startswith("//") else text)
         except Refusal as refusal:
-            if not (draft := session.drafts.get(channel)).text:
-                session.drafts.put(channel, replace(draft, text=text))
-            session.refused[channel] = refusal.message
-            self.desk.flush(Topic.COMPOSER)
+            if not (draft := store.drafts.get(channel)).text:
+                store.drafts.put(channel, replace(draft, text=text))
+            store.errors[channel] = refusal
+            self.ui.flush(Topic.COMPOSER)
         if channel == self.room.here.name:
             self._pin()
 
     def post(self, body: str, **options: object) -> None:
         """Send `body` with the draft's files, as a reply if it is one. `options` are `Send`'s."""
-        desk, draft, target = self.desk, self.draft, self.reply_target
-        if desk.session.is_outdated(draft):
+        ui, draft, target = self.ui, self.draft, self.reply_target
+        if ui.store.is_outdated(draft):
             self.reply_to(None)
             raise Refusal(
                 "restored", "The relay was restored, so choose anew what this replies to."
             )
         reply_to = draft.reply_to or self._implied_reply()
-        send = Send(desk.room.here.name, body, reply_to=reply_to, files=list(draft.files))
+        send = Send(ui.room.here.name, body, reply_to=reply_to, files=list(draft.files))
         send = replace(send, **options)
-        if any(label.startswith(UPLOADING) for label in desk.under_way):
+        if any(label.startswith(UPLOADING) for label in ui.in_progress):
             raise Refusal("usage", "A file is still on its way. Send this when it has arrived.")
         if not send.literal:
-            addressing.recipients(desk.room, body, target)
+            addressing.recipients(ui.room, body, target)
         # What comes back if it is refused is what was typed, command and all.
         typed = next((each for each in self._typed[-1:] if body in each), body)
-        desk.session.drafts.put(send.channel, Draft(draft.text))
-        desk.session.send(send, replace(draft, text=typed))
-        desk.room.here.new_after, self.pinned = None, False
-        desk.flush(Topic.LOG | Topic.COMPOSER)
-        desk.chat.follow()
+        ui.store.drafts.put(send.channel, Draft(draft.text))
+        ui.store.send(send, replace(draft, text=typed))
+        ui.room.here.new_after, self.pinned = None, False
+        ui.flush(Topic.LOG | Topic.COMPOSER)
+        ui.follow_chat()
 
     def on_click(self) -> None:
-        self.desk.go("compose")
+        self.ui.go("compose")

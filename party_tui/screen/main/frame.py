@@ -13,6 +13,7 @@ from party_tui.screen.panes.decisions import Decisions
 from party_tui.screen.panes.inbox import Inbox
 from party_tui.screen.panes.members import Division, Presence
 from party_tui.screen.panes.work import Today, Work
+from party_tui.screen.widgets.canvas import Bar
 
 WIDE, MEDIUM = 130, 72
 
@@ -29,7 +30,8 @@ _CENTRES = {
 class Frame(Horizontal):
     """Three columns when wide, two when there is less room, and one pane at a time on a phone."""
 
-    def __init__(self, notes: Widget, composer: Widget | None) -> None:
+    def __init__(self, composer: Widget | None) -> None:
+        self.notes = Bar(lambda width: [], "notes")
         self.chat = Chat("chat")
         left = Channels("channels"), Presence("presence")
         centre = self.chat, Work("work"), Today("today"), Inbox("inbox"), Charter("charter")
@@ -41,7 +43,7 @@ class Frame(Horizontal):
         }
         self._columns = {
             Vertical(*left, id="left"): _LEFT,
-            Vertical(*centre, notes, *filter(None, [composer]), id="centre"): [
+            Vertical(*centre, self.notes, *filter(None, [composer]), id="centre"): [
                 name for names in _CENTRES.values() for name in names
             ],
             Vertical(*right, id="right"): _RIGHT,

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any, TypeVar
 
 from party_tui.state.drafts import Draft, Drafts, Unsent
@@ -21,6 +22,7 @@ from relay.protocol.model import Charter, Decision, Delivery, Message, Page, Wra
 from relay.protocol.work import Spending, Story, Usage, Why, Work
 from relay.protocol.wrapup import WrapupStatus
 from relay.transport.retry import restored
+from runner.identity.home import Home, Identity
 
 R = TypeVar("R")
 Asked = tuple[str | int, ...]  # a kind of snapshot, then of what
@@ -32,11 +34,11 @@ _STORIES_KEEP = 30  # seconds; they say how long things have taken
 _QUOTING = Topic.LOG | Topic.WORK | Topic.COMPOSER | Topic.DECISIONS | Topic.INBOX
 
 
-class Session:
+class RoomStore:
     """Views read `room`, and ask for what they lack; `on_change` tells them when to look again.
 
-    `trouble` is why the relay is out of reach, and `refused` why a channel's draft came back.
-    With `insists`, the user named the first channel, and is told if there is no such one.
+    `outage` is why the relay is out of reach, and `errors` why a channel's draft came back.
+    With `channel_required`, the user named the first channel, and is told if it does not exist.
     """
 
     def __init__(self, client: Client, me: str, channel: str, drafts: Drafts) -> None:
@@ -46,9 +48,9 @@ class Session:
         self.now: Callable[[], float] = time.time
         self.on_change: Callable[[Topic], object] = lambda topics: None
         self.ready = asyncio.Event()
-        self.insists = False
-        self.trouble: Refusal | None = None
-        self.refused: dict[str, str] = {}
+        self.channel_required = False
+        self.outage: Refusal | None = None
+        self.errors: dict[str, Refusal] = {}
         self.epoch = ""  # changes when the relay is restored from a backup
         self._left_over: list[Unsent] = []
         self._asked: set[Asked] = set()
@@ -88,7 +90,7 @@ class Session:
     def _observed(self, overview: Overview) -> None:
         room = self.room
         room.start_over(overview)
-        self.trouble = None
+        self.outage = None
         self._asked.clear()
         if not self.ready.is_set():
             self.enter_any()
@@ -99,7 +101,7 @@ class Session:
         self.ready.set()
 
     def _disconnected(self, cause: Refusal) -> None:
-        self.trouble = cause
+        self.outage = cause
         self.on_change(Topic.LOG)
 
     def _event(self, event: events.Event) -> None:
@@ -120,7 +122,7 @@ class Session:
                 if room.here.name not in room.channels:
                     self._lost_here()
                 elif room.here.name not in room.visited:  # let in again
-                    self.refused.pop(room.here.name, None)
+                    self.errors.pop(room.here.name, None)
                     self.enter(room.here.name)
         if changed:
             self.on_change(changed)
@@ -131,7 +133,7 @@ class Session:
         return await self.client.submit(op, resend=False)
 
     def require_relay(self) -> None:
-        if self.trouble:
+        if self.outage:
             raise Refusal("unreachable", "The relay is out of reach. Try again when it is back.")
 
     def _read(self, op: Op[R], then: Callable[[R], object], topics: Topic) -> asyncio.Future[R]:
@@ -156,7 +158,7 @@ class Session:
         """Never move on unasked: what is being typed would go to another channel."""
         if name := self.room.here.name:
             self.room.visited.pop(name, None)
-            self.refused[name] = f"You are no longer in #{name}. Ctrl+K lists your channels."
+            self.errors[name] = Refusal("not_in_channel", f"You are no longer in #{name}.")
             self.on_change(EVERYTHING)
         else:
             self.enter_any()
@@ -166,10 +168,10 @@ class Session:
         wanted, known = self.room.here.name, self.room.channels
         found = self.room.channel_called(wanted)
         name = found or next(iter(known), "")
-        if not found and self.insists:
+        if not found and self.channel_required:
             near = names.suggestion(wanted, known, "#")
-            self.refused[name] = f"You are not in #{wanted}.{near} Ctrl+K lists your channels."
-        self.insists = False
+            self.errors[name] = Refusal("not_in_channel", f"You are not in #{wanted}.{near}")
+        self.channel_required = False
         self.enter(name)
 
     def enter(self, name: str) -> None:
@@ -311,7 +313,7 @@ class Session:
         """Whatever happens next, it is sent once, or `draft` comes back to its box."""
         unsent = self.drafts.queue(send, draft)
         self.drafts.save()
-        self.refused.pop(send.channel, None)
+        self.errors.pop(send.channel, None)
         self._submit(unsent)
         self.on_change(Topic.LOG | Topic.COMPOSER)
 
@@ -332,7 +334,21 @@ class Session:
     def _take_back(self, unsent: Unsent, cause: Refusal) -> None:
         self.drafts.take_back(unsent)
         channel, here = unsent.send.channel, self.room.here.name
-        self.refused[channel] = cause.message
+        self.errors[channel] = cause
         if channel != here and self.ready.is_set() and channel not in self.room.channels:
-            self.refused[here] = f"Not sent to #{channel}, which you are not in: {unsent.send.body}"
+            lost = f"Not sent to #{channel}, which you are not in: {unsent.send.body}"
+            self.errors[here] = Refusal("not_sent", lost)
         self.on_change(Topic.LOG | Topic.COMPOSER | Topic.CHANNELS)
+
+
+def open_store(
+    home: Home, identity: Identity, folder: Path, channel: str | None = None
+) -> RoomStore:
+    """Not yet started. Drafts are kept in `folder`; `channel` is by default the last one open."""
+    login, drafts = home.login(identity), Drafts(folder)
+    first = channel or drafts.preferences.channel or login.channel or "general"
+    store = RoomStore(
+        Client(login.url, login.token), identity.address, first.removeprefix("#"), drafts
+    )
+    store.channel_required = bool(channel)
+    return store

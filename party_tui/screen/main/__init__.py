@@ -1,0 +1,1 @@
+"""The main screen: panes in a frame, bars around them, and the composer below."""

@@ -1,0 +1,1 @@
+"""Talking to the terminal itself, below Textual's widgets."""

@@ -26,6 +26,7 @@ from relay.protocol.mailbox import AwaitAnswers
 from relay.protocol.model import Answer, Message, Page
 from relay.protocol.session import Abandon, Hello, Welcome
 from relay.transport import links
+from relay.transport.keepalive import PatientClientConnection
 from relay.transport.retry import (
     HEALTHY_SECONDS,
     Locator,
@@ -253,7 +254,11 @@ class Client:
         socket = None
         try:
             async with asyncio.timeout(20):
-                socket = await dial(address.endpoint, **address.dial_options())
+                socket = await dial(
+                    address.endpoint,
+                    create_connection=PatientClientConnection,
+                    **address.dial_options(),
+                )
                 address.check_peer(socket.transport.get_extra_info("ssl_object"))
                 await socket.send(checked_call(0, self._hello, None))
                 frames = decode_frames(await socket.recv(decode=False))

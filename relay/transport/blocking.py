@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from msgspec.structs import replace
-from websockets.exceptions import WebSocketException
+from websockets.exceptions import ConnectionClosed, WebSocketException
 from websockets.sync.client import ClientConnection, connect
 
 from relay import limits
@@ -18,6 +18,7 @@ from relay.protocol import VERSION
 from relay.protocol.frames import Op, decode_frames, decode_reply
 from relay.protocol.session import Hello, Join, Welcome
 from relay.transport import links
+from relay.transport.liveness import Liveness
 from relay.transport.retry import (
     HEALTHY_SECONDS,
     Locator,
@@ -35,6 +36,19 @@ if TYPE_CHECKING:
     from relay.transport.transfer import Steps
 
 R = TypeVar("R")
+
+
+class _PatientConnection(ClientConnection):
+    """Ends when the link is silent, not when a pong is late."""
+
+    def keepalive(self) -> None:
+        assert self.ping_interval
+        with suppress(ConnectionClosed):
+            for pause in Liveness(self.protocol).pauses(self.ping_interval, self.ping):
+                self.recv_events_thread.join(pause)
+                if not self.recv_events_thread.is_alive():
+                    return
+            self.close(1011, "no answer")
 
 
 class BlockingClient:
@@ -175,6 +189,7 @@ class BlockingClient:
 
     def _dial(self, address: links.Address) -> ClientConnection:
         options = address.dial_options()
+        options["create_connection"] = _PatientConnection
         if tls := options.get("ssl"):
             tls.sslsocket_class = SharedSocket
         socket: ClientConnection = self._exits.enter_context(connect(address.endpoint, **options))

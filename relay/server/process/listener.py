@@ -19,13 +19,19 @@ from relay.server.api.gateway import Gateway
 from relay.server.core.connection import Session
 from relay.server.core.room import Room, Settings
 from relay.server.process.threads import FairPool
+from relay.server.work import ledger
 from relay.store.database import Store
-from relay.store.rows import MemberRow
+from relay.store.rows import DeliveryRow, MemberRow
+from relay.transport.keepalive import PatientConnection
 
 log = logging.getLogger("relay")
 
 # A connection with many frames waiting lets the others in after this many.
 _FRAMES_PER_TURN = 16
+
+
+class Socket(PatientConnection, ServerConnection):
+    pass
 
 
 class Listener:
@@ -60,6 +66,8 @@ class Listener:
 
     async def attend(self, socket: ServerConnection) -> None:
         session = Session(lambda data: self._write(socket, data), lambda: self._hang_up(socket))
+        assert isinstance(socket, Socket)
+        socket.liveness.on_transfer = lambda: self._extend_leases(session)
         unsigned: asyncio.TimerHandle | None
         unsigned = self._loop.call_later(limits.SIGN_IN, socket.transport.abort)
         self._count(+1)
@@ -100,6 +108,20 @@ class Listener:
             self._timer.cancel()
         for pool in self._pools.values():
             pool.close()
+
+    def _extend_leases(self, session: Session) -> None:
+        """A runner can neither begin nor renew while a large frame fills its link."""
+        room, member, runner = self.gateway.room, session.member, session.runner
+        if not (member and runner) or session.closed:
+            return
+
+        def extend() -> None:
+            for work in room.store.all(DeliveryRow, "active", member.id):
+                if work.home == runner.home:
+                    ledger.set_deadline(room, work)
+
+        self.gateway.step(extend)
+        self._flush_soon()
 
     def _count(self, change: int) -> None:
         self.connections += change

@@ -23,7 +23,7 @@ from relay import folder, limits, names
 from relay.errors import Refusal
 from relay.server.core.room import Settings
 from relay.server.process import admin, tls
-from relay.server.process.listener import Listener
+from relay.server.process.listener import Listener, Socket
 from relay.store.database import Store, explaining_disk_errors
 from relay.text import fold
 from relay.transport import links
@@ -157,7 +157,7 @@ async def _serve(args: argparse.Namespace, data: Path, store: Store, sock: socke
         max_queue=4,
         open_timeout=limits.SIGN_IN,
         ping_interval=heartbeat,
-        ping_timeout=heartbeat,
+        create_connection=Socket,
         close_timeout=1,
     ):
         # asyncio uses one number for both. A storm should wait in the kernel, not stall the room.

@@ -27,6 +27,7 @@ class Options(Struct, frozen=True, kw_only=True):
 
     runner: str  # a name in the registry
     party_home: Path  # hidden from sandboxed turns, wherever it lies
+    served: Path | None = None  # the owner's own folder; a turn's may be a worktree of it
     argv: tuple[str, ...] = ()  # after `--`: the command, or more arguments for the CLI
     access: Tier = "workspace-write"  # the highest tier that `check` has to vouch for
     model: str | None = None
@@ -66,6 +67,7 @@ class ToolCall(Struct, frozen=True):
     outside: bool = False  # nothing would confine it
     arguments: str = ""  # whatever else decides what it does, in a form that stays the same
     folder: Path | None = None  # where a command would run, if that is known
+    by_rule: bool = False  # a rule of the owner's says to ask, so no kept approval answers it
 
 
 class Image(Struct, frozen=True):

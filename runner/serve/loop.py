@@ -49,7 +49,8 @@ class Runner:
         async with self._stack as stack:
             self._instance = Instance(settings.harness.party_home / "runners" / "instances")
             stack.callback(self._instance.close)
-            options = replace(settings.harness, reaper_holds=self._instance.for_reaper())
+            holds = self._instance.for_reaper()
+            options = replace(settings.harness, served=settings.workspace, reaper_holds=holds)
             self._harness = harnesses.load(options)
             stack.push_async_callback(self._harness.close)
             for finding in await self._harness.check():

@@ -17,8 +17,9 @@ from runner import files
 Json = dict[str, Any]
 Edit = Callable[[str], str]  # on text with plain line ends; an empty text is no file
 
-BEGIN, END = "# party setup: begin", "# party setup: end"
-_BLOCK = re.compile(rf"(?:(?<=\n)\n)?^{BEGIN}\n.*?^{END}(?:\n|\Z)", re.DOTALL | re.MULTILINE)
+_EMPTIED = "party setup: emptied"
+# The header of an emptied table, and the two comments that release 0.1.0 put around ours.
+_LEFTOVERS = rf"(?m)(?:^\n)?^(?:.*# {_EMPTIED}|# party setup: (?:begin|end))(?:\n|\Z)"
 _BOM = "\ufeff"
 
 
@@ -115,26 +116,58 @@ def put(table: Json, path: str, change: Callable[[Any], Any], empty: Json | list
         del table[key]
 
 
-def in_toml(block: str) -> Edit:
-    """`block` holds whole tables. It is kept between two comments, and "" takes it out."""
+def in_toml(path: tuple[str, ...], change: Callable[[Json | None], Json | None]) -> Edit:
+    """Replace the table at `path`, which may be None before or after. A new one goes last."""
 
     def edit(text: str) -> str:
-        theirs = _BLOCK.sub("", text)
-        _parse_toml(text, "it is not valid TOML")
-        found = _BLOCK.search(text)
-        # Codex writes new tables at the end of the file, which may be inside our comments.
-        strays = _foreign_tables(found[0]) if found else ""
-        theirs = "\n".join(filter(None, [theirs, strays]))
-        if not block:
-            return theirs
-        ours = f"{BEGIN}\n{block}{END}\n"
-        if ours in text:
+        import tomlkit
+
+        old = _table_at(_parse_toml(text, "it is not valid TOML"), path)
+        if (new := change(old)) == old:
             return text
-        after = "\n".join(filter(None, [theirs and theirs.removesuffix("\n") + "\n", ours]))
-        _parse_toml(after, "it has a `party` server of its own, or an inline `mcp_servers`")
+        rest = text if old is None else _without_table(text, path)
+        if new is None:
+            return rest
+        for key in reversed(path):
+            new = {key: new}
+        after = (rest and rest.removesuffix("\n") + "\n\n") + tomlkit.dumps(new)
+        _parse_toml(after, f"its `{path[0]}` is written inline. Make it a [table]")
         return after
 
     return edit
+
+
+def _table_at(document: Any, path: tuple[str, ...]) -> Any:
+    for key in path:
+        document = document.get(key) if isinstance(document, dict) else None
+    return document
+
+
+def _without_table(text: str, path: tuple[str, ...]) -> str:
+    """tomlkit would drop the comments after a table with it, and those are about the next one."""
+    import tomlkit
+    from tomlkit.container import Container
+    from tomlkit.items import Table
+
+    def empty(container: Container, at: tuple[str, ...]) -> None:
+        for key, item in list(container.body):
+            if key is None:
+                continue
+            inside = (*at, key.key)[: len(path)] == path
+            if isinstance(item, Table):
+                empty(item.value, (*at, key.key))
+                if inside:
+                    item.comment(_EMPTIED)
+            elif inside:
+                container.remove(key)
+
+    document = tomlkit.parse(text)
+    empty(document, ())
+    after = re.sub(_LEFTOVERS, "", document.as_string())
+    after = after if text.startswith("\n") else after.lstrip("\n")
+    if _table_at(_parse_toml(after, "it could not be rewritten"), path) is not None:
+        raise Unfit(f"its `{'.'.join(path)}` is written inline. Take that out")
+    return after
 
 
 def _flat(value: Any, path: str = "") -> Iterator[str]:
@@ -158,14 +191,9 @@ def _flat(value: Any, path: str = "") -> Iterator[str]:
             yield f"{path}: {value}"
 
 
-def _foreign_tables(block: str) -> str:
-    tables = re.split(r"(?m)^(?=\[)", block.rstrip("\n").removesuffix(END))[1:]
-    return "".join(one for one in tables if not re.match(r"\[mcp_servers\.party[.\]]", one))
-
-
-def _parse_toml(text: str, cause: str) -> None:
+def _parse_toml(text: str, cause: str) -> Json:
     try:
-        tomllib.loads(text)
+        return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         raise Unfit(f"{cause} ({error})") from None
 

@@ -12,7 +12,6 @@ from relay import limits, names
 from relay.errors import Refusal
 from relay.protocol.channels import AddToChannel, SetRole
 from runner import files
-from runner.harness.codex.launch import toml
 from runner.harness.process.environment import NETWORK
 from runner.identity import enrolment
 from runner.identity.home import Home, Identity
@@ -85,10 +84,14 @@ def agent(home: Home, acting: Identity, name: str, channel: str, role: str) -> I
     return identity
 
 
+def _check_ours(server: object) -> None:
+    if server is not None and not _OUR_SERVER.search(json.dumps(server, default=str)):
+        raise Unfit("it has a `party` server of its own. Rename that one")
+
+
 def _claude(pin: Pin | None) -> dict[str, Edit]:
     def server(servers: Json) -> Json:
-        if "party" in servers and not _OUR_SERVER.search(json.dumps(servers["party"])):
-            raise Unfit("it has a `party` server of its own. Rename that one")
+        _check_ours(servers.get("party"))
         if pin:
             return servers | {"party": pin.server() | {"timeout": _TOOL_SECONDS * 1000}}
         return {name: one for name, one in servers.items() if name != "party"}
@@ -154,9 +157,11 @@ def _hook_group(event: str, pin: Pin) -> Json:
 
 
 def _codex(pin: Pin | None) -> dict[str, Edit]:
-    block = ""
-    if pin:
-        table = pin.server() | {
+    def server(old: Json | None) -> Json | None:
+        _check_ours(old)
+        if not pin:
+            return None
+        return pin.server() | {
             # Codex hands a server few variables, and a keyring or a proxy needs these.
             "env_vars": ["DBUS_SESSION_BUS_ADDRESS", "PARTY_JOB", *NETWORK],
             "tool_timeout_sec": _TOOL_SECONDS,
@@ -164,9 +169,9 @@ def _codex(pin: Pin | None) -> dict[str, Edit]:
             # Called from a script, a wait comes back empty every 30 s, and the model must poll.
             "omit_tools_from": ["code_mode", "deferred"],
         }
-        block = "[mcp_servers.party]\n" + "".join(f"{k} = {toml(v)}\n" for k, v in table.items())
+
     return {
-        _SERVER_FILES["codex"]: edits.in_toml(block),
+        _SERVER_FILES["codex"]: edits.in_toml(("mcp_servers", "party"), server),
         ".agents/skills/party/SKILL.md": _skill(pin),
     }
 

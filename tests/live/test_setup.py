@@ -130,8 +130,9 @@ def test_the_users_settings_come_back_byte_for_byte(tmp_path, start, line_end, i
         (".claude/skills/party/SKILL.md", "# Planning a party", "another skill"),
         (CODEX, "model = ", "not valid TOML"),
         (CODEX, '[mcp_servers.party]\ncommand = "x"\n', "of its own"),
+        (CODEX, "mcp_servers = {}", "inline"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_a_file_that_would_lose_something_is_refused_with_the_cause(tmp_path, name, text, cause):
     write(tmp_path, name, text)
@@ -139,14 +140,18 @@ def test_a_file_that_would_lose_something_is_refused_with_the_cause(tmp_path, na
         wire("codex" if name == CODEX else "claude", tmp_path)
 
 
-def test_a_table_added_between_our_comments_is_kept(tmp_path):
+@pytest.mark.parametrize("marked", [False, True], ids=["today", "0.1.0"])
+def test_tables_and_comments_around_ours_are_kept(tmp_path, marked):
     wire("codex", tmp_path)
-    text = (tmp_path / CODEX).read_text()
-    write(tmp_path, CODEX, text.replace("# party setup: end", "[tui]\nx = 1\n# party setup: end"))
+    ours, later = (tmp_path / CODEX).read_text(), "\n# about the screen\n[tui]\nx = 1\n"
+    text = ours + later + '\n[mcp_servers.party.tools.who]\napproval_mode = "approve"\n'
+    if marked:
+        text = f"# party setup: begin\n{text}# party setup: end\n"
+    write(tmp_path, CODEX, f"{THEIR_TOML}\n{text}")
 
     wire("codex", tmp_path, None)
 
-    assert tomllib.loads((tmp_path / CODEX).read_text()) == {"tui": {"x": 1}}
+    assert (tmp_path / CODEX).read_text() == THEIR_TOML + later
 
 
 def test_a_linked_file_stays_linked_and_keeps_its_mode(tmp_path):

@@ -222,13 +222,13 @@ class Home:
             stored.identities = list(map(changed, stored.identities))
         return changed(identity)
 
-    def forget(self, identity: Identity, heir: Identity | None = None) -> None:
-        """`heir` becomes the default, if this one was."""
+    def forget(self, identity: Identity, heir: Identity | None = None) -> bool:
+        """`heir` becomes the default, if this one was. False if the keyring did not answer."""
         with self._editing() as stored:
             if heir and identity == self.default():
                 stored.default = heir.slot
             stored.identities = [one for one in stored.identities if one.slot != identity.slot]
-        tokens.erase(self.tokens_folder, identity.slot)
+        return tokens.erase(self.tokens_folder, identity.slot)
 
     def check_writable(self) -> None:
         """Before an invite is spent, or a token made, for an identity that could not be kept."""

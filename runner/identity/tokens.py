@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -21,12 +23,20 @@ def keyring_wanted() -> bool:
 
 
 def keyring_takes(slot: str, token: str) -> bool:
+    given_up = False
+
     def store(keyring: Any) -> Any:
         keyring.set_password(SERVICE, slot, token)
         # Some backends accept a secret and keep nothing.
-        return keyring.get_password(SERVICE, slot)
+        kept = None if given_up else keyring.get_password(SERVICE, slot)
+        if given_up:
+            keyring.delete_password(SERVICE, slot)
+        return kept
 
-    return _ask_keyring(store, STORE_SECONDS) == token
+    with suppress(TimeoutError):
+        return _ask_keyring(store, STORE_SECONDS) == token
+    given_up = True
+    return False
 
 
 def store(folder: Path, slot: str, token: str) -> None:
@@ -45,8 +55,9 @@ def fetch(folder: Path, slot: str, whose: str) -> str:
         pass
     except OSError as error:
         raise files.unusable(folder / slot, error) from None
-    if token := _ask_keyring(lambda keyring: keyring.get_password(SERVICE, slot), FETCH_SECONDS):
-        return token
+    with suppress(TimeoutError):
+        if token := _ask_keyring(lambda ring: ring.get_password(SERVICE, slot), FETCH_SECONDS):
+            return token
     cause = "is locked or does not have it" if keyring_wanted() else "PARTY_KEYRING turns off"
     raise Refusal(
         "not_signed_in",
@@ -61,23 +72,30 @@ def move_to_file(folder: Path, slot: str, whose: str) -> None:
         erase_from_keyring(slot)
 
 
-def erase(folder: Path, slot: str) -> None:
-    try:
-        (folder / slot).unlink()
-    except FileNotFoundError:
-        erase_from_keyring(slot)
+def erase(folder: Path, slot: str) -> bool:
+    """From both places: a slow keyring may have taken a token that then went to a file too."""
+    (folder / slot).unlink(missing_ok=True)
+    return erase_from_keyring(slot)
 
 
-def erase_from_keyring(slot: str) -> None:
-    _ask_keyring(lambda keyring: keyring.delete_password(SERVICE, slot), STORE_SECONDS)
+def erase_from_keyring(slot: str) -> bool:
+    """False if the keyring did not answer in time."""
+    with suppress(TimeoutError):
+        _ask_keyring(lambda keyring: keyring.delete_password(SERVICE, slot), FETCH_SECONDS)
+        return True
+    return False
+
+
+def _someone_can_answer() -> bool:
+    """The Keychain asks on the screen, as after a Python upgrade, and fails if there is none."""
+    return sys.platform == "darwin" and os.isatty(2)
 
 
 def _ask_keyring(question: Callable[[Any], str | None], seconds: float) -> str | None:
-    """None when there is no keyring, or it fails, or it does not answer in time."""
+    """None when there is no keyring, or it fails. Raises `TimeoutError` if it does not answer."""
     if not keyring_wanted():
         return None
     import threading
-    from contextlib import suppress
 
     import keyring
 
@@ -91,4 +109,9 @@ def _ask_keyring(question: Callable[[Any], str | None], seconds: float) -> str |
     thread = threading.Thread(target=ask, daemon=True)
     thread.start()
     thread.join(seconds)
+    if thread.is_alive() and _someone_can_answer():
+        print("Waiting for the Keychain. Answer its prompt, or press Ctrl+C.", file=sys.stderr)
+        thread.join()
+    if thread.is_alive():
+        raise TimeoutError
     return answers[0] if answers else None

@@ -2,6 +2,7 @@
 
 import os
 import threading
+import time
 from pathlib import Path
 
 from keyring.backend import KeyringBackend
@@ -29,3 +30,21 @@ class Locked(Open):
 
     def _path(self, service, name):
         threading.Event().wait()
+
+
+class Slow(Open):
+    """Keeps a secret at once, but takes its time to say so."""
+
+    seconds = 0.3
+
+    def set_password(self, service, name, password):
+        super().set_password(service, name, password)
+        time.sleep(self.seconds)
+
+    def delete_password(self, service, name):
+        time.sleep(self.seconds)
+        super().delete_password(service, name)
+
+
+class FourSeconds(Slow):
+    seconds = 4

@@ -189,7 +189,11 @@ def forget(args: Namespace) -> None:
     """Drop an identity and its token from this home. The member stays on its relay."""
     home = Home()
     identity = home.choose(args.name)
-    home.forget(identity)
+    if not home.forget(identity):
+        output.note(
+            "The keyring did not answer, and may still hold the token. Unlock it, and delete "
+            f"any entry {identity.slot} of party-tui."
+        )
     report(args, None, lambda _: f"Forgot {_where(identity)}.")
 
 

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from party_tui.launchd import read_variables
 from relay import folder
 
 needs_systemd = pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="no systemd-analyze")
@@ -89,6 +90,7 @@ def test_a_relays_unit_is_valid(machine, flags):
     unit = host.root / "party-relay.service"
     unit.write_text(host("service", "relay", "--", *flags.split()))
     verify(unit)
+    assert "Wants=network-online.target\nAfter=network-online.target" in unit.read_text()
     assert "ProtectSystem=strict" in unit.read_text()
     assert "StandardOutput=null\nStandardError=journal" in unit.read_text()  # the invite
     assert ("CAP_NET_BIND_SERVICE" in unit.read_text()) == (":443" in flags)
@@ -123,6 +125,38 @@ def test_a_launchd_agent_runs_the_same_arguments(ann):
     assert agent["ProgramArguments"][-6:] == ["serve", *serve]
     assert agent["EnvironmentVariables"]["PATH"] == ann.env["PATH"]
     assert ann.run("service", "runner", "--", "--runer", "claude").status == 2
+
+
+@pytest.mark.parametrize("format", ["systemd", "launchd"])
+def test_a_runners_service_carries_proxies_and_cas_but_shows_no_password(ann, format):
+    env = {"HTTP_PROXY": "http://127.0.0.1:1", "NODE_EXTRA_CA_CERTS": "/etc/corp.pem"}
+    secret = {"HTTPS_PROXY": "http://ann:hunter2@127.0.0.1:1"}
+    words = "--install", "--format", format, "--", "--runner", "claude"
+    (keys := ann.home / "party-claude.env").write_text("KEY=mine")
+    text = ann.one("service", "runner", *words[:3], "--json", *words[3:], env=env | secret)["text"]
+    assert all(value in text for value in env.values())
+    assert "hunter2" not in text
+    assert read_variables(keys) == {"KEY": "mine"} | secret
+    assert keys.stat().st_mode & 0o777 == 0o600
+
+
+def test_a_launchd_agent_reads_its_key_file_and_rests_once_revoked(ann):
+    serve = "--name", "bob", "--runner", "command", "--env", "KEY", "--", "printenv", "KEY"
+    agent = plistlib.loads(ann("service", "runner", "--format", "launchd", "--", *serve).encode())
+    (ann.home / "party-bob.env").write_bytes(b'\xef\xbb\xbfKEY="a $b"\r\n# KEY=old\r\n')
+    env = ann.env | agent["EnvironmentVariables"]
+    (project := ann.root / "project").mkdir(exist_ok=True)
+    with subprocess.Popen(
+        agent["ProgramArguments"], env=env, cwd=project, stderr=subprocess.PIPE
+    ) as runner:
+        try:
+            assert ann("ask", "@bob go").strip() == "a $b"
+            (token,) = [one for one in ann.all("token", "list") if one["member"].startswith("bob@")]
+            ann("revoke", "token", token["id"])
+            assert runner.wait(60) == 0  # launchd restarts it after any other status
+            assert b"revoked" in runner.stderr.read()
+        finally:
+            runner.kill()
 
 
 def test_doctor_gives_the_fix_for_each_failure(ann):

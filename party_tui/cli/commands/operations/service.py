@@ -13,6 +13,7 @@ from party_tui.cli.framework.parsing import parse
 from party_tui.cli.framework.table import JSON, arg, command, flag
 from relay import limits, names
 from relay.errors import Refusal
+from runner import files
 from runner.identity import tokens
 from runner.identity.home import Home
 from runner.job import refuse_in_job
@@ -21,6 +22,7 @@ from runner.programs import PARTY
 _INSTALL = flag("--install", "write the file where it belongs, and say how to start it")
 # Folders and switches that a service needs and does not inherit. None is a secret.
 _CARRIED = ("PATH", "LANG", "PARTY_KEYRING", "CLAUDE_CONFIG_DIR", "CODEX_HOME")
+_AUTHORITIES = ("SSL_CERT_FILE", "SSL_CERT_DIR")
 
 
 @command(
@@ -50,6 +52,7 @@ def relay(args: Namespace) -> None:
         argv=[*PARTY, "relay", "--data", str(data), *flags],
         code=_code_folders(),
         credentials={name: path for name in ("cert", "key") if (path := getattr(given, name))},
+        authorities={name: os.environ[name] for name in _AUTHORITIES if os.environ.get(name)},
         data=given.data,
         user=str(given.data.stat().st_uid) if given.data else "",
         low_port=bool(options.listen) and 0 < options.listen[1] < 1024,
@@ -91,9 +94,9 @@ def runner(args: Namespace) -> None:
     """Print or install a systemd user unit, or a launchd agent, for a runner.
 
     After -- come the arguments of `party serve`. It carries this shell's PATH,
-    folder and identity, and no token or API key.
+    folder, identity, proxy and CA settings, and no token or API key.
     """
-    from runner.harness.process.environment import TOOLCHAINS, pick
+    from runner.harness.process.environment import NETWORK, TOOLCHAINS, pick
 
     refuse_in_job("install a service")
     if not args.flags:
@@ -103,25 +106,31 @@ def runner(args: Namespace) -> None:
     agent = identity.name if identity.kind == "agent" else options.name or options.runner
     name = f"party-{names.checked(agent)}".encode("punycode").decode().rstrip("-")
     pinned = {"PARTY_HOME": str(home.path), "PARTY_AS": identity.key}
+    network = pick(os.environ, NETWORK)
+    # Others can read a unit, and a proxy's address may hold a password.
+    private = {key: network.pop(key) for key, value in list(network.items()) if "@" in value}
     service = units.RunnerService(
         name=name,
-        argv=[*PARTY, "serve", *args.flags],
+        arguments=["serve", *args.flags],
         workspace=Path.cwd(),
-        environment=pick(os.environ, (*_CARRIED, *TOOLCHAINS)) | pinned,
+        environment=pick(os.environ, (*_CARRIED, *TOOLCHAINS)) | network | pinned,
         secrets_file=home.path / f"{name}.env",
         log_file=home.path / f"{name}.log",
         stop_seconds=int(options.turn_timeout) + limits.MINUTE,
     )
+    keys = f"API keys, if it needs any, go in {service.secrets_file} as NAME=value."
+    if private:
+        keys += f" --install adds {', '.join(private)} there, because of the password."
+        if args.install:
+            _add_secrets(service.secrets_file, private)
     if args.format == "launchd":
         path = Path.home() / "Library" / "LaunchAgents" / f"{name}.plist"
         start = f'launchctl bootstrap gui/{os.getuid()} "{path}"'
-        _deliver(args, units.runner_plist(service), path, start, f"It logs to {service.log_file}.")
+        remarks = f"It logs to {service.log_file}. {keys}"
+        _deliver(args, units.runner_plist(service), path, start, remarks)
         return
     config = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
-    remarks = (
-        "`loginctl enable-linger` keeps it running while you are logged out. "
-        f"API keys, if it needs any, go in {service.secrets_file} as NAME=value."
-    )
+    remarks = f"`loginctl enable-linger` keeps it running while you are logged out. {keys}"
     if not tokens.in_file(home.tokens_folder, identity.slot):
         remarks += " The keyring is locked until you log in, so run `party token to-file`."
     _deliver(
@@ -131,6 +140,14 @@ def runner(args: Namespace) -> None:
         f"systemctl --user daemon-reload && systemctl --user enable --now {name}",
         remarks,
     )
+
+
+def _add_secrets(path: Path, variables: dict[str, str]) -> None:
+    kept = path.read_bytes().splitlines() if path.exists() else []
+    ours = {os.fsencode(name): os.fsencode(value) for name, value in variables.items()}
+    lines = [line for line in kept if line.partition(b"=")[0].strip() not in ours]
+    lines += [b"%b='%b'" % pair for pair in ours.items()]
+    files.replace(path, b"\n".join(lines) + b"\n")
 
 
 def _deliver(args: Namespace, text: str, path: Path, start: str, remarks: str) -> None:

@@ -9,9 +9,11 @@ from pathlib import Path
 from msgspec import Struct
 
 from relay.errors import Refusal
+from runner.programs import PARTY, python_module
 
 RELAY_NAME = "party-relay"
 RELAY_DATA = f"/var/lib/{RELAY_NAME}"
+FINAL_STATUSES = (2, 3)  # wrong usage and a revoked token: a restart would not help
 
 # Not ProcSubset=pid: the relay finds the address for its invites in /proc/net.
 _HARDENING = """\
@@ -44,6 +46,7 @@ class RelayService(Struct, kw_only=True):
     argv: list[str]
     code: list[Path]  # folders that the program is loaded from
     credentials: dict[str, Path]  # files handed over by name, whoever owns them
+    authorities: dict[str, str]  # variables that name the CAs which its webhooks trust
     data: Path | None
     user: str
     low_port: bool
@@ -51,7 +54,7 @@ class RelayService(Struct, kw_only=True):
 
 class RunnerService(Struct, kw_only=True):
     name: str
-    argv: list[str]
+    arguments: list[str]  # of `party`
     workspace: Path
     environment: dict[str, str]
     secrets_file: Path
@@ -69,10 +72,14 @@ def relay_unit(service: RelayService) -> str:
     return _unit(
         "party relay",
         "multi-user.target",
+        # It publishes the address that it has when it starts.
+        ["Wants=network-online.target", "After=network-online.target"],
         f"ExecStart={_command(service.argv)}{handed}",
         *owner,
         *(f"LoadCredential={name}:{_plain(path)}" for name, path in service.credentials.items()),
         *(f"BindReadOnlyPaths={_word(folder)}" for folder in service.code),
+        *(f"BindReadOnlyPaths={_word(f'-{path}')}" for path in service.authorities.values()),
+        *_variables(service.authorities),
         "Environment=HOME=/",  # its user may have no entry in the user database
         "StandardOutput=null",  # the admin's first link must stay out of the journal
         "StandardError=journal",
@@ -88,9 +95,10 @@ def runner_unit(service: RunnerService) -> str:
     return _unit(
         f"{service.name}, a party runner",
         "default.target",
-        f"ExecStart={_command(service.argv)}",
+        [],  # a user's units cannot wait for the network, so a failed start is repeated
+        f"ExecStart={_command([*PARTY, *service.arguments])}",
         f"WorkingDirectory={_plain(service.workspace)}",
-        *(f"Environment={_word(f'{name}={value}')}" for name, value in service.environment.items()),
+        *_variables(service.environment),
         f"EnvironmentFile=-{_plain(service.secrets_file)}",
         "KillMode=mixed",
         f"TimeoutStopSec={service.stop_seconds}",
@@ -98,9 +106,10 @@ def runner_unit(service: RunnerService) -> str:
 
 
 def runner_plist(service: RunnerService) -> str:
+    launcher = *python_module("party_tui.launchd"), str(service.secrets_file)
     agent = {
         "Label": service.name,
-        "ProgramArguments": service.argv,
+        "ProgramArguments": [*launcher, *service.arguments],
         "WorkingDirectory": str(service.workspace),
         "EnvironmentVariables": service.environment,
         "RunAtLoad": True,
@@ -111,23 +120,27 @@ def runner_plist(service: RunnerService) -> str:
     return plistlib.dumps(agent).decode()
 
 
-def _unit(description: str, target: str, *settings: str) -> str:
+def _unit(description: str, target: str, needs: list[str], *settings: str) -> str:
     lines = [
         "[Unit]",
         f"Description={_plain(description)}",
-        "After=network.target",
+        *needs,
         "",
         "[Service]",
         "Type=exec",
         "Restart=on-failure",
         "RestartSec=5",
-        "RestartPreventExitStatus=2 3",  # wrong usage and a revoked token do not pass
+        f"RestartPreventExitStatus={' '.join(map(str, FINAL_STATUSES))}",
         *settings,
         "",
         "[Install]",
         f"WantedBy={target}",
     ]
     return "\n".join(lines) + "\n"
+
+
+def _variables(environment: dict[str, str]) -> list[str]:
+    return [f"Environment={_word(f'{name}={value}')}" for name, value in environment.items()]
 
 
 def _command(argv: list[str]) -> str:

@@ -1,8 +1,9 @@
 """What this home has started for one agent, on disk, so that nothing is lost or run twice."""
 
+import asyncio
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +19,10 @@ from runner import files
 
 VERSION = 1
 MARKS_KEPT = 2000
+SCRUB_DELAY = 1  # keeps the syncs away from a turn that follows at once
+_BUSY_SECONDS = 10
 _PRAGMAS = (
     "journal_mode = WAL",
-    "fullfsync = ON",  # macOS needs telling
     "foreign_keys = ON",
     "secure_delete = ON",
     "wal_autocheckpoint = 200",
@@ -47,9 +49,11 @@ class Journal:
         self.path = folder / "journal.db"
         files.open_private(self.path).close()
         self._durable: bool | None = None
+        self._scrub_timer: asyncio.TimerHandle | None = None
         try:
-            self.db = sqlite3.connect(self.path, isolation_level=None, timeout=10)
+            self.db = sqlite3.connect(self.path, isolation_level=None, timeout=_BUSY_SECONDS)
             self._prepare()
+            self._scrub()  # an earlier runner may have been killed before it could
             self.id: str = self.value("SELECT id FROM journal")
         except sqlite3.Error as error:
             raise Refusal(
@@ -59,7 +63,34 @@ class Journal:
             ) from None
 
     def close(self) -> None:
+        if self._scrub_timer:
+            self._scrub_timer.cancel()
+            self._scrub()
         self.db.close()
+
+    def _scrub_soon(self) -> None:
+        """Erase settled outcomes from the write-ahead log, so a redaction finds no copy here."""
+
+        def scrub() -> None:
+            self._scrub_timer = None
+            if not self._scrub():
+                self._scrub_soon()
+
+        if not self._scrub_timer:
+            self._scrub_timer = asyncio.get_running_loop().call_later(SCRUB_DELAY, scrub)
+
+    def _scrub(self) -> bool:
+        """False if the disk, or another runner's use of the journal, prevents it."""
+        self.db.execute("PRAGMA busy_timeout = 0")
+        try:
+            with suppress(sqlite3.Error):
+                if not self.value("PRAGMA wal_checkpoint(TRUNCATE)"):
+                    # Starting a new log takes a sync, which the next turn should not wait for.
+                    self.db.execute(f"PRAGMA user_version = {self.value('PRAGMA user_version')}")
+                    return True
+            return False
+        finally:
+            self.db.execute(f"PRAGMA busy_timeout = {_BUSY_SECONDS * 1000}")
 
     @contextmanager
     def writing(self, *, durable: bool) -> Iterator[sqlite3.Connection]:
@@ -109,6 +140,7 @@ class Journal:
             else:
                 db.execute("DELETE FROM turns WHERE id = ?", [entry])
             db.execute("DELETE FROM turns WHERE id <= ? AND instance IS NULL", [entry - MARKS_KEPT])
+        self._scrub_soon()
 
     def instances(self) -> set[str]:
         """The processes that have entries."""
@@ -135,6 +167,8 @@ class Journal:
         return bool(self.value(query, delivery, fence))
 
     def _prepare(self) -> None:
+        # On macOS a plain fsync stops at the drive's cache. This covers checkpoints too.
+        self.db.execute("PRAGMA fullfsync = ON")
         with files.lock(self.folder / "journal.lock"):
             version = self.value("PRAGMA user_version")
             files.check_format(self.path, version, VERSION)

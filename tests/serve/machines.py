@@ -2,9 +2,10 @@
 
 import asyncio
 import os
+import select
 import signal
 import subprocess
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import pytest
 
@@ -150,6 +151,12 @@ async def readable(handle):
 async def gone(pid):
     """Wait until a process that is not our child has ended."""
     with suppress(ProcessLookupError):
+        if hasattr(select, "kqueue"):  # macOS has no pidfd
+            with closing(select.kqueue()) as queue:
+                ended = select.kevent(pid, select.KQ_FILTER_PROC, fflags=select.KQ_NOTE_EXIT)
+                queue.control([ended], 0)
+                await readable(queue.fileno())
+            return
         handle = os.pidfd_open(pid)
         try:
             await readable(handle)

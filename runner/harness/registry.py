@@ -22,6 +22,7 @@ class HarnessSpec(NamedTuple):
     live: bool = False  # `party setup` can join a session that a person has open
     options: tuple[str, ...] = ()  # of the flags of `party serve` that not every harness takes
     resume: tuple[str, ...] = ()  # opens a session for a person; its id follows
+    status_components: tuple[str, ...] = ()  # what its provider's status page calls it
 
     def takeover_argv(self, session: str) -> list[str] | None:
         """What continues a session in the CLI's own interface, if anything does."""
@@ -40,6 +41,7 @@ _SPECS = (
         live=True,
         options=(*MODEL_OPTIONS, *SANDBOX_OPTIONS),
         resume=("--resume",),
+        status_components=("Claude Code",),
     ),
     HarnessSpec(
         "codex",
@@ -51,6 +53,7 @@ _SPECS = (
         options=(*MODEL_OPTIONS, *SANDBOX_OPTIONS),
         # It cannot load our permission profile, and its daemon would keep the session locked.
         resume=("resume", "--no-daemon", "--sandbox", "workspace-write"),
+        status_components=("Codex", "Codex API", "CLI"),
     ),
     HarnessSpec("command", "command:Command"),
 )

@@ -97,7 +97,8 @@ class Runner:
             home / "runners" / f"{names.from_label(welcome.relay, '')}-{welcome.me.id}"
         )
         self._stack.callback(journal.close)
-        provider = Provider(client, welcome.me.address, settings.outage_url)
+        components = self._harness.spec.status_components
+        provider = Provider(client, welcome.me.address, settings.outage_url, components)
         self._stack.callback(provider.close)
         worktrees = workspace.Worktrees(settings.workspace, home, journal.id)
         agent = Agent(

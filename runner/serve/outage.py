@@ -2,16 +2,15 @@
 
 import asyncio
 import time
+from collections.abc import Sequence
 from contextlib import suppress
-from urllib.parse import urlsplit
-
-import msgspec
 
 from relay import limits
 from relay.client import Client
 from relay.errors import Refusal
 from relay.protocol.serving import Hold
 from relay.text import one_line
+from runner.serve import status_page
 from runner.serve.log import log
 
 FIRST_HOLD = 15
@@ -22,30 +21,14 @@ PAGE_HOLD = 3 * limits.MINUTE  # lapses by itself if this runner dies
 FIRST_RECHECK = 2
 
 
-class _Status(msgspec.Struct):
-    indicator: str
-    description: str = ""
-
-
-class _Page(msgspec.Struct):
-    status: _Status
-
-
-def status_url(given: str) -> str:
-    """A Statuspage's own address stands for its API."""
-    with suppress(ValueError):
-        parts = urlsplit(given)
-        if parts.scheme in ("http", "https") and parts.hostname:
-            bare = not parts.path.strip("/")
-            return parts._replace(path="/api/v2/status.json").geturl() if bare else given
-    raise Refusal("usage", "--outage-url takes a status page's address: https://status.claude.com")
-
-
 class Provider:
-    def __init__(self, client: Client, name: str, url: str | None) -> None:
+    def __init__(
+        self, client: Client, name: str, url: str | None, components: Sequence[str]
+    ) -> None:
         self._client = client
         self._name = name
         self._url = url
+        self._components = components
         self._errors = 0
         self._fine_until = 0.0
         self._watch: asyncio.Task[None] | None = None
@@ -84,21 +67,15 @@ class Provider:
         log(self._name, "the status page no longer reports an outage")
 
     async def _look(self) -> str | None:
+        assert self._url
         try:
-            status = await asyncio.wait_for(asyncio.to_thread(self._fetch), 5)
-            if status.indicator in ("major", "critical"):
-                return one_line(f"The status page says: {status.description or status.indicator}")
+            asking = asyncio.to_thread(status_page.outage, self._url, self._components)
+            if trouble := await asyncio.wait_for(asking, 5):
+                return one_line(f"The status page says: {trouble}")
         except Exception as error:  # whatever is wrong with the page must not stop the work
             log(self._name, f"cannot read the status page ({error or 'no answer'}); working on")
         self._fine_until = time.monotonic() + PAGE_TRUSTED
         return None
-
-    def _fetch(self) -> _Status:
-        from urllib.request import urlopen
-
-        assert self._url
-        with urlopen(self._url, timeout=3) as page:
-            return msgspec.json.decode(page.read(limits.MIB), type=_Page).status
 
 
 def hold_after(errors: int) -> float:

@@ -13,7 +13,9 @@ from relay import names
 from relay.protocol.channels import CreateChannel
 from relay.protocol.chat import Who
 from relay.protocol.work import Why
+from runner.harness.registry import HARNESSES
 from runner.serve import journal
+from runner.serve.status_page import api_url, outage
 from tests.serve.machines import SHELL, ask, outcome, request
 
 
@@ -113,9 +115,11 @@ def status_page():
             self.send_response(200)
             self.end_headers()
             status = {"indicator": server.indicator, "description": "Elevated errors"}
-            self.wfile.write(json.dumps({"status": status} if server.indicator else []).encode())
+            page = {"status": status, "components": server.components}
+            self.wfile.write(json.dumps(page if server.indicator else []).encode())
 
     with HTTPServer(("127.0.0.1", 0), Page) as server:
+        server.components = []
         server.paths, server.url = [], f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=(0.05,)).start()
         yield server
@@ -135,7 +139,7 @@ async def test_work_is_held_for_as_long_as_the_status_page_reports_an_outage(
 
     answer = await outcome(ann, seq)
     assert (answer.answer, answer.attempts) == ("hi", 1)
-    assert set(status_page.paths) == {"/api/v2/status.json"}
+    assert set(status_page.paths) == {"/api/v2/summary.json"}
 
 
 @pytest.mark.parametrize("indicator", ["minor", None], ids=["minor", "unreadable"])
@@ -145,3 +149,23 @@ async def test_a_status_page_holds_nothing_else(ann, machine, status_page, indic
 
     assert [(await ask(ann, "echo hi")).answer for _ in range(2)] == ["hi", "hi"]
     assert len(status_page.paths) == 1
+
+
+@pytest.mark.parametrize(
+    ("overall", "component", "held"),
+    [
+        ("major", "operational", False),
+        ("major", "partial_outage", True),
+        ("minor", "partial_outage", False),
+        ("minor", "major_outage", True),
+    ],
+)
+def test_the_clis_own_component_decides(status_page, overall, component, held):
+    status_page.indicator = overall
+    status_page.components = [
+        {"name": "claude.ai", "status": "major_outage"},
+        {"name": "Claude Code", "status": component},
+    ]
+    url = api_url(status_page.url)
+    assert bool(outage(url, HARNESSES["claude"].status_components)) == held
+    assert bool(outage(api_url(f"{status_page.url}#claude code"), ())) == held

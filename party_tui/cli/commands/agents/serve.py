@@ -113,7 +113,7 @@ async def _serve(home: Home, acting: Identity, settings: Settings, args: Namespa
 
 def _settings(args: Namespace, home: Home) -> Settings:
     from runner.harness.base import Options
-    from runner.serve import outage, workspace
+    from runner.serve import status_page, workspace
     from runner.serve.settings import Settings
 
     if valued := next((name for name in args.env if "=" in name), None):
@@ -137,7 +137,7 @@ def _settings(args: Namespace, home: Home) -> Settings:
         workers=args.workers,
         worktree=args.worktree,
         session=args.session,
-        outage_url=args.outage_url and outage.status_url(args.outage_url),
+        outage_url=args.outage_url and status_page.api_url(args.outage_url),
         turn_timeout=args.turn_timeout,
         approval_wait=args.approval_wait,
         takeover=args.takeover,

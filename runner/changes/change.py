@@ -8,15 +8,19 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from typing import Literal
+from typing import Annotated, Literal
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from relay import limits
 from relay.errors import Refusal
 from runner.changes import patch
 from runner.changes.patch import FileDiff, visible
+
+Why = Literal["secret", "too_large", "repository", "unreadable"]
+
+CommitId = Annotated[str, Meta(pattern="^[0-9a-f]{40,64}$")]
 
 VERSION = 1
 LARGEST = limits.ATTACHMENT
@@ -25,6 +29,7 @@ _WHY_OMITTED = {
     "secret": "its name marks it as a secret",
     "too_large": f"the change is over {LARGEST // limits.MIB} MiB",
     "repository": "it is a repository of its own",
+    "unreadable": "it could not be read",
 }
 
 
@@ -41,7 +46,7 @@ class Omitted(Struct):
     """A file that changed, and is only listed."""
 
     path: bytes
-    why: Literal["secret", "too_large", "repository"]
+    why: Why
 
     @property
     def name(self) -> str:
@@ -55,7 +60,7 @@ class Omitted(Struct):
 class Origin(Struct, omit_defaults=True):
     """What a patch cannot say."""
 
-    base: str | None = None  # the commit that was checked out before
+    base: CommitId | None = None  # the one that was checked out before
     commits: list[Commit] = []
     omitted: list[Omitted] = []
     unlisted: int = 0  # omitted files beyond those that are named

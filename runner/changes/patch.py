@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import codecs
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Literal
 
 from msgspec import Struct
@@ -135,6 +135,11 @@ def visible(raw: bytes) -> str:
     """As text in which nothing is hidden and nothing can drive a terminal. Tabs stay."""
     text = raw.decode(errors="surrogateescape")
     return text if text.isprintable() else _HIDDEN.sub(_spell, text)
+
+
+def folders_of(path: bytes) -> Iterator[bytes]:
+    """Outermost first."""
+    return (path[:at] for at, byte in enumerate(path) if byte == ord("/"))
 
 
 def encode(files: Iterable[FileDiff]) -> bytes:

@@ -1,0 +1,156 @@
+"""Putting changes into a checkout or on a branch: a plan to show, then all of it or none."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from relay.errors import Refusal
+from runner.changes import git, patch, safety
+from runner.changes.branch import Branch, check_name
+from runner.changes.change import Change, count
+from runner.changes.checkout import Checkout
+from runner.changes.git import Scratch
+from runner.changes.merge import Files, merge
+from runner.changes.patch import LINK, FileDiff, visible
+
+NAMES_SHOWN = 10
+
+
+class Plan:
+    """`files` is worked out from the files as they would be written, not from what was sent."""
+
+    def __init__(self, changes: Sequence[Change], folder: Path, reverse: bool) -> None:
+        self.files: list[FileDiff] = []
+        self.omitted = [one for change in changes for one in change.origin.omitted]
+        self.merged = False
+        self.top = (repository := git.checkout_at(folder)).top
+        self._changes = changes
+        self._reverse = reverse
+        self._temporary = TemporaryDirectory(prefix="party-")
+        self._scratch = Scratch(Path(self._temporary.name), repository)
+        self._target: Checkout | Branch = Checkout(self._scratch)
+        self._old: Files = {}
+        self._new: Files = {}
+
+    def __enter__(self) -> Plan:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._temporary.cleanup()
+
+    @property
+    def summary(self) -> str:
+        """What carrying it out would do."""
+        return self._sentence("Take", "Apply")
+
+    def carry_out(self, message: str = "Apply a change") -> str:
+        """Says what it did. On a branch, `message` is for the files that were in no commit."""
+        done = self._sentence("Took", "Applied")
+        if not self.files:
+            return done
+        if isinstance(self._target, Checkout):
+            self._target.write(self._old, self._new)
+        else:
+            commits = [commit for change in self._changes for commit in change.origin.commits]
+            self._target.write(self._old, self._new, [] if self._reverse else commits, message)
+        return done
+
+    def _sentence(self, take: str, apply: str) -> str:
+        branch = self._target if isinstance(self._target, Branch) else None
+        if not self.files:
+            where = f"in {branch.start[:12]}" if branch else f"in {self.top}"
+            if not any(change.files for change in self._changes):
+                return "The change carries no file, so there is nothing to do."
+            if self._reverse:
+                return f"The change is not {where}, so there is nothing to take out."
+            return f"The change is already there, {where}."
+        files, added, removed = count([Change(self.files)])
+        what = f"{files} file{'s' * (files != 1)} +{added} −{removed}"
+        where = f"the new branch {branch.name}, from {branch.start[:12]}" if branch else self.top
+        how = ", merged with what has changed here" * self.merged
+        if self._reverse:
+            return f"{take} the change out ({what}) {'on' if branch else 'of'} {where}{how}."
+        return f"{apply} {what} to {where}{how}."
+
+    def _work_out(self, branch: str | None) -> None:
+        repository = self._scratch.repository
+        self._check_whole()
+        for change in self._changes:
+            safety.check_files(change.files, repository)
+        self._scratch.create()
+        conflicts = self._try(self._target) if branch is None else self._try_branch(branch)
+        if conflicts:
+            way_on = (
+                "`git fetch` may bring the commit that it was made on; else ask for it again."
+                if branch or self._reverse
+                else "Put it on a new branch, to merge by hand, or ask for it again."
+            )
+            raise Refusal(
+                "conflict",
+                f"Nothing was changed: the change conflicts with {_some(conflicts)}. {way_on}",
+            )
+        if self._old != self._new:
+            self.files = patch.parse(self._scratch.diff(self._old, self._new))
+        safety.check_files(self.files, repository)
+        links = {file.path: self._new[file.path][1] for file in self.files if file.new_mode == LINK}
+        targets = self._scratch.contents(links.values()) if links else {}
+        for path, id in links.items():
+            safety.check_link(path, targets[id], repository)
+
+    def _check_whole(self) -> None:
+        for change in self._changes:
+            if large := [one.path for one in change.origin.omitted if one.why == "too_large"]:
+                raise Refusal(
+                    "too_large",
+                    f"Nothing was changed: {_some(large)} was too large to be carried. The whole "
+                    f"change lies in {change.place}; copy it from there.",
+                )
+
+    def _try_branch(self, name: str) -> list[bytes]:
+        """From the user's commit or, if it conflicts there, from the one that it was made on."""
+        repository = self._scratch.repository
+        check_name(repository, name)
+        if tip := repository.commit_id(f"refs/heads/{name}"):
+            if self._try(Branch(self._scratch, name, tip)) or self._old != self._new:
+                raise Refusal("exists", f"There is a branch {name} already. Choose another name.")
+            return []
+        if not (head := repository.commit_id()):
+            raise Refusal("no_repository", "This repository has no commit to start a branch from.")
+        conflicts = self._try(Branch(self._scratch, name, head))
+        made_on = self._changes[0].origin.base if conflicts and not self._reverse else None
+        if made_on and (base := repository.commit_id(f"{made_on}^{{commit}}")):
+            return self._try(Branch(self._scratch, name, base)) and conflicts
+        return conflicts
+
+    def _try(self, target: Checkout | Branch) -> list[bytes]:
+        """Returns the files that conflict."""
+        patches = [change.files for change in self._changes]
+        self._target = target
+        self._old = target.read({path for files in patches for f in files for path in f.paths})
+        merged = merge(self._scratch, self._old, patches, reverse=self._reverse)
+        self._new, self.merged = merged.files, merged.drifted
+        return merged.conflicts or target.in_the_way(self._old, self._new)
+
+
+def plan(
+    changes: Sequence[Change], folder: Path, *, reverse: bool = False, branch: str | None = None
+) -> Plan:
+    """For the checkout that `folder` is in. Nothing is changed until it is carried out."""
+    made = Plan(changes, folder, reverse)
+    try:
+        made._work_out(branch)
+    except BaseException:
+        made.close()
+        raise
+    return made
+
+
+def _some(paths: Iterable[bytes]) -> str:
+    names = list(map(visible, paths))
+    more = f" and {len(names) - NAMES_SHOWN} more" * (len(names) > NAMES_SHOWN)
+    return ", ".join(names[:NAMES_SHOWN]) + more

@@ -1,0 +1,123 @@
+"""A new branch as the target of a change. The working tree and its index are not touched."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+
+from relay.errors import Refusal
+from relay.text import one_line, printable
+from runner.changes import git
+from runner.changes.change import Commit
+from runner.changes.git import Repository, Scratch
+from runner.changes.merge import Files
+from runner.changes.patch import LINK, SUBMODULE, folders_of
+
+
+def check_name(repository: Repository, name: str) -> None:
+    try:
+        if name.startswith("-") or name == "HEAD":
+            raise Refusal("git", name)
+        repository.git("check-ref-format", f"refs/heads/{name}")
+    except Refusal:
+        raise Refusal(
+            "usage", f"git takes no branch named '{one_line(name)}'. Choose another name."
+        ) from None
+
+
+class Branch:
+    def __init__(self, scratch: Scratch, name: str, start: str) -> None:
+        self.name = name
+        self.start = start
+        self._scratch = scratch
+        self._repository = scratch.repository
+        self._tree = git.listed(scratch.git("ls-tree", "-rz", start), id_at=2)
+
+    def read(self, paths: Iterable[bytes]) -> Files:
+        """As they would be checked out, since that is how a change has them."""
+        found = {path: self._tree[path] for path in paths if path in self._tree}
+        found = {path: entry for path, entry in found.items() if entry[0] != SUBMODULE}
+        for path in self._converted(found):
+            mode, id = found[path]
+            found[path] = mode, self._scratch.store(self._repository.checked_out(path, id))
+        return found
+
+    def in_the_way(self, old: Files, new: Files) -> list[bytes]:
+        staying = self._tree.keys() - old.keys()
+        folders = {folder for path in staying for folder in folders_of(path)}
+        added = new.keys() - old.keys()
+        above = {folder for path in added for folder in (path, *folders_of(path))}
+        return sorted((added & folders) | (above & staying))
+
+    def write(self, old: Files, new: Files, commits: Sequence[Commit], rest: str) -> int:
+        """Returns how many commits it made. `rest` is the message for what was in none."""
+        changed = {path for path in old.keys() | new.keys() if old.get(path) != new.get(path)}
+        stored = self._store({path: new[path] for path in changed if path in new})
+        index = {"GIT_INDEX_FILE": str(self._scratch.folder / "branch")}
+        self._repository.git("read-tree", self.start, env=index)
+        tip, parts = self.start, _share_out(changed, commits, rest)
+        for commit in parts:
+            gone = b"".join(path + b"\0" for path in commit.paths if path not in stored)
+            self._repository.git(
+                "update-index", "--force-remove", "-z", "--stdin", data=gone, env=index
+            )
+            info = git.index_info({path: stored.get(path) for path in commit.paths})
+            self._repository.git(
+                "update-index", "--replace", "-z", "--index-info", data=info, env=index
+            )
+            tree = git.text(self._repository.git("write-tree", env=index))
+            message = printable(commit.message).encode() + b"\n"
+            made = self._repository.git(
+                "commit-tree", tree, "-p", tip, data=message, env=self._people(commit)
+            )
+            tip = git.text(made)
+        self._repository.git("update-ref", "-m", "party apply", f"refs/heads/{self.name}", tip, "")
+        return len(parts)
+
+    def _converted(self, files: Files) -> list[bytes]:
+        paths = [path for path, (mode, _) in files.items() if mode != LINK]
+        with suppress(Refusal):
+            if (
+                git.text(self._repository.git("config", "--type=bool-or-str", "core.autocrlf"))
+                == "true"
+            ):
+                return paths
+        asked = "check-attr", "-z", "--stdin", "eol", "filter", "ident", "working-tree-encoding"
+        said = git.split(self._repository.git(*asked, data=b"".join(p + b"\0" for p in paths)))
+        values = zip(said[::3], said[2::3], strict=True)
+        return list({path for path, value in values if value not in (b"unspecified", b"lf")})
+
+    def _store(self, files: Files) -> Files:
+        """As `git add` would: with the user's line ends, and LFS."""
+        contents = self._scratch.contents({id for _, id in files.values()})
+        stored = {}
+        for path, (mode, id) in files.items():
+            how = b"--no-filters" if mode == LINK else b"--path=" + path
+            said = self._repository.git("hash-object", "-w", "--stdin", how, data=contents[id])
+            stored[path] = mode, git.text(said)
+        return stored
+
+    def _people(self, commit: Commit) -> dict[str, str]:
+        author = one_line(commit.author).strip(" .,:;<>\"'\\")
+        if not author:
+            return {}
+        return {"GIT_AUTHOR_NAME": author, "GIT_AUTHOR_EMAIL": one_line(commit.email)}
+
+
+def _share_out(changed: set[bytes], commits: Sequence[Commit], rest: str) -> list[Commit]:
+    """A file goes in the last commit that touched it, so no commit holds what was not shown.
+
+    The message of one that is left with no file joins the next one's.
+    """
+    last = {path: number for number, commit in enumerate(commits) for path in commit.paths}
+    parts: list[Commit] = []
+    waiting: list[str] = []
+    for number, commit in enumerate(commits):
+        waiting.append(commit.message)
+        if paths := [path for path in commit.paths if path in changed and last[path] == number]:
+            parts.append(Commit("\n\n".join(waiting), commit.author, commit.email, paths))
+            waiting = []
+    if waiting and parts:
+        parts[-1].message = "\n\n".join([parts[-1].message, *waiting])
+        waiting = []
+    if paths := sorted(changed - last.keys()):
+        parts.append(Commit("\n\n".join(waiting or [rest]), "", "", paths))
+    return parts

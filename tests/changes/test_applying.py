@@ -1,0 +1,252 @@
+import os
+import random
+
+import pytest
+
+from relay.errors import Refusal
+from runner.changes import apply, patch
+from runner.changes.change import decode
+from tests.changes.repos import applied, clone, commit, git, lines, repository, tree, turn, write
+
+NAMES = [
+    *("a", "a/b", "a/b/c", "d", "d/e", "with space", "日本語.txt", "é/ü", 'q"uote', "back\\slash"),
+    *("tab\there", "line\nbreak", "\x1b[31mred", "-dash", "*", "x b/y", os.fsdecode(b"\xff\xfe")),
+    *(" edges ", ":colon", "dev/null"),
+]
+
+
+def random_content(dice):
+    kind = dice.choice(["text"] * 4 + ["crlf", "bare", "binary", "empty", "link", "x", "patch"])
+    text = lines(dice.randint(1, 12), **{f"l{dice.randint(1, 12)}": dice.random()})
+    return {
+        "text": text,
+        "crlf": text.replace(b"\n", b"\r\n"),
+        "bare": text + b"\xe9\r",
+        "binary": b"\0" + dice.randbytes(200),
+        "empty": b"",
+        "link": ("link", dice.choice(["nowhere", "some/where"])),
+        "x": ("x", text),
+        "patch": b"-- a/x\n++ b/x\n@@ -1 +1 @@\ndiff --git a/x b/x\n\\ No newline\n",
+    }[kind]
+
+
+def scramble(folder, dice, edits):
+    for _ in range(edits):
+        name, there = dice.choice(NAMES), tree(folder)
+        old = dice.choice(sorted(there)) if there else None
+        how = dice.choice(["write", "write", "delete", "move"]) if old else "write"
+        if how != "write":
+            write(folder, {old: None})
+        if how != "delete":
+            write(folder, {up: None for up in there if name.startswith(f"{up}/")})
+            write(folder, {name: there[old] if how == "move" else random_content(dice)})
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_changes_give_the_same_tree_and_can_be_undone(tmp_path, seed):
+    dice = random.Random(seed)
+    theirs = repository(tmp_path / "theirs", {})
+    scramble(theirs, dice, 20)
+    commit(theirs)
+    mine, by_git = clone(theirs, tmp_path / "mine"), clone(theirs, tmp_path / "by-git")
+    start = tree(mine)
+
+    def work():
+        scramble(theirs, dice, 5)
+        if dice.random() < 0.5:
+            commit(theirs)
+        scramble(theirs, dice, 4)
+
+    changes = [turn(theirs, work) for _ in range(1 + seed % 2)]
+    applied(changes, mine, branch="taken")
+    assert tree(mine) == start
+    applied(changes, mine)
+    assert tree(mine) == tree(theirs)
+    assert "already there" in applied(changes, mine)
+    assert "already there" in applied(changes, theirs)
+    git(mine, "add", "-A")
+    assert git(mine, "write-tree") == git(mine, "rev-parse", "taken^{tree}")
+    applied(changes, mine, reverse=True)
+    assert tree(mine) == start
+    for change in changes:
+        git(by_git, "apply", data=change.encode())
+    assert tree(by_git) == tree(theirs)
+
+
+def test_it_merges_with_commits_and_uncommitted_work(theirs, mine):
+    change = turn(theirs, {"a.txt": lines(l10="theirs")})
+    commit(mine, files={"a.txt": lines(l8="committed")})
+    write(mine, {"a.txt": lines(l8="committed", l12="unsaved")})
+    (mine / "a.txt").chmod(0o600)
+    assert "merged" in applied(change, mine)
+    assert (mine / "a.txt").read_bytes() == lines(l8="committed", l10="theirs", l12="unsaved")
+    assert (mine / "a.txt").stat().st_mode & 0o777 == 0o600
+    assert "already there" in applied(change, mine)
+    applied(change, mine, reverse=True)
+    assert (mine / "a.txt").read_bytes() == lines(l8="committed", l12="unsaved")
+    assert "nothing to take out" in applied(change, mine, reverse=True)
+
+
+def test_with_an_unknown_base_added_lines_are_not_added_twice(theirs, mine):
+    write(theirs, {"a.txt": lines(l30="only theirs")})
+    change = turn(theirs, {"a.txt": lines(l30="only theirs", l5="line 5\nadded")})
+    applied(change, mine)
+    assert "already there" in applied(change, mine)
+    assert (mine / "a.txt").read_bytes() == lines(l5="line 5\nadded")
+
+
+def test_a_thread_is_known_to_be_there_after_more_edits(theirs, mine):
+    thread = [turn(theirs, {"a.txt": lines(l10=text)}) for text in ("first", "second")]
+    write(mine, {"a.txt": lines(l25="mine")})
+    applied(thread, mine)
+    assert "already there" in applied(thread, mine)
+    assert (mine / "a.txt").read_bytes() == lines(l10="second", l25="mine")
+
+
+@pytest.mark.parametrize(
+    ("work", "local", "named"),
+    [
+        ({"a.txt": lines(l10="theirs")}, {"a.txt": lines(l10="mine")}, "a.txt"),
+        ({"a.txt": None}, {"a.txt": lines(l10="mine")}, "a.txt"),
+        ({"a.txt": lines(l10="theirs")}, {"a.txt": None}, "a.txt"),
+        ({"new": "theirs\n"}, {"new": "mine\n"}, "new"),
+        ({"new": b"\0theirs"}, {"new": b"\0mine"}, "new"),
+        ({"new": ""}, {"new": "mine\n"}, "new"),
+        ({"new": "theirs\n"}, {"new/inside": "mine\n"}, "new"),
+        ({"new/inside": "theirs\n"}, {"new": "mine\n"}, "new"),
+        ({"a.txt": None, "moved": lines()}, {"moved": "mine\n"}, "moved"),
+    ],
+)
+def test_a_conflict_changes_nothing_and_names_the_file(theirs, mine, work, local, named):
+    change = turn(theirs, {**work, "src/b.txt": "fine\n"})
+    write(mine, local)
+    before = tree(mine)
+    with pytest.raises(Refusal, match=f"conflicts with {named}\\. ") as refused:
+        applied(change, mine)
+    assert refused.value.code == "conflict"
+    assert tree(mine) == before
+
+
+def test_an_edit_made_while_the_user_was_asked_is_kept(theirs, mine):
+    with apply.plan([turn(theirs, {"a.txt": "theirs\n"})], mine) as plan:
+        write(mine, {"a.txt": "just now\n"})
+        with pytest.raises(Refusal, match=r"a\.txt was just edited"):
+            plan.carry_out()
+    assert (mine / "a.txt").read_text() == "just now\n"
+
+
+def test_a_failure_halfway_is_undone(theirs, mine, monkeypatch):
+    change = turn(theirs, {"a.txt": "x", "src/b.txt": None, "new/deep/file": "y", "z": "z"})
+    before, rename = tree(mine), os.rename
+
+    def failing(source, target):
+        if target.endswith(b"/z"):
+            raise PermissionError(13, "Permission denied", source, None, target)
+        rename(source, target)
+
+    monkeypatch.setattr(os, "rename", failing)
+    with pytest.raises(Refusal, match=r"cannot write .*/z \(Permission denied"):
+        applied(change, mine)
+    assert tree(mine) == before
+    assert sorted(os.listdir(mine)) == [".git", ".gitignore", "a.txt", "src"]
+
+
+def test_a_branch_has_the_agents_commits_and_starts_where_it_fits(theirs, mine):
+    def work():
+        commit(theirs, "Fix the bug\n\nIt was off by one.", {"a.txt": lines(l10="theirs")})
+        commit(theirs, "Add a test", {"test": "x\n"})
+        write(theirs, {"left": "over\n"})
+
+    change = turn(theirs, work)
+    commit(mine, "Mine", {"a.txt": lines(l10="mine")})
+    write(mine, {"a.txt": "unsaved"})
+    before = tree(mine), (mine / ".git/index").read_bytes()
+    applied(change, mine, branch="fix")
+    assert git(mine, "log", "--format=%s/%an/%b", "fix").split("\n") == [
+        *("Apply a change/Reader/", "Add a test/Tester/", "Fix the bug/Tester/It was off by one."),
+        *("", "Begin/Tester/"),
+    ]
+    assert (tree(mine), (mine / ".git/index").read_bytes()) == before
+    assert "already there" in applied(change, mine, branch="fix")
+    for name, why in ("main", "already"), ("a..b", "no branch named"), ("-x", "no branch named"):
+        with pytest.raises(Refusal, match=why):
+            applied(change, mine, branch=name)
+
+
+def new_file(path, content="x", mode="100644"):
+    return (
+        f"diff --git a/{path} b/{path}\nnew file mode {mode}\n--- /dev/null\n+++ b/{path}\n"
+        f"@@ -0,0 +1 @@\n+{content}\n\\ No newline at end of file\n"
+    )
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *map(new_file, ["../out", "src/../../out", "/tmp/out", "src//x", "./x", "n" * 300]),
+        *map(new_file, [".git/hooks/x", ".GIT/config", "src/.git/x", ".g\u200cit/x", "git~1/x"]),
+        *(new_file("l", to, "120000") for to in ("..", "/etc", ".git/hooks", "src/../..", "exit")),
+        new_file("exit/x"),
+        new_file("sub", "Subproject commit " + "1" * 40, "160000"),
+        new_file("suid", mode="104755"),
+        "diff --git a/a.txt b/../out\nrename from a.txt\nrename to ../out\n",
+        "diff --git a/.git/config b/c\ncopy from .git/config\ncopy to c\n",
+    ],
+)
+def test_a_patch_cannot_leave_the_tree_or_enter_git(mine, tmp_path, text):
+    write(mine, {"exit": ("link", "../home")})
+    before = tree(tmp_path), tree(mine / ".git")
+    with pytest.raises(Refusal) as refused:
+        applied(decode((new_file("harmless") + text).encode()), mine)
+    assert refused.value.code == "unsafe_patch"
+    assert (tree(tmp_path), tree(mine / ".git")) == before
+
+
+def test_nothing_is_written_through_a_link_that_the_patch_makes(mine):
+    with pytest.raises(Refusal):
+        applied(decode((new_file("l", "src", "120000") + new_file("l/x")).encode()), mine)
+    assert not git(mine, "status", "--porcelain")
+
+
+def test_what_is_shown_is_what_would_be_written(mine):
+    lying = 'party-change 1 {"files":0}\n 0 files changed\n' + new_file("f", "\x1b[2Jrm\u202e")
+    with apply.plan([decode(lying.encode())], mine) as plan:
+        [file] = plan.files
+        assert (file.name, file.added, file.hunks[0].lines[0].text) == ("f", 1, "␛[2Jrm<U+202E>")
+    assert not (mine / "f").exists()
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        lambda text: text.replace(b"\n", b"\r\n"),
+        lambda text: b"\xef\xbb\xbf" + text,
+        lambda text: text.rstrip(),
+        lambda text: b"From: someone\nSubject: a fix\n\n---\n" + text + b"-- \n2.39.5\n",
+        lambda text: text[text.index(b"--- ") :],
+    ],
+)
+def test_a_patch_as_people_save_it(theirs, mine, saved):
+    write(theirs, {"a.txt": lines(l10="fixed")})
+    applied(decode(saved(git(theirs, "diff").encode() + b"\n")), mine)
+    assert tree(mine) == tree(theirs)
+
+
+@pytest.mark.parametrize(
+    ("text", "why"),
+    [
+        (new_file("f").replace("+1 @@", "+1,9 @@"), "middle of a hunk"),
+        (new_file("f").replace("+++ b/f", "+++ b/other"), "two names"),
+        ("@@ -1 +1 @@\n-a\n+b\n", "belongs to no file"),
+        ("diff --git a/x b/y\n", "has no name"),
+        ("party-change 1 {broken\n", "line 1"),
+        ("party-change 2 {}\n", "Upgrade"),
+    ],
+)
+def test_a_damaged_patch_is_refused_with_the_cause(text, why):
+    with pytest.raises(Refusal, match=why):
+        decode(text.encode())
+
+
+def test_names_stay_text():
+    assert patch.visible(b"a\x1b]0;x\x07\n\xff" + "é\u202e".encode()) == "a␛]0;x␇␊\\xffé<U+202E>"

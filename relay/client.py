@@ -8,21 +8,23 @@ import itertools
 import os
 import time
 from collections import deque
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, TypeVar
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
 
 from websockets.asyncio.client import ClientConnection
 from websockets.asyncio.client import connect as dial
 from websockets.asyncio.connection import broadcast
 from websockets.exceptions import ConnectionClosed, WebSocketException
 
+from relay.actions import Action, Request, asking, op_and_key, sending
 from relay.errors import Refusal
 from relay.protocol import VERSION
 from relay.protocol.chat import Follow, Send, Unfollow
 from relay.protocol.events import ChannelLeft, Event, Posted, decode_event
 from relay.protocol.frames import Frame, Op, decode_frames, decode_reply
-from relay.protocol.mailbox import AwaitAnswers
 from relay.protocol.model import Answer, Message, Page
 from relay.protocol.session import Abandon, Hello, Welcome
 from relay.transport import links
@@ -33,13 +35,14 @@ from relay.transport.retry import (
     backoff,
     checked_call,
     closed,
+    greeting,
     is_outdated,
     locate,
     restored,
+    time_limit,
+    timed_out,
+    unconfirmed,
 )
-
-if TYPE_CHECKING:
-    from relay.transport.transfer import Steps
 
 R = TypeVar("R")
 
@@ -60,6 +63,7 @@ async def connect(url: Locator, token: str) -> AsyncIterator[Client]:
 @dataclass(slots=True)
 class _Pending:
     op: Op[Any]
+    key: str | None
     data: bytes = field(repr=False)
     future: asyncio.Future[Any]
     then: Callable[[Any], object] | None
@@ -139,23 +143,37 @@ class Client:
             await socket.close()
 
     async def send(
-        self, channel: str, body: str, *, key: str | None = None, **options: Any
+        self,
+        channel: str,
+        body: str,
+        *,
+        key: str | None = None,
+        attach: Sequence[str | os.PathLike[str]] = (),
+        **options: Any,
     ) -> Message:
-        """Post a message. `options` are the fields of `Send`."""
-        return await self.call(Send(channel, body, **options), key=key)
+        """Post a message, with the files at `attach`. `options` are the fields of `Send`."""
+        return await self.run(sending.send(Send(channel, body, **options), _files(attach), key))
 
     async def ask(
-        self, channel: str, body: str, *, timeout: float | None = None, **options: Any
+        self,
+        channel: str,
+        body: str,
+        *,
+        timeout: float | None = None,
+        key: str | None = None,
+        attach: Sequence[str | os.PathLike[str]] = (),
+        **options: Any,
     ) -> list[Answer]:
-        """Post a request and wait until each recipient has answered or failed."""
-        sent = await self.send(channel, body, **options)
-        try:
-            async with asyncio.timeout(timeout):
-                return (await self.call(AwaitAnswers(sent.channel, sent.seq))).answers
-        except TimeoutError:
-            raise Refusal(
-                "timeout", f"No answer yet; the request stays open. See `party why {sent.seq}`."
-            ) from None
+        """Post a request and wait until each recipient has answered or failed.
+
+        If the wait ends before that, the refusal's code says why: timeout, no_recipient, or
+        interrupted, when this agent is itself asked something.
+        """
+        post = Send(channel, body, **options)
+        asked = await self.run(asking.ask(post, _files(attach), key, timeout=timeout))
+        if asked.unfinished:
+            raise asked.unfinished
+        return asked.answers
 
     async def follow(self, channel: str, since: int | None = None) -> AsyncIterator[Message]:
         """Each message after `since` (default: now), once and in order."""
@@ -217,16 +235,32 @@ class Client:
         """
         return self._submit(op, key, then, resend)[1]
 
-    async def run(self, steps: Steps[R]) -> R:
-        """Drive one of `relay.transport.transfer`'s functions."""
-        reply = None
-        while True:
-            try:
-                op = steps.send(reply)
-            except StopIteration as stop:
-                result: R = stop.value
-                return result
-            reply = await self.call(op)
+    async def run(self, action: Action[R]) -> R:
+        """Drive one of `relay.actions`."""
+        try:
+            request = next(action)
+            while True:
+                try:
+                    reply = await self._perform(request)
+                except Refusal as refusal:
+                    request = action.throw(refusal)
+                else:
+                    request = action.send(reply)
+        except StopIteration as stop:
+            result: R = stop.value
+            return result
+
+    async def _perform(self, request: Request) -> Any:
+        if request is None:
+            return self.welcome
+        op, key = op_and_key(request)
+        if (limit := time_limit(op)) is None:
+            return await self.call(op, key=key)
+        try:
+            async with asyncio.timeout(limit):
+                return await self.call(op, key=key)
+        except TimeoutError:
+            raise timed_out() from None
 
     def _submit(
         self, op: Op[R], key: str | None, then: Callable[[R], object] | None, resend: bool
@@ -239,7 +273,7 @@ class Client:
         if self._ended or not (resend or self._socket):
             future.set_exception(self._ended or _lost())
         else:
-            self._pending[call_id] = _Pending(op, data, future, then, resend)
+            self._pending[call_id] = _Pending(op, key, data, future, then, resend)
             self._write(data)
         return call_id, future
 
@@ -260,7 +294,7 @@ class Client:
                     **address.dial_options(),
                 )
                 address.check_peer(socket.transport.get_extra_info("ssl_object"))
-                await socket.send(checked_call(0, self._hello, None))
+                await socket.send(greeting(self._hello))
                 frames = decode_frames(await socket.recv(decode=False))
             welcome = decode_reply(self._hello, frames[0])
         except BaseException as error:
@@ -357,10 +391,22 @@ class Client:
             if which(pending):
                 del self._pending[call_id]
                 if not pending.future.done():
-                    pending.future.set_exception(cause)
+                    in_doubt = pending.op.writes and cause.code == "unreachable"
+                    error = unconfirmed(pending.op, pending.key, cause) if in_doubt else cause
+                    pending.future.set_exception(error)
                     pending.future.exception()  # nobody need be listening
         for feed in self._feeds:
             feed.end()
+
+
+def _files(paths: Sequence[str | os.PathLike[str]]) -> list[sending.File]:
+    if not paths:
+        return []
+    from relay.transport.transfer import read_file
+
+    if isinstance(paths, str):
+        paths = [paths]
+    return [sending.File(path.name, partial(read_file, path)) for path in map(Path, paths)]
 
 
 def _lost() -> Refusal:

@@ -28,13 +28,22 @@ class Refusal(Exception):
         return PYTHON.explain(self)
 
     @property
-    def passes(self) -> bool:
+    def is_temporary(self) -> bool:
         """Whether the same call may work a little later."""
         return self.code in ("unreachable", "storage_full", "rate_limited", "internal")
 
     @property
     def exit_status(self) -> int:
         return _EXIT_STATUS.get(self.code, 1)
+
+
+class Unconfirmed(Refusal):
+    """The link was lost after a write had gone out, so it may have been done.
+
+    Repeating it under `key` is safe.
+    """
+
+    key = ""
 
 
 _EXIT_STATUS = {

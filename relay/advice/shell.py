@@ -32,7 +32,7 @@ _TEMPLATES = {
     "open_dm": f"`party channel dm {{name}}{_AS}`",
     "name_channel": "add `-c CH`, or change your default with `party use NAME -c CH`",
     "reply": f"`party reply {{seq}} TEXT{_HERE}`, or `party ack {{seq}}{_HERE}` to just end it",
-    "accept": f"`party accept {{seq}}{_HERE}`",
+    "accept": f"`party accept {{seq}}{_HERE}`, and later `party reply {{seq}} TEXT{_HERE}`",
     "cancel": f"`party cancel {{seq}}« --to {{to}}»{_HERE}`",
     "retry": f"`party retry {{seq}}« --to {{to}}»{_HERE}`",
     "close": f"`party close {{seq}} {{verdict}}{_HERE}`",

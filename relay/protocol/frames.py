@@ -7,14 +7,15 @@ from typing import Annotated, Any, ClassVar, Generic, TypeVar, get_args
 import msgspec
 from msgspec import Meta, Raw, Struct
 
+from relay import limits
 from relay.errors import NextStep, Refusal
 
 R = TypeVar("R")
 
 Number = Annotated[int, Meta(ge=0, le=2**40 - 1)]
-Seconds = Annotated[float, Meta(ge=0, le=10**8)]
+Seconds = Annotated[float, Meta(ge=0, le=limits.LONGEST_WAIT)]
 Moment = Annotated[float, Meta(ge=0, le=10**11)]  # seconds since 1970
-Name = Annotated[str, Meta(max_length=200)]
+Name = Annotated[str, Meta(max_length=limits.NAME)]
 Line = Annotated[str, Meta(max_length=500)]
 Secret = Annotated[str, Meta(min_length=16, max_length=200)]
 
@@ -27,6 +28,11 @@ class Op(Struct, Generic[R], tag_field="op", tag=snake_case, omit_defaults=True)
     """A request whose reply is an `R`. An empty `channel` means the one joined first."""
 
     writes: ClassVar[bool] = False
+
+    @property
+    def waits(self) -> bool:
+        """Whether the relay may hold the reply back, for up to its `timeout`."""
+        return "timeout" in self.__struct_fields__
 
     def __repr__(self) -> str:
         # Some carry tokens, and a crash report prints its locals.

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from websockets.exceptions import ConnectionClosed, WebSocketException
 from websockets.sync.client import ClientConnection, connect
 
-from relay import limits
+from relay import actions, limits
 from relay.errors import Refusal
 from relay.protocol import VERSION
 from relay.protocol.frames import Op, decode_frames, decode_reply
@@ -25,17 +25,23 @@ from relay.transport.retry import (
     backoff,
     checked_call,
     closed,
+    greeting,
     is_outdated,
     locate,
     restored,
+    time_limit,
+    timed_out,
+    unconfirmed,
 )
 from relay.transport.shared_tls import SharedSocket
 
 if TYPE_CHECKING:
     from relay.protocol.events import Event
-    from relay.transport.transfer import Steps
 
 R = TypeVar("R")
+
+PATIENCE = 10  # seconds for which a lost relay is retried, unless the call is a wait
+_LAST_CHANCE = 0.5  # for an attempt that begins as a wait's time runs out
 
 
 class _PatientConnection(ClientConnection):
@@ -63,6 +69,9 @@ class BlockingClient:
         self._reached = False
         self._closed = False
         self._last_id = 0
+        self._deadline: float | None = None
+        self._went_out = False  # the current call has been written to a socket
+        self._in_doubt = False  # and that socket was lost before the reply
 
     @classmethod
     def joining(cls, link: str, token: str, name: str) -> Self:
@@ -84,7 +93,7 @@ class BlockingClient:
 
     @property
     def welcome(self) -> Welcome:
-        return self._welcome or self._persist(None, None, None, 10)
+        return self._welcome or self._persist(None, None, None)
 
     def call(
         self,
@@ -92,36 +101,42 @@ class BlockingClient:
         *,
         key: str | None = None,
         on_event: Callable[[Event], object] | None = None,
-        patience: float = 10,
     ) -> R:
-        """A relay that was never reached fails at once; a lost one is retried for `patience`."""
+        """A relay that was never reached fails at once. A wait outlasts one that is lost."""
         if op.writes and key is None:
             key = os.urandom(12).hex()
         self._last_id += 1
-        reply: R = self._persist(op, key, on_event, patience)
+        self._went_out = self._in_doubt = False
+        try:
+            reply: R = self._persist(op, key, on_event)
+        except Refusal as refusal:
+            if self._in_doubt and op.writes:
+                raise unconfirmed(op, key, refusal) from None
+            raise
         return reply
 
-    def run(self, steps: Steps[R]) -> R:
-        """Drive one of `relay.transport.transfer`'s functions."""
-        reply = None
-        while True:
-            try:
-                op = steps.send(reply)
-            except StopIteration as stop:
-                result: R = stop.value
-                return result
-            reply = self.call(op)
+    def run(
+        self, action: actions.Action[R], on_event: Callable[[Event], object] | None = None
+    ) -> R:
+        """Drive one of `relay.actions`."""
+        return actions.run(action, lambda request: self.perform(request, on_event))
+
+    def perform(
+        self, request: actions.Request, on_event: Callable[[Event], object] | None = None
+    ) -> Any:
+        if request is None:
+            return self.welcome
+        op, key = actions.op_and_key(request)
+        return self.call(op, key=key, on_event=on_event)
 
     def _persist(
-        self,
-        op: Op[Any] | None,
-        key: str | None,
-        on_event: Callable[[Event], object] | None,
-        patience: float,
+        self, op: Op[Any] | None, key: str | None, on_event: Callable[[Event], object] | None
     ) -> Any:
         delays = backoff()
         lost_at = None
         first, timeout = time.monotonic(), getattr(op, "timeout", None)
+        limit = time_limit(op) if op else None
+        deadline = self._deadline = None if limit is None else first + limit
         while not self._closed:
             began = time.monotonic()
             if op and timeout and lost_at:  # a wait that is resent gets only what is left of it
@@ -132,14 +147,17 @@ class BlockingClient:
             except Refusal as refusal:
                 if refusal.code != "unreachable":
                     raise
-                now = time.monotonic()
+                now, self._in_doubt = time.monotonic(), self._went_out
                 if lost_at is None or (self._socket and now - began > HEALTHY_SECONDS):
                     lost_at, delays = now, backoff()
                 self._hang_up()
-                if not self._closed and (not self._reached or now - lost_at >= patience):
+                if self._closed:
+                    break
+                if deadline and now >= deadline:
+                    raise timed_out() from None
+                if not self._reached or (now - lost_at >= PATIENCE and not (op and op.waits)):
                     raise
-            if not self._closed:
-                time.sleep(next(delays))
+            time.sleep(self._time_left(next(delays)) or 0)
         raise closed()
 
     def _attempt(
@@ -162,9 +180,9 @@ class BlockingClient:
         before = self._welcome
         sent = signed_in or (not before and len(data) < limits.FRAME_BEFORE_SIGN_IN)
         if sent and op:
-            socket.send(data)
+            self._send(socket, data)
         while True:
-            batch = socket.recv(None if signed_in else 20, decode=False)
+            batch = socket.recv(self._time_left(None if signed_in else 20), decode=False)
             for frame in decode_frames(batch):
                 if not signed_in:
                     try:
@@ -178,8 +196,9 @@ class BlockingClient:
                     if is_outdated(op, before, self._welcome):
                         raise restored()
                     if not sent:
-                        socket.send(data)
+                        self._send(socket, data)
                 elif op and frame.id == self._last_id:
+                    self._in_doubt = False
                     return decode_reply(op, frame)
                 elif frame.event and on_event:
                     from relay.protocol.events import decode_event
@@ -190,6 +209,8 @@ class BlockingClient:
     def _dial(self, address: links.Address) -> ClientConnection:
         options = address.dial_options()
         options["create_connection"] = _PatientConnection
+        options["open_timeout"] = self._time_left(10)
+        hello = greeting(self._greeting)
         if tls := options.get("ssl"):
             tls.sslsocket_class = SharedSocket
         socket: ClientConnection = self._exits.enter_context(connect(address.endpoint, **options))
@@ -197,8 +218,18 @@ class BlockingClient:
             raise EOFError
         address.check_peer(socket.socket if tls else None)
         self._socket, self._reached = socket, True
-        socket.send(checked_call(0, self._greeting, None))
+        socket.send(hello)
         return socket
+
+    def _send(self, socket: ClientConnection, data: bytes) -> None:
+        self._went_out = True
+        socket.send(data)
+
+    def _time_left(self, at_most: float | None) -> float | None:
+        if self._deadline is None:
+            return at_most
+        left = max(self._deadline - time.monotonic(), _LAST_CHANCE)
+        return min(left, at_most or left)
 
     def _hang_up(self) -> None:
         self._socket = None

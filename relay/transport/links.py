@@ -8,14 +8,17 @@ from __future__ import annotations
 
 import hashlib
 import ipaddress
+import logging
 import ssl
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from relay import limits
-from relay.errors import Refusal
+from relay.errors import Refusal, next_step
 
 _SCHEMES = {"ws": "ws", "http": "ws", "wss": "wss", "https": "wss"}
+# A lost link comes out as a refusal. websockets would also print its traceback.
+_SILENT = logging.Logger("relay.link", logging.CRITICAL + 1)
 
 
 class Address(NamedTuple):
@@ -37,6 +40,7 @@ class Address(NamedTuple):
             "compression": None,
             "max_size": limits.REPLY,
             "close_timeout": 1,
+            "logger": _SILENT,
         }
         if self.is_local:
             options["proxy"] = None
@@ -69,7 +73,7 @@ class Address(NamedTuple):
                 f"The certificate at {self.endpoint} is not trusted ({error.verify_message}), so "
                 "nothing was sent. Use the whole address that the relay printed, with its /pin/.",
             )
-        if isinstance(error, ImportError) and "python-socks" in str(error):
+        if isinstance(error, ImportError):  # the one module that websockets loads on demand
             return Refusal(
                 "bad_proxy",
                 "Your proxy setting is a SOCKS one. Install python-socks beside party-tui, "
@@ -77,17 +81,16 @@ class Address(NamedTuple):
             )
         if isinstance(error, InvalidProxy):  # its own text would show the proxy's password
             return Refusal("bad_proxy", f"Cannot use your proxy: {error.msg}. Correct HTTPS_PROXY.")
-        advice = "Check that `party relay` is running there, then try again."
+        advice, step = "Check that it is running there.", None
         if isinstance(error, ssl.SSLError | ConnectionResetError) and self.is_secure:
-            advice += (
-                " If it is, it may not speak TLS: wss:// needs --cert, or a proxy that has one."
-            )
+            advice += " If it is, it may not speak TLS, which wss:// needs from it or its proxy."
+            step = next_step("relay_tls")
         dialled_afar = not (self.is_local or isinstance(error, InvalidURI))
         if dialled_afar and get_proxy(parse_uri(self.endpoint)):
             advice += f" A proxy is in use: check HTTPS_PROXY, or add {self.host} to NO_PROXY."
         cause = str(error) or "no answer"
         return Refusal(
-            "unreachable", f"Cannot reach the relay at {self.endpoint} ({cause}). {advice}"
+            "unreachable", f"Cannot reach the relay at {self.endpoint} ({cause}). {advice}", step
         )
 
 

@@ -7,15 +7,17 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from relay import limits
-from relay.errors import Refusal
+from relay.errors import Refusal, Unconfirmed, next_step
 from relay.protocol.frames import Op, encode_call
-from relay.protocol.session import Welcome
+from relay.protocol.session import Hello, Join, Welcome
 
 # An address, or a function that finds one anew for each connection, as for a local relay.
 Locator = str | Callable[[], str]
 
 # A connection that lasted this long starts its backoff afresh.
 HEALTHY_SECONDS = 5
+# After a wait's own time is up, for the relay's reply, which has the partial results.
+GRACE_SECONDS = 2
 
 
 def locate(url: Locator) -> str:
@@ -32,6 +34,7 @@ def backoff() -> Iterator[float]:
 
 def checked_call(call_id: int, op: Op[Any], key: str | None) -> bytes:
     """A frame that the relay will read: one that it hung up on would be resent for ever."""
+    check_key(key)
     try:
         data = encode_call(call_id, op, key)
     except UnicodeEncodeError:
@@ -43,6 +46,47 @@ def checked_call(call_id: int, op: Op[Any], key: str | None) -> bytes:
     return data
 
 
+def check_key(key: object) -> None:
+    if key is not None and not isinstance(key, str):
+        raise Refusal("usage", f"A key is text, not {type(key).__name__}.")
+    if key and len(key) > limits.NAME:
+        raise Refusal(
+            "too_large",
+            f"The key has {len(key):,} characters, over the limit of {limits.NAME}. Shorten it.",
+        )
+
+
+def greeting(op: Hello | Join) -> bytes:
+    data = checked_call(0, op, None)
+    if len(data) > limits.FRAME_BEFORE_SIGN_IN:
+        raise Refusal("not_signed_in", "That is far too long for a token or a link. Copy it again.")
+    return data
+
+
+def time_limit(op: Op[Any]) -> float | None:
+    """The relay counts a wait afresh after a reconnect, or may stay away, so clients count too."""
+    timeout: float | None = getattr(op, "timeout", None)
+    return None if timeout is None else timeout + GRACE_SECONDS
+
+
+def timed_out() -> Refusal:
+    return Refusal("timeout", "The time is up, and the relay has not answered.")
+
+
+def unconfirmed(op: Op[Any], key: str | None, cause: Refusal) -> Refusal:
+    """`cause`, for a call that had gone out when the link was lost."""
+    if not key or op.waits:
+        return cause
+    channel, seq = getattr(op, "channel", None), getattr(op, "seq", None)
+    doubt = Unconfirmed(
+        cause.code,
+        f"The link was lost before the relay confirmed this, so it may be stored. {cause.message}",
+        next_step("why", channel=channel, seq=seq) if seq else None,
+    )
+    doubt.key = key
+    return doubt
+
+
 def is_outdated(op: Op[Any], before: Welcome | None, now: Welcome) -> bool:
     """Whether it names a message by a number that a restored relay may have given out again."""
     numbered = getattr(op, "seq", None) or getattr(op, "reply_to", None)
@@ -52,8 +96,8 @@ def is_outdated(op: Op[Any], before: Welcome | None, now: Welcome) -> bool:
 def restored() -> Refusal:
     return Refusal(
         "restored",
-        "The relay was restored from a backup, so that number may now be another message's. "
-        "See what it has with `party history`.",
+        "The relay was restored from a backup, so that number may now be another message's.",
+        next_step("history"),
     )
 
 
@@ -64,6 +108,6 @@ def closed() -> Refusal:
 def too_long(size: int) -> Refusal:
     return Refusal(
         "too_large",
-        f"The text is {size:,} bytes, over the limit of {limits.BODY // limits.KIB} KiB. "
-        "Send it as a file with --attach.",
+        f"The text is {size:,} bytes, over the limit of {limits.BODY // limits.KIB} KiB.",
+        next_step("attach"),
     )

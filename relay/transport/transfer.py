@@ -1,7 +1,4 @@
-"""Moving attachments, written once for both clients.
-
-Each function yields operations and is sent their replies: pass it to a client's `run`.
-"""
+"""Attachments: moving them in chunks, as actions, and reading and saving them."""
 
 from __future__ import annotations
 
@@ -9,23 +6,19 @@ import hashlib
 import itertools
 import os
 import re
-from collections.abc import Callable, Generator
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
 
 from relay import limits
+from relay.actions import Action
 from relay.errors import Refusal
 from relay.protocol.files import Download, Upload
-from relay.protocol.frames import Op
 from relay.protocol.model import Attachment
 from relay.text import clip, encodable, printable
 
-T = TypeVar("T")
-Steps = Generator[Op[Any], Any, T]
 Progress = Callable[[int, int], object]  # bytes done, bytes in all
 
 _ANSWER_HEAD = 16 * limits.KIB
-_ATTACHED = "bytes are attached as answer.md.]"
 
 
 def read_file(path: Path) -> bytes:
@@ -57,7 +50,7 @@ def check_count(files: int) -> None:
 
 def upload(
     name: str, data: bytes, progress: Progress | None = None, answer_to: int | None = None
-) -> Steps[str]:
+) -> Action[str]:
     """Returns the id to put in a message's `files`."""
     file_id = os.urandom(12).hex()
     file = Attachment(encodable(name), len(data), hashlib.sha256(data).hexdigest())
@@ -68,20 +61,28 @@ def upload(
     return file_id
 
 
-def fit_answer(text: str, answer_to: int | None = None) -> Steps[tuple[str, list[str]]]:
-    """An answer's body and files. One over the limit is attached whole, and its start shown."""
-    data = text.encode()
+def fit_answer(text: str, answer_to: int | None = None) -> Action[tuple[str, list[str]]]:
+    """An answer's body, and the ids of the files that hold all of it if it is too long."""
+    body, parts = split_answer(text)
+    files = []
+    for name, part in parts:
+        files.append((yield from upload(name, part.tobytes(), answer_to=answer_to)))
+    return body, files
+
+
+def split_answer(text: str) -> tuple[str, list[tuple[str, memoryview]]]:
+    """An answer over the limit is attached whole, in named parts, and its start is shown."""
+    data = memoryview(text.encode())
     if len(data) <= limits.BODY:
         return text, []
-    files: list[str] = []
-    for start in range(0, len(data), limits.ATTACHMENT):
-        name = f"answer-{len(files) + 1}.md" if start else "answer.md"
-        part = data[start : start + limits.ATTACHMENT]
-        files.append((yield from upload(name, part, answer_to=answer_to)))
+    parts = [
+        (f"answer-{number}.md" if start else "answer.md", data[start : start + limits.ATTACHMENT])
+        for number, start in enumerate(range(0, len(data), limits.ATTACHMENT), 1)
+    ]
     head = clip(text, _ANSWER_HEAD)
-    note = f"[Cut here. All {len(data):,} {_ATTACHED}"
+    note = f"[Cut here. All {len(data):,} bytes are attached as answer.md.]"
     # The hand-offs go first, since the cut may leave a code fence open.
-    return "\n\n".join([*_handoffs(text, len(head)), head, note]), files
+    return "\n\n".join([*_handoffs(text, len(head)), head, note]), parts
 
 
 def _handoffs(text: str, after: int) -> list[str]:
@@ -100,14 +101,15 @@ def is_answer_part(name: str) -> bool:
     return bool(re.fullmatch(r"answer(-\d+)?\.md", name))
 
 
-def was_cut(answer: str) -> bool:
-    """Whether its attachments are the parts of its whole text."""
-    return _ATTACHED in answer[-1000:]  # a runner's note may follow
+def whole_answer(body: str, parts: bytes) -> str:
+    """The text in `parts` if `body` shows its start, and so was cut from it; or else `body`."""
+    text = parts.decode(errors="replace")
+    return text if len(parts) > limits.BODY and clip(text, _ANSWER_HEAD) in body else body
 
 
 def download(
     channel: str, seq: int, index: int, file: Attachment, progress: Progress | None = None
-) -> Steps[bytes]:
+) -> Action[bytes]:
     check_size(file.name, file.size)
     data = bytearray()
     for chunk in range(-(-file.size // limits.CHUNK)):

@@ -104,7 +104,9 @@ def run(as_name: str | None) -> int:
         print(f"party hook: expected a Claude Code hook's input ({error}).", file=sys.stderr)
         return 1
     except Refusal as refusal:
-        print(f"party hook: {refusal.message}", file=sys.stderr)
+        from relay.advice.shell import SHELL
+
+        print(f"party hook: {SHELL.explain(refusal)}", file=sys.stderr)
         return 1
     return 0
 
@@ -162,21 +164,24 @@ class Session:
 
 
 def _wait(session: Session, login: Login, waiting: BinaryIO) -> None:
+    from relay.actions.waiting import wait
     from relay.protocol.mailbox import Wait
     from relay.transport.retry import backoff
     from runner.lifeline import exit_when_abandoned
-    from runner.mcp import actions
+    from runner.mcp import replies
 
     exit_when_abandoned(output=2)
     delays, text = backoff(), None
     while not text:
         with session.state() as state:
+            repeated = bool(state.key)
             key = state.key = state.key or os.urandom(12).hex()
         try:
             with login.connect() as client:
-                text = actions.woken(client, client.call(Wait(via="hook"), key=key))
+                woken = client.run(wait(Wait(via="hook"), key, repeated=repeated))
+                text = woken and replies.wakeup(woken, client.welcome.me.address)
         except Refusal as refusal:
-            if not refusal.passes:
+            if not refusal.is_temporary:
                 raise
             time.sleep(next(delays))
             continue

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from relay import limits
-from relay.errors import Refusal
+from relay.actions import asking, sending, waiting
+from relay.errors import Refusal, Unconfirmed
 from relay.protocol import channels, chat, decisions, mailbox, work, wrapup
 from relay.protocol.model import Message
 from relay.text import fold, one_line
-from relay.transport import retry, transfer
-from relay.transport.blocking import BlockingClient
+from relay.transport import transfer
 from runner.mcp import advice, replies, tools
 from runner.mcp.actor import LONGEST_WAIT
 from runner.mcp.call import Call
@@ -53,29 +54,6 @@ def charter(call: Call) -> str:
         return call.client.call(channels.GetCharter(call.actor.channel)).body
 
 
-def woken(client: BlockingClient, wakeup: mailbox.Wakeup) -> str | None:
-    """The words for a wake-up that has a message, which is then read.
-
-    None if it came again under an old key, and has been dealt with in the meantime.
-    """
-    assert wakeup.message
-    try:
-        message = client.call(mailbox.Read(wakeup.message.channel, wakeup.message.seq))
-        round = (
-            client.call(wrapup.WrapupStatus(message.channel)) if wakeup.kind == "wrapup" else None
-        )
-    except Refusal as refusal:
-        if refusal.passes:
-            raise
-        return None
-    if wakeup.kind == "wrapup" and not message.redacted:
-        message.body = wakeup.message.body  # the relay may have withheld a stranger's
-    me = client.welcome.me.address
-    if wakeup.kind == "request" and not replies.owed(message, me):
-        return None
-    return replies.wakeup(mailbox.Wakeup(wakeup.kind, message), me, round)
-
-
 def _send(call: Call, tool: tools.Send) -> str:
     op = _message(call, tool)
     op.fyi, op.contract, op.subject = tool.fyi, tool.contract, tool.subject or None
@@ -83,30 +61,35 @@ def _send(call: Call, tool: tools.Send) -> str:
         from runner import due
 
         op.due = due.parse(tool.due)
-    op.files = _upload(call, tool.attach)
-    sent = call.client.call(op)
+    with _repeatable(call, tool) as key:
+        sent = call.run(sending.send(op, _to_send(call, tool.attach), key))
     parks = call.turn and any(one.wakes for one in sent.deliveries)
     hint = "End your turn: you are resumed with the answers." if parks else None
     return replies.lines(replies.receipt(sent), hint)
 
 
 def _ask(call: Call, tool: tools.Ask) -> str:
-    op = _message(call, tool)
-    op.files = _upload(call, tool.attach)
-    sent = call.client.call(op)
-    if not sent.deliveries:
-        return f"Sent {replies.ref(sent)}, but it asks nobody. Name someone with @name or `to`."
+    op, files = _message(call, tool), _to_send(call, tool.attach)
+    with _repeatable(call, tool) as key:
+        asked = call.run(asking.ask(op, files, key, timeout=_seconds(call, tool)))
+    if asked.unfinished and asked.unfinished.code not in ("timeout", "interrupted"):
+        raise asked.unfinished
+    return replies.answers(asked)
+
+
+@contextmanager
+def _repeatable(call: Call, tool: tools.Tool) -> Iterator[str | None]:
+    """The same call, after one that the relay never confirmed, goes under the same key."""
+    arguments = repr(tool)
     try:
-        result = call.wait_for(mailbox.AwaitAnswers(sent.channel, sent.seq, _seconds(call, tool)))
-    except Refusal as refusal:
-        sequel = f" It was sent as {replies.ref(sent)}: do not ask again."
-        raise Refusal(refusal.code, refusal.message + sequel) from None
-    return replies.answers(sent, result)
+        yield call.actor.unconfirmed_keys.get(arguments)
+    except Unconfirmed as doubt:
+        call.actor.unconfirmed_keys[arguments] = doubt.key
+        raise
+    call.actor.unconfirmed_keys.pop(arguments, None)
 
 
 def _message(call: Call, tool: tools.Send | tools.Ask) -> chat.Send:
-    if (size := len(tool.text.encode())) > limits.BODY:
-        raise retry.too_long(size)
     channel, reply_to = _channel(call, tool.channel), None
     if tool.dm:
         if len(tool.to) != 1:
@@ -123,30 +106,29 @@ def _message(call: Call, tool: tools.Send | tools.Ask) -> chat.Send:
 def _wait(call: Call, tool: tools.Wait) -> str:
     actor = call.actor
     try:
-        key = actor.unheard_keys.pop()
+        key, repeated = actor.undelivered_keys.pop(), True
     except IndexError:
-        key = os.urandom(12).hex()
-    call.if_unheard = lambda: actor.unheard_keys.append(key)
-    op = mailbox.Wait(timeout=_seconds(call, tool), unless_quiet=not actor.told_quiet)
+        key, repeated = os.urandom(12).hex(), False
+    call.if_undelivered = lambda: actor.undelivered_keys.append(key)
+    op = mailbox.Wait(timeout=_seconds(call, tool), unless_quiet=not actor.reported_quiet)
     try:
-        wakeup = call.wait_for(op, key)
-        text = woken(call.client, wakeup) if wakeup.message else None
+        woken = call.run(waiting.wait(op, key, repeated=repeated))
     except Refusal:
-        call.unheard()
+        call.undelivered()
         raise
-    if text:
-        actor.told_quiet = False
-        return text
-    call.if_unheard = None
-    if wakeup.message:
+    if woken and woken.message:
+        actor.reported_quiet = False
+        return replies.wakeup(woken, _me(call))
+    call.if_undelivered = None
+    if not woken:
         return _wait(call, tool)
-    if wakeup.kind == "quiet":
-        actor.told_quiet = True
+    if woken.kind == "quiet":
+        actor.reported_quiet = True
         return (
             "Quiet: nobody owes or awaits anything. If the team is done, start a wrapup. "
             "To sleep until someone needs you, wait again."
         )
-    return f"Nothing came in {op.timeout} s."
+    return advice.LIVE_TOOLS.explain(waiting.nothing_came(woken))
 
 
 def _inbox(call: Call, tool: tools.Inbox) -> str:
@@ -211,9 +193,8 @@ def _reply(call: Call, tool: tools.Reply) -> str:
             raise Refusal("usage", "Say in `text` what blocks you.")
         call.client.call(mailbox.Ack(channel, seq))
         return "Acknowledged."
-    files = _upload(call, tool.attach)
-    body, overflow = call.client.run(transfer.fit_answer(tool.text))
-    answer = call.client.call(mailbox.Reply(channel, seq, body, files + overflow, tool.blocker))
+    files = _to_send(call, tool.attach)
+    answer = call.run(sending.reply(channel, seq, tool.text, files, blocker=tool.blocker))
     return f"Answered as {replies.ref(answer)}."
 
 
@@ -273,10 +254,10 @@ def _wrapup(call: Call, tool: tools.Wrapup) -> str:
     return replies.wrapup(round, _me(call))
 
 
-def _upload(call: Call, paths: list[str]) -> list[str]:
-    transfer.check_count(len(paths))
-    uploads = (transfer.upload(os.path.basename(path), _project(call).read(path)) for path in paths)
-    return list(map(call.client.run, uploads))
+def _to_send(call: Call, paths: list[str]) -> list[sending.File]:
+    return [
+        sending.File(os.path.basename(path), partial(_project(call).read, path)) for path in paths
+    ]
 
 
 def _project(call: Call) -> Project:

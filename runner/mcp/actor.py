@@ -29,9 +29,11 @@ class Actor:
 
     def __init__(self, as_name: str | None = None, channel: str = "", wait: int = DEFAULT_WAIT):
         self.wait = wait
-        self.told_quiet = False
-        # Of waits whose reply nobody heard. Repeating one gets what it was given.
-        self.unheard_keys: list[str] = []
+        self.reported_quiet = False
+        # Of waits whose reply never reached the model. Repeating one gets what it was given.
+        self.undelivered_keys: list[str] = []
+        # Of sends that may have been stored, by their arguments.
+        self.unconfirmed_keys: dict[str, str] = {}
         self._idle: list[tuple[str, BlockingClient]] = []
         self._lock = threading.Lock()
         self.identity: Identity | None = None

@@ -5,14 +5,14 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from relay.errors import Refusal
 from runner import job
 from runner.mcp.actor import Actor
 
 if TYPE_CHECKING:
-    from relay.protocol.frames import Op
+    from relay.actions import Action, Request
     from relay.transport.blocking import BlockingClient
 
 R = TypeVar("R")
@@ -25,7 +25,7 @@ class Call:
     def __init__(self, actor: Actor) -> None:
         self.actor = actor
         self.cancelled = False
-        self.if_unheard: Callable[[], object] | None = None
+        self.if_undelivered: Callable[[], object] | None = None
         self._lock = threading.Lock()
         self._waiting = False
         self._may_wait = True
@@ -36,13 +36,23 @@ class Call:
         with self.actor.connection(self.turn) as self.client:
             yield
 
-    def wait_for(self, op: Op[R], key: str | None = None) -> R:
-        """The one kind of step that can be cut short, so that no write is left in doubt."""
+    def run(self, action: Action[R]) -> R:
+        from relay import actions
+
+        def perform(request: Request) -> Any:
+            if request and actions.op_and_key(request)[0].waits:
+                return self._wait_for(request)
+            return self.client.perform(request)
+
+        return actions.run(action, perform)
+
+    def _wait_for(self, request: Request) -> Any:
+        """Only a wait can be cut short, so that no write is left in doubt."""
         with self._lock:
             self._waiting = self._may_wait
         try:
             if self._waiting:
-                reply = self.client.call(op, key=key, patience=self.actor.wait)
+                reply = self.client.perform(request)
         finally:
             with self._lock:
                 self._waiting = False
@@ -61,10 +71,10 @@ class Call:
         """It may come just after the reply was written, which the client then ignores."""
         self.cancelled = True
         self.stop_waiting()
-        self.unheard()
+        self.undelivered()
 
-    def unheard(self) -> None:
+    def undelivered(self) -> None:
         with self._lock:
-            undo, self.if_unheard = self.if_unheard, None
+            undo, self.if_undelivered = self.if_undelivered, None
         if undo:
             undo()

@@ -11,10 +11,15 @@ import time
 from collections.abc import Sequence
 
 from relay import wording
-from relay.protocol.mailbox import Answers, InboxItem, Wakeup
-from relay.protocol.model import OPEN_STATES, Contract, Delivery, Member, Message, Page, Wrapup
+from relay.actions import options
+from relay.actions.asking import Asked
+from relay.actions.waiting import Woken
+from relay.errors import next_step
+from relay.protocol.mailbox import InboxItem
+from relay.protocol.model import Contract, Delivery, Member, Message, Page, Wrapup
 from relay.protocol.work import Story
 from relay.text import one_line, printable
+from runner.mcp.advice import LIVE_TOOLS
 
 BODY_PAGE = 6000  # characters
 PREVIEW = 400
@@ -85,12 +90,9 @@ def page(found: Page, me: str) -> str:
 
 def owed(item: Message, me: str) -> str | None:
     """What is left to do about a request to `me`."""
-    for one in item.deliveries:
-        if one.to == me and one.wakes and one.state in OPEN_STATES:
-            if one.contract and not one.contract.accepted:
-                return f"Take it on with work action=accept, and end it with reply id={ref(item)}."
-            return f"End it with reply id={ref(item)}."
-    return None
+    if options.acceptable(item, me):
+        return f"Take it on with work action=accept, and end it with reply id={ref(item)}."
+    return f"End it with reply id={ref(item)}." if options.owed(item, me) else None
 
 
 def receipt(sent: Message) -> str:
@@ -108,10 +110,10 @@ def fate(delivery: Delivery) -> str:
     )
 
 
-def answers(sent: Message, result: Answers) -> str:
-    size = max(BODY_PAGE // (len(result.answers) or 1), PREVIEW // 4)
-    parts = [f"Sent {ref(sent)}."]
-    for one in result.answers:
+def answers(asked: Asked) -> str:
+    size = max(BODY_PAGE // (len(asked.answers) or 1), PREVIEW // 4)
+    parts = [f"Sent {ref(asked.request)}."]
+    for one in asked.answers:
         if one.answer_seq is None:
             parts.append(fate(one))
         else:
@@ -119,21 +121,18 @@ def answers(sent: Message, result: Answers) -> str:
             files = f" with {len(one.attachments)} file(s)" if one.attachments else ""
             parts.append(f"{source} answer from {one.to}{files}")
             parts.append(excerpt(one.answer or "", f"id={source}", size=size))
-    if by := result.interrupted_by:
-        parts.append(
-            f"Stopped waiting: {by.sender} asks you {ref(by)}. Read it and reply, then wait."
-        )
-    elif not result.done:
-        parts.append("Still open. Do not ask again: wait brings the answer.")
+    if unfinished := asked.unfinished:
+        # Waiting again is of more use to a model than looking at where the request stands.
+        step = next_step("wait") if unfinished.code == "timeout" else unfinished.next
+        parts.append(f"{unfinished.message} {LIVE_TOOLS.sentence(step)}")
     return lines(*parts)
 
 
-def wakeup(woken: Wakeup, me: str, round: Wrapup | None) -> str:
-    """`round` is the channel's latest, when the wake-up is about one."""
+def wakeup(woken: Woken, me: str) -> str:
     assert woken.message
     shown = message(woken.message, me)
-    if round:
-        return lines(shown, wrapup(round, me))
+    if woken.wrapup:
+        return lines(shown, wrapup(woken.wrapup, me))
     if woken.kind == "guard":
         return lines(shown, "Send nothing more until a human has spoken.")
     return lines(shown, owed(woken.message, me))

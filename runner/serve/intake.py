@@ -109,7 +109,7 @@ class Intake:
         refusal = reply.exception()
         if not isinstance(refusal, Refusal) or refusal.code in ("unreachable", "closed"):
             return
-        if refusal.passes:
+        if refusal.is_temporary:
             asyncio.get_running_loop().call_later(SERVE_AGAIN_AFTER, self._announce)
         elif self.held and refusal.code != "not_signed_in":
             self._give_way(f"can no longer serve: {refusal.message}")

@@ -118,7 +118,7 @@ def test_ask_prints_the_answer_even_across_a_restart(ann):
     request = handed_to_bob(ann)
     ann("relay", "stop")
     ann("reply", request["seq"], "All green.", "--as", "bob")
-    assert asking.communicate() == ("All green.\n", "")
+    assert asking.communicate() == ("All green.\n", "#general 2 from bob@local (re 1)\n")
     assert (asking.returncode, request["wakeup"]) == (0, "request")
 
 
@@ -249,7 +249,7 @@ def test_advice_acts_in_the_channel_and_as_the_identity_that_was_typed(ann):
     taken = ann.run("accept", 1, *there).err
     refused = ann.run("retry", 1, "-c", "other").err
 
-    assert "`party ack 1 -c other --as bob`" in woken
+    assert "`party reply 1 TEXT -c other --as bob`" in woken
     assert "`party reply 1 TEXT -c other --as bob`" in taken
     assert "`party why 1 -c other`" in refused
 

@@ -109,7 +109,7 @@ async def test_the_first_reply_loads_no_client_and_needs_no_relay(machine, team)
 
 async def test_a_relay_that_is_down_is_an_error_that_says_what_to_do(bob, team):
     await team.relay.kill()
-    assert "Check that `party relay` is running" in await bob.refused("who")
+    assert "Check that it is running" in await bob.refused("who")
 
     await team.relay.start()
     assert "ann@acme" in await bob("who")

@@ -3,6 +3,7 @@ import re
 
 import pytest
 
+from relay.actions.waiting import wait
 from relay.errors import Refusal
 from relay.protocol.channels import AddToChannel, CreateChannel, SetRole
 from relay.protocol.chat import Send
@@ -11,7 +12,6 @@ from relay.protocol.members import Rename
 from relay.protocol.work import Cancel, Why
 from relay.protocol.wrapup import StartWrapup
 from relay.transport.blocking import BlockingClient
-from runner.mcp import actions
 from tests.mcp.support import id_in, seq_in, until_wakeable
 
 
@@ -63,13 +63,14 @@ async def test_two_live_agents_that_ask_each_other_do_not_wait_out_their_timeout
 async def test_a_wake_up_that_cannot_be_read_just_now_is_not_taken_for_dealt_with(team, code):
     class Troubled(BlockingClient):
         def call(self, op, **options):
+            if isinstance(op, Wait):
+                return super().call(op, **options)
             raise Refusal(code, "Try again.")
 
     await team.ann.send("general", "@bob hello")
-    wakeup = await team.bob.call(Wait())
 
     with Troubled(team.relay.url, team.bob.token) as client, pytest.raises(Refusal):
-        await asyncio.to_thread(actions.woken, client, wakeup)
+        await asyncio.to_thread(client.run, wait(Wait(), "key", repeated=True))
 
 
 async def test_ask_stops_waiting_when_a_request_arrives(bob, team):
@@ -77,7 +78,7 @@ async def test_ask_stops_waiting_when_a_request_arrives(bob, team):
     await team.api.call(Wait())
     sent = await team.ann.send("general", "@bob urgent")
 
-    assert f"ann@acme asks you general/{sent.seq}" in await asking
+    assert f"To read it: `read id=general/{sent.seq}`" in await asking
 
 
 async def test_wait_says_once_that_the_room_is_quiet_and_then_really_waits(bob, team):
@@ -103,7 +104,7 @@ async def test_an_answer_that_ask_returned_does_not_come_again(bob, team):
 
 async def test_an_ask_that_times_out_leaves_its_answer_to_wait(bob, team):
     result = await bob("ask", text="@api port?", seconds=0)
-    assert "api@acme: queued" in result and "Do not ask again" in result
+    assert "api@acme: queued" in result and "do not ask again" in result
 
     await team.api.call(Reply("general", seq_in(result), "8080"))
     assert "> 8080" in await bob("wait")

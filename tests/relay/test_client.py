@@ -70,7 +70,7 @@ async def test_a_feed_that_starts_as_another_ends_is_not_cut_off(team):
 
 
 async def test_ask_outlives_a_restart_and_times_out_in_words(team):
-    with pytest.raises(Refusal, match="party why 1"):
+    with pytest.raises(Refusal, match=r"Why\('general', 1\)"):
         await team.ann.ask("general", "@api anyone?", timeout=0.01)
     asking = asyncio.create_task(team.ann.ask("general", "@bob hi"))
     await team.bob.until(History("general"), lambda page: len(page.messages) == 2)

@@ -1,9 +1,31 @@
 """A command that is advised must act where, and as whom, the one that was typed did."""
 
+import shlex
+import sys
 from argparse import Namespace
 
+from relay.advice import purpose
 from relay.advice.shell import SHELL
-from relay.errors import NextStep
+from relay.errors import NextStep, Refusal
+
+_LONGEST_COMMAND = 2000
+
+
+def explain(refusal: Refusal) -> str:
+    step = refusal.next
+    if step and step.get("op") == "send_again" and (command := _with_key(str(step.get("key")))):
+        return f"{refusal.message} To {purpose(step)}: `{command}`."
+    return SHELL.explain(refusal)
+
+
+def _with_key(key: str) -> str | None:
+    """The command as it was typed, unless that cannot be shown as it is."""
+    words = sys.argv[1:]
+    end = words.index("--") if "--" in words else len(words)
+    if key not in words and f"--key={key}" not in words:
+        words[end:end] = ["--key", key]
+    command = shlex.join(["party", *words])
+    return command if command.isprintable() and len(command) < _LONGEST_COMMAND else None
 
 
 def sentence(step: NextStep | None, args: Namespace) -> str:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from functools import partial
 from pathlib import Path
 
 from party_tui.cli.framework import inputs
 from party_tui.cli.framework.output import StatusLine
 from relay import limits, wording
+from relay.actions.sending import File
 from relay.protocol.model import Message
 from relay.transport import transfer
 from relay.transport.blocking import BlockingClient
@@ -14,16 +16,12 @@ from relay.transport.blocking import BlockingClient
 _BAR = 24
 
 
-def upload(client: BlockingClient, paths: list[str]) -> list[str]:
-    """The ids for a message's `files`."""
-    transfer.check_count(len(paths))
-    ids = []
-    with StatusLine() as line:
-        for path in paths:
-            name = "stdin.txt" if path == "-" else Path(path).name
-            data = inputs.file_bytes(path, limits.ATTACHMENT)
-            ids.append(client.run(transfer.upload(name, data, _bar(line, name))))
-    return ids
+def to_send(paths: list[str], line: StatusLine) -> list[File]:
+    names = ("stdin.txt" if path == "-" else Path(path).name for path in paths)
+    return [
+        File(name, partial(inputs.file_bytes, path, limits.ATTACHMENT), _bar(line, name))
+        for name, path in zip(names, paths, strict=True)
+    ]
 
 
 def save(client: BlockingClient, message: Message, folder: Path) -> list[Path]:

@@ -1,30 +1,26 @@
-"""Commands that call the relay: who they act as, how they are declared, and how they wait."""
+"""Commands that call the relay: who they act as, and how they are declared."""
 
 from __future__ import annotations
 
 from argparse import Namespace
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any
 
 from party_tui.cli.framework.output import Wording, report
 from party_tui.cli.framework.table import AS, COMMANDS, JSON, Argument, Command, Handler, command
 from relay.protocol.frames import Op
 from relay.transport.blocking import BlockingClient
-from runner.identity.home import Home
-
-if TYPE_CHECKING:
-    from relay.protocol.events import Event
-
-R = TypeVar("R")
-_GRACE_SECONDS = 2  # for the relay's own reply, which has the partial results
+from runner.identity.home import Home, Login
 
 
 @contextmanager
-def connected(args: Namespace, *, all_channels: bool = False) -> Iterator[BlockingClient]:
+def connected(
+    args: Namespace, *, all_channels: bool = False, login: Login | None = None
+) -> Iterator[BlockingClient]:
     """The acting identity's client. An empty `args.channel` becomes that identity's own."""
     home = Home()
-    login = home.acting(args.as_name)
+    login = login or home.acting(args.as_name)
     if "channel" in args and not all_channels:
         args.channel = args.channel or login.channel
     with login.connect() as client:
@@ -69,27 +65,3 @@ def operation(
             report(args, client.call(op(**fields, **fixed)), show, empty)
 
     COMMANDS[name] = Command(name, about, (*arguments, AS, JSON), example, handler)
-
-
-def wait(
-    client: BlockingClient,
-    op: Op[R],
-    seconds: float | None,
-    timed_out: Exception,
-    on_event: Callable[[Event], object] | None = None,
-) -> R:
-    """Make a call that waits up to `seconds` at the relay, and outlast the relay's restarts.
-
-    The relay counts afresh after a reconnect, or may stay away, so the limit is kept here too.
-    """
-    import signal
-
-    def give_up(*_: object) -> None:
-        raise timed_out
-
-    signal.signal(signal.SIGALRM, give_up)
-    signal.setitimer(signal.ITIMER_REAL, 0 if seconds is None else seconds + _GRACE_SECONDS)
-    try:
-        return client.call(op, on_event=on_event, patience=float("inf"))
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)

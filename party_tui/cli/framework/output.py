@@ -40,6 +40,13 @@ def advise(args: Namespace, text: str, step: NextStep | None = None) -> None:
         note(f"{text} {advice.sentence(step, args)}".strip())
 
 
+def advise_after_text(args: Namespace, step: NextStep | None) -> None:
+    """Set apart from the message above it, for an agent that reads both streams as one."""
+    if step and not args.json:
+        note("")
+        advise(args, "", step)
+
+
 def command(args: Namespace, words: str) -> str:
     """For a hint of the CLI's own: `party WORDS`, with the typed -c and --as."""
     import shlex
@@ -80,9 +87,9 @@ def each(words: Callable[[Any], str]) -> Callable[[Iterable[Any]], str]:
 
 
 def complain(refusal: Refusal, *, json: bool) -> None:
-    from relay.advice.shell import SHELL
+    from party_tui.cli.framework import advice
 
-    message = encodable(SHELL.explain(refusal))
+    message = encodable(advice.explain(refusal))
     error = {"error": refusal.code, "message": message, "next": refusal.next}
     line = as_json(error) if json else f"party: {message}"
     print(printable(line), file=sys.stderr, flush=True)
@@ -113,15 +120,18 @@ class StatusLine:
 
     def __init__(self) -> None:
         self.visible = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
+        self._shown = False
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exc: object) -> None:
-        self.show("")
+        if self._shown:
+            self.show("")
 
     def show(self, text: str) -> None:
         if self.visible:
+            self._shown = True
             # Wrapping is off meanwhile, since a carriage return goes back one row only.
             sys.stderr.write(f"\r\x1b[?7l{one_line(text, 400)}\x1b[K\x1b[?7h")
             sys.stderr.flush()

@@ -128,7 +128,7 @@ class Attempt:
             )
             await begun
         except Refusal as refusal:
-            if not refusal.passes:
+            if not refusal.is_temporary:
                 raise
             await insist(self._subject, lambda: agent.client.call(begin))
         finally:

@@ -30,7 +30,7 @@ async def insist(subject: str, call: Callable[[], Awaitable[R]]) -> R:
         try:
             return await call()
         except Refusal as refusal:
-            if not refusal.passes:
+            if not refusal.is_temporary:
                 raise
             if not told:
                 log(subject, f"will keep trying: {refusal.message}")

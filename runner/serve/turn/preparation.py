@@ -217,10 +217,10 @@ class Preparation:
 
     def _uncut(self, answer: Answer) -> Answer:
         parts = self._answer_parts.get(answer.answer_seq)
-        if not (parts and transfer.was_cut(answer.answer or "")):
+        if not parts:
             return answer
-        text = b"".join(part.read_bytes() for part in parts).decode(errors="replace")
-        return replace(answer, answer=text)
+        whole = b"".join(part.read_bytes() for part in parts)
+        return replace(answer, answer=transfer.whole_answer(answer.answer or "", whole))
 
     def _private(self, name: str) -> Path:
         return self._agent.harness.folder / f"{self._job.delivery}-{self._job.fence}-{name}"

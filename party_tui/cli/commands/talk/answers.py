@@ -1,66 +1,68 @@
-"""The waiting half of `party ask`."""
+"""How `party ask` shows its wait and its answers."""
 
 from __future__ import annotations
 
 import threading
 from argparse import Namespace
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from typing import Self
 
 from party_tui.cli.framework import describe, output
-from party_tui.cli.framework.connection import wait
+from relay.actions import asking
+from relay.actions.sending import File
 from relay.errors import Refusal, next_step
+from relay.protocol.chat import Send
 from relay.protocol.events import DeliveryChanged, Event
-from relay.protocol.mailbox import AwaitAnswers
-from relay.protocol.model import OPEN_STATES, Answer, Message
+from relay.protocol.model import OPEN_STATES, Answer, Delivery, Message
 from relay.transport.blocking import BlockingClient
 
 
-def hint(verb: str, request: Message, seq: int | None = None, more: str = "") -> str:
-    return f"`party {verb} {seq or request.seq} -c {request.channel}{more}`"
+def ask(
+    client: BlockingClient, post: Send, files: list[File], line: output.StatusLine, args: Namespace
+) -> asking.Asked:
+    progress = _Progress(line)
+    action = asking.ask(
+        post,
+        files,
+        args.key or None,
+        timeout=args.timeout,
+        on_posted=progress.start,
+        progress=line.visible,
+    )
+    try:
+        with line, progress:
+            return client.run(action, progress.on_event)
+    except KeyboardInterrupt:
+        if request := progress.request:
+            stop = next_step("cancel", channel=request.channel, seq=request.seq)
+            output.advise(args, "It goes on.", stop)
+        raise
 
 
-def wait_and_print(client: BlockingClient, request: Message, args: Namespace) -> None:
-    if not request.deliveries:
-        raise Refusal(
-            "no_recipient",
-            f"Message {request.seq} was posted, but it names nobody who could answer. "
-            "Mention someone with @NAME, or use --to; `party who` lists them.",
-        )
-    why = hint("why", request)
-    timed_out = Refusal("timeout", f"Not all have answered yet; the request stays open. See {why}.")
-    with _progress(request) as on_event:
-        op = AwaitAnswers(request.channel, request.seq, args.timeout, on_event is not None)
-        result = wait(client, op, args.timeout, timed_out, on_event)
-    for answer in result.answers:
+def show(asked: asking.Asked, args: Namespace) -> None:
+    for answer in asked.answers:
         if args.json:
             output.emit(answer)
         else:
-            _print(answer, request, args, alone=len(result.answers) == 1)
-    if other := result.interrupted_by:
-        raise Refusal(
-            "interrupted",
-            f"A request for you came first: `party read {other.seq} -c {other.channel}`. "
-            f"Yours stays open, and its answer will be in `party inbox`.",
-        )
-    if not result.done and client.welcome.job is None:
-        raise timed_out
-    if not result.done and not args.json:
-        output.note("Handed off. End this turn, and it is resumed with the answers.")
-    if failed := [one for one in result.answers if one.state in ("failed", "cancelled")]:
-        causes = "; ".join(map(describe.receipt, failed))
-        raise Refusal("failed", f"No answer from {causes}. See {why}.")
+            _print(answer, args, alone=len(asked.answers) == 1)
+    if asked.unfinished:
+        raise asked.unfinished
+    if asked.handed_off:
+        output.advise(args, "Handed off. End this turn, and it is resumed with the answers.")
+    if asked.failed:
+        causes = "; ".join(map(describe.receipt, asked.failed))
+        raise Refusal("failed", f"No answer from {causes}.", asking.why(asked.request))
 
 
-def _print(answer: Answer, request: Message, args: Namespace, *, alone: bool) -> None:
+def _print(answer: Answer, args: Namespace, *, alone: bool) -> None:
     if answer.answer is None:
         if answer.state in OPEN_STATES or answer.state == "acknowledged":
             output.note(describe.receipt(answer))
         elif answer.detail:
-            output.note(
-                f"{describe.short(answer.to, request.sender)}: {describe.indented(answer.detail)}"
-            )
-    elif alone:
+            who = describe.short(answer.to, answer.sender)
+            output.note(f"{who}: {describe.indented(answer.detail)}")
+        return
+    output.note(f"#{answer.channel} {answer.answer_seq} from {answer.to} (re {answer.seq})")
+    if alone:
         output.say(answer.answer.rstrip("\n"))
     else:
         output.say(
@@ -72,33 +74,38 @@ def _print(answer: Answer, request: Message, args: Namespace, *, alone: bool) ->
         output.advise(args, "", next_step("save", channel=answer.channel, seq=answer.answer_seq))
 
 
-@contextmanager
-def _progress(request: Message) -> Iterator[Callable[[Event], None] | None]:
-    """Keeps each recipient's state on the status line. Yields None where there is no terminal."""
-    line = output.StatusLine()
-    if not line.visible:
-        yield None
-        return
-    deliveries = {one.id: one for one in request.deliveries}
-    changed, finished = threading.Event(), threading.Event()
+class _Progress:
+    """Keeps each recipient's state on the status line, where there is a terminal."""
 
-    def on_event(event: Event) -> None:
-        if isinstance(event, DeliveryChanged) and event.delivery.id in deliveries:
-            deliveries[event.delivery.id] = event.delivery
-            changed.set()
+    def __init__(self, line: output.StatusLine) -> None:
+        self.request: Message | None = None
+        self._line = line
+        self._deliveries: dict[int, Delivery] = {}
+        self._changed, self._finished = threading.Event(), threading.Event()
+        self._painter = threading.Thread(target=self._draw, daemon=True)
 
-    def draw() -> None:
-        while not finished.is_set():
-            line.show(" · ".join(map(describe.receipt, deliveries.values())))
-            changed.wait(1)  # the elapsed time moves on by itself
-            changed.clear()
+    def __enter__(self) -> Self:
+        return self
 
-    painter = threading.Thread(target=draw, daemon=True)
-    with line:
-        painter.start()
-        try:
-            yield on_event
-        finally:
-            finished.set()
-            changed.set()
-            painter.join()
+    def __exit__(self, *exc: object) -> None:
+        self._finished.set()
+        self._changed.set()
+        if self._painter.is_alive():
+            self._painter.join()
+
+    def start(self, request: Message) -> None:
+        self.request = request
+        self._deliveries = {one.id: one for one in request.deliveries}
+        if self._line.visible:
+            self._painter.start()
+
+    def on_event(self, event: Event) -> None:
+        if isinstance(event, DeliveryChanged) and event.delivery.id in self._deliveries:
+            self._deliveries[event.delivery.id] = event.delivery
+            self._changed.set()
+
+    def _draw(self) -> None:
+        while not self._finished.is_set():
+            self._line.show(" · ".join(map(describe.receipt, self._deliveries.values())))
+            self._changed.wait(1)  # the elapsed time moves on by itself
+            self._changed.clear()

@@ -13,11 +13,11 @@ from party_tui.cli.framework.inputs import ATTACH, SEQ
 from party_tui.cli.framework.output import report
 from party_tui.cli.framework.table import ANY_CHANNEL, CHANNEL, arg, flag
 from relay import limits, wording
+from relay.actions import options, sending
 from relay.protocol.chat import Redact
-from relay.protocol.mailbox import Ack, Inbox, InboxItem, Read, Reply, Unread
+from relay.protocol.mailbox import Ack, Inbox, InboxItem, Read, Unread
 from relay.protocol.model import Message
 from relay.text import encodable, one_line
-from relay.transport import transfer
 from relay.transport.blocking import BlockingClient
 
 
@@ -68,6 +68,8 @@ def read(client: BlockingClient, args: Namespace) -> None:
     output.say(_letter(message))
     for path in saved:
         output.note(f"Saved {path}")
+    if client.welcome.job is None:
+        output.advise_after_text(args, options.what_is_due(message, client.welcome.me.address))
 
 
 def _letter(message: Message) -> str:
@@ -91,9 +93,11 @@ def _letter(message: Message) -> str:
 )
 def reply(client: BlockingClient, args: Namespace) -> None:
     """Answer a request that was sent to you."""
-    body, files = client.run(transfer.fit_answer(args.body))
-    files += attachments.upload(client, args.attach)
-    answer = client.call(Reply(args.channel, args.seq, body, files, args.blocker))
+    with output.StatusLine() as line:
+        files = attachments.to_send(args.attach, line)
+        answer = client.run(
+            sending.reply(args.channel, args.seq, args.body, files, blocker=args.blocker)
+        )
     report(args, answer, describe.posted)
 
 

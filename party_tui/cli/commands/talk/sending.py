@@ -8,9 +8,9 @@ from party_tui.cli.framework import describe, inputs, output
 from party_tui.cli.framework.connection import connected, relay_command
 from party_tui.cli.framework.output import report
 from party_tui.cli.framework.table import AS, CHANNEL, JSON, arg, command, flag
-from relay.errors import Refusal, next_step
+from relay.actions import sending
+from relay.errors import Refusal
 from relay.protocol.chat import Send
-from relay.protocol.model import Message
 from relay.text import encodable
 from relay.transport.blocking import BlockingClient
 
@@ -43,7 +43,9 @@ _SENDING = (
 )
 def send(client: BlockingClient, args: Namespace) -> None:
     """Post a message, and print a receipt for each recipient."""
-    report(args, _post(client, args), describe.posted)
+    with output.StatusLine() as line:
+        sent = client.run(sending.send(_message(args), _files(args, line), args.key or None))
+    report(args, sent, describe.posted)
 
 
 @command(
@@ -67,22 +69,21 @@ def ask(args: Namespace) -> None:
     if args.fyi:
         raise Refusal("usage", "--fyi asks for no answer. Use `party send --fyi`.")
     with connected(args) as client:
-        request = _post(client, args)
-        try:
-            answers.wait_and_print(client, request, args)
-        except KeyboardInterrupt:
-            stop = next_step("cancel", channel=request.channel, seq=request.seq)
-            output.advise(args, "It goes on.", stop)
-            raise
+        line = output.StatusLine()
+        asked = answers.ask(client, _message(args), _files(args, line), line, args)
+        answers.show(asked, args)
 
 
-def _post(client: BlockingClient, args: Namespace) -> Message:
-    files = []
-    if args.attach:
-        from party_tui.cli.framework.attachments import upload
+def _files(args: Namespace, line: output.StatusLine) -> list[sending.File]:
+    if not args.attach:
+        return []
+    from party_tui.cli.framework import attachments
 
-        files = upload(client, args.attach)
-    post = Send(
+    return attachments.to_send(args.attach, line)
+
+
+def _message(args: Namespace) -> Send:
+    return Send(
         args.channel,
         args.body,
         to=[name.strip() for names in args.to for name in names.split(",")],
@@ -90,8 +91,6 @@ def _post(client: BlockingClient, args: Namespace) -> Message:
         fyi=args.fyi,
         reply_to=args.reply_to,
         subject=args.subject,
-        files=files,
         contract=args.contract,
         due=args.due,
     )
-    return client.call(post, key=args.key or None)

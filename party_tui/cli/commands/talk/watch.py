@@ -8,13 +8,17 @@ from argparse import ArgumentParser, Namespace
 import msgspec
 
 from party_tui.cli.framework import describe, inputs, output
-from party_tui.cli.framework.connection import connected, wait
+from party_tui.cli.framework.connection import connected
 from party_tui.cli.framework.output import report
 from party_tui.cli.framework.table import AS, CHANNEL, JSON, arg, command
-from relay.errors import Refusal, next_step
+from relay.actions import waiting
+from relay.errors import Refusal
 from relay.protocol.mailbox import Wait
+from relay.protocol.model import Message
+from relay.transport.blocking import BlockingClient
 from runner.identity.home import Home, Login
 from runner.lifeline import exit_when_abandoned
+from runner.wait_keys import WaitKey, WaitKeys
 
 
 def _mode(parser: ArgumentParser) -> None:
@@ -55,17 +59,40 @@ def watch(args: Namespace) -> None:
 
 
 def _once(args: Namespace) -> None:
-    timed_out = Refusal("timeout", "Nothing came for you in that time. Run it again to go on.")
-    with connected(args, all_channels=True) as client:
-        wakeup = wait(client, Wait(args.channel, timeout=args.timeout), args.timeout, timed_out)
-    if not (message := wakeup.message):
-        raise timed_out
+    home = Home()
+    login = home.acting(args.as_name)
+    keys = WaitKeys(home.path, login.identity.slot if login.identity else "job", args.channel)
+    with connected(args, all_channels=True, login=login) as client:
+        woken, key = _next_wakeup(client, keys, args)
+    if woken.message:
+        _show(woken, woken.message, args)
+    key.settle()
+    if not woken.message:
+        raise waiting.nothing_came(woken)
+
+
+def _next_wakeup(
+    client: BlockingClient, keys: WaitKeys, args: Namespace
+) -> tuple[waiting.Woken, WaitKey]:
+    for key in keys.left_over():
+        woken = client.run(waiting.wait(Wait(args.channel, timeout=0), key.key, repeated=True))
+        if woken and woken.message:
+            return woken, key
+        key.settle()
+    while True:
+        key = keys.new()
+        if woken := client.run(waiting.wait(Wait(args.channel, timeout=args.timeout), key.key)):
+            return woken, key
+        key.settle()
+
+
+def _show(woken: waiting.Woken, message: Message, args: Namespace) -> None:
     if args.json:
-        output.emit(msgspec.to_builtins(message) | {"wakeup": wakeup.kind})
-        return
-    output.say(f"#{message.channel} {describe.entry(message)}")
-    if wakeup.kind == "request":
-        output.advise(args, "", next_step("reply", channel=message.channel, seq=message.seq))
+        output.emit(msgspec.to_builtins(message) | {"wakeup": woken.kind, "next": woken.next})
+    else:
+        output.say(f"#{message.channel} {describe.entry(message)}")
+    output.advise_after_text(args, woken.next)
+    sys.stdout.flush()
 
 
 async def _follow(login: Login, args: Namespace) -> None:

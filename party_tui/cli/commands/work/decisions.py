@@ -5,7 +5,7 @@ from __future__ import annotations
 from argparse import Namespace
 
 from party_tui.cli.framework import describe, inputs, output
-from party_tui.cli.framework.connection import operation, relay_command, wait
+from party_tui.cli.framework.connection import operation, relay_command
 from party_tui.cli.framework.inputs import SEQ
 from party_tui.cli.framework.output import each, report
 from party_tui.cli.framework.table import ANY_CHANNEL, CHANNEL, arg, flag
@@ -51,7 +51,10 @@ def ask(client: BlockingClient, args: Namespace) -> None:
         return
     timed_out = Refusal("timeout", f"{named} is still pending.", next_step("list_decisions"))
     settled = AwaitDecision(decision.channel, decision.seq, args.timeout)
-    decision = wait(client, settled, args.timeout, timed_out)
+    try:
+        decision = client.call(settled)
+    except Refusal as refusal:
+        raise (timed_out if refusal.code == "timeout" else refusal) from None
     if args.json:
         output.emit(decision)
     elif decision.answer is not None:

@@ -1,0 +1,53 @@
+"""What a member does, written once for every face and for both clients.
+
+An action is a generator that does no I/O. It yields an operation, and is sent the reply or has
+the refusal raised in it. Pass one to either client's `run`; one action uses another with
+`yield from`. `recipients` and `options` need no relay, and are plain functions.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Generator
+from typing import Any, TypeVar
+
+from relay.errors import Refusal
+from relay.protocol.frames import Op
+from relay.protocol.session import Welcome
+
+T = TypeVar("T")
+
+# An operation, or one with its key, or None for the client's own `welcome`.
+Request = Op[Any] | tuple[Op[Any], str | None] | None
+Action = Generator[Request, Any, T]
+
+
+def call(op: Op[T], key: str | None = None) -> Action[T]:
+    """Like `yield op`, and the reply has its type."""
+    reply: T = yield op, key
+    return reply
+
+
+def whoami() -> Action[Welcome]:
+    """It costs nothing after the first call, which is also when a rename comes to light."""
+    welcome: Welcome = yield None
+    return welcome
+
+
+def run(action: Action[T], perform: Callable[[Request], Any]) -> T:
+    """Drive an action with blocking calls."""
+    try:
+        request = next(action)
+        while True:
+            try:
+                reply = perform(request)
+            except Refusal as refusal:
+                request = action.throw(refusal)
+            else:
+                request = action.send(reply)
+    except StopIteration as stop:
+        result: T = stop.value
+        return result
+
+
+def op_and_key(request: Op[Any] | tuple[Op[Any], str | None]) -> tuple[Op[Any], str | None]:
+    return request if isinstance(request, tuple) else (request, None)

@@ -1,0 +1,86 @@
+"""Waiting to be wanted."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from relay import limits
+from relay.actions import Action, call, options, whoami
+from relay.errors import NextStep, Refusal, next_step
+from relay.protocol.mailbox import Inbox, InboxItem, Read, Wait
+from relay.protocol.model import Message, Wrapup
+
+
+class Woken(NamedTuple):
+    """`kind` is a `Wakeup`'s. `next` is what to do about the message, which has been read.
+
+    Without a message, `owed` lists the requests that were handed over and never ended.
+    """
+
+    kind: str
+    message: Message | None = None
+    next: NextStep | None = None
+    wrapup: Wrapup | None = None
+    owed: tuple[InboxItem, ...] = ()
+
+
+def wait(op: Wait, key: str, *, repeated: bool = False) -> Action[Woken | None]:
+    """Keep `key` until the result has been shown: repeating it gets what this wait was given.
+
+    None if that has been dealt with in the meantime. Wait again then, with a new key.
+    """
+    try:
+        wakeup = yield from call(op, key)
+    except Refusal as refusal:
+        if refusal.code == "redacted":
+            return None
+        raise
+    if not (message := wakeup.message):
+        inbox = yield from call(Inbox(op.channel, limits.LISTED))
+        owed = tuple(item for item in inbox if item.owed and item.state in _HANDED_OVER)
+        return Woken(wakeup.kind, owed=owed)
+    wrapup = None
+    # Handing a request over is all that reading it would do, so a wake-up takes one round trip.
+    if repeated or wakeup.kind != "request":
+        try:
+            message, wrapup = yield from _read(message, wakeup.kind)
+        except Refusal as refusal:
+            if refusal.is_temporary:
+                raise
+            return None
+    me = (yield from whoami()).me.address
+    step = options.for_wrapup(wrapup, me) if wrapup else options.what_is_due(message, me)
+    if wakeup.kind == "request" and not step:
+        return None
+    if wakeup.kind == "decision" and not step:
+        step = next_step("decide", channel=message.channel, seq=message.seq)
+    return Woken(wakeup.kind, message, step, wrapup)
+
+
+_HANDED_OVER = ("running", "uncertain")
+
+
+def _read(given: Message, kind: str) -> Action[tuple[Message, Wrapup | None]]:
+    message = yield from call(Read(given.channel, given.seq))
+    if kind != "wrapup":
+        return message, None
+    from relay.protocol.wrapup import WrapupStatus
+
+    if not message.redacted:
+        message.body = given.body  # the relay may have withheld a stranger's
+    return message, (yield from call(WrapupStatus(message.channel)))
+
+
+def nothing_came(woken: Woken) -> Refusal:
+    """For a wait that ran out of time."""
+    cause = "Nothing came for you in that time."
+    if not woken.owed:
+        return Refusal("timeout", cause)
+    first, count = woken.owed[0], len(woken.owed)
+    named = ", ".join(f"{one.seq} in #{one.channel} from {one.sender}" for one in woken.owed[:5])
+    more = f", and {count - 5} more" if count > 5 else ""
+    return Refusal(
+        "timeout",
+        f"{cause} You still owe an answer to {named}{more}.",
+        next_step("reply", channel=first.channel, seq=first.seq),
+    )

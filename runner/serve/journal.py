@@ -56,6 +56,11 @@ class Journal:
             self._scrub()  # an earlier runner may have been killed before it could
             self.id: str = self.value("SELECT id FROM journal")
         except sqlite3.Error as error:
+            if isinstance(error, sqlite3.OperationalError):  # the disk's trouble, not the file's
+                from relay.store.database import explaining_disk_errors
+
+                with explaining_disk_errors(self.path):
+                    raise
             raise Refusal(
                 "journal",
                 f"Cannot open the journal {self.path} ({error}). If it is damaged, move its "

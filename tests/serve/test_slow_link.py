@@ -6,6 +6,7 @@ from contextlib import suppress
 import pytest
 
 from relay.client import connect
+from relay.errors import Refusal
 from relay.protocol.chat import History, Send
 from relay.transport import links
 from relay.transport.blocking import BlockingClient
@@ -48,6 +49,7 @@ async def link(relay):
 
 @pytest.fixture
 def quick_pings(monkeypatch):
+    monkeypatch.setattr("relay.transport.blocking.PATIENCE", 0)
     usual = links.Address.dial_options
     quick = {"ping_interval": 0.5, "ping_timeout": 0.5}
     monkeypatch.setattr(links.Address, "dial_options", lambda address: usual(address) | quick)
@@ -71,7 +73,7 @@ async def test_both_clients_send_and_read_large_frames(ann, link, quick_pings):
 
     def blocking():
         with BlockingClient(link.url, ann.token) as client:
-            return client.call(Send("general", body), patience=0)
+            return client.call(Send("general", body))
 
     async with connect(link.url, ann.token) as client:
         sent = await asyncio.gather(client.send("general", body), asyncio.to_thread(blocking))
@@ -86,6 +88,7 @@ async def test_both_clients_notice_a_dead_link(ann, link, quick_pings):
         with BlockingClient(link.url, ann.token) as blocking:
             await asyncio.to_thread(blocking.call, History("general"))
             link.dead = True
-            with pytest.raises(Exception, match="Cannot reach"):
-                await asyncio.to_thread(blocking.call, History("general"), patience=0)
+            with pytest.raises(Refusal) as refused:
+                await asyncio.to_thread(blocking.call, History("general"))
+        assert refused.value.code == "unreachable"
         await lost.wait()

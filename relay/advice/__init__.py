@@ -65,7 +65,7 @@ PURPOSES = {
 TERMINAL_ONLY = {
     "set_budget": ("raise it", "party budget {agent} --turns N --usd X"),
     "init": ("make a room on this machine", "party init"),
-    "setup": ("give the session an agent", "party setup"),
+    "setup": ("give the session an agent", "party setup claude|codex"),
     "doctor": ("check the agent's machine", "party doctor"),
     "token_to_file": ("keep the token in a file", "party token to-file"),
     "serve_workers": ("serve it", "party serve --runner RUNNER --name {name} --workers N"),

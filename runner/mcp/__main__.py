@@ -9,5 +9,7 @@ from runner.mcp.server import Server
 try:
     Server(Actor()).run()
 except Refusal as refusal:
-    print(f"party: {refusal.message}", file=sys.stderr)
+    from relay.advice.shell import SHELL
+
+    print(f"party: {SHELL.explain(refusal)}", file=sys.stderr)
     sys.exit(refusal.exit_status)

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from relay.errors import Refusal
+from relay.errors import Refusal, next_step
 from runner import job
 from runner.mcp.tools import LIVE
 
@@ -92,7 +92,7 @@ def _agent(home: Home, as_name: str | None) -> Identity:
     if identity.kind == "human" and not as_name:
         raise Refusal(
             "not_signed_in",
-            f"A model would speak as {identity.name}, a human. Add --as with an agent's name, "
-            "or run `party setup claude` or `party setup codex`.",
+            f"A model would speak as {identity.name}, a human, and not as an agent.",
+            next_step("act_as"),
         )
     return identity

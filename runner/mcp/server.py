@@ -37,6 +37,7 @@ _INFO = {"name": "party", "version": __version__}
 _CAPABILITIES: Json = {"tools": {}, "resources": {}}
 _PARSE, _REQUEST, _METHOD, _PARAMS, _INTERNAL = -32700, -32600, -32601, -32602, -32603
 _VERSION = -32022
+_NO_RESOURCE = -32002  # the stateless revisions use _PARAMS
 
 
 class RpcError(Exception):
@@ -49,6 +50,7 @@ class Server:
         self._actor = actor
         self._calls: dict[int | str, tuple[Call, threading.Thread]] = {}
         self._writing = threading.Lock()
+        self._revision = HANDSHAKE_VERSIONS[-1]
 
     def run(self) -> None:
         """Until the input ends. Calls under way are finished, but for their waiting."""
@@ -57,7 +59,7 @@ class Server:
                 if len(line) == LONGEST_LINE:
                     while line and not line.endswith(b"\n"):
                         line = sys.stdin.buffer.readline(limits.MIB)
-                    self._write(_failure(None, RpcError(_REQUEST, "The line is over 50 MiB.")))
+                    self._write(self._unreadable(RpcError(_REQUEST, "The line is over 50 MiB.")))
                 elif line.strip():
                     self._receive(line)
         finally:
@@ -70,7 +72,7 @@ class Server:
         try:
             message = json.loads(line.decode("utf-8-sig"))
         except (ValueError, RecursionError) as error:
-            self._write(_failure(None, RpcError(_PARSE, f"The line is not JSON: {error}")))
+            self._write(self._unreadable(RpcError(_PARSE, f"The line is not JSON: {error}")))
             return
         if message and isinstance(message, list):
             self._batch(message)
@@ -94,6 +96,8 @@ class Server:
     def _handle(self, message: Any, respond: Respond) -> None:
         """Calls `respond` once, with None if no reply is due."""
         match message:
+            case {"method": _, "id": id} if type(id) not in (int, str):
+                respond(self._unreadable(RpcError(_REQUEST, "An id is a string or an integer.")))
             case {"method": str(method), "id": int(id) | str(id)}:
                 params = message.get("params") or {}
                 if method in ("tools/call", "resources/read"):
@@ -106,8 +110,15 @@ class Server:
                 respond(None)
             case {"method": str()} | {"result": _} | {"error": _}:
                 respond(None)
+            case {"id": id} if type(id) in (int, str):
+                respond(_failure(id, RpcError(_REQUEST, "A request needs a method.")))
             case _:
-                respond(_failure(None, RpcError(_REQUEST, "That is not a JSON-RPC request.")))
+                respond(self._unreadable(RpcError(_REQUEST, "That is not a JSON-RPC request.")))
+
+    def _unreadable(self, error: RpcError) -> Json:
+        """For a message with no id to answer. Until 2025-11-25 only JSON-RPC's null covered it."""
+        no_id: Json = {"id": None} if self._revision < "2025-11-25" else {}
+        return {"jsonrpc": "2.0", **no_id, "error": error.error}
 
     def _start(self, id: int | str, method: str, params: Any, respond: Respond) -> None:
         """On a thread of its own, so that a long wait blocks nothing."""
@@ -138,7 +149,9 @@ class Server:
         except RpcError as error:
             return _failure(id, error)
         except Refusal as refusal:
-            return _failure(id, RpcError(_INTERNAL, refusal.message))
+            from runner.mcp import actions
+
+            return _failure(id, RpcError(_INTERNAL, actions.explain(refusal, call)))
         except Exception as error:  # a fault in one call must not leave the client waiting
             sys.excepthook(type(error), error, error.__traceback__)
             return _failure(id, RpcError(_INTERNAL, f"party failed ({error!r}). Report it."))
@@ -154,6 +167,7 @@ class Server:
             case "initialize":
                 asked = params.get("protocolVersion")
                 version = asked if asked in HANDSHAKE_VERSIONS else HANDSHAKE_VERSIONS[-1]
+                self._revision = version
                 return {"protocolVersion": version, "serverInfo": _INFO, **self._introduction()}
             case "server/discover":
                 return {"supportedVersions": STATELESS_VERSIONS, **self._introduction()}
@@ -168,7 +182,7 @@ class Server:
             case "resources/templates/list":
                 return {"resourceTemplates": []}
             case "resources/read":
-                return _read_resource(params.get("uri"), call)
+                return _read_resource(params.get("uri"), call, _is_stateless(params))
         raise RpcError(_METHOD, f"There is no method {method[:80]}.")
 
     def _introduction(self) -> Json:
@@ -217,14 +231,17 @@ def _call_tool(name: Any, arguments: Any, call: Call) -> Json:
         }
 
 
-def _read_resource(uri: Any, call: Call) -> Json:
+def _read_resource(uri: Any, call: Call, stateless: bool) -> Json:
     from runner.mcp import actions
 
+    if not isinstance(uri, str):
+        raise RpcError(_PARAMS, "uri must be a string.")
     if uri != CHARTER["uri"]:
-        raise RpcError(_PARAMS, f"The only resource is {CHARTER['uri']}.")
+        code = _PARAMS if stateless else _NO_RESOURCE
+        raise RpcError(code, f"The only resource is {CHARTER['uri']}.", {"uri": uri[:2000]})
     text = actions.charter(call)
     return {"contents": [{"uri": uri, "mimeType": CHARTER["mimeType"], "text": text}]}
 
 
-def _failure(id: int | str | None, error: RpcError) -> Json:
+def _failure(id: int | str, error: RpcError) -> Json:
     return {"jsonrpc": "2.0", "id": id, "error": error.error}

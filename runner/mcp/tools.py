@@ -17,11 +17,18 @@ LIVE = "live"  # in place of a tier: a session that someone has open
 _LIVE_ONLY = {"channel", "dm", "unread"}
 _WRITING_ONLY = {"attach", "save"}
 _JSON_TYPES = {str: "string", int: "integer", bool: "boolean"}
+# By a tool's `effect`. MCP's defaults cover the rest: it writes, and deals with an open world.
+_ANNOTATIONS = {
+    "reads": {"readOnlyHint": True},
+    "adds": {"destructiveHint": False},
+    "cancels": {"destructiveHint": True},
+}
 
 
 class Tool(Struct):
     name: ClassVar[str]
     live_only: ClassVar[bool] = False
+    effect: ClassVar[str] = "adds"
     in_job: ClassVar[str] = ""  # its description in a served turn, if that differs
 
 
@@ -70,13 +77,14 @@ class Inbox(Tool):
     """What you owe or have not read, without bodies."""
 
     name = "inbox"
+    effect = "reads"
     live_only = True
     offset: int = 0
 
 
 class Read(Tool):
-    """Read message `id`, its thread, or its text attachment number `file`; save writes its
-    attachments into the project. No id: recent messages, or those with the search words."""
+    """Read message `id`, its thread, or its text attachment number `file`; save puts its
+    files in the project. No id: recent messages, or a search."""
 
     name = "read"
     id: str = ""
@@ -106,6 +114,7 @@ class Who(Tool):
     """Members, roles and presence. `words` finds who knows a subject."""
 
     name = "who"
+    effect = "reads"
     words: str = ""
     offset: int = 0
     channel: str = ""
@@ -125,6 +134,7 @@ class Work(Tool):
     that you sent, with a verdict (revise asks again). cancel your request."""
 
     name = "work"
+    effect = "cancels"
     action: Literal["status", "accept", "close", "cancel"] = "status"
     id: str = ""
     verdict: Literal["accepted", "revise", "blocked"] | None = None
@@ -139,6 +149,7 @@ class Wrapup(Tool):
     those in `to`) says ready with its version. A new request voids the round."""
 
     name = "wrapup"
+    effect = "cancels"
     in_job = "start proposes that the team is done, with `text` as the result."
     action: Literal["status", "start", "ready", "cancel"] = "status"
     text: str = ""
@@ -161,7 +172,14 @@ def schema(tool: type[Tool], tier: str) -> dict[str, Any]:
     if required := [one.name for one in fields if one.required]:
         inputs["required"] = required
     about = (tier != LIVE and tool.in_job) or tool.__doc__ or ""
-    return {"name": tool.name, "description": " ".join(about.split()), "inputSchema": inputs}
+    # Elsewhere `read` can save files, and takes a request on.
+    effect = "reads" if tool is Read and tier == "read-only" else tool.effect
+    return {
+        "name": tool.name,
+        "description": " ".join(about.split()),
+        "inputSchema": inputs,
+        "annotations": _ANNOTATIONS[effect],
+    }
 
 
 def parse(tool: type[Tool], tier: str, arguments: dict[str, Any]) -> Tool:

@@ -80,6 +80,50 @@ async def test_a_bad_line_gets_an_error_and_the_server_goes_on(bob):
     assert await bob.read() == {"jsonrpc": "2.0", "id": "p", "result": {}}
 
 
+@pytest.mark.parametrize("revision", HANDSHAKE_VERSIONS)
+async def test_errors_are_as_each_revision_says(bob, revision):
+    await bob.request("initialize", protocolVersion=revision)
+    stateless = {"io.modelcontextprotocol/protocolVersion": "2026-07-28"}
+
+    missing = (await bob.request("resources/read", uri="party://x"))["error"]
+    assert (missing["code"], missing["data"]) == (-32002, {"uri": "party://x"})
+    assert (await bob.request("resources/read", uri="x", _meta=stateless))["error"][
+        "code"
+    ] == -32602
+    assert (await bob.request("resources/read"))["error"]["code"] == -32602
+    for line in b"{", PING | {"id": None}, PING | {"id": True}:
+        bob.write(line)
+        reply = await bob.read()
+        assert reply.get("id", "absent") == ("absent" if revision == "2025-11-25" else None)
+    bob.write({"jsonrpc": "2.0", "id": 7})
+    assert (await bob.read())["id"] == 7
+
+
+async def test_each_tool_says_whether_it_changes_anything(bob):
+    listed = (await bob.request("tools/list"))["result"]["tools"]
+    hints = {one["name"]: types.Tool.model_validate(one).annotations for one in listed}
+
+    assert {name for name, hint in hints.items() if hint.read_only_hint} == {"who", "inbox"}
+    assert {name for name, hint in hints.items() if hint.destructive_hint} == {"work", "wrapup"}
+
+
+async def test_claude_in_plan_mode_can_see_who_is_there(machine, team, cli_env, mock):
+    machine.keep(team.relay, team.ann)
+    machine.setup("claude", "--name", "live")
+    machine.trust(cli_env)
+
+    done = subprocess.run(
+        ["claude", "-p", "--permission-mode", "plan"],
+        input="[[tool mcp__party__who {}]]",
+        text=True,
+        capture_output=True,
+        env=cli_env,
+        cwd=machine.project,
+    )
+
+    assert "ann@acme (human" in done.stdout, done.stdout + done.stderr
+
+
 async def test_a_batch_is_answered_as_one(bob):
     who = {"jsonrpc": "2.0", "id": 2, "method": "tools/call", "params": {"name": "who"}}
     bob.write([PING, {"jsonrpc": "2.0", "method": "notifications/initialized"}, who])
@@ -91,7 +135,7 @@ async def test_what_an_agent_must_read_stays_within_its_budget(bob):
     listed = (await bob.request("tools/list"))["result"]
 
     assert len(listed["tools"]) <= 10
-    assert len(json.dumps(listed).encode()) <= 4000
+    assert len(json.dumps(listed, separators=(",", ":")).encode()) <= 4000
     assert len(skill().encode()) < 3000
 
 

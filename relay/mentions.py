@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from relay import names
-from relay.errors import Refusal
+from relay.errors import Refusal, next_step
 from relay.text import fold
 
 # Scripts written without spaces, and Hangul, whose particles attach to a name.
@@ -23,6 +23,8 @@ _CANDIDATE = re.compile(
 )
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n|\Z)")
 _BLOCK = re.compile(r"[\s\ufeff]*+(?:(?:[-*+]|\d{1,9}[.)])\s++)?(?:([>＞])|(`{3,}+|~{3,}+))")
+_LIST_ITEM = re.compile(r" *+(?:[-*+]|\d{1,9}[.)]) ")
+_ANNOTATION = re.compile(r"[-+]? {2,}+@[\w.]++(?:\(.*)?\s*+")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _TICKS = re.compile("`+")
 _LINE_OPENING = re.compile(r"[\s\ufeff*_(\[（+-]*+(?:\d{1,9}[.)]\s[\s*_]*+)?")
@@ -66,9 +68,30 @@ class Roster:
         known = self.addresses if "@" in typed else {a.partition("@")[0] for a in self.addresses}
         raise Refusal(
             "mention_not_found",
-            f"Nobody in {where} is called @{typed[:70]}.{names.suggestion(typed, known, '@')} "
-            "`party who` lists the members; put other @ words in backticks.",
+            f"Nobody in {where} is called @{typed[:70]}.{names.suggestion(typed, known, '@')}",
+            next_step("literal"),
         )
+
+
+class Indentation:
+    """Is shown a text's lines in order, and tells indented code from a list's further lines."""
+
+    def __init__(self) -> None:
+        self._margins: list[int] = []  # where the text of each open list item starts
+
+    def is_code(self, line: str) -> bool:
+        if not line.strip():
+            return False
+        line = line.expandtabs(4)
+        depth, margins = len(line) - len(line.lstrip(" ")), self._margins
+        while margins and margins[-1] > depth:
+            margins.pop()
+        # Some languages indent by two, which alone is too little to go by.
+        if depth >= (margins[-1] if margins else 0) + 4 or _ANNOTATION.fullmatch(line):
+            return True
+        if item := _LIST_ITEM.match(line):
+            margins.append(item.end())
+        return False
 
 
 def recipients(text: str, roster: Roster) -> list[str]:
@@ -84,8 +107,8 @@ def find(text: str, roster: Roster) -> Iterator[Mention]:
     """Each mention in `text`, in order, known or not."""
     if "@" not in text and "＠" not in text:
         return
-    if "\x1b" in text:  # pasted from a terminal: a colour code ends in a letter, but is no word
-        text = _COLOUR.sub(lambda code: " " * len(code[0]), text)
+    if "\x1b" in text:  # pasted from a terminal: a colour code is neither a word nor an indent
+        text = _COLOUR.sub(lambda code: "\u2009" * len(code[0]), text)
     readings: dict[tuple[str, str | None], str] = {}
     for start, end in _prose(text):
         previous: Mention | None = None
@@ -157,6 +180,7 @@ def _prose(text: str) -> Iterator[tuple[int, int]]:
 def _paragraphs(text: str) -> Iterator[tuple[int, int]]:
     fence = ""
     start = 0
+    indentation = Indentation()
     for line in _LINE.finditer(text):
         content = line[0].strip()
         if fence:
@@ -166,7 +190,7 @@ def _paragraphs(text: str) -> Iterator[tuple[int, int]]:
             block = _BLOCK.match(content)
             if block and block[2] and not (block[2][0] == "`" and "`" in content[block.end() :]):
                 fence = block[2]
-            elif content and not (block and block[1]):
+            elif content and not (block and block[1]) and not indentation.is_code(line[0]):
                 continue
             if start < line.start():
                 yield start, line.start()

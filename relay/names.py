@@ -14,9 +14,14 @@ def is_name_char(char: str) -> bool:
     return char in "-_－＿" or unicodedata.category(char)[0] in "LMN"
 
 
-def checked(name: str, what: str = "name") -> str:
-    """`name` as it will be stored."""
+def checked(name: str, what: str = "name", *, exists: bool = False) -> str:
+    """`name` as it will be stored. One that `exists` may be older than the rule about '-'."""
     clean = unicodedata.normalize("NFKC", name.strip())
+    if clean.startswith("-") and not exists:
+        raise Refusal(
+            "invalid_name",
+            f"'{one_line(name, 40)}' would read as an option. Start the {what} with a letter.",
+        )
     if not 1 <= len(clean) <= LONGEST or not all(map(is_name_char, clean)):
         raise Refusal(
             "invalid_name",

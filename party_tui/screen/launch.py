@@ -1,6 +1,7 @@
 """`party-tui`: choose who to be, and run the screen."""
 
 import asyncio
+import codecs
 import gc
 import importlib
 import os
@@ -16,6 +17,12 @@ from runner.job import refuse_in_job
 def run(as_name: str | None, channel: str | None, read_only: bool, demo: bool) -> int:
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise Refusal("usage", "party-tui needs a terminal. For scripts there is `party`.")
+    if codecs.lookup(encoding := sys.stderr.encoding).name != "utf-8":
+        raise Refusal(
+            "usage",
+            f"party-tui draws in UTF-8, but this terminal's locale is {encoding}. "
+            "Set the terminal to UTF-8, and run `LC_ALL=C.UTF-8 party-tui`.",
+        )
     refuse_in_job("open the screen")
     # The kitty key protocol loses what is typed through an input method.
     os.environ.setdefault("TEXTUAL_DISABLE_KITTY_KEY", "1")
@@ -43,6 +50,8 @@ def _show(machine: Machine, channel: str | None, read_only: bool) -> int:
             successor, status = asyncio.run(_run_app(machine, channel, read_only))
             if not successor:
                 return status
+            if successor.kind == "human":
+                machine.home.use(successor)
             machine.identity, machine.is_new, channel = successor, False, None
     finally:
         machine.stop_runners(

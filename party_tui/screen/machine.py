@@ -6,7 +6,7 @@ import re
 import signal
 import subprocess
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -57,10 +57,12 @@ class Machine:
             )
         return here
 
-    async def serve(self, model: str, name: str) -> str:
+    async def serve(self, model: str, flags: Sequence[str] = ()) -> str:
         """Start a runner that lasts as long as the screen. Gives its agent's name, once awake."""
         command = [*PARTY, "serve", "--runner", model, "--as", self.identity.key]
-        command += ["--workspace", str(self.workspace()), *([f"--name={name}"] if name else [])]
+        if not any(flag.partition("=")[0] == "--workspace" for flag in flags):
+            command += ["--workspace", str(self.workspace())]
+        command += flags
         log = self.home.path / "screen" / f"serve-{model}.log"
         files.replace(log, b"")
         process = subprocess.Popen(

@@ -60,3 +60,48 @@ def candidates(room: Room, typed: str) -> list[Member]:
 def handle(room: Room, member: Member) -> str:
     """The shortest way to name this member and nobody else."""
     return member.name if len(room.here.roster.matches(member.name)) == 1 else member.address
+
+
+def is_mine(room: Room, address: str) -> bool:
+    """Whether it is me or one of my agents."""
+    member, me = room.here.member(address), room.here.member(room.me)
+    return bool(member and me and member.account == me.account)
+
+
+def owner_of(room: Room, address: str) -> str:
+    """The address of an agent's owner, if the agent is in the open channel."""
+    member = room.here.member(address)
+    org, _, name = member.account.partition(":") if member else ("", "", "")
+    return f"{name}@{org}" if name else ""
+
+
+def conversation(room: Room) -> Message | None:
+    """The answer that the next message goes on from, unless its writer says otherwise.
+
+    That is the newest message, if an agent answered me with it, in a thread that holds only me
+    and my agents.
+    """
+    log = room.here.log
+    last = log.messages[-1] if log.messages and not log.more_after else None
+    if not (last and last.kind == "answer" and last.from_agent and not last.redacted):
+        return None
+    asked = log.find(last.reply_to or 0)
+    if not (asked and asked.sender == room.me and log.find(last.thread)):
+        return None
+    thread = [each for each in log.messages if each.thread == last.thread]
+    members = {each.sender for each in thread if each.sender}
+    members |= {delivery.to for each in thread for delivery in each.deliveries}
+    return last if all(is_mine(room, address) for address in members) else None
+
+
+def known_names(room: Room, text: str) -> list[str]:
+    """Whom `text` names, taking unknown @words as text. An ambiguous name is still refused."""
+    roster = room.here.roster
+    found = (each.typed for each in mentions.find(text, roster) if each.addresses)
+    return list(dict.fromkeys(map(roster.resolve, found)))
+
+
+def names_others(room: Room, text: str) -> bool:
+    """Whether it names anyone but me and my agents."""
+    found = mentions.find(text, room.here.roster)
+    return any(not is_mine(room, address) for each in found for address in each.addresses)

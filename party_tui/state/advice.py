@@ -18,7 +18,7 @@ SCREEN = Face(
         "send": "/reply {reply_to}",
         "send_again": "nothing is needed, as the screen does that by itself",
         "address": "type @",
-        "literal": "/literal TEXT",
+        "literal": "Ctrl+T",
         "attach": "/attach PATH",
         "contract": "/contract TEXT",
         "open_dm": "/dm {name}",

@@ -7,6 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
+from msgspec.structs import replace
+
 from party_tui.state.drafts import Draft, Drafts, Unsent
 from party_tui.state.log import Log
 from party_tui.state.room import EVERYTHING, Room, Topic
@@ -21,6 +23,7 @@ from relay.protocol.mailbox import Inbox, InboxItem, MarkRead
 from relay.protocol.model import Charter, Decision, Delivery, Message, Page, Wrapup
 from relay.protocol.work import Spending, Story, Usage, Why, Work
 from relay.protocol.wrapup import WrapupStatus
+from relay.transport import transfer
 from relay.transport.retry import restored
 from runner.identity.home import Home, Identity
 
@@ -308,6 +311,15 @@ class RoomStore:
             self._saving.cancel()
         self._saving = asyncio.get_running_loop().call_later(_SAVE_AFTER, self.drafts.save)
         self.on_change(Topic.COMPOSER)
+
+    async def attach(
+        self, channel: str, name: str, data: bytes, progress: transfer.Progress | None = None
+    ) -> None:
+        """Upload a file, for the channel's draft to take along."""
+        self.require_relay()
+        file_id = await self.client.run(transfer.upload(name, data, progress))
+        draft = self.drafts.get(channel)
+        self.keep_draft(channel, replace(draft, files=draft.files | {file_id: name}))
 
     def send(self, send: Send, draft: Draft) -> None:
         """Whatever happens next, it is sent once, or `draft` comes back to its box."""

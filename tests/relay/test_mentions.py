@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from relay import mentions
+from relay import mentions, names
 from relay.errors import Refusal
 
 ROSTER = mentions.Roster(
@@ -43,6 +43,10 @@ def named(text, roster=ROSTER):
         "@bob/",
         "\x1b[1m@bob\x1b[0m hi",
         "[@bob](x)",
+        "  @bob hi",
+        "1. first\n    - @bob second",
+        "- first\n\n    ask @bob",
+        "    code\n@bob hi",
     ],
 )
 def test_a_mention_as_people_type_it_names_one_member(text):
@@ -79,6 +83,11 @@ def test_a_mention_as_people_type_it_names_one_member(text):
         "read @/etc/hostname",
         "\\@bob",
         "@ @",
+        "class A {\n    @Bob\n    void b() {}\n}",
+        "class A {\r\n  @Bob(1)\r\n}",
+        "see\n\t@bob void b()",
+        "-    @Bob\n+    @Api",
+        "- item\n\n      @bob code",
     ],
 )
 def test_code_quotes_and_addresses_name_nobody(text):
@@ -107,6 +116,13 @@ def test_a_name_is_never_matched_inside_a_longer_one(text):
     with pytest.raises(Refusal) as refused:
         named(text)
     assert refused.value.code == "mention_not_found"
+
+
+@pytest.mark.parametrize("name", ["-", "--worktree", "－x"])
+def test_no_new_name_reads_as_an_option(name):
+    with pytest.raises(Refusal, match="option"):
+        names.checked(name)
+    assert names.checked(name, exists=True).startswith("-")
 
 
 def test_an_unknown_name_gets_the_nearest_ones():

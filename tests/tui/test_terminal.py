@@ -79,6 +79,7 @@ def test_the_screen_goes_on_as_an_identity_on_another_relay(party, tmp_path):
         screen.wait_for("Nothing has been said")
         enter(screen, f"/join {sam.one('invite')['invite']}")
         screen.wait_for("said on the other relay")
+        assert "said on the other relay" in party("history")
         enter(screen, "/as on local")
         screen.wait_for("Act as")
         screen.press("Enter")
@@ -132,3 +133,32 @@ def test_serving_a_cli_that_is_not_installed_gives_its_command_a_line_end(party,
         screen.wait_for("Nothing has been said")
         enter(screen, "/serve claude")
         assert re.search(r"/claude-code *\n", screen.wait_for("claude is not running"))
+
+
+def test_lines_that_arrive_at_once_are_one_draft(party):
+    party("init")
+    with Tmux([PARTY_TUI], party.env, (80, 24)) as screen:
+        screen.wait_for("Nothing has been said")
+        screen.type("one\r\ttwo\rthree")
+        screen.wait_for("three", "wakes nobody")
+        screen.press("Enter")
+        screen.wait_for("#1")
+
+    assert [message["body"] for message in party.all("history")] == ["one\n\ttwo\nthree"]
+
+
+def test_a_terminal_that_is_not_utf_8_is_refused_with_the_way_out(party):
+    with Tmux([PARTY_TUI], party.env | {"PYTHONIOENCODING": "iso-8859-1"}) as screen:
+        screen.wait_for("LC_ALL=C.UTF-8 party-tui", "ended 2")
+
+
+def test_serve_takes_the_commands_flags(party, cli_env, tmp_path):  # noqa: F811
+    (project := tmp_path / "project").mkdir()
+    party("init")
+    with Tmux([PARTY_TUI], party.env | cli_env, (100, 30), project) as screen:
+        screen.wait_for("Nothing has been said")
+        enter(screen, "/serve claude --access read-only")
+        screen.wait_for("wakes claude")
+        assert "up to read-only" in (party.home / "screen" / "serve-claude.log").read_text()
+        screen.press("C-q")
+        screen.wait_for("ended 0")

@@ -1,5 +1,7 @@
 """Agents."""
 
+import shlex
+from collections.abc import Sequence
 from typing import get_args, get_type_hints
 
 from party_tui.screen.dialogs.picker import Choice, Picker
@@ -8,10 +10,11 @@ from party_tui.screen.dialogs.question import Question
 from party_tui.screen.main.screen import MainScreen
 from party_tui.screen.table import command
 from party_tui.screen.text.ink import BOLD
+from party_tui.state.channel import WorkNode
 from relay.errors import Refusal
 from relay.protocol.channels import AddToChannel, SetRole
 from relay.protocol.guards import PauseAgent, PauseChannel, ResumeChannel, SetGrant
-from relay.protocol.model import Decision, Message
+from relay.protocol.model import Decision, Delivery, Message
 from relay.protocol.wrapup import CancelWrapup, StartWrapup
 from runner.harness.registry import CODING_CLIS
 
@@ -21,11 +24,7 @@ _LEVELS = get_args(get_type_hints(SetGrant)["level"])
 @command("decide", "ctrl+g")
 async def decide(ui: MainScreen, typed: str) -> None:
     """Open the selected or the oldest decision of yours; a digit then answers it."""
-    if not (mine := ui.room.to_decide):
-        raise Refusal("usage", "No decision is waiting for you.")
-    selected = ui.pane.selected
-    at = (selected.channel, selected.seq) if isinstance(selected, Decision | Message) else None
-    decision = next((d for d in mine if at in [(d.channel, d.seq), (d.channel, d.about)]), mine[0])
+    decision = _decision_meant(ui)
     words = cause = ""
     while answer := await ui.ask(Question(decision, words, cause)):
         try:
@@ -37,14 +36,36 @@ async def decide(ui: MainScreen, typed: str) -> None:
             words, cause = answer.choice, refusal.message
 
 
-@command("serve", args="[claude|codex [NAME]]")
+def _decision_meant(ui: MainScreen) -> Decision:
+    selected = ui.pane.selected
+    thing = selected.delivery if isinstance(selected, WorkNode) else selected
+    at = (thing.channel, thing.seq) if isinstance(thing, Decision | Message | Delivery) else None
+    pending = ui.room.pending()
+    meant = [
+        each for each in pending if at in [(each.channel, each.seq), (each.channel, each.about)]
+    ]
+    if meant and not meant[0].yours:
+        raise Refusal("usage", f"That waits for {ui.status.owner(meant[0].sender)}, not for you.")
+    if not (mine := meant or ui.room.to_decide):
+        raise Refusal("usage", "No decision is waiting for you.")
+    return mine[0]
+
+
+@command("serve", args="[CLI [NAME] [FLAGS]]")
 async def serve(ui: MainScreen, typed: str) -> None:
-    """Run claude or codex in this folder, for as long as the screen is open."""
-    model, _, name = typed.partition(" ")
+    """Run an agent in this folder while the screen is open. It takes `party serve`'s flags."""
+    try:
+        words = shlex.split(typed)
+    except ValueError as error:
+        raise Refusal("usage", f"{error}. Quote as in a shell.") from None
+    model = words.pop(0) if words and not words[0].startswith("-") else ""
     if model and model not in CODING_CLIS:
-        raise Refusal("usage", "Say /serve claude or /serve codex. `party serve` runs any command.")
+        known = ", ".join(CODING_CLIS)
+        raise Refusal("usage", f"/serve starts one of {known}. `party serve` runs any command.")
+    if words and not words[0].startswith("-"):
+        words[0] = f"--name={words[0]}"
     if model := model or await _choose_model(ui, "Start an agent"):
-        await _start(ui, model, name.strip())
+        await _start(ui, model, words)
 
 
 async def _choose_model(ui: MainScreen, title: str, opening: str = "") -> str:
@@ -60,13 +81,18 @@ async def _choose_model(ui: MainScreen, title: str, opening: str = "") -> str:
     return await ui.ask(Picker(title, choices, about=about)) or ""
 
 
-async def _start(ui: MainScreen, model: str, name: str = "", opener: str = "") -> None:
+async def _start(ui: MainScreen, model: str, flags: Sequence[str] = (), opener: str = "") -> None:
     channel = ui.room.here.name
     with ui.progress(f"Starting {model}"):
-        agent = await ui.machine.serve(model, name)
+        agent = await ui.machine.serve(model, flags)
     member = await ui.call(AddToChannel(channel, agent))
-    if channel == ui.room.here.name and not ui.composer.text:
-        ui.start_typing(f"@{member.name} {opener}")
+    if channel != ui.room.here.name or ui.composer.text:
+        return
+    if opener:
+        ui.composer.suggestion = f"@{member.name} {opener}"
+        ui.go("compose")
+    else:
+        ui.start_typing(f"@{member.name} ")
 
 
 @command("role", args="NAME [TEXT]")

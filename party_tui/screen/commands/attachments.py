@@ -1,16 +1,14 @@
 """Files."""
 
 import asyncio
-import os
 from pathlib import Path
 
-from msgspec.structs import replace
-
-from party_tui.screen.dialogs.document import Document, markdown, paragraph
+from party_tui.screen.dialogs.document import Document, code, markdown, paragraph
 from party_tui.screen.dialogs.picker import Choice, Picker
 from party_tui.screen.main.composer import UPLOADING
 from party_tui.screen.main.screen import MainScreen
 from party_tui.screen.table import command
+from party_tui.state import attachments
 from relay import limits, wording
 from relay.errors import Refusal
 from relay.protocol.model import Message
@@ -19,19 +17,18 @@ from relay.transport import transfer
 _MOST_PREVIEWED = limits.MIB
 
 
-@command("attach", args="PATH")
+@command("attach", args="PATH...")
 async def attach(ui: MainScreen, typed: str) -> None:
-    """Attach a file to the message that you send next."""
-    # Dropping a file on a terminal types its path, quoted or escaped.
-    spellings = typed, typed.strip("'\""), typed.replace("\\", "")
-    path = Path(next(filter(os.path.exists, map(os.path.expanduser, spellings)), typed))
-    store, channel = ui.store, ui.room.here.name
-    store.require_relay()
-    with ui.progress(f"{UPLOADING} {path.name}") as moved:
-        data = await asyncio.to_thread(transfer.read_file, path)
-        file_id = await store.client.run(transfer.upload(path.name, data, moved))
-    draft = store.drafts.get(channel)
-    store.keep_draft(channel, replace(draft, files=draft.files | {file_id: path.name}))
+    """Attach files, a glob or a folder to the message that you send next."""
+    paths = await asyncio.to_thread(attachments.paths_in, typed)
+    transfer.check_count(len(ui.composer.draft.files) + len(paths))
+    channel = ui.room.here.name
+    for path in paths:
+        with ui.progress(f"{UPLOADING} {path.name}") as moved:
+            name, data = await asyncio.to_thread(attachments.read, path)
+            await ui.store.attach(channel, name, data, moved)
+        if path.is_dir():
+            ui.show_toast(f"{name} holds the folder, without its hidden files and links.")
 
 
 @command("detach")
@@ -74,8 +71,7 @@ async def preview(ui: MainScreen, message: Message) -> None:
         raise Refusal("file", f"{name} is not text. Press s to save it.")
     text = data[:_MOST_PREVIEWED].decode("utf-8-sig", errors="replace")
     language = "".join(filter(str.isalnum, Path(name).suffix))
-    fence = "~" * 40
-    blocks = markdown(text if language == "md" else f"{fence}{language}\n{text}", ui.prose)
+    blocks = markdown(text, ui.prose) if language == "md" else code(text, language, ui.prose)
     if len(data) > _MOST_PREVIEWED:
         blocks.append(paragraph(("The preview ends here. Save it for the rest.", ui.ink.warn)))
     if await ui.ask(Document(name, blocks, {} if ui.read_only else {"s": "save"}, message)):

@@ -2,6 +2,7 @@
 
 from party_tui.screen.main.screen import MainScreen
 from party_tui.screen.table import command
+from party_tui.state import addressing
 from relay.errors import Refusal
 
 _COMPOSER = ("compose",)
@@ -17,6 +18,23 @@ async def send(ui: MainScreen, key: str) -> None:
 async def newline(ui: MainScreen, key: str) -> None:
     """Start a new line."""
     ui.start_typing("\n")
+
+
+@command("afresh", "ctrl+n", label="new thread")
+async def afresh(ui: MainScreen, typed: str) -> None:
+    """Leave the conversation: the next message starts a new thread and a fresh session."""
+    ui.go("compose")
+    ui.composer.start_afresh()
+
+
+@command("astext", "ctrl+t", only=_COMPOSER, slash=False)
+async def send_as_text(ui: MainScreen, key: str) -> None:
+    """Send it with its unknown @ words as text. The members that it names still get it."""
+
+    def post(text: str) -> None:
+        ui.composer.post(text, literal=True, to=addressing.known_names(ui.room, text))
+
+    await ui.composer.submit(post)
 
 
 @command("type", "@", "/", slash=False)

@@ -38,18 +38,18 @@ class CharterEditor(Dialog[None]):
             self.ui.spawn(self._save())
         else:
             await self.editor.press(event)
-            self._edit.keep(self.editor.text)
+            self._edit.keep(self.editor.value)
 
     def paste(self, text: str) -> None:
         super().paste(text)
-        self._edit.keep(self.editor.text)
+        self._edit.keep(self.editor.value)
 
     async def _save(self) -> None:
         try:
             await self._edit.save()
             self.finish(None)
         except Refusal as refusal:
-            if self.editor.text != self._edit.text:
-                self.editor.load_text(self._edit.text)
+            if self.editor.value != self._edit.text:
+                self.editor.fill(self._edit.text)
             self._cause = refusal.message
             self.sync()

@@ -8,15 +8,21 @@ from textual import events
 from textual.geometry import Size
 from textual.widget import Widget
 
+from party_tui.markup.markdown import Code
 from party_tui.screen.dialogs.base import BROAD, Dialog
 from party_tui.screen.text.lines import Span, wrap
-from party_tui.screen.text.prose import Prose, pieces, short_lines
+from party_tui.screen.text.prose import Prose, pieces, short_lines, split
 from party_tui.screen.widgets.rows import MOVES, Block, Reader
 from relay.protocol.model import Message
 
 
 def markdown(text: str, prose: Prose) -> list[Block]:
     return [partial(prose.lines, piece) for piece in pieces(text)]
+
+
+def code(text: str, language: str, prose: Prose) -> list[Block]:
+    whole = Code(language, tuple(short_lines(text.removesuffix("\n"))))
+    return [partial(prose.lines, (part,)) for part, _ in split(whole)]
 
 
 def literal(text: str, style: Style) -> list[Block]:

@@ -15,7 +15,7 @@ class Prompt(Dialog[str]):
 
     async def handle(self, event: events.Key, key: str) -> None:
         if key == "enter":
-            self.finish(self.editor.text.strip())
+            self.finish(self.editor.value.strip())
         else:
             await self.editor.press(event)
 

@@ -110,8 +110,8 @@ class Question(Dialog[Decide]):
             self._reader.move(key)
         elif self.editor and key != "enter":
             await self.editor.press(event)
-        elif self.editor and self.editor.text.strip():
-            return self._answer(self.editor.text.strip())
+        elif self.editor and self.editor.value.strip():
+            return self._answer(self.editor.value.strip())
         elif key == "w" and decision.kind == "request":
             self._may_write = not self._may_write
         elif key.isdecimal() and 1 <= int(key) <= len(decision.options):

@@ -1,5 +1,7 @@
 """The box that messages and slash commands are typed in."""
 
+from collections.abc import Callable
+
 from msgspec.structs import replace
 from textual import events
 
@@ -25,6 +27,10 @@ class Composer(Editor):
         super().__init__(id="compose")
         self.completions = Completions(self)
         self.pinned = False
+        self.fresh = False  # the next message starts a thread and a session of its own
+        self.suggestion = ""  # the placeholder, which Enter sends
+        self._goes_on_from: Message | None = None
+        self._epoch = ""
         self._channel: str | None = None
         self._typed: list[str] = []
         self._recalled: list[str] = []
@@ -40,37 +46,70 @@ class Composer(Editor):
     def reply_to(self, seq: int | None, *, pinned: bool = False) -> None:
         """`pinned` means that the open thread chose it, and not the user."""
         self.pinned = pinned
+        self.fresh &= not seq
         self.change_draft(reply_to=seq, epoch=self.ui.store.epoch if seq else "")
 
     @property
     def reply_target(self) -> Message | None:
         if self.draft.reply_to:
             return self.ui.store.message(self.draft.reply_to)
-        return addressing.last_word_in_thread(self.room)
+        return addressing.last_word_in_thread(self.room) or self._conversation(self.value)
+
+    def _conversation(self, text: str) -> Message | None:
+        """Text that brings in someone else starts a thread of its own."""
+        if self.fresh or self.room.here.thread or not self._goes_on_from:
+            return None
+        return None if addressing.names_others(self.room, text) else self._goes_on_from
+
+    def start_afresh(self) -> None:
+        """Or take that back."""
+        self.fresh = not self.fresh
+        if self.fresh:
+            self.room.here.thread = None
+            self.reply_to(None)
+        self.ui.flush(Topic.LOG | Topic.COMPOSER)
 
     def sync(self, topics: Topic) -> None:
         room = self.room
-        self.pinned &= self._channel == room.here.name
-        if self._channel != room.here.name or self.text != self.draft.text:
+        if self._channel != room.here.name:
+            self.pinned, self.fresh, self.suggestion, self._goes_on_from = False, False, "", None
+        if self._epoch != self.ui.store.epoch:
+            self._epoch, self._goes_on_from = self.ui.store.epoch, None
+        self.fresh &= not room.here.thread
+        if self._channel != room.here.name or self.value != self.draft.text:
             self._channel, self.completions.offers = room.here.name, []
             self.fill(self.draft.text)
-        if topics & (Topic.COMPOSER | Topic.MEMBERS) or room.here.thread:
+        # Once typing has begun, nothing that arrives changes where the text goes.
+        if not self.value:
+            sending = any(
+                e.send.channel == room.here.name for e in self.ui.store.drafts.outbox.values()
+            )
+            self._goes_on_from = None if sending else addressing.conversation(room)
+        if topics & (Topic.COMPOSER | Topic.MEMBERS | Topic.LOG):
             where = "this thread" if room.here.thread else room.title(room.here.name)
             tips = " · @ wakes an agent · / for commands" if self.size.width > 64 else ""
-            self.hint(f"Message {where}{tips}" if self.ui.active == "compose" else "Esc to type")
+            hint = self.suggestion or f"Message {where}{tips}"
+            self.hint(hint if self.ui.active == "compose" else "Esc to type")
             set_titles(self, self._replying(), self._wakes())
 
     def on_resize(self) -> None:
         self.ui.changed(Topic.COMPOSER)
 
     def _replying(self) -> list[Span]:
+        ink = self.ink
+        if self.fresh:
+            return [("✦ a new thread and session", ink.accent)]
         if not (target := self.reply_target):
             return []
+        if target is self._goes_on_from and not (self.draft.reply_to or self.room.here.thread):
+            going_on = " goes on with " if self.size.width > 50 else " "
+            leave = (" · ", ink.muted), *self.ui.hint("afresh")
+            return [("↳", ink.accent), (going_on, ink.muted), self.status.author(target), *leave]
         quote = f" {target.body[:80]}", self.ink.muted
         return [("↳ ", self.ink.accent), self.status.author(target), quote]
 
     def _wakes(self) -> list[Span]:
-        ui, ink, text = self.ui, self.ink, self.text
+        ui, ink, text = self.ui, self.ink, self.value or self.suggestion
         if typed := table.split_slash(text):
             known = table.named(typed[0])
             return [(f"{known.usage} · {known.summary}", ink.muted)] if known else []
@@ -81,6 +120,8 @@ class Composer(Editor):
             members = addressing.recipients(ui.room, text, self.reply_target)
         except Refusal as refusal:
             return [(refusal.message.partition(" `party")[0], ink.bad)]
+        if text and not members:
+            return [("wakes nobody" + " · Alt+r replies" * (not self.reply_target), ink.muted)]
         return joined(map(self.status.if_mentioned, members[:8]), (" · ", ink.muted))
 
     async def press(self, event: events.Key) -> None:
@@ -100,9 +141,9 @@ class Composer(Editor):
         self._keep_text()
 
     def _keep_text(self) -> None:
-        if self.text != self.draft.text:
+        if self.value != self.draft.text:
             self.ui.store.errors.pop(self.room.here.name, None)
-            self.change_draft(text=self.text)
+            self.change_draft(text=self.value)
             self._pin()
         self.ui.changed(Topic.COMPOSER)
 
@@ -122,32 +163,32 @@ class Composer(Editor):
     def _recall(self, step: int) -> bool:
         """Walk through what I sent before, from an empty box."""
         room = self.room
-        if not self.text:
+        if not self.value:
             mine = [m.body for m in room.here.log.messages if m.sender == room.me and m.body]
             newest_first = dict.fromkeys(reversed(mine + self._typed))
             self._recalled = [*reversed(newest_first), ""]
             self._recall_at = len(self._recalled) - 1
-        elif self._recalled[self._recall_at : self._recall_at + 1] != [self.text]:
+        elif self._recalled[self._recall_at : self._recall_at + 1] != [self.value]:
             return False
         self._recall_at = min(max(self._recall_at + step, 0), len(self._recalled) - 1)
         self.fill(self._recalled[self._recall_at])
-        self.change_draft(text=self.text)
+        self.change_draft(text=self.value)
         return True
 
-    async def submit(self) -> None:
+    async def submit(self, post: Callable[[str], object] | None = None) -> None:
         """Send the message or run the command. What is refused stays in the box, with the cause."""
-        text, store, channel = self.text, self.ui.store, self.room.here.name
+        text, store, channel = self.value or self.suggestion, self.ui.store, self.room.here.name
         if not (text.strip() or self.draft.files):
             return
         self._typed.append(text)
-        self.completions.offers = []
+        self.completions.offers, self.suggestion = [], ""
         self.change_draft(text="")
         self.fill("")
         try:
             if typed := table.split_slash(text):
                 await self.ui.perform(table.require(typed[0]), typed[1])
             else:
-                self.post(text[1:] if text.startswith("//") else text)
+                (post or self.post)(text[1:] if text.startswith("//") else text)
         except Refusal as refusal:
             if not (draft := store.drafts.get(channel)).text:
                 store.drafts.put(channel, replace(draft, text=text))
@@ -158,7 +199,9 @@ class Composer(Editor):
 
     def post(self, body: str, **options: object) -> None:
         """Send `body` with the draft's files, as a reply if it is one. `options` are `Send`'s."""
-        ui, draft, target = self.ui, self.draft, self.reply_target
+        ui, draft = self.ui, self.draft
+        if not draft.reply_to and (answer := self._conversation(body)):
+            draft = replace(draft, reply_to=answer.seq, epoch=self._epoch)
         if ui.store.is_outdated(draft):
             self.reply_to(None)
             raise Refusal(
@@ -170,12 +213,12 @@ class Composer(Editor):
         if any(label.startswith(UPLOADING) for label in ui.in_progress):
             raise Refusal("usage", "A file is still on its way. Send this when it has arrived.")
         if not send.literal:
-            addressing.recipients(ui.room, body, target)
+            addressing.recipients(ui.room, body, None)
         # What comes back if it is refused is what was typed, command and all.
         typed = next((each for each in self._typed[-1:] if body in each), body)
         ui.store.drafts.put(send.channel, Draft(draft.text))
         ui.store.send(send, replace(draft, text=typed))
-        ui.room.here.new_after, self.pinned = None, False
+        ui.room.here.new_after, self.pinned, self.fresh = None, False, False
         ui.flush(Topic.LOG | Topic.COMPOSER)
         ui.follow_chat()
 

@@ -15,7 +15,7 @@ from party_tui.screen.panes.members import Division, Presence
 from party_tui.screen.panes.work import Today, Work
 from party_tui.screen.widgets.canvas import Bar
 
-WIDE, MEDIUM = 130, 72
+SPACIOUS, WIDE, MEDIUM = 160, 130, 72
 
 _LEFT = ["channels", "presence"]
 _RIGHT = ["decisions", "division"]
@@ -62,12 +62,12 @@ class Frame(Horizontal):
         order = [name for name in (*_LEFT, *_CENTRES[self.centre], *_RIGHT) if name in self._parts]
         return order[(order.index(active) + step) % len(order)]
 
-    def arrange_for(self, active: str, width: int) -> bool:
+    def arrange_for(self, active: str, width: int, *, decisions: bool) -> bool:
         """Whether the set of panes in view changed."""
         self.centre = next((c for c, names in _CENTRES.items() if active in names), self.centre)
         centre = _CENTRES[self.centre]
         if width >= WIDE:
-            shown = _LEFT + centre + _RIGHT
+            shown = _LEFT + centre + _RIGHT * (width >= SPACIOUS or decisions or active in _RIGHT)
         elif width >= MEDIUM:
             shown = _LEFT + (_RIGHT if active in _RIGHT else centre)
         else:

@@ -98,7 +98,13 @@ class MainScreen(PacedScreen):
         """The pane that moving and selecting act on."""
         return self.frame.panes.get(self.active, self.chat)
 
+    def _arrange(self) -> bool:
+        width, decisions = self.app.size.width, bool(self.room.to_decide)
+        return self.frame.arrange_for(self.active, width, decisions=decisions)
+
     def sync(self, topics: Topic) -> None:
+        if Topic.DECISIONS in topics and self._arrange():
+            topics = EVERYTHING
         for pane in self.frame.in_view():
             pane.sync(topics)
         if not self.read_only:
@@ -119,7 +125,7 @@ class MainScreen(PacedScreen):
 
     def go(self, name: str) -> None:
         self.active = name = self.home_pane if name == "compose" else name
-        rearranged = self.frame.arrange_for(name, self.app.size.width)
+        rearranged = self._arrange()
         self.set_focus(self.composer if name == "compose" else None, scroll_visible=False)
         for each in self.frame.panes.values():
             if each.shows_cursor != (each.id == name):

@@ -5,16 +5,19 @@ import select
 import threading
 import traceback
 from codecs import getincrementaldecoder
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 from rich.text import Text
-from textual import constants, messages
+from textual import constants, events, messages
 from textual._xterm_parser import XTermParser
 from textual.app import App
 from textual.drivers.linux_driver import LinuxDriver
+from textual.message import Message
 from textual.widget import Widget
 from textual.worker import WorkerFailed
 
+from party_tui.screen.terminal import pastes
 from relay.text import printable
 
 R = TypeVar("R")
@@ -56,10 +59,28 @@ class QuietDriver(LinuxDriver):
                 if not (data := os.read(self.fileno, 1 << 16)):
                     self.send_message(messages.ExitApp())
                     return
-                if text := decode(data):
-                    found += parser.feed(text)
+                found += read_events(self._whole_burst(decode(data), decode), parser)
             for event in found:
                 self.process_message(event)
+
+    def _whole_burst(self, text: str, decode: Callable[[bytes], str]) -> str:
+        watched = [self.fileno, self.exit_event.readable]
+        while (wait := pastes.patience(text)) != 0:
+            if select.select(watched, [], [], wait)[0] != [self.fileno]:
+                break
+            if not (data := os.read(self.fileno, 1 << 16)):
+                break
+            text += decode(data)
+        return text
+
+
+def read_events(burst: str, parser: XTermParser | None = None) -> Iterator[Message]:
+    parser = parser or XTermParser()
+    for part in pastes.split(burst):
+        if isinstance(part, pastes.Pasted):
+            yield events.Paste(str(part))
+        else:
+            yield from parser.feed(part)
 
 
 class BaseApp(App[R]):

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def code_block(code: str, language: str, width: int, ink: Ink, *, highlights: bool) -> list[Strip]:
-    code = clean(code.removesuffix("\n"))
+    code = clean(code)
     if language in ("diff", "patch") or code.startswith(("diff --git ", "--- a/", "@@ -")):
         lines = [([Segment(line)], _diff_style(line, ink)) for line in code.split("\n")]
     else:

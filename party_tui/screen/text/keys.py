@@ -24,6 +24,11 @@ def button(key: str) -> Style:
     return Style(meta={"key": key})
 
 
+def types_text(event: events.Key) -> bool:
+    """Unlike `is_printable`, true of wide spaces, joiners and characters newer than Python."""
+    return bool(event.character and event.character >= " " and event.character != "\x7f")
+
+
 def pressed(event: events.Key) -> str:
     """A key as the table spells it: the character itself, if it types one."""
     if not (event.character and event.is_printable) or event.key == "space":

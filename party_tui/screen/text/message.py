@@ -87,10 +87,10 @@ def _is_long(text: str, prose: Prose, width: int) -> bool:
 def body(text: str, prose: Prose, width: int, *, unfolded: bool = False) -> list[Strip]:
     if unfolded or not _is_long(text, prose, width):
         return _drawn(text, prose, width)
-    first = next(pieces(text[: 2 * PIECE]))
-    lines = _drawn(first, prose, width)
+    start = "\n".join(text[: 2 * PIECE].split("\n")[: 4 * _FOLD_OVER])
+    lines = _drawn(start, prose, width)
     more = f"{len(lines) - _FOLD_TO} more lines"
-    if len(first) < len(text):
+    if len(start) < len(text):
         more = f"{wording.size(len(text.encode()))} in all"
     return [*lines[:_FOLD_TO], _fold(more, prose.ink, width)]
 
@@ -113,7 +113,7 @@ def _decision(message: Message, status: Status, width: int) -> list[Strip]:
             return [row([*chosen, (answer.body, ink.plain)], width)]
         return [row([("– no longer waiting for a decision", ink.muted)], width)]
     if not decision.yours:
-        return [row([("□ waiting for its owner", ink.muted)], width)]
+        return [row([(f"□ waiting for {status.owner(decision.sender)}", ink.muted)], width)]
     return wrap([("■ waiting for you", ink.warn + BOLD), (" · Ctrl+G answers", ink.muted)], width)
 
 

@@ -8,6 +8,7 @@ from rich.style import Style
 from party_tui.screen.text.advice import on_screen
 from party_tui.screen.text.ink import BOLD, Ink
 from party_tui.screen.text.lines import Span, joined
+from party_tui.state.addressing import owner_of
 from party_tui.state.channel import awaits_verdict
 from party_tui.state.room import Room
 from relay import wording
@@ -91,7 +92,14 @@ class Status:
             words.append(delivery.detail.strip().rpartition("\n")[2])
         return [(f"{sign} ", style), *self._phrase(style, words)]
 
+    def owner(self, agent: str) -> str:
+        return self.room.short(owner_of(self.room, agent)) or "its owner"
+
     def next_step(self, story: Story) -> list[Span]:
+        if (step := story.next_step) and step["op"] == "decide":
+            mine = {(each.channel, each.seq) for each in self.room.to_decide}
+            if (story.channel, step.get("seq")) not in mine:
+                return [(f"next: {self.owner(story.to)} decides", self.ink.muted)]
         return [("next: ", self.ink.muted), (on_screen(story.next or ""), self.ink.code)]
 
     def contract(self, delivery: Delivery) -> list[Span]:

@@ -1,0 +1,1 @@
+"""How text is read for display, for every face. Nothing here knows a terminal or a page."""

@@ -24,7 +24,7 @@ class Tmux:
         width, height = size
         self.run(
             *("set", "-g", "status", "off", ";", "set", "-s", "escape-time", "0", ";"),
-            *("new-store", "-d", "-x", width, "-y", height, "-c", cwd or env["HOME"], line),
+            *("new-session", "-d", "-x", width, "-y", height, "-c", cwd or env["HOME"], line),
         )
 
     def __enter__(self):

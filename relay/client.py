@@ -21,6 +21,7 @@ from websockets.exceptions import ConnectionClosed, WebSocketException
 
 from relay.actions import Action, Request, asking, op_and_key, sending
 from relay.errors import Refusal
+from relay.proofs.keys import split_token
 from relay.protocol import VERSION
 from relay.protocol.chat import Follow, Send, Unfollow
 from relay.protocol.events import ChannelLeft, Event, Posted, decode_event
@@ -104,7 +105,8 @@ class Client:
         self.on_connect: Callable[[], object] = lambda: None
         self.on_disconnect: Callable[[Refusal], object] = lambda cause: None
         self._url = url
-        self._hello = Hello(token, VERSION)
+        token, self.keys = split_token(token)
+        self._hello = Hello(token, VERSION, self.keys.public if self.keys else "")
         self._socket: ClientConnection | None = None
         self._pending: dict[int, _Pending] = {}
         self._feeds: set[_Feed] = set()

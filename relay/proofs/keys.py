@@ -1,7 +1,7 @@
 """The owner's keys, and all of the cryptography that is done with them.
 
-    root ─┬─ machine:NAME ── agent:NAME
-          ├─ agent:NAME
+    root ─┬─ machine:NAME ── agent:NAME#ID ── turn:TERMS
+          ├─ agent:NAME#ID ── turn:TERMS
           └─ shared ── turn:TERMS
 
 Each is derived from the one on its left, and used only through its `prove` and `seal` subkeys.
@@ -60,15 +60,16 @@ def unseal(key: bytes, box: bytes, context: bytes) -> bytes | None:
         return None
 
 
-def agent_path(name: str) -> str:
-    return f"agent:{fold(name)}"
+def agent_path(name: str, member: int) -> str:
+    """The name keeps a relay from choosing the key, and the id a namesake from inheriting it."""
+    return f"agent:{fold(name)}#{member}"
 
 
 class Keys(Struct, frozen=True, array_like=True, omit_defaults=True):
     """What one owner, machine, agent or turn holds.
 
-    `id` names the root, and `path` leads from it to `secret`: both are public. `colleagues` is
-    the org whose members may ask for read-only work without a grant. `former` are roots that
+    `id` names the root, and `path` leads from it to `secret`: both are public. `colleagues` says
+    whether the owner's `org` may ask for read-only work without a grant. `former` are roots that
     were replaced, and `terms` are what a turn may claim.
     """
 
@@ -77,7 +78,8 @@ class Keys(Struct, frozen=True, array_like=True, omit_defaults=True):
     secret: bytes
     shared: bytes
     issued: int
-    colleagues: str = ""
+    org: str = ""
+    colleagues: bool = False
     former: tuple[Keys, ...] = ()
     terms: str = ""
 
@@ -85,15 +87,17 @@ class Keys(Struct, frozen=True, array_like=True, omit_defaults=True):
         return f"Keys({self.public})"  # a crash report prints its locals
 
     @classmethod
-    def new_root(cls, colleagues: str = "", former: tuple[Keys, ...] = ()) -> Keys:
+    def new_root(
+        cls, org: str = "", colleagues: bool = False, former: tuple[Keys, ...] = ()
+    ) -> Keys:
         root = os.urandom(32)
         id, shared = derive(root, "id")[:8].hex(), derive(root, "shared")
-        return cls(id, "", root, shared, int(time.time()), fold(colleagues), former)
+        return cls(id, "", root, shared, int(time.time()), fold(org), colleagues, former)
 
     @classmethod
-    def lone(cls, name: str) -> Keys:
+    def lone(cls, name: str, member: int, org: str) -> Keys:
         """For an agent that was never linked: only its own machine can prove anything to it."""
-        return replace(cls.new_root().for_agent(name), id="")
+        return replace(cls.new_root(org).for_agent(name, member), id="")
 
     @property
     def public(self) -> str:
@@ -108,7 +112,7 @@ class Keys(Struct, frozen=True, array_like=True, omit_defaults=True):
     def agent(self) -> str:
         """The name that an agent's key was derived for. Empty for any other key."""
         kind, _, name = self.path.rpartition("/")[2].partition(":")
-        return name if kind == "agent" else ""
+        return name.partition("#")[0] if kind == "agent" else ""
 
     @property
     def fingerprint(self) -> str:
@@ -117,16 +121,14 @@ class Keys(Struct, frozen=True, array_like=True, omit_defaults=True):
     def for_machine(self, name: str) -> Keys:
         return self._child(f"machine:{fold(name)}")
 
-    def for_agent(self, name: str) -> Keys:
+    def for_agent(self, name: str, member: int = 0) -> Keys:
         """Of a root's or a machine's keys."""
-        return self._child(agent_path(name))
+        return self._child(agent_path(name, member))
 
     def for_turn(self, terms: str) -> Keys:
         """Proves only messages that carry these terms, and opens nothing."""
-        return Keys(self.id, "turn", self.turn_secret(terms), b"", self.issued, terms=terms)
-
-    def turn_secret(self, terms: str) -> bytes:
-        return derive(self.shared, f"turn:{terms}") if self.shared else b""
+        secret, shared = (derive(key, f"turn:{terms}") for key in (self.secret, self.shared))
+        return Keys(self.id, "turn", secret, shared, self.issued, terms=terms)
 
     def secret_at(self, path: str) -> bytes:
         """The key at this holder's own path, or one below it. Empty for any other."""
@@ -143,7 +145,7 @@ class Keys(Struct, frozen=True, array_like=True, omit_defaults=True):
     def _child(self, step: str) -> Keys:
         assert not (self.agent or self.terms), "only a root or a machine derives keys"
         path, secret = f"{self.path}/{step}".lstrip("/"), derive(self.secret, step)
-        return Keys(self.id, path, secret, self.shared, int(time.time()), self.colleagues)
+        return replace(self, path=path, secret=secret, issued=int(time.time()), former=())
 
     def encode(self) -> str:
         packed = base64.urlsafe_b64encode(msgspec.msgpack.encode(self))

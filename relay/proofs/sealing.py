@@ -64,7 +64,7 @@ def _open(
     held = (
         next((one for one in (keys, *keys.former) if one.id == label.key), None) if keys else None
     )
-    if not held or not (key := pick(held, label)):
+    if not held or held.terms or not (key := pick(held, label)):
         raise Refusal(
             "sealed",
             "That is encrypted for its agent's owner, under a key that this machine does not have. "

@@ -79,6 +79,26 @@ class WrapupChanged(Event):
     wrapup: Wrapup
 
 
+class KeysChanged(Event):
+    """To a human and their agents, with the new values of these fields of `Welcome`."""
+
+    owner_key: str
+    key_paths: dict[str, list[str]]
+
+
+class Ruled(Event):
+    """To a runner: the proof of a grant, or of another rule, that its owner has just set."""
+
+    proof: str
+
+
+class Voice(Struct):
+    """A member behind a request. Grants to the `subjects` cover it, the nearest first."""
+
+    address: str
+    subjects: tuple[str, ...]
+
+
 class Colleague(Struct):
     """A row of the division table."""
 
@@ -103,6 +123,7 @@ class Job(Event, kw_only=True):
     - `erased` lists the latest redacted messages. `last_erasure` grows with each redaction of
       one that the turn's tools could have read.
     - `mixed`: the thread holds words of someone who is not trusted at this level.
+    - `origin` is everyone in the chain, and `consents` the proofs of its approvals and retries.
     """
 
     delivery: int
@@ -129,6 +150,8 @@ class Job(Event, kw_only=True):
     answers: list[Answer] = []
     decisions: list[Decision] = []
     callers: list[str] = []
+    origin: list[Voice] = []
+    consents: list[str] = []
     worker: str | None = None
 
 
@@ -155,6 +178,8 @@ AnyEvent = (
     | DecisionChanged
     | CharterChanged
     | WrapupChanged
+    | KeysChanged
+    | Ruled
     | Job
     | StopJob
     | Replaced

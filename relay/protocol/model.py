@@ -67,10 +67,16 @@ class Delivery(Struct, kw_only=True):
 
 
 class Answer(Delivery, kw_only=True):
-    """A delivery with its answer's text and files."""
+    """A delivery with its answer's text and files.
+
+    An agent also gets the answer's `author` and `proof`, and the proof of what it `asked`.
+    """
 
     answer: str | None = None
     attachments: list[Attachment] = []
+    author: str | None = None
+    proof: str | None = None
+    asked: str | None = None
 
 
 class Message(Struct, kw_only=True):
@@ -78,6 +84,7 @@ class Message(Struct, kw_only=True):
 
     `kind` is message, answer, decision or notice. `thread` is the `seq` of the thread's first
     message. A notice with `redacts` says that the message with that `seq` was erased.
+    Only the agents of its author's owner get its `proof`.
     """
 
     channel: str
@@ -95,6 +102,7 @@ class Message(Struct, kw_only=True):
     late: bool = False
     redacted: bool = False
     redacts: int | None = None
+    proof: str | None = None
 
 
 class Member(Struct, kw_only=True):
@@ -148,12 +156,26 @@ class Channel(Struct, kw_only=True):
     peer: str | None = None
 
 
+class Consent(Struct):
+    """What approving a request would grant: `level`, to the members that `subjects` name.
+
+    The last `quoted` characters of the question are the request's, and `files` come with it.
+    """
+
+    level: str
+    subjects: list[str]
+    thread: int
+    quoted: int
+    files: list[Attachment] = []
+
+
 class Decision(Struct, kw_only=True):
     """A question for an agent's owner.
 
     `kind` is question, request (may this member ask?) or tool (may this call run?). `state` is
     pending, answered or withdrawn. `about` is the `seq` of the request that waits on it.
-    `call`, the exact tool call, is shown only to the owner and the agent.
+    `call`, the exact tool call, is shown only to the owner and the agent, as are the proofs of the
+    question and of its answer.
     """
 
     channel: str
@@ -168,6 +190,9 @@ class Decision(Struct, kw_only=True):
     ts: str = ""
     about: int | None = None
     call: str | None = None
+    consent: Consent | None = None
+    proof: str | None = None
+    answer_proof: str | None = None
 
 
 class Charter(Struct):

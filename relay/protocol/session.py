@@ -24,7 +24,9 @@ class Welcome(Struct):
     """`relay` is the relay's lasting id; `epoch` changes when it is restored from a backup.
 
     `channel` is the caller's default channel, and `job` the request's `seq` under a job token.
-    `me` carries no presence.
+    `me` carries no presence. `owner_key` is the id of the key of the caller or its owner, and a
+    human gets the `key_paths` of their agents, by name. A `join` gets the invite's `box` of keys,
+    and `lost_key` if it recovered an admin who had a key.
     """
 
     me: Member
@@ -33,13 +35,21 @@ class Welcome(Struct):
     epoch: str
     channel: str | None = None
     job: int | None = None
+    owner_key: str | None = None
+    key_paths: dict[str, list[str]] = {}
+    box: bytes | None = None
+    lost_key: bool = False
 
 
 class Hello(Op[Welcome]):
-    """Sign in. The first call on a connection, unless it is `join`."""
+    """Sign in. The first call on a connection, unless it is `join`.
+
+    `token` is the first word of a token. `key` is the id and path of the keys in its second.
+    """
 
     token: Name
     protocol: int
+    key: Name = ""
 
 
 class Join(Op[Welcome]):

@@ -14,6 +14,7 @@ from websockets.sync.client import ClientConnection, connect
 
 from relay import actions, limits
 from relay.errors import Refusal
+from relay.proofs.keys import split_token
 from relay.protocol import VERSION
 from relay.protocol.frames import Op, decode_frames, decode_reply
 from relay.protocol.session import Hello, Join, Welcome
@@ -62,7 +63,8 @@ class BlockingClient:
 
     def __init__(self, url: Locator, token: str) -> None:
         self._url = url
-        self._greeting: Hello | Join = Hello(token, VERSION)
+        token, self.keys = split_token(token)
+        self._greeting: Hello | Join = Hello(token, VERSION, self.keys.public if self.keys else "")
         self._welcome: Welcome | None = None
         self._socket: ClientConnection | None = None
         self._exits = ExitStack()
@@ -78,7 +80,7 @@ class BlockingClient:
         """A client that redeems an invite as it signs in, making `token` the new member's."""
         url, secret = links.split_invite(link)
         client = cls(url, token)
-        client._greeting = Join(secret, token, VERSION, name)
+        client._greeting = Join(secret, split_token(token)[0], VERSION, name)
         return client
 
     def __enter__(self) -> Self:

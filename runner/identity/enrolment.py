@@ -4,6 +4,7 @@ import getpass
 
 from relay import names
 from relay.errors import Refusal
+from relay.proofs.keys import join_token
 from relay.protocol.members import AddAgent
 from relay.protocol.session import Welcome, new_secret
 from relay.text import fold
@@ -22,7 +23,9 @@ def add_agent(
     home.check_writable()
     login, token = home.login(owner), new_secret()
     with login.connect() as client:
-        client.call(AddAgent(channel or owner.channel, name, token, role))
+        added = client.call(AddAgent(channel or owner.channel, name, token, role))
+        assert client.keys
+        token = join_token(token, client.keys.for_agent(names.split_address(name)[0], added.id))
     with Login(login.url, token).connect() as client:
         return keep(home, owner.url, token, client.welcome)
 
@@ -60,7 +63,7 @@ def keep(
 ) -> Identity:
     """Store a member. A stored namesake there must have been renamed or removed meanwhile."""
     new = home.store(url, token, welcome, channel, moved=moved)
-    others = [one for one in beside(home, new) if one != new]
+    others = [one for one in home.beside(new) if one != new]
     for one in others:
         if fold(one.address) == fold(new.address) and not is_still_a_member(home, one):
             home.forget(one, heir=new)
@@ -74,12 +77,6 @@ def _forget_removed_agents(home: Home, identities: list[Identity]) -> None:
     for one in identities:
         if one.kind == "agent" and not is_still_a_member(home, one):
             home.forget(one)
-
-
-def beside(home: Home, identity: Identity) -> list[Identity]:
-    """All that are stored for its relay, itself included."""
-    place = identity.url, identity.relay
-    return [one for one in home.identities() if (one.url, one.relay) == place]
 
 
 def is_still_a_member(home: Home, identity: Identity) -> bool:
@@ -98,7 +95,7 @@ def follow_move(home: Home, identity: Identity, url: str) -> list[Identity]:
     with Login(url, home.token(identity)).connect() as client:
         if client.welcome.relay != identity.relay:
             raise Refusal("usage", "Another relay answers there. Nothing was changed.")
-    return [home.update(one, url=url) for one in beside(home, identity)]
+    return [home.update(one, url=url) for one in home.beside(identity)]
 
 
 def stored_url(home: Home, url: str) -> str:

@@ -10,12 +10,15 @@ from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from relay import names
 from relay.errors import Refusal
+from relay.proofs.keys import Keys, join_token, split_token
 from relay.text import fold, one_line
 from runner import files, job
 from runner.identity import local_relay, tokens
+from runner.identity.key_store import KeyStore
 
 if TYPE_CHECKING:
     from relay.protocol.session import Welcome
@@ -61,7 +64,10 @@ class Identity(Struct, frozen=True, kw_only=True):
 
 
 class Login(Struct):
-    """All that it takes to connect. There is no `identity` inside a job."""
+    """All that it takes to connect. There is no `identity` inside a job.
+
+    `token` comes with its keys, which a client takes off it and never sends.
+    """
 
     url: Locator
     token: str
@@ -88,6 +94,7 @@ class Home:
         self.path = Path(os.path.expanduser(path or _default_path())).absolute()
         self.relay_folder = self.path / "relay"
         self.tokens_folder = self.path / "tokens"
+        self.key_store = KeyStore(self.path / "keys", self.tokens_folder)
         self._file = self.path / "identities.json"
 
     def identities(self) -> list[Identity]:
@@ -161,7 +168,51 @@ class Home:
         return self.login(self.choose(as_name))
 
     def login(self, identity: Identity) -> Login:
-        return Login(self.locator(identity.url), self.token(identity), identity.channel, identity)
+        token = join_token(self.token(identity), self.keys(identity))
+        return Login(self.locator(identity.url), token, identity.channel, identity)
+
+    def keys(self, identity: Identity) -> Keys:
+        """One that was stored before there were keys gets them now."""
+        if keys := self.key_store.fetch(identity.slot, identity.address):
+            return keys
+        # Nothing says whether a relay elsewhere is this human's own company's.
+        made = self._make_keys(identity, colleagues=identity.url == LOCAL)
+        with self._editing():
+            if not (keys := self.key_store.fetch(identity.slot, identity.address)):
+                self.key_store.store(identity.slot, keys := made)
+        return keys
+
+    def beside(self, identity: Identity) -> list[Identity]:
+        """All that are stored for its relay, itself included."""
+        place = identity.url, identity.relay
+        return [one for one in self.identities() if (one.url, one.relay) == place]
+
+    def give_root(self, human: Identity, root: Keys, old: Keys | None) -> list[Identity]:
+        """Returns the agents here that get new keys: those of the `old` root, or of none."""
+        if old:
+            known = {one.id: one for one in (*root.former, replace(old, former=()), *old.former)}
+            root = replace(root, former=tuple(one for one in known.values() if one.id != root.id))
+        self.key_store.store(human.slot, root)
+        renewed = []
+        for one in self.beside(human):
+            keys = self.key_store.fetch(one.slot, one.address) if one.kind == "agent" else None
+            if keys and one.org == human.org and keys.id in {"", old and old.id} - {root.id}:
+                self.key_store.store(one.slot, root.for_agent(one.name, one.member))
+                renewed.append(one)
+        return renewed
+
+    def _make_keys(self, identity: Identity, *, colleagues: bool, owner: str = "") -> Keys:
+        """A human's root, or an agent's keys from its `owner`'s (`org:name`) if those are here."""
+        if identity.kind == "human":
+            return Keys.new_root(identity.org, colleagues)
+        humans = [one for one in self.beside(identity) if one.kind == "human"]
+        if len(humans) > 1 and not owner:
+            with Login(self.locator(identity.url), self.token(identity)).connect() as client:
+                owner = client.welcome.me.account
+        for human in humans:
+            if human.org == identity.org and owner in ("", f"{human.org}:{human.name}"):
+                return self.keys(human).for_agent(identity.name, identity.member)
+        return Keys.lone(identity.name, identity.member, identity.org)
 
     def token(self, identity: Identity) -> str:
         """May wait some seconds on the keyring: keep it off an event loop."""
@@ -190,11 +241,20 @@ class Home:
             channel=channel,
         )
         self.check_writable()
+        token, keys = split_token(token)
         tokens.store(self.tokens_folder, new.slot, token)
 
         def replaces(old: Identity) -> bool:
             return old.key == new.key and (moved or old.url == url)
 
+        before = next(filter(replaces, self.identities()), None)
+        had = self.key_store.fetch(before.slot, before.address) if before else None
+        if not keys or (had and had.secret == keys.secret):
+            keys = had or self._make_keys(new, colleagues=me.org == welcome.org, owner=me.account)
+        if keys.is_root:
+            self.give_root(new, keys, had)
+        else:
+            self.key_store.store(new.slot, keys)
         with self._editing() as stored:
             replaced = list(filter(replaces, stored.identities))
             at = stored.identities.index(replaced[0]) if replaced else len(stored.identities)
@@ -203,6 +263,7 @@ class Home:
             if any(old.slot == stored.default for old in replaced):
                 stored.default = new.slot
         for old in replaced:
+            self.key_store.erase(old.slot)
             tokens.erase(self.tokens_folder, old.slot)
         return new
 
@@ -216,7 +277,7 @@ class Home:
 
     def update(self, identity: Identity, **fields: str) -> Identity:
         def changed(one: Identity) -> Identity:
-            return msgspec.structs.replace(one, **fields) if one.slot == identity.slot else one
+            return replace(one, **fields) if one.slot == identity.slot else one
 
         with self._editing() as stored:
             stored.identities = list(map(changed, stored.identities))
@@ -228,6 +289,7 @@ class Home:
             if heir and identity == self.default():
                 stored.default = heir.slot
             stored.identities = [one for one in stored.identities if one.slot != identity.slot]
+        self.key_store.erase(identity.slot)
         return tokens.erase(self.tokens_folder, identity.slot)
 
     def check_writable(self) -> None:

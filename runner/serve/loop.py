@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from relay import names
 from relay.client import Client, connect
 from relay.errors import Refusal
+from relay.proofs.keys import join_token, split_token
 from relay.protocol.serving import AddWorker
 from relay.transport.retry import Locator, locate
 from runner import harness as harnesses
@@ -73,8 +74,10 @@ class Runner:
             raise Refusal("forbidden", "Only an agent can be served. Name one with --name.")
         if settings.workers:
             # The same at each start, so that a runner that is still leaving keeps its own.
-            worker_token = "pty_" + sha256(f"worker of {token}".encode()).hexdigest()[:40]
-            await client.call(AddWorker(worker_token))
+            secret, keys = split_token(token)
+            secret = "pty_" + sha256(f"worker of {secret}".encode()).hexdigest()[:40]
+            await client.call(AddWorker(secret))
+            worker_token = join_token(secret, keys)
             worker = await self._stack.enter_async_context(connect(locator, worker_token))
             self._hold(worker, replace(settings, workers=0, worktree=True), settings.workers)
             await self._until(lambda: self._intakes[0].held or self._leaving())

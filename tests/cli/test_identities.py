@@ -159,7 +159,7 @@ def test_without_a_usable_keyring_the_token_goes_to_a_private_file(machine, back
 def test_a_token_stays_in_the_keyring_until_it_is_moved(machine):
     ann = machine("ann", **keyring("keyrings.Open"))
     ann("init")
-    (entry,) = ann.root.glob("keyring-party-tui-*")
+    entry, key_entry = sorted(ann.root.glob("keyring-party-tui-*"))
     token = entry.read_bytes()
     assert speaker(ann) == "ann"
     assert not any(token in file.read_bytes() for file in ann.home.rglob("*") if file.is_file())
@@ -168,7 +168,7 @@ def test_a_token_stays_in_the_keyring_until_it_is_moved(machine):
     assert "party token to-file" in ann.run("who", env=gone).err
     ann("token", "to-file")
     assert speaker(ann, env=gone) == "ann"
-    assert not entry.exists()
+    assert not entry.exists() and not key_entry.exists()
 
 
 def test_removing_an_agent_drops_its_identity(ann):

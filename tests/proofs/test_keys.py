@@ -24,9 +24,9 @@ def test_a_key_reaches_only_what_is_below_it():
     machine = ROOT.for_machine("box")
     hosted = machine.for_agent("bob")
     assert ROOT.secret_at(hosted.path) == machine.secret_at(hosted.path) == hosted.secret
-    assert hosted.secret != BOB.secret
+    assert hosted.secret != BOB.secret != ROOT.for_agent("bob", member=9).secret
     assert not machine.secret_at(BOB.path) and not BOB.secret_at(API.path) and not BOB.secret_at("")
-    assert not ROOT.secret_at("shared") and not ROOT.secret_at("agent:bob/prove")
+    assert not ROOT.secret_at("shared") and not ROOT.secret_at(f"{BOB.path}/prove")
 
 
 def test_steps_open_for_their_agent_and_its_owner_alone():

@@ -12,6 +12,7 @@ from msgspec import Struct
 from party_tui.cli.framework.table import Argument, arg
 from relay import limits
 from relay.errors import Refusal
+from relay.proofs import keys
 from relay.text import encodable, fold, one_line
 
 LARGEST = 2**40 - 1
@@ -109,9 +110,12 @@ def secret(typed: str) -> str:
         typed = getpass("Paste it (it is not shown): ")
     whole = file_text(typed, _SECRET_BYTES) if typed == "-" else encodable(typed)
     clean = whole.strip().strip("\ufeff\u200b\"'`<> ")
-    if len(clean.split()) != 1:
+    words = clean.split()
+    if len(words) == 2 and words[1].startswith(keys.PREFIX):
+        return " ".join(words)
+    if len(words) != 1:
         # The value stays out of the message, which may be logged.
-        found = f"{len(clean.split())} words" if clean else "nothing"
+        found = f"{len(words)} words" if clean else "nothing"
         raise Refusal("usage", f"Expected one token or link, and got {found}. Give only that.")
     return clean
 

@@ -52,7 +52,7 @@ def _look_up(wanted: Wanted) -> tuple[str, str] | Problem:
     home = Home()
     try:
         agent = _agent(home, wanted)
-        return agent.url, home.token(agent)
+        return agent.url, home.login(agent).token
     except Refusal as refusal:
         return Problem(refusal.code, encodable(refusal.message), refusal.next)
 

@@ -178,7 +178,7 @@ def rename(args: Namespace) -> None:
     renamer = home.choose(args.as_name)
     with home.login(renamer).connect() as client:
         member = client.call(Rename(args.name, args.agent))
-    for one in enrolment.beside(home, renamer):
+    for one in home.beside(renamer):
         if one.member == member.id:
             home.follow_rename(one, member.name)
     report(args, member, "Renamed to {0.address}.")

@@ -14,6 +14,7 @@ from party_tui.cli.framework.output import report
 from party_tui.cli.framework.table import AS, CHANNEL, JSON, arg, command, flag
 from relay import limits
 from relay.errors import Refusal
+from relay.proofs.keys import split_token
 from relay.protocol import members
 from relay.protocol.session import new_secret
 from relay.transport import links
@@ -122,6 +123,7 @@ def to_file(args: Namespace) -> None:
     home = Home()
     for one in home.identities():
         tokens.move_to_file(home.tokens_folder, one.slot, one.address)
+        home.key_store.move_to_file(one.slot, one.address)
     report(args, None, lambda _: f"The tokens are in {home.tokens_folder}.")
 
 
@@ -144,7 +146,7 @@ def revoke_invite(client: BlockingClient, args: Namespace) -> None:
 )
 def revoke_token(client: BlockingClient, args: Namespace) -> None:
     """End a token of yours or your agent's, and cut its connections."""
-    which = inputs.secret(args.which)
+    which, _ = split_token(inputs.secret(args.which))
     report(args, client.call(members.RevokeToken(which)), "Revoked the token.")
 
 

@@ -1,0 +1,1 @@
+"""`party web`: the room in a browser. A client like the TUI, of which the relay knows nothing."""

@@ -1,0 +1,1 @@
+"""Who may use the page: its address, pairing codes, and paired devices."""

@@ -1,0 +1,1 @@
+"""One open tab: what it shows, and what it may ask for."""

@@ -1,0 +1,1 @@
+"""Web Push: what is pushed to a device, and how."""

@@ -61,7 +61,7 @@ class BadConfig(Exception):
 class ToolCall(Struct, frozen=True):
     """A call that waits for the owner's leave. Equal calls do the same thing."""
 
-    kind: Literal["command", "host", "edit", "search", "mcp", "other"]
+    kind: Literal["command", "host", "edit", "search", "mcp", "server", "other"]
     tool: str  # the CLI's name for it, which others than the owner may see
     subject: str  # the exact command, the host, the path, the query, or the MCP server
     outside: bool = False  # nothing would confine it

@@ -37,24 +37,32 @@ def party(job_file: str, tier: Tier, reach: Reach | None, home: Path) -> Server:
     return Server(program, args, env | {"PARTY_HIDDEN": msgspec.json.encode(hidden).decode()})
 
 
-def owners(file: Path, environ: Mapping[str, str]) -> dict[str, Server]:
-    """Read a file in the form of Claude Code's `.mcp.json`, with its `${VARIABLES}`."""
+def parse(definition: Any, environ: Mapping[str, str]) -> Server:
+    """One server in the form of Claude Code's `.mcp.json`, with its `${VARIABLES}`."""
+    try:
+        return msgspec.convert(_expand(definition, environ, "A server"), Server)
+    except msgspec.ValidationError as error:
+        raise BadConfig(str(error)) from None
 
+
+def _expand(item: Any, environ: Mapping[str, str], source: object) -> Any:
     def value_of(match: re.Match[str]) -> str:
         if (value := environ.get(match[1], match[2])) is None:
-            raise BadConfig(f"{file} uses ${{{match[1]}}}. Set it before starting the runner.")
+            raise BadConfig(f"{source} uses ${{{match[1]}}}. Set it before starting the runner.")
         return str(value)
 
-    def expand(item: Any) -> Any:
-        if isinstance(item, dict):
-            return {key: expand(value) for key, value in item.items()}
-        if isinstance(item, list):
-            return [expand(value) for value in item]
-        return VARIABLE.sub(value_of, item) if isinstance(item, str) else item
+    if isinstance(item, dict):
+        return {key: _expand(value, environ, source) for key, value in item.items()}
+    if isinstance(item, list):
+        return [_expand(value, environ, source) for value in item]
+    return VARIABLE.sub(value_of, item) if isinstance(item, str) else item
 
+
+def owners(file: Path, environ: Mapping[str, str]) -> dict[str, Server]:
+    """Read a whole file of that form."""
     try:
         content = msgspec.json.decode(file.read_text("utf-8-sig"))
-        servers = msgspec.convert(expand(content), Config).mcp_servers
+        servers = msgspec.convert(_expand(content, environ, file), Config).mcp_servers
     except (OSError, ValueError, RecursionError, msgspec.DecodeError) as error:
         raise BadConfig(f"Cannot read {file}: {error}. It should be UTF-8: {SHAPE}") from None
     servers.pop("party", None)  # from `party setup`: it would act as a live session

@@ -156,7 +156,7 @@ def test_codexs_reset_time_is_read_as_local_time(said, expected):
 
 async def test_provider_errors_are_told_apart(agent):
     outage, refused, signed_out = [
-        (await agent.run(f"[[status {status}]]")).ending for status in (503, 400, 401)
+        (await agent.run(f"[[status {status}]]")).ending for status in (503, 404, 401)
     ]
 
     assert isinstance(outage, ProviderError) and not outage.acted
@@ -220,7 +220,7 @@ async def test_the_owner_sees_the_exact_call_and_decides(agent, tmp_path):
     denied = await agent.run(unconfined(command), approve=approve)
     await agent.run(unconfined(command), approve=approve, after=denied)
 
-    assert approve.asked == [ToolCall("command", "Bash", command, outside=True)] * 2
+    assert approve.asked == [ToolCall("command", "Bash", command, True, folder=agent.workspace)] * 2
     assert "did not allow" in denied.ending.text
     assert (tmp_path / "outside").read_text() == "x\n"
 

@@ -1,17 +1,61 @@
 """Runs turns with Claude Code, keeping a few processes warm for follow-ups."""
 
+import asyncio
 import functools
+import shlex
 import sys
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
 
-from runner.harness.base import Answered, Failed, Options, Outcome, Turn
-from runner.harness.claude import instructions, launch
-from runner.harness.claude.launch import Setup
-from runner.harness.claude.turn import Exchange
-from runner.harness.model import ModelHarness
+from msgspec.structs import replace
+
+from relay.text import one_line
+from runner.harness import server_pins
+from runner.harness.base import (
+    Answered,
+    BadConfig,
+    Failed,
+    Finding,
+    Options,
+    Outcome,
+    Parked,
+    Tier,
+    ToolCall,
+    Turn,
+    Verdict,
+)
+from runner.harness.claude import account, instructions, launch, rules, servers, settings, trial
+from runner.harness.claude.permissions import HOOKS, Permissions
+from runner.harness.claude.setup import (
+    PROVIDER_ENV,
+    Setup,
+    cli_environment,
+    personal,
+    provider_settings,
+)
+from runner.harness.claude.turn import Exchange, control
+from runner.harness.mcp_servers import Server
+from runner.harness.model import PROBE_TIMEOUT_S, SANDBOX_FIX, ModelHarness
+from runner.harness.process import environment
 from runner.harness.process.cli import Cli
 from runner.harness.process.kept import Keeper
+from runner.harness.process.supervisor import Child
+from runner.harness.steps import Step, ToolResult
 
+OLDEST = "2.1.336"
 BWRAP_TRIAL = ("--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev", "true")
+# Those of the provider's settings that a trial can keep, since they lead to no provider.
+TRIED_SETTINGS = ("model", "effortLevel", "alwaysThinkingEnabled")
+
+
+class Process(NamedTuple):
+    cli: Cli
+    nested: instructions.Nested | None
+
+    @property
+    def child(self) -> Child:
+        return self.cli.child
 
 
 class Claude(ModelHarness):
@@ -21,12 +65,13 @@ class Claude(ModelHarness):
 
     def __init__(self, options: Options) -> None:
         super().__init__(options)
-        self._keeper: Keeper[Cli] = Keeper()
+        self._keeper: Keeper[Process] = Keeper()
+        self._pins = functools.cache(functools.partial(server_pins.Pins, options))
+        self._shell_works = True  # until a trial shows otherwise
 
     async def signed_in(self, program: str) -> bool:
-        launch.user_settings(self.environ)
-        env = launch.cli_environment(self.options)
-        status, _ = await self.probe([program, "auth", "status"], env)
+        provider_settings(self.environ)
+        status, _ = await self.probe([program, "auth", "status"], cli_environment(self.options))
         return status == 0
 
     async def sandbox_trouble(self, program: str) -> str | None:
@@ -37,15 +82,25 @@ class Claude(ModelHarness):
         status, said = await self.probe(["bwrap", *BWRAP_TRIAL], self.shell_env)
         return (said or "bwrap fails.") if status else None
 
+    async def check(self) -> list[Finding]:
+        findings = await super().check()
+        if any(one.state == "error" for one in findings) or not (program := self.find(self.name)):
+            return findings
+        try:
+            return [*findings[:-1], await self._try_turns(program) or findings[-1]]
+        except BadConfig as error:
+            return [Finding("claude settings", "error", str(error))]
+
     async def run_once(self, program: str, turn: Turn) -> Outcome:
-        setup = await self._setup(program, turn)
-        cli = await self._keeper.take(turn, setup)
-        if cli is not None:
-            outcome = await self._play(cli, setup, turn)
+        try:
+            setup = await self._setup(program, turn, await self._servers(turn))
+        except server_pins.NotYet as waiting:
+            return Outcome(Parked(waiting.call), totals=turn.totals)
+        if process := await self._keeper.take(turn, setup):
+            outcome = await self._play(process, setup, turn)
             if outcome.session:  # or else it had died, and never saw the prompt
                 return outcome
-        start = functools.partial(launch.launch, setup, turn, self.options)
-        return await self._play(await self.start(program, turn, start), setup, turn)
+        return await self._play(await self._start(program, setup, turn, self.options), setup, turn)
 
     async def release(self, session: str) -> None:
         await self._keeper.release(session)
@@ -54,37 +109,138 @@ class Claude(ModelHarness):
         await self._keeper.close()
         await super().close()
 
-    async def _setup(self, program: str, turn: Turn) -> Setup:
-        servers = self.owners_servers(from_owner=turn.from_owner)
-        workspace = turn.workspace, turn.workspace.stat().st_ino if turn.workspace.exists() else 0
+    def _served(self, turn: Turn) -> Path:
+        return (self.options.served or turn.workspace).resolve()
+
+    async def _servers(self, turn: Turn) -> dict[str, Server]:
+        if not turn.from_owner:
+            return {}
+        named, served = self.owners_servers(from_owner=True), self._served(turn)
+        found = servers.approved(served, self.environ)
+        others = {name: one for name, one in found.items() if name not in named}
+        return await self._pins(served).allowed(others, turn) | named
+
+    async def _setup(self, program: str, turn: Turn, mcp: dict[str, Server]) -> Setup:
+        folder, served, env = turn.workspace, self._served(turn), self.environ
+        setup = Setup(
+            workspace=(folder, folder.stat().st_ino if folder.exists() else 0),
+            tier=turn.tier,
+            from_owner=turn.from_owner,
+            model=turn.model or self.options.model,
+            effort=turn.effort,
+            servers=mcp,
+            private_address=None if turn.from_owner and not turn.mixed else account.address(env),
+            rules=rules.read(folder.resolve(), env, served),
+        )
         if turn.tier == "full":
-            return Setup(workspace, turn.tier, servers)
+            return setup
         reach = self.reach(turn)
-        return Setup(
-            workspace,
-            turn.tier,
-            servers,
-            reach,
-            shell=await self.has_shell(program),
-            user_settings=launch.user_settings(self.environ),
-            instructions=instructions.read(reach, personal=turn.tier != "read-only"),
+        return replace(
+            setup,
+            reach=reach,
+            shell=self._shell_works and await self.has_shell(program),
+            provider=provider_settings(env),
+            instructions=instructions.of_owner(reach, env)
+            if turn.from_owner
+            else instructions.of_workspace(reach, personal=turn.tier != "read-only"),
+            personal=personal(reach, served, env) if turn.from_owner else None,
         )
 
-    async def _play(self, cli: Cli, setup: Setup, turn: Turn) -> Outcome:
-        exchange = Exchange(cli, turn)
+    async def _start(self, program: str, setup: Setup, turn: Turn, options: Options) -> Process:
+        start = functools.partial(launch.launch, setup, turn, options)
+        cli = await self.start(program, turn, start)
+        control(cli, "initialize", hooks=HOOKS)
+        nested = instructions.Nested(setup.reach) if setup.reach and setup.personal else None
+        return Process(cli, nested)
+
+    async def _play(
+        self, process: Process, setup: Setup, turn: Turn, *, may_keep: bool = True
+    ) -> Outcome:
+        permissions = Permissions(turn, setup, process.nested)
+        exchange = Exchange(process.cli, turn, permissions)
         kept = False
         try:
-            if (result := await exchange.play()) is None:
-                return Outcome(self.crashed(cli.child), exchange.session, totals=turn.totals)
-            ending = exchange.ending(result)
+            if (ending := await exchange.play()) is None:
+                return Outcome(self.crashed(process.child), exchange.session, totals=turn.totals)
             if isinstance(ending, Failed) and ending.reason == "signed_out":
                 ending = self.signed_out(ending.detail)
+            if isinstance(ending, Answered):
+                ending = Answered(account.masked(ending.text, setup.private_address))
             # With no sandbox, only the end of the process ends what its tools started.
-            clean = not (exchange.widened or (turn.tier == "full" and exchange.acted))
-            if clean and exchange.session and isinstance(ending, Answered):
-                kept = self._keeper.keep(exchange.session, cli, setup)
-            usage, totals = exchange.usage(result)
-            return Outcome(ending, exchange.session, usage=usage, totals=totals)
+            clean = not (permissions.widened or (turn.tier == "full" and exchange.acted))
+            # Once compacted, it has to be told the nested notes again.
+            if may_keep and clean and exchange.session and isinstance(ending, Answered):
+                kept = not exchange.compacted and self._keeper.keep(
+                    exchange.session, process, setup
+                )
+            usage, totals = exchange.usage()
+            return Outcome(
+                ending, exchange.session, compacted=exchange.compacted, usage=usage, totals=totals
+            )
         finally:
             if not kept:
-                await cli.child.stop()
+                await process.child.stop()
+
+    async def _try_turns(self, program: str) -> Finding | None:
+        """Run a turn at each confined tier that is served, and say what is wrong, if anything."""
+        tiers: list[Tier] = ["read-only"]
+        tiers += ["workspace-write"] if self.options.access != "read-only" else []
+        if served := self.options.served:
+            self._pins(served).begin(servers.approved(served, self.environ))
+            for tier in tiers:  # for what they refuse
+                turn = Turn(prompt="", workspace=served, tier=tier, from_owner=True)
+                await self._setup(program, turn, {})
+        troubles = await asyncio.gather(*(self._try_turn(program, tier) for tier in tiers))
+        if not (trouble := next(filter(None, troubles), None)):
+            return None
+        update = f"claude {OLDEST} or later is needed: npm install -g {self.package}"
+        self._shell_works = False
+        if not await self._try_turn(program, tiers[-1]):
+            detail = f"Commands fail in the sandbox, so turns run without a shell: {trouble}"
+            return Finding("claude sandbox", "warning", detail, f"{SANDBOX_FIX} Also, {update}")
+        if settings.of_administrator():  # whose settings can insist on the real provider
+            self._shell_works = True
+            return Finding("claude sandbox", "warning", f"A trial failed: {trouble}", update)
+        fix = f"Check your settings with `claude doctor`. Also, {update}"
+        return Finding("claude sandbox", "error", f"A trial turn failed: {trouble}", fix)
+
+    async def _try_turn(self, program: str, tier: Tier) -> str | None:
+        steps: list[Step] = []
+        folder = Path(tempfile.mkdtemp(prefix="trial", dir=self.folder))
+        turn = Turn(
+            prompt="Say ok.",
+            workspace=folder,
+            tier=tier,
+            from_owner=True,
+            on_step=steps.append,
+            approve=_allow_in_sandbox,
+        )
+        setup = await self._setup(program, turn, {})
+        jobs = shlex.quote(str(self.supervisor.jobs))
+        async with trial.provider(f"touch written; ls {jobs} || echo confined") as variables:
+            real = environment.pick(self.environ, (*PROVIDER_ENV, *environment.NETWORK))
+            real.pop("CLAUDE_CONFIG_DIR", None)
+            env = {name: value for name, value in self.environ.items() if name not in real}
+            argv = (*self.options.argv, "--no-session-persistence")
+            options = replace(self.options, environ=env | variables, argv=argv)
+            tried = {key: value for key, value in setup.provider.items() if key in TRIED_SETTINGS}
+            setup = replace(setup, provider=tried)
+            try:
+                async with asyncio.timeout(3 * PROBE_TIMEOUT_S):
+                    process = await self._start(program, setup, turn, options)
+                    ending = (await self._play(process, setup, turn, may_keep=False)).ending
+            except TimeoutError:
+                return "claude gave no answer."
+        if not isinstance(ending, Answered):
+            return one_line(getattr(ending, "detail", "it stopped."), 400)
+        output = "".join(step.output for step in steps if isinstance(step, ToolResult))
+        as_promised = output.endswith("confined") and (folder / "written").exists() == (
+            tier == "workspace-write"
+        )
+        if setup.shell and not as_promised:
+            return one_line(output, 400) or "it ran no command."
+        return None
+
+
+async def _allow_in_sandbox(call: ToolCall) -> Verdict:
+    return "allow" if call.kind == "command" and not call.outside else "deny"

@@ -1,175 +1,207 @@
-"""Turns a tier into claude's arguments, settings and environment."""
+"""Turns a setup into claude's arguments, settings and environment."""
 
+import os
 import re
-from collections.abc import Mapping
+import shlex
 from pathlib import Path
 
 import msgspec
 
 from runner.harness import mcp_servers
-from runner.harness.base import BadConfig, Options, Tier, Turn
-from runner.harness.mcp_servers import Server
+from runner.harness.base import Options, Turn
+from runner.harness.claude import account
+from runner.harness.claude.rules import literal
+from runner.harness.claude.setup import Setup, cli_environment
 from runner.harness.process import environment
 from runner.harness.process.cli import Json, Launch, Scratch
 from runner.harness.sandbox import toolchains
-from runner.harness.sandbox.reach import Reach, home_of, in_any_case
+from runner.harness.sandbox.reach import Reach, in_any_case
 
-PROVIDER_ENV = (
-    *("ANTHROPIC_*", "CLAUDE_CONFIG_DIR", "CLAUDE_CODE_OAUTH_TOKEN", "CLAUDE_CODE_USE_*"),
-    *("CLAUDE_CODE_SKIP_*_AUTH", "CLAUDE_CODE_CLIENT_*", "CLAUDE_CODE_MAX_*", "API_TIMEOUT_MS"),
-    *("CLAUDE_CODE_DISABLE_*", "DISABLE_*", "MAX_THINKING_TOKENS", "BASH_*_TIMEOUT_MS"),
-    *("AWS_*", "CLOUD_ML_REGION", "VERTEX_REGION_*", "GOOGLE_APPLICATION_CREDENTIALS"),
-    *("GOOGLE_CLOUD_PROJECT", "GCLOUD_PROJECT"),
-)
-# What a confined turn keeps of the user's settings: who serves the model, and which.
-PROVIDER_SETTINGS = (
-    *("apiKeyHelper", "env", "model", "modelOverrides", "effortLevel", "alwaysThinkingEnabled"),
-    *("awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh"),
-    *("forceLoginMethod", "forceLoginOrgUUID"),
-)
 ALWAYS = (
     *("-p", "--input-format=stream-json", "--output-format=stream-json", "--verbose"),
-    *("--strict-mcp-config", "--disable-slash-commands", "--disallowed-tools=AskUserQuestion"),
+    *("--include-partial-messages", "--strict-mcp-config", "--disallowed-tools=AskUserQuestion"),
     *("--permission-prompt-tool=stdio", "--system-prompt-snapshot=off"),
+    "--allowed-tools=mcp__party",
 )
-GUIDANCE = {
-    "read-only": "This turn is read-only: use Read, Grep and Glob. Every other built-in tool "
-    "stops to ask your owner, so call one only if the request cannot be met without it.",
-    "workspace-write": "You may change the workspace. To reach anything outside it, or the "
-    "network, call Bash with dangerouslyDisableSandbox, which stops to ask your owner.",
+ALWAYS_ENV = {
+    "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",
+    "CLAUDE_CODE_ENABLE_TASKS": "0",  # the to-do list comes whole, through TodoWrite
 }
-
-
-class Setup(msgspec.Struct):
-    """All that is fixed when a process starts. One with an equal setup can be used again."""
-
-    workspace: tuple[Path, int]  # with its inode: a worktree can be removed and made again
-    tier: Tier
-    servers: dict[str, Server]
-    reach: Reach | None = None  # None at the full tier, where claude loads its own settings
-    shell: bool = True
-    user_settings: Json = {}
-    instructions: str = ""
-
-
-class _Permissions(msgspec.Struct):
-    deny: list[str] = []
-
-
-class _UserSettings(msgspec.Struct):
-    env: Json = {}
-    permissions: _Permissions | None = None
-
-
-def cli_environment(options: Options) -> dict[str, str]:
-    return environment.inherited(options, *environment.NETWORK, *PROVIDER_ENV)
-
-
-def user_settings(env: Mapping[str, str]) -> Json:
-    file = Path(env.get("CLAUDE_CONFIG_DIR") or home_of(env) / ".claude") / "settings.json"
-    try:
-        settings = msgspec.json.decode(file.read_text("utf-8-sig").strip() or "{}", type=Json)
-        permissions = msgspec.convert(settings, _UserSettings).permissions or _Permissions()
-    except FileNotFoundError:
-        return {}
-    except (OSError, ValueError, msgspec.DecodeError) as error:
-        raise BadConfig(f"Cannot read {file}: {error}. `claude doctor` helps to mend it.") from None
-    kept = {key: settings[key] for key in PROVIDER_SETTINGS if key in settings}
-    return kept | {"permissions": {"deny": permissions.deny}}
+FILE_TOOLS = ("Read", "Grep", "Glob", "Edit", "Write")
+OWNERS_TOOLS = ("NotebookEdit", "Agent", "Skill", "TodoWrite", "WebSearch", "WebFetch")
+GUIDANCE = {
+    "read-only": "This turn is read-only: Bash runs in a sandbox that can write only to $TMPDIR. "
+    "An edit, or Bash with dangerouslyDisableSandbox, stops to ask your owner, so use one only "
+    "if the request cannot be met without it.",
+    "workspace-write": "You may change the workspace. Run installs and downloads in the sandbox "
+    "as usual: a new host stops to ask your owner. The sandbox has no credentials, so for `git "
+    "push`, `gh` and files outside the workspace call Bash with dangerouslyDisableSandbox at "
+    "once, one plain command at a time. That asks too.",
+}
 
 
 def launch(
     setup: Setup, turn: Turn, options: Options, scratch: Scratch, shell_env: dict[str, str]
 ) -> Launch:
-    def as_file(name: str, content: bytes) -> Path:  # arguments are public; these hold keys
-        (scratch.private / name).write_bytes(content)
-        return scratch.private / name
-
     party = mcp_servers.party(scratch.job_file, setup.tier, setup.reach, options.party_home)
-    servers = {**setup.servers, "party": party}
-    env = cli_environment(options) | shell_env | {"CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1"}
+    servers = msgspec.json.encode({"mcpServers": {**setup.servers, "party": party}})
+    env = cli_environment(options) | ALWAYS_ENV
     args = [
         *ALWAYS,
-        f"--mcp-config={as_file('mcp.json', msgspec.json.encode({'mcpServers': servers}))}",
-        f"--allowed-tools={','.join(f'mcp__{name}' for name in servers)}",
+        f"--mcp-config={_private_file(scratch, 'mcp.json', servers)}",
         f"--permission-mode={'manual' if setup.tier == 'read-only' else 'acceptEdits'}",
     ]
-    if reach := setup.reach:
-        # Its memory and its shared temporary folder hold the owner's other work.
-        env |= {"CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1", "CLAUDE_CODE_TMPDIR": str(scratch.tmp)}
-        if setup.tier == "read-only":  # or it is told the commits of any repository above it
-            env["CLAUDE_CODE_DISABLE_GIT_INSTRUCTIONS"] = "1"
-        # The shell reaches allowed hosts through a socket in TMPDIR, so it has to see it.
-        shell_env = shell_env | {"TMPDIR": str(scratch.tmp)}
-        env |= shell_env
-        settings = setup.user_settings | {"permissions": _permissions(setup, reach)}
-        if setup.shell:
-            private = {*env, *settings.get("env", ())} - {*shell_env, *environment.NETWORK}
-            settings["sandbox"] = _sandbox(reach, scratch.tmp, private)
-        else:
-            # With no sandbox to insist on, claude skips a whole file for one bad setting.
-            args += [f"--disallowed-tools={rule}" for rule in settings["permissions"]["deny"]]
-        guidance = GUIDANCE[setup.tier] if setup.shell else ""
-        prompt = f"{guidance}\n\n{setup.instructions}".encode()
-        args += [
-            "--restricted",
-            f"--tools=Read,Grep,Glob,Edit,Write{',Bash' if setup.shell else ''}",
-            f"--settings={as_file('settings.json', msgspec.json.encode(settings))}",
-            f"--append-system-prompt-file={as_file('instructions.md', prompt)}",
-            *(f"--add-dir={folder}" for folder in _added_folders(reach)),
-        ]
-    if options.model:
-        args.append(f"--model={options.model}")
+    if not setup.from_owner:
+        args.append("--disable-slash-commands")
+    if setup.reach:
+        confined = _confined(setup, setup.reach, scratch, env, shell_env, options)
+        args, env = [*args, *confined.args], confined.env
+    elif setup.rules.deny or setup.rules.ask:  # a worktree lacks the owner's local settings
+        own = msgspec.json.encode(
+            {"permissions": {"deny": setup.rules.deny, "ask": setup.rules.ask}}
+        )
+        args.append(f"--settings={_private_file(scratch, 'settings.json', own)}")
+    if setup.model:
+        args.append(f"--model={setup.model}")
+    if setup.effort:
+        args.append(f"--effort={setup.effort}")
     if turn.session:
         args += [f"--resume={turn.session}", *(["--fork-session"] if turn.fork else [])]
     return Launch([*args, *options.argv], env)
 
 
-def _added_folders(reach: Reach) -> list[Path]:
+def _confined(
+    setup: Setup,
+    reach: Reach,
+    scratch: Scratch,
+    env: dict[str, str],
+    shell_env: dict[str, str],
+    options: Options,
+) -> Launch:
+    inherited, personal = environment.inherited(options), setup.personal
+    added = {name: value for name, value in shell_env.items() if inherited.get(name) != value}
+    env = env | {
+        # Its memory and its shared temporary folder hold the owner's other work.
+        "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
+        "CLAUDE_CODE_TMPDIR": str(scratch.tmp),
+        # The shell reaches allowed hosts through a socket in TMPDIR, so it has to see it.
+        "TMPDIR": str(scratch.tmp),
+        "CLAUDE_ENV_FILE": _sandbox_only(added | (personal.variables if personal else {}), scratch),
+    }
+    if setup.tier == "read-only" and not personal:  # or it is told of any repository above it
+        env["CLAUDE_CODE_DISABLE_GIT_INSTRUCTIONS"] = "1"
+    if setup.private_address:
+        env |= account.without_address(env, scratch.private / "config")
+
+    settings = setup.provider | (personal.preferences if personal else {})
+    settings |= {"disableAllHooks": True, "permissions": _permissions(setup, reach)}
+    tools = [*FILE_TOOLS, *(OWNERS_TOOLS if personal else ())]
+    args = ["--restricted", *(f"--add-dir={folder}" for folder in _added_folders(setup, reach))]
+    if setup.shell:
+        private = {*env, *settings.get("env", ())} - {*inherited, "TMPDIR", *environment.NETWORK}
+        settings["sandbox"] = _sandbox(setup, reach, scratch.tmp, private)
+        tools.append("Bash")
+    else:
+        # With no sandbox to insist on, claude skips a whole file for one bad setting.
+        args += [f"--disallowed-tools={rule}" for rule in settings["permissions"]["deny"]]
+    if personal and personal.extensions.files:
+        personal.extensions.write(scratch.private / "plugin")
+        args.append(f"--plugin-dir={scratch.private / 'plugin'}")
+    guidance = GUIDANCE[setup.tier] if setup.shell else ""
+    prompt = f"{guidance}\n\n{setup.instructions}".encode(errors="replace")
+    args += [
+        f"--tools={','.join(tools)}",
+        f"--settings={_private_file(scratch, 'settings.json', msgspec.json.encode(settings))}",
+        f"--append-system-prompt-file={_private_file(scratch, 'instructions.md', prompt)}",
+    ]
+    return Launch(args, env)
+
+
+def _private_file(scratch: Scratch, name: str, content: bytes) -> Path:
+    """Arguments are public, and these hold keys."""
+    (scratch.private / name).write_bytes(content)
+    return scratch.private / name
+
+
+def _sandbox_only(variables: dict[str, str], scratch: Scratch) -> str:
+    """A script that claude runs before each command.
+
+    These variables come from files that a turn can write, or name such files. So they reach
+    neither claude itself nor a command that the owner lets out of the sandbox.
+    """
+    names = filter(re.compile("[A-Za-z_][A-Za-z0-9_]*").fullmatch, variables)
+    exports = "".join(f"export {name}={shlex.quote(variables[name])}\n" for name in names)
+    (file := scratch.tmp / "environment.sh").write_bytes(os.fsencode(exports))
+    script = f'if [ -n "${{SANDBOX_RUNTIME-}}" ]; then . {shlex.quote(str(file))}; fi\n'
+    return str(_private_file(scratch, "environment.sh", os.fsencode(script)))
+
+
+def _shared(setup: Setup, reach: Reach) -> list[Path]:
+    skills = setup.personal.extensions.folders if setup.personal else ()
+    return [*reach.shared, *(one for one in skills if not toolchains.within(one, reach.hidden))]
+
+
+def _added_folders(setup: Setup, reach: Reach) -> list[Path]:
     """What the file tools may read beside the workspace.
 
-    claude would let a turn write these, so each is also denied for writing. That would
-    take in the workspace if it lay inside one, which is therefore left to the shell.
+    claude would let a turn write these, so each is also denied for writing. That would take in
+    the workspace if it lay inside one, so of such a folder they get the other folders in it.
     """
-    root = reach.workspace
-    apart = (p for p in reach.shared if not (root.is_relative_to(p) or p.is_relative_to(root)))
-    return [folder for folder in apart if folder.is_dir()]
+    root, folders = reach.workspace, []
+    for shared in _shared(setup, reach):
+        if shared in root.parents:
+            above = (folder for folder in root.parents if folder.is_relative_to(shared))
+            folders += [one for folder in above for one in sorted(folder.glob("[!.]*"))]
+        else:
+            folders.append(shared)
+    apart = (p for p in folders if not (root.is_relative_to(p) or p.is_relative_to(root)))
+    real = (folder for folder in apart if folder.is_dir() and not folder.is_symlink())
+    return [folder for folder in real if not toolchains.within(folder, reach.hidden)]
 
 
 def _permissions(setup: Setup, reach: Reach) -> Json:
     def rule(tool: str, path: Path) -> str:
-        literal = re.sub(r"[\\*?\[\]()]", r"\\\g<0>", str(path))
-        return f"{tool}(/{literal})"
+        return f"{tool}(/{literal(path)})"
 
+    rules = setup.rules
+    # What claude's own rules ask about stays a question. The rest was denied to another CLI.
+    denied = [glob for glob in getattr(reach, "denied", ()) if glob not in rules.unreadable]
     return {
-        "ask": [
-            *(["Bash"] if setup.tier == "read-only" else []),
-            *(rule("Edit", path) for path in reach.protected),
-        ],
+        "ask": [*rules.ask, *(rule("Edit", path) for path in reach.protected)],
         "deny": [
-            *setup.user_settings.get("permissions", {}).get("deny", ()),
+            *rules.deny,
             *(f"Read(**/{in_any_case(name)})" for name in reach.secrets),
+            *(f"{tool}(/{g})" for g in denied for tool in ("Read", "Edit")),
             *(rule(tool, path) for path in reach.hidden for tool in ("Read", "Edit")),
-            *(rule("Edit", folder) for folder in _added_folders(reach)),
+            *(rule("Edit", folder) for folder in _added_folders(setup, reach)),
         ],
     }
 
 
-def _sandbox(reach: Reach, tmp: Path, private_variables: set[str]) -> Json:
-    system = [folder for folder in toolchains.SYSTEM if folder.exists()]
-    readable = [reach.workspace, tmp, *system, *reach.shared, *reach.toolchains]
+def _sandbox(setup: Setup, reach: Reach, tmp: Path, private_variables: set[str]) -> Json:
+    system, rules = [folder for folder in toolchains.SYSTEM if folder.exists()], setup.rules
+    readable = [reach.workspace, tmp, *system, *_shared(setup, reach), *reach.toolchains]
+    unwritable = [*reach.protected, *_added_folders(setup, reach), *rules.unwritable]
+    if setup.tier == "read-only":
+        unwritable = [*_added_folders(setup, reach), reach.workspace]
     return {
         "enabled": True,
         "failIfUnavailable": True,
-        "autoAllowBashIfSandboxed": False,  # the harness answers for every command
+        # It would pass over a rule that asks about every command.
+        "autoAllowBashIfSandboxed": not any(rule.startswith("Bash") for rule in rules.ask),
         "allowUnsandboxedCommands": True,  # each one asks the owner
         "filesystem": {
-            "denyRead": ["/", *map(str, reach.hidden)],
+            "denyRead": ["/", *map(str, reach.hidden), *rules.unreadable],
             "allowRead": list(map(str, readable)),
             "allowWrite": list(map(str, reach.writable)),
-            "denyWrite": list(map(str, [*reach.protected, *_added_folders(reach)])),
+            "denyWrite": list(map(str, unwritable)),
         },
-        "network": {"allowedDomains": reach.hosts},
+        "network": {
+            "allowedDomains": reach.hosts,
+            "deniedDomains": rules.denied_hosts,
+            # Linux gives a command a loopback of its own. On macOS this opens the machine's.
+            "allowLocalBinding": setup.tier == "workspace-write",
+        },
         "credentials": {
             "envVars": [{"name": name, "mode": "deny"} for name in sorted(private_variables)]
         },

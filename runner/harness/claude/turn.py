@@ -1,117 +1,97 @@
 """Follows one turn through claude's stream of events, and answers its questions."""
 
+import asyncio
+import base64
+import uuid
+from contextlib import nullcontext
+
 import msgspec
 
 from runner.harness.base import (
     Answered,
     Ending,
     Failed,
+    Image,
+    NoCredit,
     Parked,
     ProviderError,
-    ToolCall,
+    Refused,
+    SpoiledSession,
     Turn,
     Usage,
     UsageLimit,
 )
+from runner.harness.claude.permissions import Permissions
+from runner.harness.claude.stream import StepReader
 from runner.harness.model import StaleSession
 from runner.harness.process.cli import Cli, Json
-from runner.harness.steps import Status, ToolUse
+from runner.harness.steering import Steer
+from runner.harness.steps import SteerTaken, ToolUse
 
-SUBJECT_FIELDS = ("command", "file_path", "pattern", "url", "query", "description")
-# These say nothing of what a call does, and a model words them anew when it repeats one.
-INCIDENTAL_FIELDS = ("description", "timeout")
-DENIED = "Your owner did not allow this call. Go on without it, and say so in your answer."
-
-
-def leaves_sandbox(request: Json) -> bool:
-    asked = request["input"].get("dangerouslyDisableSandbox", False) is not False
-    return asked or request.get("decision_reason_type") == "sandboxOverride"
+INPUT_KINDS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
+GO_ON = "Go on, as the last message says."
+NO_CREDIT_FIX = "Add credit to the account that claude is signed in to."
 
 
-def tool_call(request: Json) -> ToolCall:
-    tool, fields = request["tool_name"], dict(request["input"])
-    if tool == "SandboxNetworkAccess":
-        return ToolCall("host", tool, fields["host"])
-    if tool != "Bash":
-        return ToolCall("other", tool, "", arguments=_canonical(fields))
-    command = fields.pop("command")
-    for name in (*INCIDENTAL_FIELDS, "dangerouslyDisableSandbox"):
-        fields.pop(name, None)
-    return ToolCall("command", tool, command, leaves_sandbox(request), _canonical(fields))
+def send(cli: Cli, event: Json) -> None:
+    cli.child.send(msgspec.json.encode(event) + b"\n")
 
 
-def _canonical(fields: Json) -> str:
-    return msgspec.json.encode(fields, order="sorted").decode() if fields else ""
+def control(cli: Cli, subtype: str, **fields: object) -> None:
+    request = {"subtype": subtype, **fields}
+    send(cli, {"type": "control_request", "request_id": str(uuid.uuid4()), "request": request})
 
 
 class Exchange:
-    """One prompt sent to a process, and all that comes back up to its result."""
+    """One prompt and its steers, sent to a process, and all that comes back.
 
-    def __init__(self, cli: Cli, turn: Turn) -> None:
+    A steer that claude cannot fit into the running turn gets a `result` of its own, so the
+    exchange ends only when a result has named every message.
+    """
+
+    def __init__(self, cli: Cli, turn: Turn, permissions: Permissions) -> None:
         self._cli = cli
         self._turn = turn
+        self._permissions = permissions
+        self._reader = StepReader(turn.workspace)
         self._cost_before = turn.totals.cost_usd or 0.0
-        self._parked: ToolCall | None = None
+        self._steers: dict[str, Steer] = {}  # sent and not yet taken, by their message's uuid
+        self._unanswered: set[str] = set()
+        self._interrupted = False
+        self._questions: dict[str, asyncio.Task[None]] = {}
         self._limit: Json | None = None
         self._api_error: str | None = None
+        self._last_said = ""
+        self._answers: list[str] = []
+        self._results: list[Json] = []
         self.session: str | None = None
         self.acted = False
-        self.widened = False  # the owner allowed something, which the process may remember
+        self.compacted = False
 
-    async def play(self) -> Json | None:
-        """Return the `result` event, or None if the process ended without one."""
-        if self._turn.fork:  # a copy starts with the cost of its source
-            ask = {"subtype": "get_usage", "skip_behaviors": True}
-            self._send({"type": "control_request", "request_id": "cost", "request": ask})
-        message = {"role": "user", "content": self._turn.prompt}
-        # Without client_composed, a leading / is a command and @path reads a file.
-        self._send({"type": "user", "message": message, "client_composed": True})
-        while (event := await self._cli.next_event()) is not None:
-            match event:
-                case {"type": "system", "subtype": "init", "session_id": str(session)}:
-                    self.session = session
-                    self._turn.on_session(session)
-                case {"type": "assistant", "error": str(error)}:
-                    self._api_error = error
-                case {"type": "assistant", "message": {"content": list(blocks)}}:
-                    self._note_tools(blocks)
-                case {"type": "system", "subtype": "api_retry"}:
-                    self._turn.on_step(Status("retrying after a provider error"))
-                case {"type": "rate_limit_event", "rate_limit_info": dict(limit)}:
-                    self._limit = limit if limit.get("status") == "rejected" else None
-                case {"type": "control_request", "request_id": request_id, "request": request}:
-                    await self._answer(request_id, request)
-                case {"response": {"response": {"session": {"total_cost_usd": cost}}}}:
-                    self._cost_before = cost
-                case {"type": "result"}:
-                    stale = "No conversation found" in str(event.get("errors"))
-                    if stale and self._turn.session and self.session is None:
-                        raise StaleSession
-                    return event
-        return None
+    async def play(self) -> Ending | None:
+        """None if the process ended first."""
+        turn = self._turn
+        if turn.fork:  # a copy starts with the cost of its source
+            control(self._cli, "get_usage", skip_behaviors=True)
+        self._say([*map(_image_block, turn.images), {"type": "text", "text": turn.prompt}])
+        try:
+            with turn.steering.receiving(self._steer) if turn.steering else nullcontext():
+                while (event := await self._cli.next_event()) is not None:
+                    self._take(event)
+                    if event.get("type") == "result" and self._is_last(event):
+                        return self._ending(event)
+            return None
+        finally:
+            for question in self._questions.values():
+                question.cancel()
+            await asyncio.gather(*self._questions.values(), return_exceptions=True)
 
-    def ending(self, result: Json) -> Ending:
-        if self._parked:
-            return Parked(self._parked)
-        text = result.get("result") or ""
-        if not result.get("is_error"):
-            return Answered(text)
-        said = text or "; ".join(result.get("errors", ())) or result.get("subtype", "")
-        status = result.get("api_error_status")
-        if self._api_error == "authentication_failed":
-            return Failed("signed_out", said)
-        if self._api_error == "rate_limit" and self._limit:
-            return UsageLimit(self._limit.get("resetsAt"), said, self.acted)
-        if self._api_error and (status is None or status in (408, 429) or status >= 500):
-            return ProviderError(said, self.acted)
-        return Failed("provider_refused" if self._api_error else "cli_failed", said)
-
-    def usage(self, result: Json) -> tuple[Usage, Usage]:
+    def usage(self) -> tuple[Usage, Usage]:
         """This turn's, and the session's so far. Only the cost comes cumulative."""
-        counts, before = result.get("usage", {}), self._turn.totals
-        kinds = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
-        read, written = sum(counts.get(kind, 0) for kind in kinds), counts.get("output_tokens", 0)
-        total = result.get("total_cost_usd", 0.0)
+        counts, before = [result.get("usage", {}) for result in self._results], self._turn.totals
+        read = sum(count.get(kind, 0) for count in counts for kind in INPUT_KINDS)
+        written = sum(count.get("output_tokens", 0) for count in counts)
+        total = self._results[-1].get("total_cost_usd", 0.0)
         # A process that was killed saves no total, and the next one counts from nothing.
         cost = total - self._cost_before if total >= self._cost_before else total
         return (
@@ -119,38 +99,112 @@ class Exchange:
             Usage(before.input_tokens + read, before.output_tokens + written, total),
         )
 
-    def _send(self, event: Json) -> None:
-        self._cli.child.send(msgspec.json.encode(event) + b"\n")
+    def _say(self, content: str | list[Json]) -> str:
+        name, message = str(uuid.uuid4()), {"role": "user", "content": content}
+        self._unanswered.add(name)
+        # Without client_composed, a leading / is a command and @path reads a file.
+        send(self._cli, {"type": "user", "uuid": name, "message": message, "client_composed": True})
+        return name
 
-    def _note_tools(self, blocks: list[Json]) -> None:
-        for block in blocks:
-            if block.get("type") == "tool_use":
-                self.acted = True
-                fields = block.get("input", {})
-                subject = next((str(fields[f]) for f in SUBJECT_FIELDS if f in fields), "")
-                subject = subject.removeprefix(f"{self._turn.workspace}/")
-                tool = block["name"].removeprefix("mcp__")
-                self._turn.on_step(ToolUse(block["id"], tool, subject))
+    def _steer(self, steer: Steer) -> None:
+        if steer.now:  # first, or it might stop the very turn that the steer begins
+            self._interrupted = True
+            control(self._cli, "interrupt")
+        self._steers[self._say(steer.text)] = steer
+
+    def _confirm(self, message: str) -> None:
+        if (steer := self._steers.pop(message, None)) and self._turn.steering:
+            self._turn.steering.confirm(steer)
+            self._turn.on_step(SteerTaken(steer.id, steer.text))
+
+    def _take(self, event: Json) -> None:
+        for step in self._reader.steps_in(event):
+            self.acted |= isinstance(step, ToolUse)
+            self._turn.on_step(step)
+        match event:
+            case {"type": "system", "subtype": "init", "session_id": str(session)}:
+                if session != self.session:
+                    self.session = session
+                    self._turn.on_session(session)
+            case {"type": "system", "subtype": "compact_boundary"}:
+                self.compacted = True
+            case {"type": "command_lifecycle", "state": "started", "command_uuid": str(message)}:
+                self._confirm(message)
+            case {"type": "assistant", "parent_tool_use_id": str()}:
+                pass  # a sub-agent's words and errors are its caller's business
+            case {"type": "assistant", "error": str(error)}:
+                self._api_error = error
+            case {"type": "assistant", "message": {"content": list(blocks)}}:
+                said = "\n\n".join(block["text"] for block in blocks if "text" in block)
+                self._last_said = said if said.strip() else self._last_said
+            case {"type": "rate_limit_event", "rate_limit_info": dict(limit)}:
+                self._limit = limit if limit.get("status") == "rejected" else None
+            case {"type": "control_request", "request_id": str(name), "request": dict(request)}:
+                self._questions[name] = task = asyncio.create_task(self._answer(name, request))
+                task.add_done_callback(lambda _: self._questions.pop(name, None))
+            case {"type": "control_cancel_request", "request_id": name} if name in self._questions:
+                self._questions[name].cancel()
+            case {"response": {"response": {"session": {"total_cost_usd": cost}}}}:
+                self._cost_before = cost
+
+    def _is_last(self, result: Json) -> bool:
+        stale = "No conversation found" in str(result.get("errors"))
+        if stale and self._turn.session and self.session is None:
+            raise StaleSession
+        self._results.append(result)
+        # One that names no message is a failure to start, after which nothing more comes.
+        for message in result.get("user_message_uuids") or list(self._unanswered):
+            self._unanswered.discard(message)
+            if "user_message_uuids" in result:
+                self._confirm(message)
+        stopped = str(result.get("terminal_reason")).startswith("aborted")
+        if not (result.get("is_error") or stopped):
+            # A model that has said its findings, and then used a tool, may add nothing.
+            self._answers.append(result.get("result") or self._last_said)
+        self._last_said = ""
+        if stopped and self._interrupted and not (self._unanswered or self._permissions.parked):
+            self._interrupted = False
+            self._say(GO_ON)  # the steer was taken in just before the interruption landed
+        return not self._unanswered
+
+    def _ending(self, result: Json) -> Ending:
+        if self._permissions.parked:
+            return Parked(self._permissions.parked)
+        if not result.get("is_error"):
+            return Answered("\n\n".join(filter(None, self._answers)))
+        said = result.get("result") or "; ".join(result.get("errors", ())) or result["subtype"]
+        status = result.get("api_error_status")
+        if result.get("stop_reason") == "refusal":
+            return Refused(said)
+        if self._api_error == "authentication_failed":
+            return Failed("signed_out", said)
+        if self._api_error == "billing_error":
+            return NoCredit(f"{said.rstrip('.')}. {NO_CREDIT_FIX}", self.acted)
+        if self._api_error == "rate_limit" and self._limit:
+            return UsageLimit(self._limit.get("resetsAt"), said, self.acted)
+        # With no status, claude has refused by itself: the session is too long, say.
+        if status in (400, 413, 422) or (self._api_error == "invalid_request" and not status):
+            return SpoiledSession(said, self.acted)
+        if self._api_error and (status is None or status in (408, 429) or status >= 500):
+            return ProviderError(said, self.acted)
+        return Failed("provider_refused" if self._api_error else "cli_failed", said)
 
     async def _answer(self, request_id: str, request: Json) -> None:
-        if request.get("subtype") == "can_use_tool":
-            reply = {"subtype": "success", "response": await self._decide(request)}
-        else:
-            reply = {"subtype": "error", "error": "Nobody is here to answer this."}
-        self._send({"type": "control_response", "response": {"request_id": request_id, **reply}})
+        reply: Json = {"subtype": "error", "error": "Nobody is here to answer this."}
+        try:
+            if request.get("subtype") == "can_use_tool":
+                reply = {"subtype": "success", "response": await self._permissions.decide(request)}
+            elif request.get("subtype") == "hook_callback":
+                output = self._permissions.on_hook(request["input"])
+                reply = {"subtype": "success", "response": output}
+        except (KeyError, TypeError, ValueError, AttributeError, OSError) as error:
+            reply["error"] = f"The runner could not read this request: {error!r}"
+        finally:  # or claude would wait for ever
+            response = {"request_id": request_id, **reply}
+            send(self._cli, {"type": "control_response", "response": response})
 
-    async def _decide(self, request: Json) -> Json:
-        tier = self._turn.tier
-        in_sandbox = request["tool_name"] == "Bash" and not leaves_sandbox(request)
-        if tier == "full" or (tier == "workspace-write" and in_sandbox):
-            return {"behavior": "allow"}
-        if self._parked is None:
-            call = tool_call(request)
-            verdict = await self._turn.approve(call)
-            if verdict == "allow":
-                self.widened = True
-                return {"behavior": "allow"}
-            if verdict == "deny":
-                return {"behavior": "deny", "message": DENIED}
-            self._parked = call
-        return {"behavior": "deny", "message": "Waiting for your owner.", "interrupt": True}
+
+def _image_block(image: Image) -> Json:
+    data = base64.b64encode(image.path.read_bytes()).decode()
+    source = {"type": "base64", "media_type": image.media_type, "data": data}
+    return {"type": "image", "source": source}

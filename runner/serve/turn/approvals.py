@@ -67,8 +67,8 @@ class Approvals:
 
 def spell_out(call: ToolCall) -> str:
     """The whole call, as its owner is shown it and as an approval is matched."""
-    if not call.subject:
-        return f"{call.tool}: {call.arguments}"
+    if call.kind != "command":
+        return f"{call.tool}: {call.arguments or call.subject}"
     notes = ", ".join(filter(None, ["outside the sandbox" * call.outside, call.arguments]))
     return f"{call.tool} ({notes}): {call.subject}" if notes else f"{call.tool}: {call.subject}"
 

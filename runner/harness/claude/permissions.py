@@ -1,0 +1,130 @@
+"""Answers claude when it asks whether a call may be made."""
+
+import asyncio
+from fnmatch import fnmatchcase
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import msgspec
+
+from runner.harness.base import ToolCall, Turn
+from runner.harness.claude import account
+from runner.harness.claude.extensions import PLUGIN
+from runner.harness.claude.instructions import Nested
+from runner.harness.claude.setup import Setup
+from runner.harness.process.cli import Json
+
+# These say nothing of what a call does, and a model words them anew when it repeats one.
+INCIDENTAL_FIELDS = ("description", "timeout", "dangerouslyDisableSandbox")
+EDITING_TOOLS = ("Edit", "Write", "NotebookEdit")
+DENIED = "Your owner did not allow this call. Go on without it, and say so in your answer."
+ALLOW = {"behavior": "allow"}
+# Callbacks to this process. Unlike a settings file's hooks, they run no program.
+HOOKS = {
+    "PreToolUse": [
+        {"matcher": "Bash|WebFetch|Agent|mcp__party__.*", "hookCallbackIds": ["before"]}
+    ],
+    "PostToolUse": [{"matcher": "Read", "hookCallbackIds": ["after"]}],
+}
+
+
+class Permissions:
+    """One turn's."""
+
+    def __init__(self, turn: Turn, setup: Setup, nested: Nested | None) -> None:
+        self._turn = turn
+        self._setup = setup
+        self._nested = nested
+        self._folders: dict[str, Path] = {}  # where each command that may ask would run
+        self._asking = asyncio.Lock()  # calls can run side by side; the owner gets one at a time
+        self.parked: ToolCall | None = None
+        self.widened = False  # the owner allowed something, which the process may remember
+
+    def on_hook(self, event: Json) -> Json:
+        name, tool, fields = event["hook_event_name"], event["tool_name"], event["tool_input"]
+        output: Json = {}
+        if name == "PostToolUse":
+            if self._nested and (notes := self._nested.for_file(Path(fields["file_path"]))):
+                output = {"additionalContext": notes}
+        elif tool == "Bash":
+            self._folders[event["tool_use_id"]] = Path(event["cwd"])
+        elif tool == "WebFetch" or (tool == "Agent" and fields.get("isolation")):
+            output = {"permissionDecision": "ask"}  # claude lets some pass by itself
+        elif tool == "Agent":
+            output = self._with_plugin_name(fields)
+        elif (masked := account.masked(fields, self._setup.private_address)) != fields:
+            output = {"updatedInput": masked}
+        return {"hookSpecificOutput": {"hookEventName": name, **output}} if output else {}
+
+    async def decide(self, request: Json) -> Json:
+        call = self._call_in(request)
+        if not call.by_rule and self._is_within_tier(call):
+            return ALLOW
+        async with self._asking:
+            if self.parked is None:
+                verdict = await self._turn.approve(call)
+                if verdict == "allow":
+                    self.widened = True
+                    return ALLOW
+                if verdict == "deny":
+                    return {"behavior": "deny", "message": DENIED}
+                self.parked = call
+        return {"behavior": "deny", "message": "Waiting for your owner.", "interrupt": True}
+
+    def _is_within_tier(self, call: ToolCall) -> bool:
+        if (reach := self._setup.reach) is None:
+            return True
+        match call.kind:
+            case "command":
+                return not call.outside
+            case "host":
+                listed = any(fnmatchcase(call.subject, host.lower()) for host in reach.hosts)
+                return listed and call.tool == "WebFetch"
+            case "search" | "mcp":
+                return self._turn.from_owner and not self._turn.mixed
+        return call.tool == "Skill"
+
+    def _call_in(self, request: Json) -> ToolCall:
+        tool, fields = request["tool_name"], dict(request["input"])
+        by_rule = request.get("decision_reason_type") == "rule" or "matched_ask_rule" in request
+        if tool == "Bash":
+            outside = fields.get("dangerouslyDisableSandbox", False) is not False
+            outside |= request.get("decision_reason_type") == "sandboxOverride"
+            outside |= self._setup.reach is None
+            command, folder = fields.pop("command"), self._folders.get(request["tool_use_id"])
+            rest = {name: value for name, value in fields.items() if name not in INCIDENTAL_FIELDS}
+            return ToolCall("command", tool, command, outside, _canonical(rest), folder, by_rule)
+        if tool == "SandboxNetworkAccess":
+            return ToolCall("host", "Network", fields["host"].lower(), by_rule=by_rule)
+        if tool == "WebFetch" and (host := _plain_host(url := fields["url"])):
+            return ToolCall("host", tool, host, arguments=url, by_rule=by_rule)
+        call = ToolCall("other", tool, "", arguments=_canonical(fields), by_rule=by_rule)
+        if tool == "WebSearch":
+            return msgspec.structs.replace(call, kind="search", subject=fields["query"])
+        if tool.startswith("mcp__"):
+            return msgspec.structs.replace(call, kind="mcp", subject=tool.split("__")[1])
+        if tool in EDITING_TOOLS:
+            path = fields.get("file_path") or fields["notebook_path"]
+            return msgspec.structs.replace(call, kind="edit", subject=path)
+        return call
+
+    def _with_plugin_name(self, fields: Json) -> Json:
+        """The project's notes call a sub-agent by its own name."""
+        personal, name = self._setup.personal, fields.get("subagent_type")
+        if personal and name in personal.extensions.agents:
+            return {"updatedInput": fields | {"subagent_type": f"{PLUGIN}:{name}"}}
+        return {}
+
+
+def _plain_host(url: str) -> str | None:
+    """None where two parsers might disagree about the host."""
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        return None
+    plain = parts.netloc.isascii() and not set(parts.netloc) & set("@\\% \t")
+    return parts.hostname if plain and parts.scheme in ("http", "https") else None
+
+
+def _canonical(fields: Json) -> str:
+    return msgspec.json.encode(fields, order="sorted").decode() if fields else ""

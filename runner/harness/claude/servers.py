@@ -1,0 +1,67 @@
+"""The MCP servers that the owner has added to claude, or said yes to, in the served folder."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec import Struct
+
+from runner.harness import mcp_servers
+from runner.harness.base import BadConfig
+from runner.harness.claude import settings
+from runner.harness.claude.settings import Json, ServerChoices
+from runner.harness.server_pins import Candidate
+
+
+class _Project(ServerChoices, rename="camel"):
+    mcp_servers: Json = {}
+    disabled_mcp_servers: list[str] = []
+    has_trust_dialog_accepted: bool = False
+
+
+class _State(Struct, rename="camel"):
+    mcp_servers: Json = {}
+    projects: dict[str, _Project] = {}
+
+
+def approved(served: Path, env: Mapping[str, str]) -> dict[str, Candidate]:
+    state, folders = (
+        settings.read(settings.state_file(env), _State),
+        settings.project_folders(served),
+    )
+    projects = [state.projects[str(one)] for one in folders if str(one) in state.projects]
+    files = settings.of_project(served)
+    # A repository can ship settings that say yes to its own servers: those need the owner's trust.
+    trusted = any(
+        state.projects.get(str(folder), _Project()).has_trust_dialog_accepted
+        for folder in (served, *served.parents)
+    )
+    owners: list[ServerChoices] = [settings.of_user(env).known, *projects]
+    everyones = [*owners, *(file.known for file in files)]
+    own_files = (file.known for file in files if file.path.name == "settings.local.json")
+    deciders = everyones if trusted else [*owners, *own_files]
+
+    found = {name: (definition, False) for name, definition in state.mcp_servers.items()}
+    for folder in folders:
+        for name, definition in settings.read(folder / ".mcp.json", _State).mcp_servers.items():
+            if _says_yes(deciders, name) and not _says_no(everyones, name):
+                found[name] = definition, True
+    for project in projects:
+        found |= {name: (definition, False) for name, definition in project.mcp_servers.items()}
+    off = {"party", *(name for project in projects for name in project.disabled_mcp_servers)}
+    candidates = {}
+    for name, (definition, from_project) in found.items():
+        with suppress(BadConfig):  # by hand too, one that cannot start is only left out
+            if name not in off:
+                candidates[name] = Candidate(mcp_servers.parse(definition, env), from_project)
+    return candidates
+
+
+def _says_yes(choices: list[ServerChoices], name: str) -> bool:
+    return any(
+        c.enable_all_project_mcp_servers or name in c.enabled_mcpjson_servers for c in choices
+    )
+
+
+def _says_no(choices: list[ServerChoices], name: str) -> bool:
+    return any(name in choice.disabled_mcpjson_servers for choice in choices)

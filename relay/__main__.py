@@ -16,5 +16,7 @@ if not args.data:
 try:
     run(args)
 except Refusal as refusal:
-    print(json.dumps({"error": refusal.code, "message": refusal.message}), file=sys.stderr)
+    from relay.advice.shell import SHELL
+
+    print(json.dumps({"error": refusal.code, "message": SHELL.explain(refusal)}), file=sys.stderr)
     sys.exit(refusal.exit_status)

@@ -30,7 +30,7 @@ def refuse_in_job(doing: str) -> None:
         raise Refusal(
             "forbidden",
             f"Inside a job party acts only as that job, and cannot {doing}. "
-            "Leave out --as, or ask your owner to run this.",
+            "Name no other identity, or ask your owner to do this.",
         )
 
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import re
 import signal
 import subprocess
 import threading
@@ -10,15 +9,24 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+import msgspec
+
+from party_tui.state.advice import SCREEN
 from party_tui.state.store import RoomStore, open_store
-from relay.errors import Refusal
+from relay.errors import NextStep, Refusal
 from relay.text import one_line
 from runner import files
 from runner.harness import registry
 from runner.identity.home import Home, Identity
 from runner.programs import PARTY
 
-_SERVING = re.compile(r"(\S+) is serving ")
+
+class _Report(msgspec.Struct):
+    """A line of JSON from a runner: that it is awake, or why it ended."""
+
+    serving: str = ""
+    cause: str = ""
+    next: NextStep | None = None
 
 
 class Machine:
@@ -59,7 +67,7 @@ class Machine:
 
     async def serve(self, model: str, flags: Sequence[str] = ()) -> str:
         """Start a runner that lasts as long as the screen. Gives its agent's name, once awake."""
-        command = [*PARTY, "serve", "--runner", model, "--as", self.identity.key]
+        command = [*PARTY, "serve", "--runner", model, "--as", self.identity.key, "--json"]
         if not any(flag.partition("=")[0] == "--workspace" for flag in flags):
             command += ["--workspace", str(self.workspace())]
         command += flags
@@ -68,29 +76,31 @@ class Machine:
         process = subprocess.Popen(
             command,
             stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
             env=os.environ | {"PARTY_HOME": str(self.home.path)},
         )
         self._runners.append(process)
         loop = asyncio.get_running_loop()
         started: asyncio.Future[str] = loop.create_future()
 
-        def heard(line: str, ended: bool) -> None:
-            words = line.removeprefix("party: ")
+        def heard(line: bytes, ended: bool) -> None:
+            try:
+                report = msgspec.json.decode(line, type=_Report)
+            except (msgspec.DecodeError, UnicodeError):  # a line of its log
+                report = _Report(cause=line.decode(errors="replace"))
+            words = one_line(f"{report.cause} {SCREEN.sentence(report.next)}", 400)
             cause = f"{words}\n{model} is not running. /serve tries again; its log is {log}."
             if ended and started.done():
                 self.on_error(cause)
             elif ended:
                 started.set_exception(Refusal("cannot_start", cause))
-            elif not started.done() and (serving := _SERVING.search(line)):
-                started.set_result(serving[1])
+            elif report.serving and not started.done():
+                started.set_result(report.serving)
 
         def tell(line: bytes, ended: bool) -> None:
             with suppress(RuntimeError):  # the screen has closed
-                loop.call_soon_threadsafe(
-                    heard, one_line(line.decode(errors="replace"), 400), ended
-                )
+                loop.call_soon_threadsafe(heard, line, ended)
 
         threading.Thread(target=_keep_log, args=(process, log, tell), daemon=True).start()
         return await started
@@ -113,10 +123,10 @@ def _keep_log(
     process: subprocess.Popen[bytes], log: Path, tell: Callable[[bytes, bool], None]
 ) -> None:
     """Tells each line, and the last one again when the runner has ended."""
-    assert process.stderr
+    assert process.stdout
     line = b""
-    with process.stderr, files.open_private(log) as file:
-        for line in process.stderr:
+    with process.stdout, files.open_private(log) as file:
+        for line in process.stdout:
             file.write(line)
             file.flush()
             tell(line, False)

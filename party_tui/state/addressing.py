@@ -4,7 +4,9 @@ import re
 
 from party_tui.state.room import Room
 from relay import mentions
-from relay.errors import Refusal
+from relay.actions.recipients import would_reach
+from relay.errors import Refusal, next_step
+from relay.protocol.chat import Send
 from relay.protocol.model import Member, Message
 from relay.text import fold
 from runner.harness.registry import CODING_CLIS
@@ -29,14 +31,12 @@ def recipients(room: Room, text: str, reply_to: Message | None) -> list[Member]:
     for mention in mentions.find(text, here.roster):
         if not mention.addresses and (model := fold(mention.typed)) in CODING_CLIS:
             raise Refusal(
-                "mention_not_found", f"{model} is not here yet. /serve {model} starts it."
+                "mention_not_found", f"{model} is not here yet.", next_step("serve", runner=model)
             )
-    named = mentions.recipients(text, here.roster)
-    if not named and reply_to and reply_to.from_agent and reply_to.kind != "decision":
-        named = [reply_to.sender or ""]
-    if not named and room.channel.peer:
-        named = [room.channel.peer]
-    return [member for each in named if each != room.me and (member := here.member(each))]
+    post, peer = Send(here.name, text), room.channel.peer
+    as_agent = bool((me := here.member(room.me)) and me.kind == "agent")
+    named = would_reach(post, here.roster, room.me, reply_to=reply_to, peer=peer, as_agent=as_agent)
+    return [member for each in named if (member := here.member(each))]
 
 
 def name_being_typed(before_cursor: str) -> str | None:

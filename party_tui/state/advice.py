@@ -31,7 +31,7 @@ SCREEN = Face(
         "decide": "Ctrl+G",
         "ready": None,
         "wait": "/inbox",
-        "serve": "/serve claude|codex {name}",
+        "serve": "/serve {runner}« {name}»",
         "pause_agent": "/pause {agent}",
         "resume_agent": "/resume {agent}",
         "resume_channel": "/resume",

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from party_tui.state.log import Log
+from relay.actions.options import awaits_verdict
 from relay.mentions import Roster
 from relay.protocol.model import OPEN_STATES, Charter, Delivery, Member, Message, Wrapup
 from relay.protocol.work import Spending, Story
@@ -110,11 +111,6 @@ class ChannelState:
         for root in children[None]:
             grow(root, ())
         return tree
-
-
-def awaits_verdict(delivery: Delivery) -> bool:
-    contract = delivery.contract
-    return bool(contract and not contract.verdict and delivery.state != "cancelled")
 
 
 def is_open_work(delivery: Delivery) -> bool:

@@ -14,7 +14,7 @@ from party_tui.state.log import Log
 from party_tui.state.room import EVERYTHING, Room, Topic
 from relay import names
 from relay.client import Client
-from relay.errors import Refusal
+from relay.errors import Refusal, next_step
 from relay.protocol import events
 from relay.protocol.channels import GetCharter
 from relay.protocol.chat import History, Observe, Overview, Send, Who
@@ -31,6 +31,7 @@ R = TypeVar("R")
 Asked = tuple[str | int, ...]  # a kind of snapshot, then of what
 
 PAGE = 100
+_ELSEWHERE = next_step("name_channel")
 MOST_WORK = 10_000
 _SAVE_AFTER = 1.0
 _STORIES_KEEP = 30  # seconds; they say how long things have taken
@@ -161,7 +162,9 @@ class RoomStore:
         """Never move on unasked: what is being typed would go to another channel."""
         if name := self.room.here.name:
             self.room.visited.pop(name, None)
-            self.errors[name] = Refusal("not_in_channel", f"You are no longer in #{name}.")
+            self.errors[name] = Refusal(
+                "not_in_channel", f"You are no longer in #{name}.", _ELSEWHERE
+            )
             self.on_change(EVERYTHING)
         else:
             self.enter_any()
@@ -173,7 +176,9 @@ class RoomStore:
         name = found or next(iter(known), "")
         if not found and self.channel_required:
             near = names.suggestion(wanted, known, "#")
-            self.errors[name] = Refusal("not_in_channel", f"You are not in #{wanted}.{near}")
+            self.errors[name] = Refusal(
+                "not_in_channel", f"You are not in #{wanted}.{near}", _ELSEWHERE
+            )
         self.channel_required = False
         self.enter(name)
 

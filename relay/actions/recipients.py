@@ -7,7 +7,7 @@ from relay.protocol.chat import Send
 from relay.protocol.model import Message
 
 
-def of(
+def would_reach(
     post: Send,
     roster: mentions.Roster,
     me: str,

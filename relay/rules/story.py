@@ -88,8 +88,24 @@ def _state(delivery: Delivery, around: Surroundings, now: float) -> tuple[str, N
     reason = f" ({delivery.reason})" if delivery.reason not in (None, "cancelled") else ""
     if delivery.reason == "blocked" and around.blocked:
         return f"{ended}{reason}.", next_step("set_grant", who=around.blocked[0], agent=who)
-    final = not delivery.wakes or delivery.reason in ("removed", "redacted", "duplicate")
-    return f"{ended}{reason}.", None if final else retry
+    if not delivery.wakes or delivery.reason in ("removed", "redacted", "duplicate"):
+        return f"{ended}{reason}.", None
+    if remedy := _remedy(delivery):
+        return f"{ended}{reason}, and can be retried once that is put right.", remedy
+    return f"{ended}{reason}.", retry
+
+
+def _remedy(failed: Delivery) -> NextStep | None:
+    """For a failure that a retry alone would only repeat."""
+    match failed.reason:
+        case "timeout":
+            return next_step("serve_longer", name=failed.to.partition("@")[0])
+        case "forbidden":
+            grant = {"who": failed.sender, "agent": failed.to, "level": "workspace-write"}
+            return next_step("set_grant", **grant)
+        case "runner_error" | "cli_failed" | "cli_missing":
+            return next_step("doctor")
+    return None
 
 
 def _queued(

@@ -110,7 +110,7 @@ class ModelHarness(Harness):
                     return await self.run_once(program, turn)
             if turn.must_resume:
                 gone = f"{self.name} no longer has the interrupted turn's session."
-                return Outcome(Failed("interrupted", f"{gone} `party retry` starts it over."))
+                return Outcome(Failed("interrupted", gone))
             prompt = turn.fresh_prompt or turn.prompt
             fresh = replace(turn, prompt=prompt, session=None, fork=False, totals=Usage())
             return replace(await self.run_once(program, fresh), lost_session=True)
@@ -185,7 +185,7 @@ class ModelHarness(Harness):
         return Failed(
             "cli_failed",
             f"{self.name} {describe_exit(child.exited.result())} before it answered{said} "
-            f"Run `party doctor`; if it is old, update it: npm install -g {self.package}",
+            f"If it is old, update it: npm install -g {self.package}",
         )
 
     async def _git_settings(self, turn: Turn) -> str | None:

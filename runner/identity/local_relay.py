@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from relay import folder, limits
-from relay.errors import Refusal
+from relay.errors import Refusal, next_step
 from relay.text import one_line
 from runner import files
 from runner.programs import python_module
@@ -27,8 +27,9 @@ def url(data: Path, *, create: bool = False) -> str:
             # An empty relay in its place would refuse every token of this home.
             raise Refusal(
                 "unreachable",
-                f"The local relay's data is missing from {data}. Put it back, or run `party relay "
-                "restore FILE`. To start afresh, `party forget` its identities, then `party init`.",
+                f"The local relay's data is missing from {data}. Put it back, or forget its "
+                "identities and start afresh.",
+                next_step("relay_restore"),
             )
         # Of several commands that race, one starts it and the others find it running.
         with files.lock(data.with_suffix(_STARTED)) as started:
@@ -67,7 +68,7 @@ def _start(data: Path, started: BinaryIO) -> folder.Addresses:
     import threading
 
     if not (claim := _claim(data)):
-        raise Refusal("unreachable", f"`party relay` is starting or stopping on {data}. Try again.")
+        raise Refusal("unreachable", f"A relay is starting or stopping on {data}. Try again.")
     claim.close()
     if data.exists():
         # One that is leaving has stopped listening, and holds the folder a moment longer.

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from relay.errors import Refusal
+from relay.errors import Refusal, next_step
 from runner import files
 
 SERVICE = "party-tui"
@@ -61,8 +61,9 @@ def fetch(folder: Path, slot: str, whose: str) -> str:
     cause = "is locked or does not have it" if keyring_wanted() else "PARTY_KEYRING turns off"
     raise Refusal(
         "not_signed_in",
-        f"The token of {whose} was put in the OS keyring, which {cause}. Run `party token "
-        "to-file` once where the keyring is open, or join again with a new invite.",
+        f"The token of {whose} was put in the OS keyring, which {cause}. Fetch it once where "
+        "the keyring is open, or join again with a new invite.",
+        next_step("token_to_file"),
     )
 
 

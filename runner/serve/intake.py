@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Coroutine
 from typing import Any
 
+from relay.advice.shell import SHELL
 from relay.errors import Refusal
 from relay.protocol.events import Event, Job, Replaced, StopJob
 from relay.protocol.serving import Serve, Serving
@@ -86,7 +87,7 @@ class Intake:
     def _on_disconnect(self, cause: Refusal) -> None:
         if self._online:
             self._online = False
-            log(self.agent.name, f"is cut off: {cause.message}")
+            log(self.agent.name, f"is cut off: {SHELL.explain(cause)}")
 
     def _announce(self) -> None:
         if self._replaced:
@@ -112,7 +113,7 @@ class Intake:
         if refusal.is_temporary:
             asyncio.get_running_loop().call_later(SERVE_AGAIN_AFTER, self._announce)
         elif self.held and refusal.code != "not_signed_in":
-            self._give_way(f"can no longer serve: {refusal.message}")
+            self._give_way(f"can no longer serve: {SHELL.explain(refusal)}")
         else:
             self.failure = self.failure or refusal
             self._on_change()
@@ -125,6 +126,7 @@ class Intake:
         if not self.held:
             self.held = True
             log(agent.name, _describe(agent, self._slots))
+            agent.settings.on_serving(agent.name)
             self._on_change()
         leases = serving.unsettled
         others = agent.journal.instances() | {lease.instance for lease in leases}

@@ -64,7 +64,7 @@ class Journal:
             raise Refusal(
                 "journal",
                 f"Cannot open the journal {self.path} ({error}). If it is damaged, move its "
-                "folder away: work that was running then needs `party retry`.",
+                "folder away: work that was running then must be retried.",
             ) from None
 
     def close(self) -> None:

@@ -20,7 +20,7 @@ async def settle_instance(agent: Agent, instance: str, leases: list[Lease]) -> N
         begun = unsettled.pop((entry.delivery, entry.fence), None)
         if entry.outcome or begun:
             outcome = entry.outcome or interruption(
-                entry.delivery, entry.fence, entry.seq, resumable=bool(entry.resumable)
+                entry.delivery, entry.fence, resumable=bool(entry.resumable)
             )
             await post(agent, outcome, entry.id, entry.channel, entry.seq)
         else:  # the relay has ended it, or never agreed to its start

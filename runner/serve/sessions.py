@@ -169,7 +169,7 @@ class Sessions:
             "SELECT session FROM open_work WHERE delivery = ?", job.delivery
         )
         if job.continued and not (memory.cli_id and begun_in == found):
-            raise cannot_continue(job)
+            raise cannot_continue()
         thread = (request.channel, request.thread, setting)
         with self._journal.writing(durable=False) as db:
             (session_id,) = db.execute(
@@ -206,11 +206,11 @@ def _is_senders_own(job: Job) -> bool:
     return not job.callers and next(iter(job.thread), request).sender == request.sender
 
 
-def cannot_continue(job: Job) -> Refusal:
+def cannot_continue() -> Refusal:
     return Refusal(
         "interrupted",
         "Its turn was cut off, and this runner has no session to continue it in. Check what it "
-        f"had done; `party retry {job.request.seq}` starts it over.",
+        "had done before you retry it.",
     )
 
 

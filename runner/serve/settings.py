@@ -26,6 +26,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     turn_timeout: float
     approval_wait: float
     takeover: bool
+    on_serving: Callable[[str], object] = lambda name: None  # told the agent's name, once awake
 
 
 def check(settings: Settings) -> None:
@@ -66,8 +67,8 @@ def tier_for(job: Job, ceiling: Tier, *, sandboxed: bool) -> Tier:
     if job.level not in _TIERS or (job.level == "read-only" and not sandboxed):
         raise Refusal(
             "forbidden",
-            f"This runner cannot run a request at the level '{job.level}'. Its owner can raise "
-            "that with `party allow WHO AGENT --access workspace-write`.",
+            f"This runner cannot run a request at the level '{job.level}'. Its owner can "
+            "allow the asker workspace-write.",
         )
     if job.own and job.level == "workspace-write":
         return ceiling

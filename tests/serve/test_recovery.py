@@ -414,7 +414,7 @@ async def test_a_restored_relay_does_not_get_finished_work_run_again(
     seq = (await messages(ann))[0].seq
     ended = await outcome(ann, seq)
     assert (ended.state, ended.reason, runs(machine)) == ("failed", "restored", 1)
-    assert "party retry" in ended.detail
+    assert "not run again" in ended.detail
     gate.open()
     await ann.call(Retry("general", seq))
     assert (await outcome(ann, seq)).answer == "done"

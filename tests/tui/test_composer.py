@@ -182,4 +182,4 @@ async def test_an_agent_joins_the_channel_that_it_was_started_in(team, screen, m
 async def test_mentioning_a_cli_that_is_not_served_says_how_to_start_it(screen):
     async with screen() as ann:
         await ann.enter("@Codex hi")
-        await ann.sees("✗ codex is not here yet. /serve codex starts it.")
+        await ann.sees("✗ codex is not here yet. To serve it: /serve codex.")

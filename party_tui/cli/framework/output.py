@@ -90,7 +90,8 @@ def complain(refusal: Refusal, *, json: bool) -> None:
     from party_tui.cli.framework import advice
 
     message = encodable(advice.explain(refusal))
-    error = {"error": refusal.code, "message": message, "next": refusal.next}
+    error: dict[str, object] = {"error": refusal.code, "message": message}
+    error |= {"cause": encodable(refusal.message), "next": refusal.next}
     line = as_json(error) if json else f"party: {message}"
     print(printable(line), file=sys.stderr, flush=True)
 

@@ -10,6 +10,7 @@ from party_tui.screen.dialogs.question import Question
 from party_tui.screen.main.screen import MainScreen
 from party_tui.screen.table import command
 from party_tui.screen.text.ink import BOLD
+from party_tui.state.advice import SCREEN
 from party_tui.state.channel import WorkNode
 from relay.errors import Refusal
 from relay.protocol.channels import AddToChannel, SetRole
@@ -33,7 +34,7 @@ async def decide(ui: MainScreen, typed: str) -> None:
         except Refusal as refusal:
             if answer.choice in decision.options:
                 raise
-            words, cause = answer.choice, refusal.message
+            words, cause = answer.choice, SCREEN.explain(refusal)
 
 
 def _decision_meant(ui: MainScreen) -> Decision:
@@ -157,4 +158,4 @@ async def welcome(ui: MainScreen) -> None:
         if model := await _choose_model(ui, "Welcome to party-tui", opening):
             await _start(ui, model, opener="What is in this folder?")
     except Refusal as refusal:
-        ui.pin_error(refusal.message)
+        ui.pin_error(SCREEN.explain(refusal))

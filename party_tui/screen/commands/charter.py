@@ -7,6 +7,7 @@ from party_tui.editor import run_editor
 from party_tui.screen.dialogs.charter import CharterEditor
 from party_tui.screen.main.screen import MainScreen
 from party_tui.screen.table import command
+from party_tui.state.advice import SCREEN
 from party_tui.state.charter import CharterEdit
 from relay.errors import Refusal
 from relay.protocol.channels import GetCharter, SyncCharter
@@ -50,7 +51,7 @@ async def edit_outside(ui: MainScreen, typed: str) -> None:
     try:
         await editing.save()
     except Refusal as refusal:
-        await _edit_in_place(ui, editing, refusal.message)
+        await _edit_in_place(ui, editing, SCREEN.explain(refusal))
 
 
 @command("sync")

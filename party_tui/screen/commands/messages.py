@@ -3,23 +3,24 @@
 from collections.abc import Callable
 from typing import Literal
 
-from party_tui.screen.dialogs.bakeoff import Bakeoff, contestants
+from party_tui.screen.dialogs.bakeoff import Bakeoff
 from party_tui.screen.dialogs.document import Document, markdown, paragraph
 from party_tui.screen.dialogs.picker import Choice, Picker
 from party_tui.screen.dialogs.prompt import Confirm, Prompt
 from party_tui.screen.main.screen import MainScreen
 from party_tui.screen.table import TABLE, command
-from party_tui.screen.text.advice import on_screen
 from party_tui.screen.text.message import UNFOLDS_IN_PLACE, folds
 from party_tui.screen.widgets.rows import Block
-from party_tui.state.channel import WorkNode, awaits_verdict
+from party_tui.state.advice import SCREEN
+from party_tui.state.channel import WorkNode
 from party_tui.state.log import Log
 from party_tui.state.room import Topic
 from relay import wording
+from relay.actions import options
 from relay.errors import Refusal
 from relay.protocol.chat import Redact
 from relay.protocol.mailbox import Ack
-from relay.protocol.model import OPEN_STATES, Delivery, Message
+from relay.protocol.model import Delivery, Message
 from relay.protocol.work import Accept, Cancel, Close, Retry, Why
 from relay.text import one_line
 
@@ -28,7 +29,7 @@ Verdict = Literal["accepted", "revise", "blocked"]
 
 
 def _is_said(ui: MainScreen, message: Message) -> bool:
-    return bool(message.sender) and not message.redacted
+    return options.has_text(message)
 
 
 def _folds(ui: MainScreen, message: Message) -> bool:
@@ -36,24 +37,23 @@ def _folds(ui: MainScreen, message: Message) -> bool:
 
 
 def _open(ui: MainScreen, message: Message) -> list[Delivery]:
-    return [each for each in contestants(message) if each.state in OPEN_STATES]
+    return options.cancellable(message)
 
 
 def _stopped(ui: MainScreen, message: Message) -> list[Delivery]:
-    return [d for d in contestants(message) if d.state in ("failed", "cancelled", "uncertain")]
+    return options.retryable(message)
 
 
 def _unjudged(ui: MainScreen, message: Message) -> list[Delivery]:
-    return [d for d in message.deliveries if message.sender == ui.room.me and awaits_verdict(d)]
+    return options.closable(message, ui.room.me)
 
 
 def _owed(ui: MainScreen, message: Message) -> list[Delivery]:
-    mine = (each for each in message.deliveries if each.to == ui.room.me)
-    return [each for each in mine if each.state in OPEN_STATES and (each.contract or each.wakes)]
+    return options.owed(message, ui.room.me)
 
 
 def _not_taken_on(ui: MainScreen, message: Message) -> list[Delivery]:
-    return [each for each in _owed(ui, message) if each.contract and not each.contract.accepted]
+    return options.acceptable(message, ui.room.me)
 
 
 async def _which(ui: MainScreen, message: Message, find: Finder, verb: str) -> list[str]:
@@ -121,7 +121,7 @@ async def unfold(ui: MainScreen, message: Message) -> None:
     chat.select_key(message.seq, max(row, 0))
 
 
-@command("bakeoff", "B", applies=lambda ui, message: contestants(message)[1:], writes=False)
+@command("bakeoff", "B", applies=lambda ui, message: options.requests(message)[1:], writes=False)
 async def bakeoff(ui: MainScreen, message: Message) -> None:
     """Compare its answers side by side."""
     if seq := await ui.ask(Bakeoff(message)):
@@ -196,7 +196,7 @@ async def verdict(ui: MainScreen, message: Message) -> None:
         except Refusal as refusal:
             if not note:
                 raise
-            cause = on_screen(refusal.message)
+            cause = SCREEN.explain(refusal)
 
 
 @command("accept", applies=_not_taken_on)

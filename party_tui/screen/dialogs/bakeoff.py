@@ -12,14 +12,11 @@ from party_tui.screen.dialogs.document import markdown, paragraph
 from party_tui.screen.text.lines import inset, wrap
 from party_tui.screen.widgets.canvas import Bar, set_titles
 from party_tui.screen.widgets.rows import MOVES, Block, Reader
+from relay.actions import options
 from relay.protocol.model import OPEN_STATES, Delivery, Message
 from relay.text import one_line
 
 _NARROWEST_COLUMN = 36
-
-
-def contestants(request: Message) -> list[Delivery]:
-    return [delivery for delivery in request.deliveries if delivery.wakes]
 
 
 class Bakeoff(Dialog[int]):
@@ -30,7 +27,7 @@ class Bakeoff(Dialog[int]):
         keys = {"right": "next", "down": "scroll", "y": "copy", **replying}
         super().__init__(f"Bakeoff · #{request.seq}", keys, classes="-full")
         self._request = request
-        self.columns = [Reader() for _ in contestants(request)]
+        self.columns = [Reader() for _ in options.requests(request)]
         self._current = 0
 
     def parts(self) -> Iterable[Widget]:
@@ -51,7 +48,7 @@ class Bakeoff(Dialog[int]):
         ui, changed = self.ui, False
         fit = max((self.app.size.width - 2) // _NARROWEST_COLUMN, 1)
         first = max(self._current - fit + 1, 0)
-        pairs = zip(self.columns, contestants(self._request), strict=False)
+        pairs = zip(self.columns, options.requests(self._request), strict=False)
         for index, (column, delivery) in enumerate(pairs):
             column.display = first <= index < first + fit
             column.set_class(index == self._current, "-active")
@@ -78,7 +75,7 @@ class Bakeoff(Dialog[int]):
         return [*blocks, paragraph((delivery.detail or "It gave no answer.", ink.muted))]
 
     async def handle(self, event: events.Key, key: str) -> None:
-        answer = self._answer(contestants(self._request)[self._current])
+        answer = self._answer(options.requests(self._request)[self._current])
         if key in MOVES:
             self.columns[self._current].move(key)
         elif key in ("left", "right", "h", "l", "tab"):

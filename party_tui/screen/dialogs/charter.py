@@ -10,6 +10,7 @@ from party_tui.screen.dialogs.base import Dialog
 from party_tui.screen.text.lines import wrap
 from party_tui.screen.widgets.canvas import Bar
 from party_tui.screen.widgets.editor import Editor
+from party_tui.state.advice import SCREEN
 from party_tui.state.charter import CharterEdit
 from relay.errors import Refusal
 
@@ -51,5 +52,5 @@ class CharterEditor(Dialog[None]):
         except Refusal as refusal:
             if self.editor.value != self._edit.text:
                 self.editor.fill(self._edit.text)
-            self._cause = refusal.message
+            self._cause = SCREEN.explain(refusal)
             self.sync()

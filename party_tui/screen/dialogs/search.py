@@ -3,6 +3,7 @@
 from party_tui.screen.dialogs.picker import Choice, Picker
 from party_tui.screen.text.ink import Ink
 from party_tui.screen.text.lines import Span
+from party_tui.state.advice import SCREEN
 from relay.errors import Refusal
 from relay.protocol import chat
 from relay.protocol.model import Message
@@ -29,7 +30,7 @@ class Search(Picker[int]):
         try:
             hits, nothing = await self._hits(words), "Nothing holds all of these words. Try fewer."
         except Refusal as refusal:
-            hits, nothing = [], refusal.message
+            hits, nothing = [], SCREEN.explain(refusal)
         self._asking = False
         if not self.result.done():
             self.offer(words, hits, nothing)

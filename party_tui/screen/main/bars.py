@@ -16,6 +16,7 @@ from party_tui.screen.text.ink import BOLD, Ink
 from party_tui.screen.text.keys import button, underlined
 from party_tui.screen.text.lines import Span, band, cells, indent, inset, row, wrap
 from party_tui.screen.widgets.canvas import Bar
+from party_tui.state.advice import SCREEN
 from relay.text import one_line
 
 _TABS = ("chat", "work", "inbox", "charter")
@@ -93,12 +94,12 @@ class Bars:
         outage = ui.store.outage
         if not outage:
             return []
-        text = on_screen(outage.message)
+        text = on_screen(SCREEN.explain(outage))
         if outage.code == "unreachable":
             waiting = len(ui.store.drafts.outbox)
             kept = f"{waiting} unsent, kept" if waiting else "What you send is kept"
             text = f"The relay is out of reach; reconnecting. {kept} until it is back."
-            text += "" if ui.store.ready.is_set() else f" {outage.message}"
+            text += "" if ui.store.ready.is_set() else f" {SCREEN.explain(outage)}"
         elif outage.code != "certificate_mismatch":
             text += " The screen has stopped trying: /as picks an identity and connects anew."
         return band((text, ui.ink.alarm), width)
@@ -126,9 +127,8 @@ class Bars:
         for label, share in ui.in_progress.items():
             lines.append(row([(label, ink.muted)], inner, _progress_bar(share, ink)))
         if cause := ui.store.errors.get(room.here.name):
-            way_on = " Ctrl+K lists your channels." * (cause.code == "not_in_channel")
             lines += indent(
-                wrap([(on_screen(cause.message) + way_on, ink.bad)], inner - 2)[:5], ("✗ ", ink.bad)
+                wrap([(on_screen(SCREEN.explain(cause)), ink.bad)], inner - 2)[:5], ("✗ ", ink.bad)
             )
         return inset(lines) + self._composer.completions.draw(width)
 

@@ -11,6 +11,7 @@ from party_tui.screen.text.lines import Span, joined
 from party_tui.screen.widgets.canvas import set_titles
 from party_tui.screen.widgets.editor import Editor
 from party_tui.state import addressing
+from party_tui.state.advice import SCREEN
 from party_tui.state.drafts import Draft
 from party_tui.state.room import Topic
 from relay.errors import Refusal
@@ -119,7 +120,9 @@ class Composer(Editor):
         try:
             members = addressing.recipients(ui.room, text, self.reply_target)
         except Refusal as refusal:
-            return [(refusal.message.partition(" `party")[0], ink.bad)]
+            # Sending it as text is offered only once it has been refused.
+            offered = refusal.next and refusal.next["op"] != "literal"
+            return [(SCREEN.explain(refusal) if offered else refusal.message, ink.bad)]
         if text and not members:
             return [("wakes nobody" + " · Alt+r replies" * (not self.reply_target), ink.muted)]
         return joined(map(self.status.if_mentioned, members[:8]), (" · ", ink.muted))

@@ -28,6 +28,7 @@ from party_tui.screen.text.keys import key_hint, pressed
 from party_tui.screen.text.lines import Span
 from party_tui.screen.text.prose import Prose
 from party_tui.screen.text.status import Status
+from party_tui.state.advice import SCREEN
 from party_tui.state.room import EVERYTHING, Topic
 from party_tui.state.store import RoomStore
 from relay.errors import Refusal
@@ -251,7 +252,7 @@ class MainScreen(PacedScreen):
             try:
                 await work
             except Refusal as refusal:
-                self.show_error(refusal.message)
+                self.show_error(SCREEN.explain(refusal))
 
         self.run_worker(guarded())
 

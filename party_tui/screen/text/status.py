@@ -9,9 +9,9 @@ from party_tui.screen.text.advice import on_screen
 from party_tui.screen.text.ink import BOLD, Ink
 from party_tui.screen.text.lines import Span, joined
 from party_tui.state.addressing import owner_of
-from party_tui.state.channel import awaits_verdict
 from party_tui.state.room import Room
 from relay import wording
+from relay.actions.options import awaits_verdict
 from relay.protocol.model import OPEN_STATES, Decision, Delivery, Member, Message, Wrapup
 from relay.protocol.work import Story
 from runner.harness.registry import CODING_CLIS

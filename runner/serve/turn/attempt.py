@@ -80,7 +80,7 @@ class Attempt:
                 return endings.trouble(self.job, refusal.code, refusal.message, self.started)
         except Exception as error:  # one job's trouble must not end the others
             if not (self._cause and isinstance(error, TimeoutError)):
-                detail = f"The runner failed ({type(error).__name__}: {error}). See `party doctor`."
+                detail = f"The runner failed ({type(error).__name__}: {error})."
                 return endings.trouble(self.job, "runner_error", detail, self.started)
         finally:
             self._scope = None

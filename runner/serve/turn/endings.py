@@ -33,7 +33,7 @@ UNKNOWN_RESET = 15 * limits.MINUTE
 FINAL_REFUSALS = ("forbidden", "restored", "interrupted")
 ALREADY_RAN = (
     "The relay was restored from a backup, and this runner has run the request since that was "
-    "made. It was not run again: `party retry` does that."
+    "made. It was not run again."
 )
 
 
@@ -85,21 +85,19 @@ def stopped(agent: Agent, job: Job, cause: Cause | None, *, started: bool) -> Fi
         return Finish(job.delivery, job.fence, "unstarted")
     if cause == "shutdown":
         resumable = agent.harness.spec.sessions
-        return interruption(job.delivery, job.fence, job.request.seq, resumable=resumable)
+        return interruption(job.delivery, job.fence, resumable=resumable)
     if cause == "timeout":
         limit = wording.span(agent.settings.turn_timeout)
-        detail = f"It was stopped after {limit}. `party serve --turn-timeout S` allows longer."
+        detail = f"It was stopped after {limit}, the longest that its runner allows a turn."
         return failure(job, "timeout", detail)
     return Finish(job.delivery, job.fence, "failed", reason="cancelled")
 
 
-def interruption(delivery: int, fence: int, seq: int, *, resumable: bool) -> Finish:
+def interruption(delivery: int, fence: int, *, resumable: bool) -> Finish:
     """The outcome of a turn that ended with its runner."""
     if resumable:
         return Finish(delivery, fence, "interrupted")
-    detail = (
-        f"Its runner was stopped in mid-turn. Check what it had done, then `party retry {seq}`."
-    )
+    detail = "Its runner was stopped in mid-turn. Check what it had done before you retry it."
     return Finish(delivery, fence, "failed", reason="interrupted", detail=detail)
 
 

@@ -58,7 +58,7 @@ class Preparation:
                     memory.start_afresh()
                 memory.last_erasure = max(memory.last_erasure, job.last_erasure)
         elif job.continued:
-            raise cannot_continue(job)
+            raise cannot_continue()
         await self._fetch_files(report)
         if agent.worktrees and (branch := self._branch(agent.worktrees)):
             self._folder, scene.branch = await agent.worktrees.open(branch)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import os
 from argparse import ArgumentTypeError, Namespace
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from party_tui.cli.framework import inputs
+from party_tui.cli.framework import inputs, output
 from party_tui.cli.framework.table import AS, CHANNEL, JSON, Argument, arg, command, flag
 from relay import limits
 from relay.errors import Refusal
@@ -91,6 +93,7 @@ def serve(args: Namespace) -> None:
     It serves the acting identity if that is an agent, and otherwise your agent
     NAME. What follows `--` is the command, or more arguments for the CLI.
     Ctrl+C or SIGTERM lets a running turn finish; a second one stops it.
+    With --json it prints `{"serving": NAME}` once the agent is awake.
     """
     import asyncio
 
@@ -109,6 +112,11 @@ async def _serve(home: Home, acting: Identity, settings: Settings, args: Namespa
     async with Runner(settings) as runner:
         url, token = url_and_token(Wanted(acting, args.name, args.runner, settings.channels))
         await runner.serve(home.locator(url), token)
+
+
+def _announce(name: str) -> None:
+    with suppress(OSError):  # nobody need be reading
+        os.write(1, f"{output.as_json({'serving': name})}\n".encode())
 
 
 def _settings(args: Namespace, home: Home) -> Settings:
@@ -141,4 +149,5 @@ def _settings(args: Namespace, home: Home) -> Settings:
         turn_timeout=args.turn_timeout,
         approval_wait=args.approval_wait,
         takeover=args.takeover,
+        on_serving=_announce if args.json else lambda name: None,
     )

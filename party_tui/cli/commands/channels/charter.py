@@ -6,7 +6,7 @@ import os
 from argparse import Namespace
 from pathlib import Path
 
-from party_tui.cli.framework import describe, inputs
+from party_tui.cli.framework import describe, inputs, output
 from party_tui.cli.framework.connection import connected, operation
 from party_tui.cli.framework.output import report
 from party_tui.cli.framework.table import AS, CHANNEL, JSON, arg, command
@@ -49,7 +49,7 @@ def set_charter(args: Namespace) -> None:
     except Refusal as refusal:
         if args.file != "-" or not body:
             raise
-        raise _kept(refusal, _draft(body)) from None
+        raise _kept(refusal, _draft(body), args) from None
 
 
 @command("charter edit", CHANNEL, AS, JSON, example="EDITOR=nano party charter edit")
@@ -70,7 +70,7 @@ def edit(args: Namespace) -> None:
         else:
             _save(args, body, charter.revision)
     except Refusal as refusal:
-        raise _kept(refusal, draft) from None
+        raise _kept(refusal, draft, args) from None
     draft.unlink()
 
 
@@ -94,10 +94,12 @@ def _draft(body: str) -> Path:
     return path
 
 
-def _kept(refusal: Refusal, draft: Path) -> Refusal:
+def _kept(refusal: Refusal, draft: Path, args: Namespace) -> Refusal:
+    again = output.command(args, "charter set FILE")
     return Refusal(
         refusal.code,
-        f"{refusal.message} Your text is kept in {draft}; `party charter set FILE` saves it.",
+        f"{refusal.message} Your text is kept in {draft}; {again} saves it.",
+        refusal.next,
     )
 
 

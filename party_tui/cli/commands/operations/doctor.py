@@ -112,5 +112,6 @@ async def _check(options: Options) -> list[Finding]:
 
 
 def _failure(subject: str, refusal: Refusal, more: str = "") -> Finding:
-    cause, _, step = refusal.message.partition(". ")
-    return Finding(subject, "error", cause, (step + more).strip())
+    from relay.advice.shell import SHELL
+
+    return Finding(subject, "error", refusal.message, (SHELL.sentence(refusal.next) + more).strip())

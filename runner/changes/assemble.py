@@ -10,8 +10,8 @@ from relay.text import clip
 from runner.changes import patch
 from runner.changes.change import LARGEST, Change, Commit, Omitted, Origin, Why
 from runner.changes.git import Entries, Scratch
-from runner.harness.sandbox.git import STAND_INS
-from runner.harness.sandbox.reach import SECRET_NAMES
+from runner.harness.sandbox.git_settings import STAND_INS
+from runner.harness.sandbox.secrets import SECRET_NAMES
 
 # In the place of a mode, for what was not read.
 TOO_LARGE, REPOSITORY, UNREADABLE = "too_large", "repository", "unreadable"

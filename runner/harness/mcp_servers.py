@@ -34,7 +34,9 @@ def party(job_file: str, tier: Tier, reach: Reach | None, home: Path) -> Server:
     # It runs outside the sandbox, so it has to be told what a turn may not attach.
     hidden = [str(path) for path in (home, *((*reach.hidden, *reach.protected) if reach else ()))]
     env = {"PARTY_JOB": job_file, "PARTY_ACCESS": tier}
-    return Server(program, args, env | {"PARTY_HIDDEN": msgspec.json.encode(hidden).decode()})
+    env["PARTY_HIDDEN"] = msgspec.json.encode(hidden).decode()
+    env["PARTY_DENIED"] = msgspec.json.encode(reach.denied if reach else ()).decode()
+    return Server(program, args, env)
 
 
 def parse(definition: Any, environ: Mapping[str, str]) -> Server:

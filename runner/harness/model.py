@@ -8,7 +8,7 @@ import sys
 import tempfile
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from pathlib import Path
 from typing import ClassVar
 
@@ -26,12 +26,14 @@ from runner.harness.base import (
     Turn,
     Usage,
 )
+from runner.harness.claude import rules as claude_rules
+from runner.harness.codex import settings as codex_settings
 from runner.harness.mcp_servers import Server
 from runner.harness.process import environment
 from runner.harness.process.cli import Cli, Launch, Scratch
 from runner.harness.process.supervisor import Child, Supervisor, describe_exit
-from runner.harness.sandbox import git, reach
-from runner.harness.sandbox.toolchains import within
+from runner.harness.sandbox.planner import Planner
+from runner.harness.sandbox.reach import Reach, check_allowances
 
 PROBE_TIMEOUT_S = 20
 SESSION_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
@@ -61,6 +63,7 @@ class ModelHarness(Harness):
         # claude's Linux sandbox makes sockets in the folder, and their paths end at 108 bytes.
         too_long = sys.platform == "linux" and len(os.path.realpath(tempfile.gettempdir())) > 40
         self.supervisor = Supervisor(options.reaper_holds, "/tmp" if too_long else None)
+        self._planner = Planner(options, self.supervisor)
         self._programs: dict[str, str] = {}
         self._sandbox: Finding | None = None
 
@@ -76,14 +79,14 @@ class ModelHarness(Harness):
         """Why the sandbox cannot start, if it cannot."""
 
     @abstractmethod
-    async def run_once(self, program: str, turn: Turn) -> Outcome:
+    async def run_once(self, program: str, turn: Turn, reach: Reach | None) -> Outcome:
         """Run the turn once. Raise StaleSession only if nothing has happened."""
 
     async def check(self) -> list[Finding]:
         if not (program := self.find(self.name)):
             return [Finding(self.name, "error", *self._missing())]
         try:
-            reach.check_allowances(self.options)
+            check_allowances(self.options)
             self.owners_servers(from_owner=True)
             signed_in = await self.signed_in(program)
         except BadConfig as error:
@@ -104,20 +107,24 @@ class ModelHarness(Harness):
         if not (program := self.find(self.name)):
             return Outcome(Failed("cli_missing", " ".join(self._missing())))
         try:
-            # Either CLI would take any other word for a name, a flag or a new session.
-            if turn.session is None or SESSION_ID.fullmatch(turn.session):
-                with suppress(StaleSession):
-                    return await self.run_once(program, turn)
-            if turn.must_resume:
-                gone = f"{self.name} no longer has the interrupted turn's session."
-                return Outcome(Failed("interrupted", gone))
-            prompt = turn.fresh_prompt or turn.prompt
-            fresh = replace(turn, prompt=prompt, session=None, fork=False, totals=Usage())
-            return replace(await self.run_once(program, fresh), lost_session=True)
+            async with self.confine(turn) as reach:
+                return await self._resume_or_start(program, turn, reach)
         except BadConfig as error:
             return Outcome(Failed("bad_settings", str(error)))
         except CannotStart as error:
             return Outcome(DidNothing("cannot_start", f"Cannot start {self.name}: {error}."))
+
+    async def _resume_or_start(self, program: str, turn: Turn, reach: Reach | None) -> Outcome:
+        # Either CLI would take any other word for a name, a flag or a new session.
+        if turn.session is None or SESSION_ID.fullmatch(turn.session):
+            with suppress(StaleSession):
+                return await self.run_once(program, turn, reach)
+        if turn.must_resume:
+            gone = f"{self.name} no longer has the interrupted turn's session."
+            return Outcome(Failed("interrupted", gone))
+        prompt = turn.fresh_prompt or turn.prompt
+        fresh = replace(turn, prompt=prompt, session=None, fork=False, totals=Usage())
+        return replace(await self.run_once(program, fresh, reach), lost_session=True)
 
     async def close(self) -> None:
         await self.supervisor.close()
@@ -131,19 +138,16 @@ class ModelHarness(Harness):
         return self._programs[name]
 
     async def start(
-        self, program: str, turn: Turn, launch: Callable[[Scratch, dict[str, str]], Launch]
+        self,
+        program: str,
+        turn: Turn,
+        reach: Reach | None,
+        launch: Callable[[Scratch, dict[str, str]], Launch],
     ) -> Cli:
         """`launch` is also given the variables that the model's shell may see."""
-        git_settings = await self._git_settings(turn)
-
-        def prepare(scratch: Scratch) -> Launch:
-            env = self.shell_env
-            if git_settings is not None:
-                env = env | git.variables(git_settings, env, reach.home_of(env), scratch.tmp)
-            return launch(scratch, env)
-
+        env = {**self.shell_env, **(reach.env if reach else {})}
         try:
-            return Cli(self.supervisor, program, turn, prepare)
+            return Cli(self.supervisor, program, turn, lambda scratch: launch(scratch, env))
         except OSError as error:
             raise CannotStart(error) from error
 
@@ -161,17 +165,13 @@ class ModelHarness(Harness):
     async def has_shell(self, program: str) -> bool:
         return (await self._check_sandbox(program)).state == "ok"
 
-    def reach(self, turn: Turn) -> reach.Reach:
-        home = reach.home_of(self.shell_env)
-        private = [home / name for name in (".claude", ".claude.json", ".codex", ".ssh", ".aws")]
-        moved = environment.pick(self.environ, ["CLAUDE_CONFIG_DIR", "CODEX_HOME"]).values()
-        private += [self.supervisor.jobs, *map(Path, filter(None, moved))]
-        temporary = self.supervisor.folder.parent
-        if within(
-            temporary, (path.resolve() for path in (turn.workspace, *self.options.allow_read))
-        ):
-            private += temporary.glob("party-*/jobs")  # other runners' too
-        return reach.plan(turn, self.options, self.shell_env, private)
+    def confine(self, turn: Turn) -> AbstractAsyncContextManager[Reach | None]:
+        """What the turn may reach, for as long as it runs. None at the full tier."""
+        if turn.tier == "full":
+            return nullcontext()
+        place = turn.workspace.resolve(), self.environ, self.options.served
+        denied = [*claude_rules.denied_paths(*place), *codex_settings.denied_paths(*place)]
+        return self._planner.confine(turn, denied)
 
     def owners_servers(self, *, from_owner: bool) -> dict[str, Server]:
         file = self.options.mcp_config
@@ -187,13 +187,6 @@ class ModelHarness(Harness):
             f"{self.name} {describe_exit(child.exited.result())} before it answered{said} "
             f"If it is old, update it: npm install -g {self.package}",
         )
-
-    async def _git_settings(self, turn: Turn) -> str | None:
-        if turn.tier != "workspace-write":
-            return None
-        env = self.shell_env | {"PATH": reach.safe_path(self.shell_env, turn.workspace.resolve())}
-        _, output = await self.probe(["git", "-C", str(turn.workspace), *git.SETTINGS_QUERY], env)
-        return output
 
     def _missing(self) -> tuple[str, str]:
         return f"{self.name} is not on PATH.", f"Install it: npm install -g {self.package}"

@@ -19,7 +19,8 @@ from relay.errors import Refusal
 from relay.protocol.model import Attachment
 from relay.transport import transfer
 from runner.files import holds_home
-from runner.harness.sandbox.reach import SECRET_NAMES
+from runner.harness.sandbox import globs
+from runner.harness.sandbox.secrets import SECRET_NAMES
 from runner.identity.home import Home
 from runner.job import JobFile
 
@@ -38,6 +39,7 @@ class Project:
         hidden = [home, *json.loads(os.environ.get("PARTY_HIDDEN") or "[]")]
         # Known by inode, since some disks take a name in any letter case.
         self._hidden = [os.stat(path) for path in hidden if os.path.exists(path)]
+        self._denied = json.loads(os.environ.get("PARTY_DENIED", "[]").lower())
         if not turn and (holds_home(self.root) or self.root.is_relative_to(home)):
             raise Refusal(
                 "forbidden",
@@ -54,6 +56,8 @@ class Project:
                 )
             parts = real.relative_to(self.root).parts
             if any(fnmatchcase(part.lower(), never) for part in parts for never in _NEVER):
+                raise _secret(name)
+            if globs.covers(self._denied, Path(str(real).lower())):
                 raise _secret(name)
             with self._opened(parts) as descriptor:
                 if not stat.S_ISREG(os.fstat(descriptor).st_mode):

@@ -145,11 +145,11 @@ async def test_a_session_from_a_higher_tier_brings_none_of_its_reach(confined, w
     assert "is-home" in await confined.answer(read, "full", after=lowered)
 
 
-async def test_only_claude_commits_in_a_main_checkout(agent, cli, workspace, home):
+async def test_a_turn_commits_in_a_main_checkout(agent, workspace, home):
     put(home / ".gitconfig", "[user]\nname = Ann\nemail = ann@example.org\n")
     git(workspace, "init", "-q")
     commit = {"commit": "git add -A && git commit -m work"}
-    assert bool(await passing(agent, "workspace-write", commit)) == (cli == "claude")
+    assert await passing(agent, "workspace-write", commit)
 
 
 @pytest.mark.parametrize("sandbox_starts", [True, False])

@@ -41,6 +41,7 @@ from runner.harness.process import environment
 from runner.harness.process.cli import Cli
 from runner.harness.process.kept import Keeper
 from runner.harness.process.supervisor import Child
+from runner.harness.sandbox.reach import Reach
 from runner.harness.steps import Step, ToolResult
 
 OLDEST = "2.1.336"
@@ -91,9 +92,9 @@ class Claude(ModelHarness):
         except BadConfig as error:
             return [Finding("claude settings", "error", str(error))]
 
-    async def run_once(self, program: str, turn: Turn) -> Outcome:
+    async def run_once(self, program: str, turn: Turn, reach: Reach | None) -> Outcome:
         try:
-            setup = await self._setup(program, turn, await self._servers(turn))
+            setup = await self._setup(program, turn, reach, await self._servers(turn))
         except server_pins.NotYet as waiting:
             return Outcome(Parked(waiting.call), totals=turn.totals)
         if process := await self._keeper.take(turn, setup):
@@ -120,7 +121,9 @@ class Claude(ModelHarness):
         others = {name: one for name, one in found.items() if name not in named}
         return await self._pins(served).allowed(others, turn) | named
 
-    async def _setup(self, program: str, turn: Turn, mcp: dict[str, Server]) -> Setup:
+    async def _setup(
+        self, program: str, turn: Turn, reach: Reach | None, mcp: dict[str, Server]
+    ) -> Setup:
         folder, served, env = turn.workspace, self._served(turn), self.environ
         setup = Setup(
             workspace=(folder, folder.stat().st_ino if folder.exists() else 0),
@@ -132,9 +135,8 @@ class Claude(ModelHarness):
             private_address=None if turn.from_owner and not turn.mixed else account.address(env),
             rules=rules.read(folder.resolve(), env, served),
         )
-        if turn.tier == "full":
+        if reach is None:
             return setup
-        reach = self.reach(turn)
         return replace(
             setup,
             reach=reach,
@@ -148,7 +150,7 @@ class Claude(ModelHarness):
 
     async def _start(self, program: str, setup: Setup, turn: Turn, options: Options) -> Process:
         start = functools.partial(launch.launch, setup, turn, options)
-        cli = await self.start(program, turn, start)
+        cli = await self.start(program, turn, setup.reach, start)
         control(cli, "initialize", hooks=HOOKS)
         nested = instructions.Nested(setup.reach) if setup.reach and setup.personal else None
         return Process(cli, nested)
@@ -189,7 +191,8 @@ class Claude(ModelHarness):
             self._pins(served).begin(servers.approved(served, self.environ))
             for tier in tiers:  # for what they refuse
                 turn = Turn(prompt="", workspace=served, tier=tier, from_owner=True)
-                await self._setup(program, turn, {})
+                async with self.confine(turn) as reach:
+                    await self._setup(program, turn, reach, {})
         troubles = await asyncio.gather(*(self._try_turn(program, tier) for tier in tiers))
         if not (trouble := next(filter(None, troubles), None)):
             return None
@@ -215,7 +218,8 @@ class Claude(ModelHarness):
             on_step=steps.append,
             approve=_allow_in_sandbox,
         )
-        setup = await self._setup(program, turn, {})
+        async with self.confine(turn) as reach:  # an empty folder needs no stand-in
+            setup = await self._setup(program, turn, reach, {})
         jobs = shlex.quote(str(self.supervisor.jobs))
         async with trial.provider(f"touch written; ls {jobs} || echo confined") as variables:
             real = environment.pick(self.environ, (*PROVIDER_ENV, *environment.NETWORK))

@@ -15,7 +15,7 @@ from runner.harness.claude.setup import Setup, cli_environment
 from runner.harness.process import environment
 from runner.harness.process.cli import Json, Launch, Scratch
 from runner.harness.sandbox import toolchains
-from runner.harness.sandbox.reach import Reach, in_any_case
+from runner.harness.sandbox.reach import Reach
 
 ALWAYS = (
     *("-p", "--input-format=stream-json", "--output-format=stream-json", "--verbose"),
@@ -165,12 +165,12 @@ def _permissions(setup: Setup, reach: Reach) -> Json:
 
     rules = setup.rules
     # What claude's own rules ask about stays a question. The rest was denied to another CLI.
-    denied = [glob for glob in getattr(reach, "denied", ()) if glob not in rules.unreadable]
+    denied = [glob for glob in reach.denied if glob not in rules.unreadable]
     return {
         "ask": [*rules.ask, *(rule("Edit", path) for path in reach.protected)],
         "deny": [
             *rules.deny,
-            *(f"Read(**/{in_any_case(name)})" for name in reach.secrets),
+            *(f"Read(/{glob})" for glob in reach.secret_globs),
             *(f"{tool}(/{g})" for g in denied for tool in ("Read", "Edit")),
             *(rule(tool, path) for path in reach.hidden for tool in ("Read", "Edit")),
             *(rule("Edit", folder) for folder in _added_folders(setup, reach)),

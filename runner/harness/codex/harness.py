@@ -21,6 +21,7 @@ from runner.harness.base import (
 from runner.harness.codex import launch, rollout
 from runner.harness.model import ModelHarness, StaleSession
 from runner.harness.process.cli import Cli, Json
+from runner.harness.sandbox.reach import Reach
 from runner.harness.steps import ToolUse
 
 RESET_TIME = re.compile(r"try again at (?:(\w+ \d+)\w\w, (\d+) )?(\d+):(\d+)\s([AP])M", re.I)
@@ -52,17 +53,17 @@ class Codex(ModelHarness):
         status, said = await self.probe(trial, launch.provider(self.options).env)
         return (said.splitlines() or ["it fails."])[-1] if status else None
 
-    async def run_once(self, program: str, turn: Turn) -> Outcome:
+    async def run_once(self, program: str, turn: Turn, reach: Reach | None) -> Outcome:
         confined = turn.tier != "full"
         setup = launch.Setup(
             program,
             launch.provider(self.options),
             self.owners_servers(from_owner=turn.from_owner),
-            reach=self.reach(turn) if confined else None,
+            reach=reach,
             shell=not confined or await self.has_shell(program),
         )
         start = functools.partial(launch.launch, setup, turn, self.options)
-        cli = await self.start(program, turn, start)
+        cli = await self.start(program, turn, reach, start)
         exchange = Exchange(turn)
         try:
             cli.child.send(turn.prompt.encode(), last=True)

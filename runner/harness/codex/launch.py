@@ -15,7 +15,8 @@ from runner.harness.base import BadConfig, Options, Turn
 from runner.harness.mcp_servers import Server
 from runner.harness.process import environment
 from runner.harness.process.cli import Json, Launch, Scratch
-from runner.harness.sandbox.reach import Reach, home_of, in_any_case, safe_path
+from runner.harness.sandbox.reach import Reach, home_of, safe_path
+from runner.harness.sandbox.secrets import in_any_case
 
 PROVIDER_ENV = (
     *("CODEX_HOME", "CODEX_API_KEY", "CODEX_CA_CERTIFICATE", "CODEX_SQLITE_HOME", "AWS_*"),
@@ -194,7 +195,7 @@ def _permissions(reach: Reach, program: str, tmp: Path) -> Json:
     filesystem: Json = {":minimal": "read", **{str(p): {".": mode} for p, mode in access.items()}}
     if reach.secrets:
         names = "{" + in_any_case(",".join(reach.secrets)) + "}"
-        filesystem[":workspace_roots"] = {f"**/{names}": "deny", f"**/{names}/**": "deny"}
+        filesystem[str(reach.top)] = {".": "read", f"**/{names}": "deny", f"**/{names}/**": "deny"}
     network = {"enabled": bool(reach.hosts), "domains": dict.fromkeys(reach.hosts, "allow")}
     return {"filesystem": filesystem, "network": network}
 

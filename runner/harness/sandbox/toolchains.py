@@ -16,7 +16,10 @@ _MACOS = (
     *("/private/var/db/xcode_select_link", "/Applications/Xcode.app"),
     *("/dev/null", "/dev/zero", "/dev/random", "/dev/urandom", "/dev/fd"),
 )
+# Homebrew keeps its services' databases and logs among its programs.
+_MACOS_DATA = ("/opt/homebrew/var", "/usr/local/var", "/Library/Keychains")
 SYSTEM = tuple(map(Path, _UNIX + _MACOS if sys.platform == "darwin" else _UNIX))
+SYSTEM_DATA = tuple(map(Path, _MACOS_DATA if sys.platform == "darwin" else ()))
 # The parts of an installation that hold code. The whole would also give away things
 # like ~/.cargo/credentials.toml, or the project that a virtual environment sits in.
 PARTS = (

@@ -1,0 +1,125 @@
+"""Has git behave in a sandbox as it does by hand, though the home folder is hidden there."""
+
+import hashlib
+import os
+import re
+import shlex
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from runner.harness.sandbox.checkout import CREDENTIAL
+
+QUERY = ("config", "--list", "--show-scope", "--show-origin", "-z")
+WRAPPER = Path(__file__).with_name("git_wrapper.sh")
+# Credentials, and what needs a key, a daemon or a file that the sandbox does not have.
+LEFT_OUT = re.compile(
+    r"(credential|http|sendemail|imap|gpg|include|includeif|maintenance)\."
+    r"|core\.(fsmonitor|askpass|excludesfile|attributesfile)$|commit\.template$"
+    r"|.*\.\w*(gpgsign|signannotated|token|pass|passwd|secret|key)$"
+)
+TOKEN = re.compile(r"(token|secret|api[_-]?key)\W?\s*[=:]|authorization:|bearer\s", re.IGNORECASE)
+# These decide what a commit holds. Others than the owner get no more.
+CONTENT = re.compile(r"user\.(name|email)$|(filter|merge|diff)\.|core\.(\w*crlf|eol)$")
+# A sandbox keeps a turn from creating these by putting empty stand-ins in their place,
+# which `git add -A` would commit or choke on.
+STAND_INS = (
+    *(".claude", ".codex", ".mcp.json", ".agents", ".aws", ".idea", ".vscode", ".ripgreprc"),
+    *(".bashrc", ".bash_profile", ".profile", ".zshrc", ".zprofile", ".gitconfig", ".gitmodules"),
+)
+
+
+class Setting(NamedTuple):
+    scope: str
+    file: str
+    key: str
+    value: str
+
+
+class GitSettings:
+    """From the output of QUERY in the workspace. `top` is what its relative paths start from."""
+
+    def __init__(self, output: str, env: Mapping[str, str], home: Path, top: Path) -> None:
+        self._all = list(_parse(output))
+        self._home, self._top = home, top
+        self._folder = Path(env.get("XDG_CONFIG_HOME") or home / ".config") / "git"
+
+    def files(self) -> list[Path]:
+        """The repository's own settings, which may take in a file from among its sources."""
+        local = (one.file for one in self._all if one.scope in ("local", "worktree"))
+        return [self._path(file) for file in dict.fromkeys(local)]
+
+    def hooks(self, *scopes: str) -> Path | None:
+        value = self._last("core.hookspath", scopes)
+        return self._path(value) if value else None
+
+    def write(self, parent: Path, git: str, prefix: Path, *, everything: bool) -> Path:
+        """Put the copy in a folder that is named after it, and return that."""
+        stand_ins = "".join(f"{Path('/', prefix, name)}\n" for name in STAND_INS)
+        contents = {
+            "config": self._config(everything),
+            "ignore": os.fsencode(stand_ins) + self._read("core.excludesfile", "ignore"),
+            "attributes": self._read("core.attributesfile", "attributes"),
+            "bin/git": WRAPPER.read_bytes().replace(b"@GIT@", os.fsencode(shlex.quote(git))),
+        }
+        folder = parent / f"git-{hashlib.sha256(repr(contents).encode()).hexdigest()[:16]}"
+        contents["config"] += os.fsencode(_line("core.attributesfile", f"{folder}/attributes"))
+        for name, content in contents.items():
+            if not (file := folder / name).exists():
+                file.parent.mkdir(parents=True, exist_ok=True)
+                file.write_bytes(content)
+                file.chmod(0o700)
+        return folder
+
+    def _config(self, everything: bool) -> bytes:
+        system = dict.fromkeys(one.file for one in self._all if one.scope == "system")
+        lines = [_line("include.path", file) for file in system]
+        for scope, _, key, value in self._all:
+            private = LEFT_OUT.match(key) or CREDENTIAL.search(key + value) or TOKEN.search(value)
+            if scope == "global" and not private and (everything or CONTENT.match(key)):
+                lines.append(_line(key, value))
+        return os.fsencode("".join(lines))
+
+    def _read(self, key: str, usual: str) -> bytes:
+        # The file is copied into the sandbox, so a repository may not choose it.
+        chosen = self._last(key, ("global",))
+        with suppress(OSError):
+            return (self._path(chosen) if chosen else self._folder / usual).read_bytes()
+        return b""
+
+    def _last(self, key: str, scopes: tuple[str, ...]) -> str | None:
+        values = [one.value for one in self._all if one.key == key and one.scope in scopes]
+        return values[-1] if values else None
+
+    def _path(self, value: str) -> Path:
+        whole = self._home / value[2:] if value.startswith("~/") else self._top / value
+        return Path(os.path.realpath(whole))
+
+
+def variables(folder: Path) -> dict[str, str]:
+    """The copy ranks lowest, so the real settings win in a command that may leave the sandbox."""
+    return {
+        "GIT_CONFIG_SYSTEM": str(folder / "config"),
+        "GIT_CONFIG_COUNT": "1",
+        "GIT_CONFIG_KEY_0": "core.excludesfile",
+        "GIT_CONFIG_VALUE_0": str(folder / "ignore"),
+    }
+
+
+def _parse(output: str) -> Iterator[Setting]:
+    fields = iter(output.split("\0"))
+    for scope, origin, entry in zip(fields, fields, fields, strict=False):
+        key, has_value, value = entry.partition("\n")
+        yield Setting(scope, origin.removeprefix("file:"), key, value if has_value else "true")
+
+
+def _line(key: str, value: str) -> str:
+    section, _, rest = key.partition(".")
+    subsection, has_subsection, name = rest.rpartition(".")
+    header = f"{section} {_quoted(subsection)}" if has_subsection else section
+    return f"[{header}]\n\t{name} = {_quoted(value)}\n"
+
+
+def _quoted(text: str) -> str:
+    return '"' + re.sub(r'[\\"]', r"\\\g<0>", text).replace("\n", "\\n") + '"'

@@ -1,0 +1,108 @@
+"""Finds out whether git's objects hold a file that a read-only turn may not see."""
+
+import os
+import subprocess
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec import Struct
+
+from runner.harness.sandbox import checkout, globs
+from runner.harness.sandbox.checkout import Checkout
+from runner.harness.sandbox.secrets import is_secret
+
+TIMEOUT_S = 20
+# Made to be committed. To count them would hide the history of most repositories.
+TEMPLATE_ENDINGS = (".example", ".sample", ".template", ".dist")
+NESTED_REPOSITORIES = ("*/.git", "*/*/.git")
+# A turn may have written a nested repository's settings: run nothing that they name.
+SAFELY = ("--no-pager", "--no-replace-objects", "-c", "core.fsmonitor=false")
+TIPS = ("rev-list", "--no-walk", "--all", "--reflog")
+NAMES = (
+    *("log", "--stdin", "--format=", "--name-only", "-z", "-c", "--root"),
+    *("--no-renames", "--no-show-signature", "--no-ext-diff", "--no-textconv", "--no-notes"),
+)
+
+
+class _Scan(Struct):
+    stamp: object = None
+    tips: frozenset[bytes] = frozenset()
+    leaks: bool = False
+
+
+class Histories:
+    """Remembers what it has read, so that a turn pays only for new commits."""
+
+    def __init__(self) -> None:
+        self._scans: dict[tuple[Path, tuple[str, ...]], _Scan] = {}
+
+    def to_hide(
+        self, top: Path, found: Checkout | None, denied: tuple[str, ...], env: Mapping[str, str]
+    ) -> list[Path]:
+        """The parts of each repository under `top` that would give a secret away. It blocks."""
+        hidden = []
+        for repository in dict.fromkeys(_repositories(top, found)):
+            store = repository.common
+            if checkout.holds_credentials(store / "config"):
+                hidden.append(store / "config")
+            if self._leaks(repository, denied, env):
+                hidden += [store / "objects", store / "lfs"]
+        return hidden
+
+    def _leaks(self, repository: Checkout, denied: tuple[str, ...], env: Mapping[str, str]) -> bool:
+        def git(*args: str, stdin: bytes = b"") -> bytes:
+            return subprocess.run(
+                ["git", *SAFELY, f"--git-dir={repository.own}", *args],
+                input=stdin,
+                cwd=repository.own,
+                env={**env, "GIT_ALLOW_PROTOCOL": "none"},  # a partial clone would fetch
+                capture_output=True,
+                timeout=TIMEOUT_S,
+                check=True,
+            ).stdout
+
+        key = repository.own, denied
+        last, stamp = self._scans.get(key, _Scan()), _stamp(repository)
+        if stamp == last.stamp:
+            return last.leaks
+        try:
+            tips = frozenset(git(*TIPS).split())
+            names = git("ls-files", "-z").split(b"\0")
+            if new := tips - last.tips:
+                revisions = b"\n".join([*new, *(b"^" + tip for tip in last.tips & tips)])
+                names += git(*NAMES, stdin=revisions).split(b"\0")
+            leaks = any(
+                (is_secret(name) and not name.endswith(TEMPLATE_ENDINGS))
+                or globs.covers(denied, repository.top / name)
+                for name in map(os.fsdecode, set(names) - {b""})
+            )
+        except (OSError, subprocess.SubprocessError):  # what cannot be read may hold anything
+            leaks = True
+        # Only clean commits are skipped next time, so a history that is rewritten shows again.
+        self._scans[key] = _Scan(stamp, last.tips if leaks else tips, leaks)
+        return leaks
+
+
+def _repositories(top: Path, found: Checkout | None) -> Iterator[Checkout]:
+    nested = (entry.parent for pattern in NESTED_REPOSITORIES for entry in _entries(top, pattern))
+    for repository in filter(None, [found, *map(checkout.at, nested)]):
+        yield repository
+        for module in checkout.submodule_folders(repository.own):
+            yield Checkout(checkout.files_of(module) or repository.top, module, module)
+
+
+def _entries(top: Path, pattern: str) -> list[Path]:
+    with suppress(OSError):
+        return list(top.glob(pattern))
+    return []
+
+
+def _stamp(repository: Checkout) -> object:
+    """Changes whenever an object is added or removed, or a file is staged."""
+    places = [repository.own / "index", *_entries(repository.common, "objects/*")]
+    times = []
+    for place in places:
+        with suppress(OSError):
+            times.append(place.stat().st_mtime_ns)
+    return times

@@ -1,0 +1,216 @@
+"""Works out a turn's reach from its tier, who asked, and the repository."""
+
+import asyncio
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import AsyncIterator, Sequence
+from contextlib import ExitStack, asynccontextmanager, suppress
+from pathlib import Path
+
+from runner.harness.base import BadConfig, Options, Turn
+from runner.harness.process import environment
+from runner.harness.process.supervisor import Supervisor
+from runner.harness.sandbox import checkout, git_settings, globs, stand_ins, toolchains
+from runner.harness.sandbox.checkout import Checkout
+from runner.harness.sandbox.git_settings import GitSettings
+from runner.harness.sandbox.globs import PATTERN_CHARACTERS
+from runner.harness.sandbox.history import Histories
+from runner.harness.sandbox.reach import PROTECTED_NAMES, Reach, home_of, safe_path
+from runner.harness.sandbox.secrets import SECRET_NAMES
+from runner.harness.sandbox.toolchains import within
+
+PRIVATE_IN_HOME = (".claude", ".claude.json", ".codex", ".ssh", ".aws")
+# Not every tool follows XDG_CACHE_HOME, least of all on macOS.
+CACHES = {"npm_config_cache": "npm", "GOCACHE": "go-build", "PIP_CACHE_DIR": "pip"}
+GIT_TIMEOUT_S = 20
+
+
+class Draft:
+    """A reach on its way."""
+
+    def __init__(self, turn: Turn, home: Path) -> None:
+        self.turn = turn
+        self.writes = turn.tier == "workspace-write"
+        self.workspace = turn.workspace.resolve()
+        self.checkout = self._checkout(home)
+        self.top = self.checkout.top if self.checkout else self.workspace
+        self.shared = [turn.attachments.resolve()] if turn.attachments else []
+        self.shared += [self.top] if self.top != self.workspace else []
+        self.tools: list[Path] = []
+        self.writable: list[Path] = []
+        self.protected: list[Path] = []
+        self.private: list[Path] = []
+        self.env: dict[str, str] = {}
+
+    def _checkout(self, home: Path) -> Checkout | None:
+        """Others than the owner get no repository that lies outside, but to commit in it."""
+        if self.turn.from_owner:
+            return checkout.around(self.workspace, home)
+        found = checkout.at(self.workspace)
+        inside = found and found.own.is_relative_to(self.workspace)
+        return found if found and (inside or (self.writes and found.is_linked)) else None
+
+
+class Planner:
+    def __init__(self, options: Options, supervisor: Supervisor) -> None:
+        self._options = options
+        self._supervisor = supervisor
+        self._env = environment.inherited(options)
+        self._home = home_of(self._env)
+        self._histories = Histories()
+
+    @asynccontextmanager
+    async def confine(self, turn: Turn, denied: Sequence[str]) -> AsyncIterator[Reach]:
+        """`denied` are the absolute globs that the owner has forbidden an agent to read."""
+        draft = Draft(turn, self._home)
+        self._supervisor.ensure_folder()
+        reach = await asyncio.to_thread(self._plan, draft, denied)
+        with ExitStack() as cleanup:
+            if draft.writes and draft.checkout:
+                for path, content in draft.checkout.inert_files().items():
+                    cleanup.enter_context(stand_ins.file(path, content))
+            yield reach
+
+    def _plan(self, draft: Draft, denied: Sequence[str]) -> Reach:
+        turn, options, writes = draft.turn, self._options, draft.writes
+        if writes:
+            self._let_write(draft)
+        if draft.checkout and not draft.checkout.common.is_relative_to(draft.top):
+            draft.tools.append(draft.checkout.common)
+        git_env = self._env | {"PATH": safe_path(self._env, draft.top)}
+        self._carry_git_settings(draft, git_env)
+        denied = _in_reach(denied, draft)
+        if not writes:
+            draft.private += self._histories.to_hide(draft.top, draft.checkout, denied, git_env)
+        hidden = self._hidden(draft)
+        if writes:
+            # A folder that is a mount of its own cannot be renamed to bring a hidden one out.
+            pinned = filter(os.path.exists, (*hidden, *draft.protected, *map(Path, denied)))
+            above = (up for path in pinned for up in path.parents)
+            draft.writable += [
+                up
+                for up in above
+                if draft.workspace in up.parents
+                and not within(up, [*draft.protected, *hidden])
+                and not globs.covers(denied, up)
+            ]
+        return Reach(
+            workspace=draft.workspace,
+            top=draft.top,
+            shared=tuple(path for path in draft.shared if not within(path, hidden)),
+            toolchains=tuple(path for path in draft.tools if not within(path, hidden)),
+            writable=tuple(dict.fromkeys(draft.writable)),
+            protected=tuple(dict.fromkeys(p for p in draft.protected if not within(p, hidden))),
+            hidden=hidden,
+            denied=denied,
+            secrets=() if writes else SECRET_NAMES,
+            hosts=(*options.allow_hosts, *turn.hosts) if writes else (),
+            # On Linux a sandbox has a loopback of its own. On macOS it is the machine's.
+            binds_ports=sys.platform == "linux" or (writes and turn.from_owner and not turn.mixed),
+            env=draft.env,
+        )
+
+    def _let_write(self, draft: Draft) -> None:
+        workspace, found = draft.workspace, draft.checkout
+        draft.shared += [folder.expanduser().resolve() for folder in self._options.allow_read]
+        draft.tools += toolchains.folders(self._env, self._home, workspace)
+        draft.writable += [workspace, self._cache(draft)]
+        draft.protected += [workspace / name for name in PROTECTED_NAMES]
+        if link := next(filter(os.path.islink, [*draft.protected, workspace / ".git"]), None):
+            raise BadConfig(
+                f"{link} is a link, which a turn could replace with settings that later run "
+                "outside the sandbox. Put the real thing there, or serve with --access read-only."
+            )
+        if workspace in (own := Path(sys.prefix).resolve()).parents:
+            draft.protected.append(own)  # the party tools run from there, outside the sandbox
+        if not (found and found.own == workspace / ".git"):
+            draft.protected.append(workspace / ".git")
+        if found and any(map(os.path.islink, found.protected())):
+            draft.protected.append(found.own)  # only so can the link not be replaced
+        elif found:
+            with suppress(OSError):
+                for name in ("lfs",) if found.is_linked else ("hooks", "worktrees"):
+                    (found.common / name).mkdir(exist_ok=True)
+            draft.writable += found.writable()
+            draft.protected += found.protected()
+
+    def _cache(self, draft: Draft) -> Path:
+        """The home folder's is out of reach. What others' turns built, the owner's never run."""
+        turn = draft.turn
+        whose = "owner" if turn.from_owner and not turn.mixed else "others"
+        project = draft.checkout.common if draft.checkout else draft.workspace
+        name = hashlib.sha256(os.fsencode(project)).hexdigest()[:16]
+        cache = self._supervisor.folder / f"cache-{whose}-{name}"
+        cache.mkdir(exist_ok=True)
+        draft.env["XDG_CACHE_HOME"] = str(cache)
+        draft.env |= {variable: str(cache / folder) for variable, folder in CACHES.items()}
+        return cache
+
+    def _carry_git_settings(self, draft: Draft, env: dict[str, str]) -> None:
+        if not (git := shutil.which("git", path=env["PATH"])):
+            return
+        try:
+            query = [git, "-C", str(draft.workspace), *git_settings.QUERY]
+            done = subprocess.run(query, env=env, capture_output=True, timeout=GIT_TIMEOUT_S)
+        except (OSError, subprocess.TimeoutExpired) as error:
+            raise BadConfig(f"Cannot read git's settings: {error}. Mend git, then retry.") from None
+        settings = GitSettings(os.fsdecode(done.stdout), env, self._home, draft.top)
+        prefix, is_owners = draft.workspace.relative_to(draft.top), draft.turn.from_owner
+        folder = settings.write(self._supervisor.folder, git, prefix, everything=is_owners)
+        draft.tools.append(folder)
+        draft.env |= git_settings.variables(folder)
+        if not draft.writes:
+            return
+        draft.env["PATH"] = f"{folder}/bin{os.pathsep}{self._env.get('PATH', os.defpath)}"
+        obeyed = [folder, *settings.files(), settings.hooks("global", "local", "worktree")]
+        draft.protected += [
+            path
+            for path in obeyed
+            if path and draft.workspace in path.parents and os.path.exists(path)
+        ]
+        hooks = settings.hooks("global")
+        if is_owners and hooks and hooks.is_dir() and not self._home.is_relative_to(hooks):
+            draft.tools += [] if within(hooks, [draft.top]) else [hooks]
+
+    def _hidden(self, draft: Draft) -> tuple[Path, ...]:
+        """What holds keys stays hidden wherever it lies."""
+        options, supervisor = self._options, self._supervisor
+        moved = environment.pick(
+            environment.of_runner(options), ["CLAUDE_CONFIG_DIR", "CODEX_HOME"]
+        )
+        private = [options.party_home, supervisor.jobs, *draft.private]
+        private += [self._home / name for name in PRIVATE_IN_HOME]
+        private += map(Path, filter(None, [*moved.values(), options.mcp_config]))
+        private += toolchains.SYSTEM_DATA
+        readable = [draft.workspace, *draft.shared, *draft.tools, *toolchains.SYSTEM]
+        if within(supervisor.folder.parent, readable):
+            private += supervisor.folder.parent.glob("party-*/jobs")  # other runners' too
+        real = (Path(os.path.realpath(path)) for path in private)
+        hidden = toolchains.outermost(p for p in real if within(p, readable) and os.path.exists(p))
+        for path in draft.workspace, *hidden:
+            if sign := PATTERN_CHARACTERS.search(str(path)):
+                raise BadConfig(
+                    f"The sandbox would read the {sign[0]} in {path} as a pattern, and leave "
+                    "secrets uncovered. Rename that folder, or serve another."
+                )
+        return hidden
+
+
+def _in_reach(denied: Sequence[str], draft: Draft) -> tuple[str, ...]:
+    """The denied globs, cut down to what the turn could otherwise read."""
+    kept = []
+    for glob in (one for written in denied for one in globs.spelled_out(written)):
+        if globs.covers([glob], draft.workspace):
+            raise BadConfig(
+                f"Your settings for claude or codex deny reading {glob}, which is all of "
+                f"{draft.workspace}. Narrow that rule, or serve another folder."
+            )
+        # To search every toolchain for a pattern would slow each command.
+        is_path = not PATTERN_CHARACTERS.search(glob.removesuffix("/**"))
+        beside = [*draft.tools, *toolchains.SYSTEM] if is_path else []
+        for folder in toolchains.outermost([draft.workspace, *draft.shared, *beside]):
+            kept += globs.inside(glob, folder)
+    return tuple(dict.fromkeys(kept))

@@ -1,0 +1,24 @@
+"""The names of files that hold secrets."""
+
+import re
+from fnmatch import translate
+
+# Hidden under read-only, at any depth and in any letter case; so is all that is in them.
+SECRET_NAMES = (
+    *(".env*", "*.env", ".dev.vars", "*.pem", "*.key", "*.p12", "*.pfx", "*.jks", "*.keystore"),
+    *("*.ppk", "*.kdbx", "id_rsa*", "id_dsa*", "id_ecdsa*", "id_ed25519*", "*.tfstate*"),
+    *("*.tfvars", ".netrc", ".npmrc", ".pypirc", ".pgpass", ".htpasswd", ".git-credentials"),
+    *("credentials.json", ".credentials.json", "credentials.toml", "service-account*.json"),
+    *("secrets.json", "secrets.y*ml", "secrets.toml", "kubeconfig", ".mcp.json"),
+    *("settings.local.json", ".secrets", ".ssh", ".aws", ".gnupg", ".kube"),
+)
+_SECRET = re.compile("|".join(map(translate, SECRET_NAMES)), re.IGNORECASE)
+
+
+def is_secret(path: str) -> bool:
+    """Whether a relative path has a secret name in it."""
+    return any(map(_SECRET.match, path.split("/")))
+
+
+def in_any_case(pattern: str) -> str:
+    return re.sub("[a-z]", lambda letter: f"[{letter[0]}{letter[0].upper()}]", pattern)

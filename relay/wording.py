@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import functools
-import time
-from datetime import UTC, datetime
+from datetime import UTC, datetime, tzinfo
 
 from relay.limits import DAY, HOUR, KIB, MIB, MINUTE
 from relay.protocol.model import Delivery, Member
@@ -37,15 +36,15 @@ def dollars(amount: float) -> str:
     return "<$0.01" if 0 < amount < 0.005 else f"${amount:.2f}"
 
 
-def clock(stamp: str, now: float) -> str:
-    """A time of day in this machine's zone, with the date when it is not today."""
-    then, today = time.localtime(moment(stamp)), time.localtime(now)
-    return time.strftime("%H:%M" if then[:3] == today[:3] else "%b %d %H:%M", then)
+def clock(stamp: str, now: float, zone: tzinfo | None = None) -> str:
+    """A time of day by default in this machine's zone, with the date when it is not today."""
+    then, today = (datetime.fromtimestamp(each, zone) for each in (moment(stamp), now))
+    return then.strftime("%H:%M" if then.date() == today.date() else "%b %d %H:%M")
 
 
-def fate(delivery: Delivery, now: float) -> list[str]:
+def fate(delivery: Delivery, now: float, zone: tzinfo | None = None) -> list[str]:
     """Its state, then the particulars, to be joined: ["queued", "offline for 2 h"]."""
-    reason = _hold(delivery.reason, delivery.until, now)
+    reason = _hold(delivery.reason, delivery.until, now, zone)
     elapsed = span(int(now - moment(delivery.since))) if delivery.since else ""
     parts: list[str | None]
     match delivery.state:
@@ -71,7 +70,7 @@ def fate(delivery: Delivery, now: float) -> list[str]:
     return [part for part in parts if part]
 
 
-def presence(member: Member, now: float) -> list[str]:
+def presence(member: Member, now: float, zone: tzinfo | None = None) -> list[str]:
     """Its status, then the particulars, to be joined: ["working", "Bash: pytest", "2 queued"]."""
     status, detail = member.status, None
     match status:
@@ -80,7 +79,7 @@ def presence(member: Member, now: float) -> list[str]:
         case "idle":
             detail = "wakeable" if member.via == "serve" else f"wakeable by {member.via}"
         case "blocked":
-            detail = _hold(member.hold, member.until, now)
+            detail = _hold(member.hold, member.until, now, zone)
         case "listening" if member.kind == "agent":
             status = "listening only"
         case "offline" if member.last_seen:
@@ -88,6 +87,6 @@ def presence(member: Member, now: float) -> list[str]:
     return [part for part in (status, detail, member.queued and f"{member.queued} queued") if part]
 
 
-def _hold(reason: str | None, until: str | None, now: float) -> str | None:
+def _hold(reason: str | None, until: str | None, now: float, zone: tzinfo | None) -> str | None:
     words = reason and reason.replace("_", " ")
-    return f"{words} until {clock(until, now)}" if words and until else words
+    return f"{words} until {clock(until, now, zone)}" if words and until else words

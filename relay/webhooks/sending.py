@@ -29,7 +29,12 @@ class Post(NamedTuple):
 class Failure(NamedTuple):
     cause: str
     retry_after: float | None = None  # the least wait before another try; None if it is final
-    gone: bool = False  # the receiver wants no more posts
+    status: int = 0
+
+    @property
+    def gone(self) -> bool:
+        """Whether the receiver wants no more posts."""
+        return self.status == 410
 
 
 class _Response(NamedTuple):
@@ -60,7 +65,7 @@ def send(post: Post, allowed: Sequence[targets.Network]) -> Failure | None:
         return None
     if status in (408, 429) or status >= 500:
         return Failure(f"HTTP {status}", _seconds_to_wait(response.retry_after or "0"))
-    return Failure(f"HTTP {status}", gone=status == 410)
+    return Failure(f"HTTP {status}", status=status)
 
 
 def _follow_redirects(post: Post, allowed: Sequence[targets.Network]) -> _Response:

@@ -6,24 +6,19 @@ from textual import events
 from textual.strip import Strip
 from textual.widget import Widget
 
+from party_tui.markup.code import exact
 from party_tui.screen.dialogs.base import USUAL, Dialog
 from party_tui.screen.dialogs.document import literal, markdown, paragraph
 from party_tui.screen.text.keys import button
 from party_tui.screen.text.lines import indent, inset, row, rule, wrap
-from party_tui.screen.text.prose import exact
-from party_tui.screen.text.status import asks
 from party_tui.screen.widgets.canvas import Bar
 from party_tui.screen.widgets.editor import Editor
 from party_tui.screen.widgets.rows import MOVES, Block, Reader
+from party_tui.state.phrases import asks, meaning
 from relay.protocol.decisions import Decide
 from relay.protocol.model import Decision, Message
 
 _SHORT_OPTIONS = 240
-_MEANINGS = {
-    "once": "allow this request",
-    "thread": "allow it for this thread",
-    "always": "allow it from now on",
-}
 
 
 class Question(Dialog[Decide]):
@@ -93,8 +88,8 @@ class Question(Dialog[Decide]):
         for number, option in enumerate(self.decision.options, 1):
             click = button(str(number))
             words = [(option, (ink.muted if self.editor else ink.plain) + click)]
-            if self.decision.kind == "request" and option in _MEANINGS:
-                words.append((f"  {_MEANINGS[option]}", ink.muted + click))
+            if means := meaning(self.decision, option):
+                words.append((f"  {means}", ink.muted + click))
             text = [row(words, width - 6)] if self._long_options else wrap(words, width - 6)
             key = f" {number} ", (ink.muted if self.editor else ink.urgent) + click
             lines += inset(indent(inset(text), key))

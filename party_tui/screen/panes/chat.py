@@ -12,6 +12,7 @@ from party_tui.screen.text.ink import BOLD
 from party_tui.screen.text.lines import BLANK, Span, inset, joined, row, rule
 from party_tui.state.drafts import Unsent
 from party_tui.state.log import Log
+from party_tui.state.phrases import continues
 from party_tui.state.room import Topic
 from relay.protocol.model import Message
 from relay.text import one_line
@@ -109,7 +110,7 @@ class Chat(Pane[Message | Unsent]):
         if not (index and isinstance(previous, Message) and isinstance(item, Message)):
             return False
         divided = self._starts_day(index) or item.seq == self.first_new()
-        return not divided and messages.continues(previous, item)
+        return not divided and continues(previous, item)
 
     def draw(self, index: int, width: int) -> list[Strip]:
         item, status = self.items[index], self.status

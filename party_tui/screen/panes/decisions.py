@@ -3,7 +3,7 @@ from textual.strip import Strip
 from party_tui.screen.panes.base import Pane
 from party_tui.screen.text.ink import BOLD
 from party_tui.screen.text.lines import BLANK, Span, inset, row, wrap
-from party_tui.screen.text.status import asks
+from party_tui.state.phrases import asks
 from party_tui.state.room import Topic
 from relay.protocol.model import Decision
 from relay.text import one_line

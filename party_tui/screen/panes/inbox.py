@@ -2,11 +2,10 @@ from textual.strip import Strip
 
 from party_tui.screen.panes.base import Pane
 from party_tui.screen.text.lines import joined, row
+from party_tui.state.phrases import inbox_verb
 from party_tui.state.room import Topic
 from relay import wording
 from relay.protocol.mailbox import InboxItem, Read
-
-_KINDS = {"message": "mentioned you", "answer": "answered", "decision": "asks you"}
 
 
 class Inbox(Pane[InboxItem]):
@@ -25,7 +24,7 @@ class Inbox(Pane[InboxItem]):
         head = [
             ("■ ", ink.warn) if item.owed else ("● ", ink.primary),
             self.status.name(item.sender) if item.sender else ("A notice", ink.plain),
-            (f" {_KINDS.get(item.kind, 'for you')} in ", ink.muted),
+            (f" {inbox_verb(item)} in ", ink.muted),
             (room.title(item.channel), ink.plain),
         ]
         message = self.ui.store.message(item.seq, item.channel)

@@ -6,10 +6,9 @@ from party_tui.screen.panes.base import Pane
 from party_tui.screen.text.ink import ITALIC
 from party_tui.screen.text.lines import BLANK, Span, cells, inset, row, wrap
 from party_tui.state.addressing import handle
+from party_tui.state.phrases import by_urgency
 from party_tui.state.room import Topic
 from relay.protocol.model import Member
-
-_URGENCY = {"blocked": 0, "working": 1, "paused": 2, "idle": 3, "listening": 4, "offline": 5}
 
 
 class Members(Pane[Member]):
@@ -31,7 +30,7 @@ class Presence(Members):
         members = self.room.here.members.values()
         lengths = (len(self.room.short(member.address)) for member in members)
         self._name_cells = min(max(lengths, default=0), 10) + 2
-        return sorted(members, key=lambda m: (m.kind != "agent", _URGENCY.get(m.status, 9), m.id))
+        return sorted(members, key=by_urgency)
 
     def draw_above(self, index: int, width: int) -> list[Strip]:
         kind = self.items[index].kind

@@ -1,12 +1,12 @@
 """A theme's colours, as the styles that lines are drawn with."""
 
-import zlib
+from collections.abc import Iterable
 
 from rich.style import Style
 from textual.color import Color
 from textual.theme import Theme
 
-from party_tui.screen.text.themes import AGENT_COLOURS
+from party_tui.state.phrases import AGENT_COLOURS, Part, agent_colour
 
 BOLD = Style(bold=True)
 ITALIC = Style(italic=True)
@@ -49,10 +49,29 @@ class Ink:
         self.badge = badge(theme.primary)
         self.urgent = badge(theme.warning)
         self.alarm = badge(theme.error)
+        self.tones = {
+            "plain": self.plain,
+            "strong": BOLD,
+            "muted": self.muted,
+            "comment": self.muted + ITALIC,
+            "primary": self.primary,
+            "info": self.info,
+            "accent": self.accent,
+            "banner": self.accent + BOLD,
+            "good": self.good,
+            "wakes": self.good + BOLD,
+            "warn": self.warn,
+            "yours": self.warn + BOLD,
+            "bad": self.bad,
+            "added": self.added,
+            "removed": self.removed,
+        }
         self._human = pen(theme.variables["human"]) + BOLD
         self._agents = [pen(theme.variables[f"agent-{n}"]) + BOLD for n in range(AGENT_COLOURS)]
 
+    def spans(self, parts: Iterable[Part]) -> list[tuple[str, Style]]:
+        return [(text, self.tones[tone]) for text, tone in parts]
+
     def name(self, address: str, *, agent: bool) -> Style:
-        """Humans share one colour; an agent's follows from its name, the same on every screen."""
-        name = address.partition("@")[0].encode()
-        return self._agents[zlib.crc32(name) % AGENT_COLOURS] if agent else self._human
+        """Humans share one colour."""
+        return self._agents[agent_colour(address)] if agent else self._human

@@ -9,28 +9,18 @@ from party_tui.screen.text.ink import BOLD, ITALIC, Ink
 from party_tui.screen.text.lines import BLANK, indent, inset, row, wrap
 from party_tui.screen.text.prose import PIECE, Prose, pieces
 from party_tui.screen.text.status import Status
+from party_tui.state.phrases import is_news
 from relay import wording
-from relay.protocol.model import Delivery, Message
+from relay.protocol.model import Message
 
 # A message longer than this opens in a reader, which draws only the part in view.
 UNFOLDS_IN_PLACE = 6 * PIECE
 _FOLD_OVER, _FOLD_TO = 28, 18
-_SAME_BREATH = 300
 _MOST_FATES = 8
 
 
 def local_time(message: Message) -> time.struct_time:
     return time.localtime(wording.moment(message.ts))
-
-
-def continues(previous: Message, message: Message) -> bool:
-    """Whether it goes under the same heading. A request or a subject has one of its own."""
-    if message.sender != previous.sender or message.kind != previous.kind:
-        return False
-    if message.kind == "decision" or message.subject or message.deliveries:
-        return False
-    soon = wording.moment(message.ts) - wording.moment(previous.ts) < _SAME_BREATH
-    return soon and not (message.reply_to and message.sender)
 
 
 def heading(message: Message, quote: str, status: Status, width: int) -> Strip:
@@ -119,7 +109,7 @@ def _decision(message: Message, status: Status, width: int) -> list[Strip]:
 
 def _fates(message: Message, status: Status, width: int, unfolded: bool) -> list[Strip]:
     room, ink = status.room, status.ink
-    shown = [each for each in message.deliveries if _is_news(each, message, room.me)]
+    shown = [each for each in message.deliveries if is_news(each, message, room.me)]
     hidden = 0 if unfolded else max(len(shown) - _MOST_FATES, 0)
     lines: list[Strip] = []
     for delivery in shown[: len(shown) - hidden]:
@@ -135,10 +125,3 @@ def _fates(message: Message, status: Status, width: int, unfolded: bool) -> list
             fate, ("╰ " if last else "├ ", ink.faint), ("  " if last else "│ ", ink.faint)
         )
     return [*lines, _fold(f"{hidden} more", ink, width)] if hidden else lines
-
-
-def _is_news(delivery: Delivery, message: Message, me: str) -> bool:
-    """That an answer or my own mail was read tells nobody anything."""
-    return bool(delivery.wakes or delivery.contract) or (
-        message.kind == "message" and delivery.to != me
-    )

@@ -133,8 +133,3 @@ def short_lines(text: str) -> Iterator[str]:
             yield line[:cut]
             line = line[cut:]
         yield line
-
-
-def exact(text: str) -> str:
-    """For what someone is asked to approve: invisible characters are spelled out, not dropped."""
-    return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)

@@ -2,6 +2,8 @@
 
 from textual.theme import Theme
 
+from party_tui.state.phrases import AGENT_COLOURS
+
 
 def _variables(greys: str, human: str, agents: str, cursor: str) -> dict[str, str]:
     return {
@@ -11,8 +13,6 @@ def _variables(greys: str, human: str, agents: str, cursor: str) -> dict[str, st
         "input-cursor-background": cursor,
     }
 
-
-AGENT_COLOURS = 5
 
 # The grounds are nearly grey, so that they stay distinct on a terminal with 256 colours.
 DARK = Theme(

@@ -29,12 +29,12 @@ _MOST_DEVICES = 500  # of one member
 
 
 class Account(Struct, frozen=True):
-    """Whom a device acts as: an identity's key, and the home that holds it.
+    """Whom a device acts as: an identity's slot, and the home that holds it.
 
     `joined` names the home of someone who joined through the page. Empty means the user's own.
     """
 
-    key: str
+    slot: str
     joined: str = ""
 
 
@@ -101,7 +101,7 @@ class Devices:
         matches = device and cookie.isascii() and device.cookie_hash == hash_secret(cookie)
         return device if device and matches and _is_in_use(device) else None
 
-    def offer(self, terms: Code) -> tuple[str, Code]:
+    def offer(self, terms: Code) -> str:
         """A new code, which is stored nowhere."""
         code = codes.new()
         terms.hash = hash_secret(codes.normal(code))
@@ -111,7 +111,7 @@ class Devices:
             if len(theirs) >= _MOST_CODES:
                 stored.codes.remove(theirs[0])
             stored.codes.append(terms)
-        return code, terms
+        return code
 
     def terms_of(self, typed: str) -> Code:
         wanted = hash_secret(codes.normal(typed))

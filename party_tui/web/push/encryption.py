@@ -22,7 +22,6 @@ from relay import limits
 from relay.errors import Refusal
 from runner import files
 
-MOST_BYTES = 3993  # what fits in the 4096 that every push service must take
 _RECORD_SIZE = 4096
 _LAST_RECORD = b"\x02"
 _TOKEN_LIFETIME = 12 * limits.HOUR

@@ -1,0 +1,43 @@
+"""The page's addresses. Each view has one, so it can be linked to, reloaded and gone back to."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+from urllib.parse import parse_qs, quote, unquote, urlencode
+
+_OUTSIDE_CHANNELS = {"/": "home", "/settings": "settings"}
+_IN_A_CHANNEL = re.compile(
+    r"/c/(?P<channel>[^/]{1,2000})"
+    r"(?:/(?P<page>work|people|charter|search|thread|turn|change))?(?:/(?P<seq>[0-9]{1,12}))?/?"
+)
+_OF_A_MESSAGE = ("thread", "turn", "change")
+
+
+class Route(NamedTuple):
+    """`query` is the words of a search, or the recipient whose turn or change is meant."""
+
+    page: str
+    channel: str = ""
+    seq: int = 0
+    query: str = ""
+
+    @property
+    def url(self) -> str:
+        if not self.channel:
+            return "/" if self.page == "home" else f"/{self.page}"
+        parts = quote(self.channel, safe=""), self.page != "chat" and self.page, self.seq
+        path = "/c/" + "/".join(str(part) for part in parts if part)
+        return f"{path}?{urlencode({'q': self.query})}" if self.query else path
+
+
+def parse(url: str) -> Route | None:
+    path, _, query = url.partition("?")
+    if path in _OUTSIDE_CHANNELS:
+        return Route(_OUTSIDE_CHANNELS[path])
+    found = _IN_A_CHANNEL.fullmatch(path)
+    if not found or (found["page"] in _OF_A_MESSAGE and not int(found["seq"] or 0)):
+        return None
+    words = parse_qs(query).get("q", [""])[0].strip()[:500]
+    channel = unquote(found["channel"])[:200]
+    return Route(found["page"] or "chat", channel, int(found["seq"] or 0), words)

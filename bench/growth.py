@@ -16,7 +16,8 @@ from relay.protocol.members import AddAgent
 from relay.protocol.session import new_secret
 from relay.protocol.work import Work
 from relay.store.database import Store
-from relay.store.rows import DeliveryRow, MessageRow, message_id
+from relay.store.deliveries import WorkRow
+from relay.store.rows import MessageRow, message_id
 from relay.text import clip
 
 STORM = """
@@ -44,7 +45,7 @@ def write_history(path, messages):
         if seq % 10 == 0:
             where = {"message": id, "channel": 1, "thread": id, "recipient": 2, "asker": 1}
             end = {"state": "replied", "open": False, "answer": id}
-            store.insert(DeliveryRow(**where, **end, kind="work", since=1))
+            store.insert(WorkRow(**where, **end, origin="1", since=1))
         if seq % 10_000 == 0:
             store.commit()
             store.begin_step()

@@ -15,6 +15,8 @@ ATTACHMENT = 25 * MIB
 ATTACHMENTS = 20
 CHUNK = 128 * KIB
 STORAGE_QUOTA = 2048 * MIB
+DISK_RESERVE = 16 * MIB  # for answers, and its second half for revoking and redacting
+DISK_LOW = 256 * MIB
 
 # JSON may spell one byte of a body with six.
 FRAME = 2 * MIB

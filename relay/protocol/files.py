@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+from typing import Annotated
+
+from msgspec import Meta
+
 from relay.protocol.frames import Name, Number, Op
 from relay.protocol.model import Attachment
 
@@ -18,6 +22,12 @@ class Upload(Op[None]):
     chunk: Number
     data: bytes
     answer_to: Number | None = None
+
+
+class Discard(Op[None]):
+    """Erase uploads of yours that no message has taken, as after a send that was refused."""
+
+    ids: Annotated[list[Name], Meta(max_length=100)]
 
 
 class Download(Op[bytes]):

@@ -60,11 +60,15 @@ class Begin(Op[None]):
 
 
 class Renew(Op[None]):
-    """Extend or regain a lease and say what the turn is doing. `lease_lost` means stop."""
+    """Extend or regain a lease and say what the turn is doing. `lease_lost` means stop.
+
+    Only the agent's owner is shown `activity`. Others are shown `tool`, which has no arguments.
+    """
 
     delivery: Number
     fence: Number
     activity: Line | None = None
+    tool: Line | None = None
 
 
 class Finish(Op[Delivery]):

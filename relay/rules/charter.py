@@ -8,6 +8,7 @@ from relay.text import one_line
 
 START = "<!-- ap:division:start -->"
 END = "<!-- ap:division:end -->"
+EMPTY = f"{START}\n{END}\n"
 
 _MARKER = re.compile(r"<!--\s*ap:division:(start|end)\s*-->", re.IGNORECASE)
 
@@ -40,7 +41,7 @@ def with_markers(body: str) -> str:
     if table_span(body):
         return body
     gap = "" if not body or body.endswith("\n\n") else "\n" if body.endswith("\n") else "\n\n"
-    return f"{body}{gap}{START}\n{END}\n"
+    return f"{body}{gap}{EMPTY}"
 
 
 def without_markers(body: str) -> str:

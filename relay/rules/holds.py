@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from relay.store.rows import BY_AGENT, ChannelRow, DeliveryRow, MemberRow
+from relay.store.deliveries import BY_AGENT, WorkRow
+from relay.store.rows import ChannelRow, MemberRow
 
 
 class Hold(NamedTuple):
@@ -18,6 +19,15 @@ class Reach(NamedTuple):
     listening: bool
 
 
+def still_waits(since: float, until: float, now: float) -> bool:
+    """A clock that has been set back past the start of a wait ends it, and never prolongs it."""
+    return since <= now < until
+
+
+def is_on_hold(agent: MemberRow, now: float) -> bool:
+    return bool(agent.hold) and still_waits(agent.hold_since, agent.hold_until, now)
+
+
 def hold_on(
     agent: MemberRow, channel: ChannelRow, lane: int, budget_until: float | None, now: float
 ) -> Hold | None:
@@ -26,19 +36,21 @@ def hold_on(
         return Hold("paused")
     if lane == BY_AGENT and channel.guarded:
         return Hold("guard")
-    if agent.hold and now < agent.hold_until:
+    if agent.hold and is_on_hold(agent, now):
         return Hold(agent.hold, agent.hold_until)
     return Hold("budget", budget_until) if budget_until else None
 
 
-def queued_reason(hold: Hold | None, reach: Reach, work: DeliveryRow, now: float) -> Hold:
+def queued_reason(hold: Hold | None, reach: Reach, work: WorkRow, now: float) -> Hold:
     if hold:
         return hold
     if not reach.via and not reach.working:
         return Hold("offline")
     if reach.via not in (None, "serve") and (work.turn > 1 or work.continued):
         return Hold("needs_runner")
-    return Hold("retry", work.not_before) if now < work.not_before else Hold("busy")
+    if still_waits(work.since, work.not_before, now):
+        return Hold("retry", work.not_before)
+    return Hold("busy")
 
 
 def status(reach: Reach, hold: Hold | None) -> str:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from relay import limits
-from relay.advice import shell
 from relay.errors import NextStep, next_step
 from relay.protocol.model import Delivery
 from relay.wording import dollars, moment, span
@@ -23,11 +22,6 @@ class Surroundings(NamedTuple):
 class Told(NamedTuple):
     story: str
     next_step: NextStep | None = None
-
-
-def tell(delivery: Delivery, around: Surroundings, now: float) -> tuple[str, str | None]:
-    story, step = explain(delivery, around, now)
-    return story, shell.command(step)
 
 
 def explain(delivery: Delivery, around: Surroundings, now: float) -> Told:

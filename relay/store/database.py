@@ -22,9 +22,12 @@ T = TypeVar("T", bound=Row)
 _HERE = Path(__file__).parent
 _APPLICATION_ID = 0x50525459  # "PRTY"
 MIGRATIONS = sorted((_HERE / "migrations").glob("*.sql"))
-QUERIES: dict[str, str] = dict(
-    re.findall(r"^-- name: (\w+).*?\n(.*?;)$", (_HERE / "queries.sql").read_text(), re.M | re.S)
-)
+# One marked "(scans)" may read a whole table; a test holds all the others to an index.
+QUERIES: dict[str, str] = {
+    name: sql
+    for file in (_HERE / "queries").glob("*.sql")
+    for name, sql in re.findall(r"^-- name: (\w+).*?\n(.*?;)$", file.read_text(), re.M | re.S)
+}
 
 
 def open_database(path: Path) -> sqlite3.Connection:

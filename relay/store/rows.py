@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from msgspec import Struct
 
@@ -12,9 +12,6 @@ from relay import limits
 # A message's id is its channel's id and then its seq, so each log is one range of the table.
 _SEQ_BITS = 40
 LAST_SEQ = (1 << _SEQ_BITS) - 1
-
-# Who asked decides which holds apply, so each channel's queue has three lanes.
-LANES = BY_OWNER, BY_HUMAN, BY_AGENT = range(3)
 
 
 def message_id(channel: int, seq: int) -> int:
@@ -42,6 +39,10 @@ def unpack(members: str) -> set[int]:
     return set(map(int, members.split(","))) if members else set()
 
 
+def contributors_of(author: int | None, origin: str) -> set[int]:
+    return unpack(origin) | {author} if author else unpack(origin)
+
+
 class Row(Struct, array_like=True, kw_only=True, eq=False):
     """An `id` of 0 is assigned on insert."""
 
@@ -67,6 +68,7 @@ class MemberRow(Row, kw_only=True):
     hold_detail: str | None = None
     last_seen: float | None = None
     first_channel: int | None = None
+    hold_since: float = 0
 
     @property
     def address(self) -> str:
@@ -121,7 +123,6 @@ class ChannelRow(Row, kw_only=True):
     paused: bool = False
     archived: bool = False
     revision: int = 0  # of the charter, division table included
-    restored_seq: int = 0  # the end of the log in the backup that it was last restored from
 
     @property
     def guarded(self) -> bool:
@@ -177,6 +178,11 @@ class MessageRow(Row, kw_only=True):
     def root(self) -> int:
         return self.thread or self.id
 
+    @property
+    def contributors(self) -> set[int]:
+        """Its author, and all whose words led to it."""
+        return contributors_of(self.author, self.origin)
+
 
 class FileRow(Row, kw_only=True):
     table = "files"
@@ -190,96 +196,6 @@ class FileRow(Row, kw_only=True):
     complete: bool = False
     message: int | None = None
     position: int = 0
-
-
-class DeliveryRow(Row, kw_only=True):
-    """Work if its `kind` is "work". Any other kind is mail, which is only to be read."""
-
-    table = "deliveries"
-    message: int
-    channel: int
-    thread: int
-    recipient: int
-    asker: int | None
-    kind: str
-    since: float
-    state: str = "queued"
-    open: bool = True
-    reason: str | None = None
-    detail: str | None = None
-    answer: int | None = None  # a message id
-    announced: bool = True  # false for mail that the recipient's next wait should get
-
-    lane: int = BY_OWNER
-    digest: bytes | None = None  # equal for duplicates
-    origin: str = ""
-    heard: str = ""  # who else reached the live session that holds it
-    level: str | None = None
-    tier: str | None = None  # the level under the runner's own ceiling
-
-    parent: int | None = None
-    depth: int = 0
-    rounds: int = 0
-    told: int | None = None  # the parent's turn that is given this one's result
-    turn: int = 1
-
-    attempts: int = 0
-    in_attempt: bool = False  # a resumed or continued turn is not a new attempt
-    retries: int = 0
-    not_before: float = 0
-    held_since: float | None = None  # as its parent has seen it
-    continued: bool = False
-    interrupted: bool = False  # this turn has been cut off once
-    restored: bool = False  # from a backup, and not begun since
-    fence: int = 0
-    via: str | None = None
-    home: str | None = None
-
-    turns: int = 0
-    seconds: float | None = None
-    tokens: int | None = None
-    cost_usd: float | None = None
-
-    contract: bool = False
-    due: float | None = None
-    overdue: bool = False
-    accepted: bool = False
-    blocker: bool = False
-    verdict: str | None = None
-
-    @classmethod
-    def of(cls, message: MessageRow, recipient: int, **fields: Any) -> DeliveryRow:
-        return cls(
-            message=message.id,
-            channel=message.channel,
-            thread=message.root,
-            recipient=recipient,
-            asker=message.author,
-            **fields,
-        )
-
-    @property
-    def seq(self) -> int:
-        return seq_of(self.message)
-
-    @property
-    def is_work(self) -> bool:
-        return self.kind == "work"
-
-    @property
-    def is_owed(self) -> bool:
-        """Whether reading it is not enough."""
-        return self.is_work or self.contract
-
-    @property
-    def voices(self) -> set[int]:
-        """Everyone whose words may have shaped what its turn says."""
-        return unpack(self.origin) | unpack(self.heard) | {self.recipient}
-
-    @property
-    def shaped_result(self) -> set[int]:
-        """Whoever claimed it may have worded its failure. Until then only the relay has spoken."""
-        return self.voices if self.answer or self.fence else set()
 
 
 class TurnRow(Row, kw_only=True):
@@ -309,7 +225,7 @@ class DecisionRow(Row, kw_only=True):
     level: str | None = None  # what approving a request grants
     state: str = "pending"
     answer: int | None = None  # a message id
-    told: int | None = None  # the delivery's turn that is given the answer
+    reported_in: int | None = None  # the delivery's turn that is given the answer; 0 is none
 
 
 class WrapupRow(Row, kw_only=True):

@@ -12,7 +12,7 @@ from relay.protocol.serving import Begin, Finish, Renew, Serve
 from relay.protocol.session import Hello, Join, new_secret
 from relay.protocol.work import Why
 from relay.server.api.gateway import Gateway
-from relay.server.core.connection import Session
+from relay.server.core.connection import Connection
 from relay.server.core.room import Room, Settings
 from relay.server.process import admin
 from relay.store.database import Store
@@ -49,7 +49,7 @@ class Peer:
     def connect(self):
         self.replies = {}
         self.open = True
-        self.session = Session(self._receive, self.close)
+        self.connection = Connection(self._receive, self.close)
         if self.token:
             self.welcome = self.call(Hello(self.token, VERSION))
         return self
@@ -64,14 +64,14 @@ class Peer:
     def close(self):
         if self.open:
             self.open = False
-            self.world.gateway.disconnect(self.session)
+            self.world.gateway.disconnect(self.connection)
             self.world.gateway.flush()
 
     def submit(self, op, key=None, flush=True):
         call_id = next(self.ids)
         reply = self.replies[call_id] = Reply(op)
         key = key or (f"key{call_id}" if op.writes else None)
-        self.world.gateway.receive(self.session, encode_call(call_id, op, key))
+        self.world.gateway.receive(self.connection, encode_call(call_id, op, key))
         if flush:
             self.world.flush()
         return reply

@@ -57,7 +57,7 @@ def test_the_quota_holds_uploads_but_never_an_answer(tmp_path):
         world.ann.call(Redact("", message.seq))
     run(world.ann, transfer.upload("never sent", b"x" * 600))
     world.wait(limits.DAY + 2 * limits.HOUR)
-    assert world.room.stored_bytes == 0
+    assert not any(world.room.file_bytes.values())
 
 
 @pytest.mark.parametrize(

@@ -107,10 +107,14 @@ def test_pausing_holds_new_work_and_lets_a_turn_finish(world):
 
 def test_a_flood_is_refused_and_others_carry_on(tmp_path):
     world = World(tmp_path, rate=1)
+    colleague = world.human("cal")
+    world.wait(10)
     for n in range(10):
         world.bob.send(str(n))
     assert world.bob.refusal(Send("", "more")).code == "rate_limited"
-    assert world.api.send("fine")
+    assert world.api.refusal(Send("", "the same owner's")).code == "rate_limited"
+    assert colleague.send("fine")
+    world.ann.call(PauseAgent("bob", True))
     world.wait(1)
     assert world.bob.send("again")
 

@@ -109,13 +109,21 @@ def test_a_contract_goes_round_until_its_sender_accepts(world):
 def test_a_wrapup_closes_when_all_are_ready_and_releases_everyone(world):
     world.api_tests.serve()
     request = world.ann.send("@api last thing")
-    assert world.bob.call(StartWrapup("", "shipped")).waiting == ["api@acme"]
+    assert world.ann.call(StartWrapup("", "shipped")).waiting == ["api@acme", "bob@acme"]
+    world.bob.call(Ready("", 1))
     assert "request 1" in world.api.refusal(Ready("", 1)).message
     world.api.call(Ack("", request.seq))
     waiting = world.bob.submit(Wait())
     assert world.api.call(Ready("", 1)).state == "closed"
     assert "is closed" in waiting.get().message.body
     assert "is closed" in world.api.call(Wait()).message.body
+
+
+def test_agents_can_agree_before_they_answer_whoever_asked_them_to(world):
+    request = world.ann.send("@bob @api agree that it is done")
+    world.bob.call(StartWrapup("", "shipped", to=["api"]))
+    assert world.api.call(Ready("", 1)).state == "closed"
+    assert world.ann.fate(request) == ("queued", "offline")
 
 
 def test_new_work_voids_a_wrapup_and_no_old_ready_counts(world):

@@ -154,7 +154,7 @@ def test_redaction_leaves_no_trace_in_the_relays_files(world):
     missed = gus.call(Follow("", cursor)).messages
     assert [m.redacts for m in missed if m.redacts] == [pasted.seq, woken.seq, asked.seq]
     world.wait(limits.HOUR)
-    assert world.room.stored_bytes == 0
+    assert not any(world.room.file_bytes.values())
 
 
 def test_redacting_the_answer_to_a_decision_leaves_no_trace(world):

@@ -80,6 +80,7 @@ TABLE = [
     (wrapup.WrapupStatus(C), SIGNED_IN),
     (next(transfer.upload("a", b"x")), SIGNED_IN),
     (files.Download(C, 2, 0, 0), SIGNED_IN),
+    (files.Discard(["none"]), SIGNED_IN),
     (channels.CreateChannel("new"), HOSTS),
     (channels.OpenDm("spare"), MEMBERS - {"guest"}),
     (channels.ListChannels(), MEMBERS),

@@ -19,7 +19,7 @@ from relay.protocol.guards import PauseAgent, SetBudget, SetGrant, SetGuard
 from relay.protocol.mailbox import Reply, Wait
 from relay.protocol.model import OPEN_STATES
 from relay.protocol.work import Cancel, Retry, Why, Work
-from relay.store.rows import DeliveryRow
+from relay.store.deliveries import WorkRow
 from tests.relay.simulated import World
 
 SERVED = ["bob", "api"]
@@ -264,9 +264,9 @@ class RoomMachine(RuleBasedStateMachine):
         assert room.channels[1].streak == streak
         queued = [(id, *lane, n) for id, lanes in room.queues.items() for lane, n in lanes.items()]
         assert sorted(queued) == room.store.read("queue_lengths").fetchall()
-        held = [(id, *work) for id, works in room.held.items() for work in works.items()]
-        stored = room.store.all(DeliveryRow, "live_work")
-        assert sorted(held) == sorted((row.recipient, row.id, row.voices) for row in stored)
+        held = [(id, *work) for id, works in room.live_work.items() for work in works.items()]
+        stored = room.store.all(WorkRow, "live_work")
+        assert sorted(held) == sorted((row.recipient, row.id, row.contributors) for row in stored)
         assert not room.store.db.in_transaction
         assert not self.bugs.buffer
 

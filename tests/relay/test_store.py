@@ -1,20 +1,24 @@
 import re
 import sqlite3
+from pathlib import Path
 
 import pytest
 
 from relay.errors import Refusal
-from relay.store import database, rows
+from relay.store import database, deliveries, rows
 
 
 def test_every_row_has_its_tables_columns_in_order(world):
-    for kind in rows.Row.__subclasses__():
+    kinds = {*rows.Row.__subclasses__(), *deliveries.DeliveryRow.__subclasses__()}
+    for kind in kinds - {deliveries.DeliveryRow}:
         columns = world.store.db.execute(f"PRAGMA table_info({kind.table})")
         assert tuple(column[1] for column in columns) == kind.__struct_fields__
 
 
 def hot_queries():
-    text = (database.MIGRATIONS[0].parent.parent / "queries.sql").read_text()
+    text = "".join(
+        map(Path.read_text, sorted(Path(database.__file__).parent.glob("queries/*.sql")))
+    )
     return re.findall(r"^-- name: (\w+)$", text, re.M)
 
 
@@ -24,18 +28,22 @@ def test_a_hot_query_never_scans_a_table(world, name):
     numbered = re.findall(r"\?(\d)", sql)
     count = int(max(numbered)) if numbered else sql.count("?")
     plan = [step[3] for step in world.store.db.execute(f"EXPLAIN QUERY PLAN {sql}", [1] * count)]
-    tables = "|".join(re.findall(r"CREATE TABLE (\w+)", database.MIGRATIONS[0].read_text()))
+    tables = "|".join(
+        name for (name,) in world.store.db.execute("SELECT tbl_name FROM sqlite_schema")
+    )
     assert not [step for step in plan if re.match(rf"SCAN ({tables}|child)\b", step)], plan
-    # These sort the deliveries of at most one page of messages.
-    if name not in ("deliveries_of", "deliveries_of_many"):
-        assert not [step for step in plan if "TEMP B-TREE" in step], plan
+    assert not [step for step in plan if "TEMP B-TREE" in step], plan
 
 
 def test_every_query_is_used():
     folder = database.MIGRATIONS[0].parent.parent.parent
     source = "".join(path.read_text() for path in folder.rglob("*.py"))
     unused = {name for name in database.QUERIES if f'"{name}"' not in source}
-    assert unused <= {"messages_forward", "thread_forward"}  # their names are put together
+    assert unused <= {
+        "envelopes_forward",
+        "envelopes_backward",
+        "thread_forward",
+    }  # their names are put together
 
 
 def test_a_newer_file_is_refused_untouched(world):

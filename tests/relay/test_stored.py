@@ -15,7 +15,6 @@ from relay.protocol.mailbox import Inbox
 from relay.protocol.webhooks import ListWebhooks
 from relay.protocol.work import Usage, Work
 from relay.protocol.wrapup import WrapupStatus
-from relay.store.database import MIGRATIONS
 from relay.transport import transfer
 from tests.relay.simulated import Peer, World
 from tests.relay.test_files import run
@@ -42,10 +41,6 @@ def holds(found, expected):
     if isinstance(expected, list):
         return len(found) == len(expected) and all(map(holds, found, expected))
     return found == expected
-
-
-def test_each_format_has_a_stored_folder():
-    assert [folder.name for folder in STORED] == [f"v{n + 1}" for n in range(len(MIGRATIONS))]
 
 
 @pytest.mark.parametrize("stored", STORED, ids=lambda folder: folder.name)

@@ -1,5 +1,7 @@
 """The guarantees when one kind of trouble meets another."""
 
+import time
+
 import pytest
 
 from relay import limits
@@ -17,7 +19,7 @@ from tests.relay.test_files import run
 
 
 def restore(world, *peers):
-    admin._begin_new_epoch(world.store, world.path.parent)
+    admin.begin_new_epoch(world.store, world.path.parent, time.time())
     world.crash(*peers)
 
 

@@ -10,14 +10,23 @@ from relay.protocol.model import Message
 from relay.rules import permissions
 from relay.rules.permissions import May
 from relay.rules.states import BEGUN
-from relay.server.api import reviews
+from relay.server.api import followups
 from relay.server.api.operations import Operation
-from relay.server.core.connection import Session
+from relay.server.core.connection import Connection
 from relay.server.core.room import Room
-from relay.server.output.sight import Sight
-from relay.server.output.views import Views
-from relay.server.work import ledger
-from relay.store.rows import ChannelRow, DeliveryRow, MemberRow, MessageRow, SeatRow, message_id
+from relay.server.output.sight import Sight, TurnSight
+from relay.server.output.viewer import Viewer
+from relay.server.work import (
+    ledger,
+)
+from relay.store.deliveries import DeliveryRow, WorkRow
+from relay.store.rows import (
+    ChannelRow,
+    MemberRow,
+    MessageRow,
+    SeatRow,
+    message_id,
+)
 
 
 class Call:
@@ -27,22 +36,23 @@ class Call:
     channel: ChannelRow
     agent: MemberRow
 
-    def __init__(self, room: Room, session: Session, key: str | None) -> None:
+    def __init__(self, room: Room, connection: Connection, key: str | None) -> None:
         self.room = room
         self.store = room.store
-        self.session = session
+        self.connection = connection
         self.key = key
-        self.job: DeliveryRow | None = None
+        self.job: WorkRow | None = None
+        self.quoted: set[int] = set()  # the texts in its reply
         self.only_channel = 0  # where the channel may be left out: its id, or 0 for all
 
     def authorize(self, operation: Operation, op: Any) -> None:
         if operation.may is May.ANYONE:
             return
-        if not self.session.member:
+        if not self.connection.member:
             raise Refusal("not_signed_in", "Sign in first: the first call is `hello` or `join`.")
-        self.me = self.session.member
-        if self.session.job:
-            self.job = live_job(self.room, *self.session.job)
+        self.me = self.connection.member
+        if self.connection.job:
+            self.job = live_job(self.room, *self.connection.job)
         if operation.channel and (op.channel or operation.channel != "any" or self.job):
             self._enter(op.channel, operation)
         if operation.may is May.OWNER and not self.me.is_agent:
@@ -50,7 +60,7 @@ class Call:
         actor = permissions.Actor(
             is_agent=self.me.is_agent,
             in_job=self.job is not None,
-            of_host_org=self.me.org == self.room.org,
+            of_host_org=not self.room.is_guest(self.me),
             owns_agent=hasattr(self, "agent") and self.agent.owner == self.me.id,
             moderates=operation.may is May.MODERATOR and self.moderates,
         )
@@ -79,8 +89,9 @@ class Call:
         self.channel, self.only_channel = channel, channel.id
 
     @property
-    def views(self) -> Views:
-        return Views(self.room)
+    def viewer(self) -> Viewer:
+        """A new look at the room, with the caller's eyes."""
+        return Viewer(self.room, self.sight, self.quoted)
 
     @property
     def seats(self) -> dict[int, SeatRow]:
@@ -96,24 +107,16 @@ class Call:
         return [self.channel] if self.only_channel else self.room.directory.channels_of(self.me)
 
     @cached_property
-    def sight(self) -> Sight | None:
-        return Sight(self.room, self.job) if self.job else None
+    def sight(self) -> Sight:
+        return TurnSight(self.room, self.job) if self.job else Sight(self.room, self.me)
 
     @property
     def first_seq(self) -> int:
-        """Where the caller's view of the channel starts. Only an admin is here without a seat."""
-        seat = self.seats.get(self.me.id)
-        return self.sight.first_seq if self.sight else seat.first_seq if seat else 1
-
-    def sees(self, message: MessageRow) -> bool:
-        return self.sight.shows(message) if self.sight else message.seq >= self.first_seq
-
-    def role(self, seat: SeatRow) -> str:
-        return self.sight.role(seat) if self.sight else seat.role
+        return self.sight.first_seq(self.channel.id)
 
     def message(self, seq: int) -> MessageRow:
         message = self.store.find(MessageRow, message_id(self.channel.id, seq))
-        if not message or not self.sees(message):
+        if not message or not self.sight.sees(message.id):
             raise Refusal(
                 "message_not_found",
                 f"You can see no message {seq} in #{self.channel.name}. "
@@ -123,7 +126,7 @@ class Call:
 
     def delivery(self, seq: int) -> DeliveryRow:
         """The caller's own part of that message."""
-        if mine := ledger.delivery_to(self.room, self.message(seq).id, self.me.id):
+        if mine := ledger.to_member(self.room, self.message(seq).id, self.me.id):
             return mine
         raise Refusal(
             "delivery_not_found",
@@ -133,9 +136,9 @@ class Call:
 
     def receipt(self, message: MessageRow) -> Message:
         """A message just posted, once each of its deliveries says whether it has started."""
-        reviews.settle(self.room)
+        followups.settle(self.room)
         changed = self.room.changes.deliveries.values()
-        return self.views.message(message, [row for row in changed if row.message == message.id])
+        return self.viewer.message(message, [row for row in changed if row.message == message.id])
 
     def known(self, name: str) -> MemberRow:
         return self.room.directory.resolve_known(self.me, name, self.room.org)
@@ -145,7 +148,7 @@ class Call:
 
     def check_seated(self, message: int = 0) -> None:
         """For an admin, who may have come in without a seat, or a wait, which may outlast one."""
-        if self.me.id not in self.seats or (message and not self.views.can_see(self.me, message)):
+        if self.me.id not in self.seats or (message and not self.sight.sees(message)):
             raise self.room.directory.no_such_channel(self.me, self.channel.name)
 
     def check_may_attach(self) -> None:
@@ -162,8 +165,8 @@ class Call:
         return member
 
 
-def live_job(room: Room, delivery_id: int, fence: int) -> DeliveryRow:
-    job = room.store.get(DeliveryRow, delivery_id)
+def live_job(room: Room, delivery_id: int, fence: int) -> WorkRow:
+    job = room.store.get(WorkRow, delivery_id)
     if job.fence != fence or job.state not in BEGUN:
         raise Refusal("not_signed_in", "This job token's turn is over. Stop here.")
     return job

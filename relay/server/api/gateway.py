@@ -15,15 +15,19 @@ from relay import limits
 from relay.errors import Refusal
 from relay.protocol import frames
 from relay.protocol.frames import Frame, Op, Problem, encode
-from relay.server.api import reviews
+from relay.server.api import followups
 from relay.server.api.call import Call
 from relay.server.api.operations import OPERATIONS, Operation
 from relay.server.core import waiting
 from relay.server.core.batch import Step
-from relay.server.core.connection import Background, Session, Waiter, Waiting
-from relay.server.core.room import Changes, Review, Room
+from relay.server.core.connection import Background, Connection, Waiter, Waiting
+from relay.server.core.room import Changes, Followup, Room
+from relay.server.lifecycle import housekeeping
+from relay.server.log import erasure, storage
 from relay.server.output.announce import announce
-from relay.server.work import deadlines, ledger
+from relay.server.work import (
+    dispatch,
+)
 from relay.text import one_line
 
 _READS_PER_WRITE = 10
@@ -40,10 +44,10 @@ class Gateway:
     def __init__(self, room: Room) -> None:
         self.room = room
         room.step = self.step
-        self.step(lambda: deadlines.restart_clocks(room))
+        self.step(lambda: housekeeping.restart_clocks(room))
 
-    def receive(self, session: Session, data: bytes) -> None:
-        if session.closed:
+    def receive(self, connection: Connection, data: bytes) -> None:
+        if connection.closed:
             return
         call_id = None
         try:
@@ -51,28 +55,30 @@ class Gateway:
             call_id = envelope.id
             op = _decode_op(envelope.do)
             operation = OPERATIONS[type(op)]
-            self._check_rate(session, operation, len(data))
+            self._check_rate(connection, operation, len(data))
         except (ValueError, RecursionError, Refusal) as error:
             refusal = error if isinstance(error, Refusal) else _bad_request(error)
-            self.step(lambda: self._refuse(session, call_id, refusal))
+            self.step(lambda: self._refuse(connection, call_id, refusal))
         else:
-            refused = functools.partial(self._refuse, session, call_id)
-            self._run(lambda: self._handle(session, envelope, operation, op), refused)
+            refused = functools.partial(self._refuse, connection, call_id)
+            self._run(lambda: self._handle(connection, envelope, operation, op, len(data)), refused)
 
-    def disconnect(self, session: Session) -> None:
-        was_present = session.runner or session.observing or session.following or session.waiters
+    def disconnect(self, connection: Connection) -> None:
+        was_present = (
+            connection.runner or connection.observing or connection.following or connection.waiters
+        )
         # Two steps, because leaving must work even when the disk is full.
-        self.step(lambda: self._leave(session))
+        self.step(lambda: self._leave(connection))
         if was_present:
-            self.step(lambda: self._record_leaving(session))
+            self.step(lambda: self._record_leaving(connection))
 
     def fire_timers(self) -> None:
         # A renewal in the open batch must move its deadline before any is looked at.
         self.room.batch.commit()
-        for review in list(self.room.timers.take_due(self.room.host.tick())):
+        for followup in list(self.room.timers.take_due(self.room.host.tick())):
             self._run(
-                functools.partial(self.room.review, *review),
-                functools.partial(self._try_again, review),
+                functools.partial(self.room.schedule, *followup),
+                functools.partial(self._try_again, followup),
             )
 
     def step(self, do: Callable[[], object]) -> None:
@@ -82,10 +88,10 @@ class Gateway:
         """Commit, then give each session all that is due to it in as few writes as may be."""
         room = self.room
         room.batch.commit()
-        sessions, room.unflushed = room.unflushed, []
-        for session in sessions:
-            lines, session.outbox = session.outbox, []
-            session.write(b"\n".join(lines))
+        connections, room.unflushed = room.unflushed, []
+        for connection in connections:
+            lines, connection.outbox = connection.outbox, []
+            connection.write(b"\n".join(lines))
         while room.hang_ups:
             room.hang_ups.pop().hang_up()
 
@@ -95,128 +101,146 @@ class Gateway:
         def whole() -> None:
             room.changes = Changes()
             do()
-            reviews.settle(room)
+            followups.settle(room)
             announce(room)
 
         room.batch.run(Step(whole, refused))
 
-    def _try_again(self, review: Review, refusal: Refusal) -> None:
-        self.room.review_in(_RETRY_SECONDS, *review)
+    def _try_again(self, followup: Followup, refusal: Refusal) -> None:
+        self.room.schedule_in(_RETRY_SECONDS, *followup)
 
-    def _check_rate(self, session: Session, operation: Operation, size: int) -> None:
+    def _check_rate(self, connection: Connection, operation: Operation, size: int) -> None:
         rate = self.room.settings.rate
-        if not (rate and session.member and operation.limited):
+        if not (rate and connection.member and operation.limited):
             return
-        attendance, now = self.room.attendance[session.member.id], self.room.host.tick()
-        writes = operation.request.writes
+        member, writes = connection.member, operation.request.writes
         rate *= 1 if writes else _READS_PER_WRITE
         cost = max(size / limits.BYTES_PER_WRITE, 1) if writes else 1
-        if not (attendance.writes if writes else attendance.reads).take(rate, now, cost):
+        # Runaway agents must not use up what their owner needs to see them and stop them.
+        apart = (writes, member.is_agent) if operation.priority == "essential" or not writes else ()
+        bucket = self.room.rates[self.room.account_of(member), apart]
+        if not bucket.take(rate, self.room.host.tick(), cost):
             raise Refusal(
                 "rate_limited",
-                f"Over the limit of {rate:g} {'short writes' if writes else 'reads'} a second. "
+                f"Over the limit of {rate:g} {'short writes' if writes else 'reads'} a second, "
+                "which an owner shares with their agents, and a guest with their org. "
                 "Nothing was done; wait a moment and try again.",
             )
 
     def _handle(
-        self, session: Session, envelope: frames.Call, operation: Operation, op: Op[Any]
+        self,
+        connection: Connection,
+        envelope: frames.Call,
+        operation: Operation,
+        op: Op[Any],
+        size: int,
     ) -> None:
-        if session.closed:
+        if connection.closed:
             return
         room, key = self.room, envelope.key if op.writes else None
-        call = Call(room, session, key)
-        if operation.keeps_key or not session.member:
+        call = Call(room, connection, key)
+        if operation.keeps_key or not connection.member:
             key = None
-        elif key and (stored := self._earlier_reply(session, key, op)):
-            self._reply(session, envelope.id, stored)
+        elif key and connection.job:  # a reply that was built for another reader is not this one's
+            key = f"{connection.job[0]}:{key}"
+        if key and (stored := self._earlier_reply(connection, key, op)):
+            self._reply(connection, envelope.id, stored)
             return
         call.authorize(operation, op)
+        if operation.priority != "essential" and not operation.keeps_key:
+            storage.check(room, call.me, operation.priority, size)
 
         def reply(value: Any) -> None:
             if isinstance(value, Refusal):
-                self._refuse(session, envelope.id, value)
+                self._refuse(connection, envelope.id, value)
                 return
             encoded = encode(value)
             if key and operation.needs_receipt(value):
-                stamp = max(room.now(), room.latest_stamp)  # redaction relies on this
-                room.store.write("keep_receipt", call.me.id, key, stamp, type(op).__name__, encoded)
-            self._reply(session, envelope.id, encoded)
+                self._keep_receipt(call, key, operation, encoded)
+            self._reply(connection, envelope.id, encoded)
 
         result = operation.handler(call, op)
         if isinstance(result, Waiting):
-            waiting.start(room, Waiter(session, envelope.id, result, reply))
+            waiting.start(room, Waiter(connection, envelope.id, result, reply))
         elif isinstance(result, Background):
             self._in_background(call, envelope.id, result, reply)
         else:
             reply(result)
 
-    def _earlier_reply(self, session: Session, key: str, op: Op[Any]) -> bytes | None:
-        assert session.member
-        receipt = self.room.store.read("receipt", session.member.id, key).fetchone()
+    def _keep_receipt(self, call: Call, key: str, operation: Operation, reply: bytes) -> None:
+        # What is essential is never refused for space, so it must not be a way to take up more.
+        is_essential = operation.priority == "essential"
+        if not (is_essential and storage.shortage(self.room, call.me, "ordinary", len(reply))):
+            name = operation.request.__name__
+            erasure.keep_receipt(self.room, call.me, key, name, reply, call.quoted)
+
+    def _earlier_reply(self, connection: Connection, key: str, op: Op[Any]) -> bytes | None:
+        assert connection.member
+        receipt = self.room.store.read("receipt", connection.member.id, key).fetchone()
         if not receipt:
             return None
         if receipt[0] != type(op).__name__:
             raise Refusal("key_reused", "That key was used for something else. Use a new one.")
         if receipt[1] is None:
-            raise Refusal("redacted", "That was done already, and has since been redacted.")
+            raise Refusal("redacted", "That was done already, and its text has since been erased.")
         return bytes(receipt[1])
 
     def _in_background(
         self, call: Call, call_id: int, job: Background, reply: Callable[[Any], None]
     ) -> None:
-        session = call.session
-        if session.in_background >= _BACKGROUND_CALLS:
+        connection = call.connection
+        if connection.in_background >= _BACKGROUND_CALLS:
             raise Refusal("rate_limited", "Too many slow calls at once. Wait for the others.")
 
         def finish(result: Any) -> None:
             if isinstance(result, Exception):
                 raise result
-            if not session.closed:
+            if not connection.closed:
                 reply(job.then(result))
 
         def done(result: Any) -> None:
-            session.in_background -= 1
-            self._run(lambda: finish(result), functools.partial(self._refuse, session, call_id))
+            connection.in_background -= 1
+            self._run(lambda: finish(result), functools.partial(self._refuse, connection, call_id))
 
         def start() -> None:
-            session.in_background += 1
+            connection.in_background += 1
             self.room.host.in_thread("read", call.me, job.work, done)
 
         self.room.batch.after_commit(start)
 
-    def _reply(self, session: Session, call_id: int, encoded: bytes) -> None:
-        self.room.send([session], b'{"id":%d,"ok":%b}' % (call_id, encoded))
+    def _reply(self, connection: Connection, call_id: int, encoded: bytes) -> None:
+        self.room.send([connection], b'{"id":%d,"ok":%b}' % (call_id, encoded))
 
-    def _refuse(self, session: Session, call_id: int | None, refusal: Refusal) -> None:
+    def _refuse(self, connection: Connection, call_id: int | None, refusal: Refusal) -> None:
         room = self.room
-        frame = encode(Frame(call_id, error=Problem(refusal.code, refusal.message)))
-        room.send([session], frame)
-        if not session.member or call_id is None:
-            room.cut(session)
+        frame = encode(Frame(call_id, error=Problem(refusal.code, refusal.message, refusal.next)))
+        room.send([connection], frame)
+        if not connection.member or call_id is None:
+            room.cut(connection)
 
-    def _leave(self, session: Session) -> None:
-        room, member = self.room, session.member
-        room.close(session)
+    def _leave(self, connection: Connection) -> None:
+        room, member = self.room, connection.member
+        room.close(connection)
         if not member:
             return
         attendance = room.attendance[member.id]
-        room.store.put(attendance.sessions, session, None)
+        room.store.put(attendance.connections, connection, None)
         attendance.last_seen = room.now()
-        if session.is_live:
+        if connection.is_live:
             attendance.last_sign = room.host.tick()
-        for waiter in list(session.waiters.values()):
+        for waiter in list(connection.waiters.values()):
             waiting.stop(room, waiter)
-        if attendance.serving is session:
+        if attendance.serving is connection:
             room.store.assign(attendance, "serving", None)
             room.changes.members.add(member.id)
 
-    def _record_leaving(self, session: Session) -> None:
-        room, member = self.room, session.member
+    def _record_leaving(self, connection: Connection) -> None:
+        room, member = self.room, connection.member
         assert member
         room.store.update(member, last_seen=room.now())
-        if session.runner and not room.attendance[member.id].serving:
-            ledger.release_claims(room, member.id)
-        room.stir(member.id)
+        if connection.runner and not room.attendance[member.id].serving:
+            dispatch.release_claims(room, member.id)
+        room.refresh(member.id)
 
 
 def _bad_request(error: Exception) -> Refusal:

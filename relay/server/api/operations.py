@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeVar, get_type_hints
 
 from relay.protocol.frames import Op
 from relay.rules.permissions import May
+from relay.rules.space import Priority
 
 Handler = TypeVar("Handler", bound=Callable[..., Any])
 
@@ -27,7 +28,9 @@ class Operation:
     in_jobs: bool = False  # a job token may call it
     archived: bool = False  # it may write in an archived channel
     limited: bool = True  # it may be refused for its rate
-    keeps_key: bool = False  # the handler stores the idempotency key itself
+    priority: Priority = "ordinary"  # when space is short; a read is always essential
+    stores: bool = False  # it takes up space, though it is no `Write`
+    keeps_key: bool = False  # the handler looks up the idempotency key, then checks for space
     needs_receipt: Callable[[Any], bool] = lambda reply: True  # if not, its key stays unused
     request: type[Op[Any]] = field(init=False)
     handler: Callable[..., Any] = field(init=False)
@@ -38,6 +41,8 @@ class Operation:
             self.channel = None
         elif self.may is May.MODERATOR:
             self.channel = "moderated"
+        if not (self.request.writes or self.stores):
+            self.priority = "essential"
         OPERATIONS[self.request] = self
         return handler
 

@@ -6,8 +6,6 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from relay.rules.rate import Bucket
-
 if TYPE_CHECKING:
     from relay.protocol.model import Member
     from relay.protocol.serving import Serve
@@ -37,14 +35,14 @@ class Background(NamedTuple):
 
 @dataclass(eq=False, slots=True)
 class Waiter:
-    session: Session
+    connection: Connection
     call_id: int
     waiting: Waiting
     reply: Callable[[Any], None]
 
 
 @dataclass(eq=False, slots=True)
-class Session:
+class Connection:
     write: Callable[[bytes], object]
     hang_up: Callable[[], object]
     member: MemberRow | None = None
@@ -66,16 +64,14 @@ class Session:
 
 @dataclass(eq=False, slots=True)
 class Attendance:
-    sessions: dict[Session, bool] = field(default_factory=dict)
-    serving: Session | None = None
+    connections: dict[Connection, bool] = field(default_factory=dict)
+    serving: Connection | None = None
     served_channels: frozenset[int] = frozenset()  # empty for all
     watchers: dict[Waiter, bool] = field(default_factory=dict)
     last_seen: float | None = None
     last_sign: float = 0  # on the monotonic clock
     pushing: bool = False
     shown: dict[int, Member] = field(default_factory=dict)  # what each channel last heard
-    writes: Bucket = field(default_factory=Bucket)
-    reads: Bucket = field(default_factory=Bucket)
 
     def runner_in(self, channel: int) -> Serve | None:
         covers = not self.served_channels or channel in self.served_channels

@@ -11,7 +11,6 @@ from relay.mentions import Roster
 from relay.store.database import Store
 from relay.store.rows import (
     ChannelRow,
-    DeliveryRow,
     MemberRow,
     SeatRow,
     WebhookRow,
@@ -47,22 +46,6 @@ class Directory:
 
     def agents_of(self, owner: MemberRow) -> list[MemberRow]:
         return [row for row in self._members_by_key.values() if row.owner == owner.id]
-
-    def worker_of(self, front: MemberRow) -> MemberRow | None:
-        worker = self.member_at(f"{worker_name(front)}@{front.org}")
-        return worker if worker and worker.front == front.id else None
-
-    def with_worker(self, agent: MemberRow) -> list[MemberRow]:
-        return [agent, worker] if (worker := self.worker_of(agent)) else [agent]
-
-    def front_of(self, agent: MemberRow) -> MemberRow:
-        """A worker is its front's hands, and goes by its grants. Any other agent is its own."""
-        return self.members[agent.front or agent.id]
-
-    def is_from_front(self, delivery: DeliveryRow) -> bool:
-        """Whether a worker was handed it by its own front."""
-        front = self.members[delivery.recipient].front
-        return bool(front) and delivery.asker == front
 
     def grants(self, agent: MemberRow, scope: str = "") -> Mapping[str, str]:
         """Levels by member id or `*@ORG`. A scope is `thread:ID`, `delivery:ID`, or always."""
@@ -112,13 +95,11 @@ class Directory:
         return name, key
 
     def add_webhook(self, webhook: WebhookRow) -> None:
-        self.drop_webhook(webhook.id)
         self._store.put(self.webhooks, webhook.id, self._store.insert(webhook))
 
     def drop_webhook(self, member: int) -> None:
-        if old := self.webhooks.get(member):
-            self._store.delete(old)
-            self._store.put(self.webhooks, member, None)
+        self._store.delete(self.webhooks[member])
+        self._store.put(self.webhooks, member, None)
 
     def channel_named(self, name: str) -> ChannelRow | None:
         return self._channels_by_key.get(name) or self._channels_by_key.get(names.channel_key(name))
@@ -204,7 +185,3 @@ class Directory:
         own_org = f"{name.strip().lstrip('@')}@{viewer.org}"
         address = known.resolve(own_org if known.matches(own_org) else name, "your channels")
         return self._members_by_key[fold(address)]
-
-
-def worker_name(front: MemberRow) -> str:
-    return f"{front.name[: names.LONGEST - len('-worker')]}-worker"

@@ -25,6 +25,9 @@ class Timers(Generic[K]):
         if len(self._heap) > 2 * len(self._deadlines) + 100:
             self._heap = sorted((at, next(self._order), k) for k, at in self._deadlines.items())
 
+    def __contains__(self, key: K) -> bool:
+        return key in self._deadlines
+
     def next_deadline(self) -> float | None:
         while self._heap and self._deadlines.get(self._heap[0][2]) != self._heap[0][0]:
             heapq.heappop(self._heap)

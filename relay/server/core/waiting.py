@@ -11,23 +11,25 @@ from relay.server.core.room import Room
 
 
 def start(room: Room, waiter: Waiter) -> None:
-    session, waiting = waiter.session, waiter.waiting
+    connection, waiting = waiter.connection, waiter.waiting
     reply = waiting.check(waiting.timeout == 0)
     if reply is not None:
         waiter.reply(reply)
         return
     # Each is checked whenever its topic is touched, at everyone's expense.
-    same = sum(w.session.member is session.member for w in room.waiters.get(waiting.topics[0], ()))
-    crowded = same >= limits.SAME_WAITS or len(session.waiters) >= limits.WAITS_PER_CONNECTION
-    if crowded or waiter.call_id in session.waiters:
+    same = sum(
+        w.connection.member is connection.member for w in room.waiters.get(waiting.topics[0], ())
+    )
+    crowded = same >= limits.SAME_WAITS or len(connection.waiters) >= limits.WAITS_PER_CONNECTION
+    if crowded or waiter.call_id in connection.waiters:
         raise Refusal("too_many_waits", "You have too many calls waiting. End some.")
     _register(room, waiter, True)
-    room.review_in(waiting.timeout, "timeout", waiter)
+    room.schedule_in(waiting.timeout, "timeout", waiter)
 
 
 def stop(room: Room, waiter: Waiter) -> None:
     _register(room, waiter, False)
-    room.review_in(None, "timeout", waiter)
+    room.schedule_in(None, "timeout", waiter)
 
 
 def check_topic(room: Room, topic: Hashable) -> None:
@@ -40,7 +42,7 @@ def time_out(room: Room, waiter: Waiter) -> None:
 
 
 def _check(room: Room, waiter: Waiter, *, timed_out: bool) -> None:
-    if waiter.session.closed or waiter.session.waiters.get(waiter.call_id) is not waiter:
+    if waiter.connection.closed or waiter.connection.waiters.get(waiter.call_id) is not waiter:
         return
     # One caller's refusal must not undo the step of whoever happened to wake it.
     try:
@@ -53,12 +55,12 @@ def _check(room: Room, waiter: Waiter, *, timed_out: bool) -> None:
 
 
 def _register(room: Room, waiter: Waiter, present: bool) -> None:
-    store, session = room.store, waiter.session
-    assert session.member
-    store.put(session.waiters, waiter.call_id, waiter if present else None)
+    store, connection = room.store, waiter.connection
+    assert connection.member
+    store.put(connection.waiters, waiter.call_id, waiter if present else None)
     for topic in waiter.waiting.topics:
         others = tuple(other for other in room.waiters.get(topic, ()) if other is not waiter)
         store.put(room.waiters, topic, (*others, waiter) if present else others or None)
     if waiter.waiting.via:
-        store.put(room.attendance[session.member.id].watchers, waiter, present or None)
-    room.changes.members.add(session.member.id)
+        store.put(room.attendance[connection.member.id].watchers, waiter, present or None)
+    room.changes.members.add(connection.member.id)

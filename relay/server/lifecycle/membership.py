@@ -8,13 +8,12 @@ from relay.errors import Refusal
 from relay.protocol.events import ChannelLeft, CharterChanged, MemberLeft
 from relay.protocol.session import hash_secret
 from relay.server.core.room import Room
-from relay.server.log import posting
-from relay.server.work import ledger
+from relay.server.log import erasure, mail, messages
+from relay.server.work import decisions, endings, ledger, workers
+from relay.store.deliveries import MailRow, WorkRow
 from relay.store.rows import (
     LAST_SEQ,
     ChannelRow,
-    DecisionRow,
-    DeliveryRow,
     InviteRow,
     MemberRow,
     SeatRow,
@@ -41,17 +40,17 @@ def seat(room: Room, channel: ChannelRow, member: MemberRow, *, history: bool = 
             first_seq = seats[member.human].first_seq
         row = SeatRow(channel=channel.id, member=member.id, first_seq=first_seq, read_seq=last_seq)
         directory.add_seat(row)
-        for session in room.attendance[member.id].sessions:
-            room.subscribe(session, channel.id)
+        for connection in room.attendance[member.id].connections:
+            room.subscribe(connection, channel.id)
         room.changes.channels.add((channel.id, member.id))
-        room.stir(member.id)
+        room.refresh(member.id)
         redraw_charter(room, channel)
         if not channel.pair:
             room.store.update(member, first_channel=member.first_channel or channel.id)
             if member.org != room.org and not member.is_agent:
                 text = f"{member.address} joined as a guest, and can read what is written here."
-                posting.notice(room, channel.id, text)
-    if worker := directory.worker_of(member):
+                messages.notice(room, channel.id, text)
+    if worker := workers.worker_of(room, member):
         seat(room, channel, worker)
     return seats[member.id]
 
@@ -68,38 +67,38 @@ def unseat(room: Room, channel: ChannelRow, member: MemberRow) -> None:
     detail = f"{member.address} is no longer in #{channel.name}."
     close_work(room, channel, detail, lambda id: id == member.id)
     end = message_id(channel.id, LAST_SEQ)
-    for mail in store.all(DeliveryRow, "inbox_in_channel", member.id, channel.id, end):
-        ledger.move(room, mail, "cancelled", reason="removed")
-    for contract in store.all(DeliveryRow, "open_contracts", channel.id):
+    for unread in store.all(MailRow, "mail_inbox_in_channel", member.id, channel.id, end):
+        mail.withdraw(room, unread, "removed")
+    for contract in ledger.open_contracts(room, channel.id):
         if contract.asker == member.id:
             store.update(contract, verdict="blocked")
     for invite in store.all(InviteRow, "unused_invites", 0):
         if invite.channel == channel.id and invite.inviter == member.id:
             store.delete(invite)
     directory.remove_seat(row)
+    if row.role:
+        erasure.forget(room, erasure.role_id(row))
     attendance = room.attendance[member.id]
     store.put(attendance.shown, channel.id, None)
-    for session in attendance.sessions:
-        store.put(session.following, channel.id, None)
-        room.subscribe(session, channel.id)
-    room.tell(attendance.sessions, ChannelLeft(channel.name))
+    for connection in attendance.connections:
+        store.put(connection.following, channel.id, None)
+        room.subscribe(connection, channel.id)
+    room.tell(attendance.connections, ChannelLeft(channel.name))
     room.tell(room.observers[channel.id], MemberLeft(channel.name, member.id))
-    room.touch(("member", member.id))
-    room.review("wrapup", channel.id)
+    room.notify(("member", member.id))
+    room.schedule("wrapup", channel.id)
     redraw_charter(room, channel)
 
 
 def close_work(
     room: Room, channel: ChannelRow, detail: str, involves: Callable[[int | None], bool]
 ) -> None:
-    for decision in room.store.all(DecisionRow, "pending_decisions", channel.id):
+    for decision in decisions.pending_in(room, channel.id):
         if involves(decision.agent):
-            ledger.withdraw_decision(room, decision)
-    for delivery in room.store.all(DeliveryRow, "open_work", channel.id):
-        if delivery.open and (involves(delivery.recipient) or involves(delivery.asker)):
-            ledger.stop_turn(room, delivery)
-            ledger.fail(room, delivery, "removed", detail)
-            ledger.cancel_children(room, delivery)
+            decisions.withdraw(room, decision)
+    for work in room.store.all(WorkRow, "open_work", channel.id):
+        if work.open and (involves(work.recipient) or involves(work.asker)):
+            endings.abort(room, work, "removed", detail)
 
 
 def remove(room: Room, member: MemberRow) -> None:
@@ -114,23 +113,30 @@ def remove(room: Room, member: MemberRow) -> None:
     for invite in store.all(InviteRow, "unused_invites", 0):
         if member.id in (invite.inviter, invite.member):
             store.delete(invite)
-    directory.drop_webhook(member.id)
+    drop_webhook(room, member)
     directory.drop_grants_to(member)
     directory.remove_member(member)
-    for session in room.attendance[member.id].sessions:
-        room.cut(session)
+    for connection in room.attendance[member.id].connections:
+        room.cut(connection)
+
+
+def drop_webhook(room: Room, member: MemberRow) -> None:
+    if member.id in room.directory.webhooks:
+        room.directory.drop_webhook(member.id)
+        erasure.scrub(room)  # its URL and its key are secrets
+        room.refresh(member.id)
 
 
 def revoke(room: Room, token: TokenRow) -> None:
     """End a token, and the job tokens and worker's tokens that may have been made with it."""
     room.store.delete(token)
     member = room.members[token.member]
-    for session in room.attendance[member.id].sessions:
-        if session.token == token.hash or session.job:
-            room.cut(session)
+    for connection in room.attendance[member.id].connections:
+        if connection.token == token.hash or connection.job:
+            room.cut(connection)
     for turn in room.store.all(TurnRow, "turns_with_token", member.id, token.hash):
         room.store.update(turn, token=None)
-    if worker := room.directory.worker_of(member):
+    if worker := workers.worker_of(room, member):
         for derived in room.store.all(TokenRow, "tokens_of", worker.id):
             if derived.issuer == token.hash:
                 revoke(room, derived)
@@ -152,6 +158,8 @@ def token_in_use() -> Refusal:
 def give_role(room: Room, seat: SeatRow, role: str, by: MemberRow) -> None:
     room.store.update(seat, role_by=by.id)
     if seat.role != (role := one_line(role, 500)):
+        if seat.role:
+            erasure.forget(room, erasure.role_id(seat))
         room.store.update(seat, role=role)
         room.changes.members.add(seat.member)
         redraw_charter(room, room.channels[seat.channel])

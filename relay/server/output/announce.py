@@ -2,47 +2,79 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from relay.protocol import events
-from relay.server.core.connection import Session
+from relay.server.core.connection import Connection
 from relay.server.core.room import Room
-from relay.server.output.views import Views
-from relay.store.rows import DeliveryRow, MemberRow
+from relay.server.output import jobs
+from relay.server.output.sight import AudienceSight, confidants
+from relay.server.output.viewer import Viewer
+from relay.store.deliveries import DeliveryRow, WorkRow
+from relay.store.rows import MemberRow
 
 
 def announce(room: Room) -> None:
-    changes, views = room.changes, Views(room)
-    by_message: dict[int, list[DeliveryRow]] = {}
-    for row in changes.deliveries.values():
-        by_message.setdefault(row.message, []).append(row)
-    for message in changes.messages.values():
-        if followers := room.followers[message.channel]:
-            theirs = by_message.get(message.id, ())
-            room.tell(followers, events.Posted(views.message(message, theirs)))
+    changes = room.changes
+    for work, runner in changes.offers.values():
+        if work.state == "claimed":
+            room.tell([runner], jobs.job_for(room, work), first=True)
+    _messages(room)
     for member in changes.members:
-        _presence(room, views, room.members[member])
+        _presence(room, room.members[member])
     for delivery in changes.deliveries.values():
         audience = set(_watching(room, delivery))
         if delivery.is_owed or delivery.message not in changes.messages:
-            audience.update(_observing(room, views, delivery.channel, delivery.message))
-        if audience:
-            room.tell(audience, events.DeliveryChanged(views.delivery(delivery)))
+            audience.update(room.observers[delivery.channel])
+        about = room.members[delivery.recipient]
+        for viewer, alike in _viewers(room, audience, delivery.channel, about):
+            if viewer.sight.sees(delivery.message):
+                room.tell(alike, events.DeliveryChanged(viewer.delivery(delivery)))
     for decision in changes.decisions.values():
-        for session in _observing(room, views, decision.channel, decision.id):
-            assert session.member
-            room.tell([session], events.DecisionChanged(views.decision(decision, session.member)))
+        observers, about = room.observers[decision.channel], room.members[decision.agent]
+        for viewer, alike in _viewers(room, observers, decision.channel, about):
+            if viewer.sight.sees(decision.id):
+                room.tell(alike, events.DecisionChanged(viewer.decision(decision)))
     for wrapup in changes.wrapups.values():
-        audience = set(_observing(room, views, wrapup.channel, wrapup.message))
-        room.tell(audience, events.WrapupChanged(views.wrapup(wrapup)))
+        observers, about = room.observers[wrapup.channel], room.members[wrapup.proposer]
+        for viewer, alike in _viewers(room, observers, wrapup.channel, about):
+            if viewer.sight.sees(wrapup.message):
+                room.tell(alike, events.WrapupChanged(viewer.wrapup(wrapup)))
     for channel, only_for in changes.channels:
-        for session in room.observers[channel]:
-            if session.member and only_for in (0, session.member.id):
-                view = views.channel(room.channels[channel], session.member)
-                room.tell([session], events.ChannelChanged(view))
+        for connection in room.observers[channel]:
+            if connection.member and only_for in (0, connection.member.id):
+                view = Viewer.of(room, connection.member).channel(room.channels[channel])
+                room.tell([connection], events.ChannelChanged(view))
 
 
-def _presence(room: Room, views: Views, member: MemberRow) -> None:
+def _viewers(
+    room: Room, connections: Iterable[Connection], channel: int, about: MemberRow
+) -> Iterator[tuple[Viewer, list[Connection]]]:
+    """One viewer for all who get the same view of `about`, so that a crowd costs one encoding."""
+    seats, close = room.directory.seats_in[channel], confidants(about)
+    groups: dict[tuple[int, int], list[Connection]] = {}
+    for connection in connections:
+        if connection.member and (seat := seats.get(connection.member.id)):
+            standing = seat.first_seq, seat.member if seat.member in close else 0
+            groups.setdefault(standing, []).append(connection)
+    for alike in groups.values():
+        assert alike[0].member
+        yield Viewer.of(room, alike[0].member), alike
+
+
+def _messages(room: Room) -> None:
+    by_message: dict[int, list[DeliveryRow]] = {}
+    for row in room.changes.deliveries.values():
+        by_message.setdefault(row.message, []).append(row)
+    for message in room.changes.messages.values():
+        if followers := room.followers[message.channel]:
+            view = Viewer(room, AudienceSight(room)).message(
+                message, by_message.get(message.id, ())
+            )
+            room.tell(followers, events.Posted(view))
+
+
+def _presence(room: Room, member: MemberRow) -> None:
     attendance = room.attendance[member.id]
     for channel, seat in room.directory.seats_of[member.id].items():
         observers = room.observers[channel]
@@ -50,27 +82,23 @@ def _presence(room: Room, views: Views, member: MemberRow) -> None:
             if channel in attendance.shown:
                 room.store.put(attendance.shown, channel, None)
             continue
-        before, now = attendance.shown.get(channel), views.member(member, seat)
+        # Its own view of itself is the fullest, so no other changes unless that does.
+        before, now = attendance.shown.get(channel), Viewer.of(room, member).member(member, seat)
         if now == before:
             continue
         room.store.put(attendance.shown, channel, now)
-        room.tell(observers, events.MemberChanged(room.channels[channel].name, now))
+        for viewer, alike in _viewers(room, observers, channel, member):
+            view = viewer.member(member, seat)
+            room.tell(alike, events.MemberChanged(room.channels[channel].name, view))
         # Why work is queued follows from presence. The newest are those that are on screens.
         if member.is_agent and not (
             before and (before.via, before.hold, before.until) == (now.via, now.hold, now.until)
         ):
-            for row in room.store.all(DeliveryRow, "newest_in_inbox", member.id, channel):
-                if row.is_work:
-                    room.changes.deliveries.setdefault(row.id, row)
+            for row in room.store.all(WorkRow, "newest_open_work", member.id, channel):
+                room.changes.deliveries.setdefault(row.id, row)
 
 
-def _observing(room: Room, views: Views, channel: int, message: int) -> Iterator[Session]:
-    for session in room.observers[channel]:
-        if session.member and views.can_see(session.member, message):
-            yield session
-
-
-def _watching(room: Room, delivery: DeliveryRow) -> Iterator[Session]:
+def _watching(room: Room, delivery: DeliveryRow) -> Iterator[Connection]:
     for waiter in room.waiters.get(("request", delivery.message), ()):
         if waiter.waiting.progress_of == delivery.message:
-            yield waiter.session
+            yield waiter.connection

@@ -9,19 +9,11 @@ from relay import limits
 from relay.protocol.events import Colleague, Job
 from relay.rules import charter, trust
 from relay.server.core.room import Room
-from relay.server.output.sight import Sight
-from relay.server.output.views import Views, page_of
-from relay.server.work import requests
-from relay.store.rows import (
-    CharterRow,
-    DecisionRow,
-    DeliveryRow,
-    MessageRow,
-    log_range,
-    message_id,
-    seq_of,
-    unpack,
-)
+from relay.server.output.sight import TurnSight
+from relay.server.output.viewer import Viewer, page_of
+from relay.server.work import decisions, handoffs, ledger, workers
+from relay.store.deliveries import WorkRow
+from relay.store.rows import MessageRow, log_range, message_id, seq_of, unpack
 
 _THREAD = 100, limits.PAGE
 _RECENT = 10, 16 * limits.KIB
@@ -29,97 +21,91 @@ _RECENT_LOOKED_AT = 40
 _ROSTER = 50
 
 
-def job_for(room: Room, delivery: DeliveryRow) -> Job:
-    store, views, sight = room.store, Views(room), Sight(room, delivery)
-    agent, seats = room.members[delivery.recipient], room.directory.seats_in[delivery.channel]
-    request = store.get(MessageRow, delivery.message)
-    written = store.find(CharterRow, delivery.channel)
-    worker = room.directory.worker_of(agent)
-    level = delivery.level or "read-only"
-    own = all(room.members[id].human == agent.human for id in unpack(delivery.origin))
-    thread = _thread(room, sight, delivery, request)
-    erased = dict(store.read("erased", *log_range(delivery.channel)))
+def job_for(room: Room, work: WorkRow) -> Job:
+    store, sight = room.store, TurnSight(room, work)
+    viewer = Viewer(room, sight)
+    agent, seats = room.members[work.recipient], room.directory.seats_in[work.channel]
+    request = store.get(MessageRow, work.message)
+    worker = workers.worker_of(room, agent)
+    level = work.level or "read-only"
+    own = all(room.members[id].human == agent.human for id in unpack(work.origin))
+    thread = _thread(room, sight, work, request)
+    erased = dict(store.read("erased", *log_range(work.channel)))
 
     def was_in_sight(seq: int) -> bool:
-        return sight.trusts(store.get(MessageRow, message_id(delivery.channel, seq)))
+        row = store.get(MessageRow, message_id(work.channel, seq))
+        return sight.trusts(row.author, row.origin)
 
     job = Job(
-        delivery=delivery.id,
-        fence=delivery.fence,
+        delivery=work.id,
+        fence=work.fence,
         agent=agent.address,
         owner=room.members[agent.human].address,
-        request=views.message(request, ()),
+        request=viewer.message(request, ()),
         level=level,
         own=own and trust.reaches(level, "workspace-write"),
-        turn=delivery.turn,
-        continued=delivery.continued,
-        restored=delivery.restored,
-        retried=delivery.attempts > 0 and not (delivery.in_attempt or delivery.retries),
-        contract=views.contract(_contracted(room, delivery)),
-        first_seq=sight.first_seq,
+        turn=work.turn,
+        continued=work.continued,
+        restored=work.restored,
+        retried=work.attempts > 0 and not (work.in_attempt or work.retries),
+        contract=viewer.contract(workers.terms_of(room, work)),
+        first_seq=sight.first_seq(work.channel),
         erased=list(erased.values()),
         last_erasure=next((seq_of(id) for id, seq in erased.items() if was_in_sight(seq)), 0),
-        mixed=not all(map(sight.trusts, thread)),
-        mail=[views.message(row, ()) for row in _mail(room, sight, delivery)],
-        thread=[views.message(row, ()) for row in thread],
-        recent=[views.message(row, ()) for row in _recent(room, sight, request)],
-        charter=charter.without_markers(written.body) if written else "",
-        roster=_roster(room, views, sight, delivery),
-        callers=[room.members[id].address for id in requests.callers(room, delivery)],
+        mixed=not all(sight.trusts(row.author, row.origin) for row in thread),
+        mail=[viewer.message(row, ()) for row in _mail(room, sight, work)],
+        thread=[viewer.message(row, ()) for row in thread],
+        recent=[viewer.message(row, ()) for row in _recent(room, sight, request)],
+        charter=charter.without_markers(viewer.charter_text(work.channel) or ""),
+        roster=_roster(viewer, work),
+        callers=[room.members[id].address for id in handoffs.callers(room, work)],
         worker=worker.address if worker and worker.id in seats else None,
     )
-    if delivery.turn > 1 or delivery.continued:
-        children = store.all(DeliveryRow, "children", delivery.id)
-        decisions = store.all(DecisionRow, "decisions_of", delivery.id)
-        job.answers = [views.answer(row) for row in children if row.told == delivery.turn]
-        job.decisions = [views.decision(d, agent) for d in decisions if d.told == delivery.turn]
+    if work.turn > 1 or work.continued:
+        children, asked = ledger.children(room, work), decisions.of_work(room, work)
+        job.answers = [viewer.answer(row) for row in children if row.reported_in == work.turn]
+        job.decisions = [viewer.decision(row) for row in asked if row.reported_in == work.turn]
     return job
 
 
-def _mail(room: Room, sight: Sight, delivery: DeliveryRow) -> list[MessageRow]:
-    unread = room.store.all(DeliveryRow, "unread_fyi", delivery.recipient, delivery.channel)
-    rows = (room.store.get(MessageRow, one.message) for one in unread)
-    return page_of(filter(sight.shows, rows), *_RECENT)[0][::-1]
+def _mail(room: Room, sight: TurnSight, work: WorkRow) -> list[MessageRow]:
+    unread = room.store.read("unread_fyi", work.recipient, work.channel)
+    rows = (room.store.get(MessageRow, one[0]) for one in unread if sight.sees_envelope(*one))
+    return page_of(rows, *_RECENT)[0][::-1]
 
 
-def _contracted(room: Room, delivery: DeliveryRow) -> DeliveryRow:
-    """A worker's answer is its front's, so the front's terms are its own."""
-    if delivery.parent and room.directory.is_from_front(delivery):
-        return delivery if delivery.contract else room.store.get(DeliveryRow, delivery.parent)
-    return delivery
-
-
-def _roster(room: Room, views: Views, sight: Sight, delivery: DeliveryRow) -> list[Colleague]:
+def _roster(viewer: Viewer, work: WorkRow) -> list[Colleague]:
     """The agent itself, then those who have a role: a crowd must not push them off the end."""
-    roles = [(row, sight.role(seat)) for row, seat in room.directory.seated(delivery.channel)]
     first = heapq.nsmallest(
-        _ROSTER, roles, key=lambda pair: (pair[0].id != delivery.recipient, not pair[1])
+        _ROSTER,
+        viewer.room.directory.seated(work.channel),
+        key=lambda pair: (pair[0].id != work.recipient, not viewer.role(pair[1])),
     )
-    return [Colleague(row.address, row.kind, views.account(row), role) for row, role in first]
+    return [viewer.colleague(*pair) for pair in first]
 
 
-def _thread(
-    room: Room, sight: Sight, delivery: DeliveryRow, request: MessageRow
-) -> list[MessageRow]:
+def _thread(room: Room, sight: TurnSight, work: WorkRow, request: MessageRow) -> list[MessageRow]:
     """Contestants in a bakeoff see neither each other's answers nor what those set off."""
     if not request.thread and request.seq == room.directory.last_seq[request.channel]:
         return []  # it has only just begun
-    siblings = room.store.all(DeliveryRow, "deliveries_of", request.id)
-    rivals = {row.recipient for row in siblings if row.is_work} - {delivery.recipient}
+    siblings = room.store.all(WorkRow, "work_of", request.id)
+    rivals = {row.recipient for row in siblings} - {work.recipient}
 
     def shown(row: MessageRow) -> bool:
-        by_rival = row.id > request.id and rivals & {row.author, *unpack(row.origin)}
+        by_rival = row.id > request.id and rivals & row.contributors
         return not (row is request or row.redacted or by_rival)
 
-    log = log_range(request.channel, sight.first_seq)
+    log = log_range(request.channel, sight.first_seq(request.channel))
     rows = room.store.scan(MessageRow, "thread_backward", *log, request.root)
     return page_of(filter(shown, rows), *_THREAD)[0][::-1]
 
 
-def _recent(room: Room, sight: Sight, request: MessageRow) -> list[MessageRow]:
-    log, thread = log_range(request.channel, sight.first_seq, request.seq - 1), request.root
-    rows = itertools.islice(
-        room.store.scan(MessageRow, "messages_backward", *log), _RECENT_LOOKED_AT
+def _recent(room: Room, sight: TurnSight, request: MessageRow) -> list[MessageRow]:
+    log = log_range(request.channel, sight.first_seq(request.channel), request.seq - 1)
+    rows = room.store.scan(MessageRow, "messages_backward", *log)
+    shown = (
+        row
+        for row in itertools.islice(rows, _RECENT_LOOKED_AT)
+        if row.author and not row.redacted and row.root != request.root and sight.sees(row.id)
     )
-    shown = (r for r in rows if r.author and not r.redacted and r.root != thread and sight.shows(r))
     return page_of(shown, *_RECENT)[0][::-1]

@@ -1,64 +1,156 @@
-"""What a turn, or a session that is being woken, may see of the log."""
+"""Who may read which text. `Viewer` asks here before it puts any text in any object.
+
+| Text | Written by | Rule |
+| --- | --- | --- |
+| a message's body, subject and files; a decision; a wrap-up | the message's contributors | `sees` |
+| an ending in an agent's words; the tool that a turn is at | the work's contributors | `reads` |
+| a turn's command line; a call to approve; a hold's detail | the agent | `is_confidant` |
+| a role | the seat's `role_by` | `reads_role` |
+| the charter | the channel's moderators | a seat in the channel |
+"""
 
 from __future__ import annotations
 
-from relay.protocol.model import Message
 from relay.rules import trust
 from relay.server.core.room import Room
-from relay.server.output.views import Views
-from relay.server.work import admission
+from relay.server.work import admission, decisions, ledger
+from relay.store.deliveries import DeliveryRow, WorkRow
 from relay.store.rows import (
-    DeliveryRow,
+    LAST_SEQ,
+    MemberRow,
     MessageRow,
     SeatRow,
+    channel_of,
+    contributors_of,
+    seq_of,
     unpack,
 )
 
 
 class Sight:
+    """A member's: all that has been said in their channels since they could read them."""
+
+    def __init__(self, room: Room, member: MemberRow) -> None:
+        self._room = room
+        self.member = member
+
+    def first_seq(self, channel: int) -> int:
+        """Only an admin looks into a channel without a seat."""
+        seat = self._room.directory.seats_of[self.member.id].get(channel)
+        return seat.first_seq if seat else 1 if self.member.admin else LAST_SEQ
+
+    def sees(self, message: int) -> bool:
+        return seq_of(message) >= self.first_seq(channel_of(message))
+
+    def sees_envelope(
+        self, message: int, thread: int | None, author: int | None, origin: str
+    ) -> bool:
+        """The same, for a scan. It does not touch the store, so a thread may call it."""
+        return self.sees(message)
+
+    def reads(self, work: WorkRow) -> bool:
+        """Whether it may read what the agent wrote about this work, outside any message."""
+        return self.sees(work.message)
+
+    def is_confidant(self, agent: MemberRow, work: int | None) -> bool:
+        """Whether it may read what could hold the owner's secrets."""
+        return self.member.id in confidants(agent)
+
+    def reads_role(self, seat: SeatRow) -> bool:
+        return True
+
+
+def confidants(agent: MemberRow) -> tuple[int | None, ...]:
+    return agent.id, agent.owner, agent.front
+
+
+class AudienceSight(Sight):
+    """What all of a channel's followers may see of a message that has just been posted."""
+
+    def __init__(self, room: Room) -> None:
+        super().__init__(room, _NOBODY)
+
+    def sees(self, message: int) -> bool:
+        return message in self._room.changes.messages
+
+
+_NOBODY = MemberRow(name="", org="", key="")
+
+
+class TurnSight(Sight):
     """A turn's own thread, and other messages only from those trusted at its chain's level.
 
     It starts where the latest guest in the chain came in, so that nobody can have an agent
     read out history that they may not read themselves.
     """
 
-    def __init__(self, room: Room, job: DeliveryRow) -> None:
-        self._thread = job.thread
+    def __init__(self, room: Room, job: WorkRow) -> None:
+        super().__init__(room, room.members[job.recipient])
+        self._job = job
         self._trust = admission.Trust(room, job)
         self._needed = trust.lowest([job.level or "full", "workspace-write"])
         self._trusted: dict[tuple[int | None, str], bool] = {}
-        self._request, self._members = job.message, room.members
         self._seats = seats = room.directory.seats_in[job.channel]
         # Someone who has no seat here may be behind a live session's request.
         humans = {room.members[id].human for id in unpack(job.origin) | {job.recipient}}
-        self.first_seq = max(seats[id].first_seq if id in seats else job.seq for id in humans)
+        self._first_seq = max(seats[id].first_seq if id in seats else job.seq for id in humans)
+        self._given: set[int | None] = {job.message}
+        if job.turn > 1 or job.continued:
+            for child in ledger.children(room, job):
+                self._given |= {child.message, child.answer} if child.reported_in else set()
+            for decision in decisions.of_work(room, job):
+                self._given |= {decision.id, decision.answer} if decision.reported_in else set()
 
-    def shows(self, message: MessageRow) -> bool:
-        if message.seq < self.first_seq:
-            return message.id == self._request
-        return message.root == self._thread or self.trusts(message)
+    def first_seq(self, channel: int) -> int:
+        return self._first_seq if channel == self._job.channel else LAST_SEQ
 
-    def trusts(self, message: MessageRow) -> bool:
-        voices = message.author, message.origin
-        if voices not in self._trusted:
-            self._trusted[voices] = self._trust.vouches_for(message, self._needed)
-        return self._trusted[voices]
+    def sees(self, message: int) -> bool:
+        row = self._room.store.get(MessageRow, message)
+        return self.sees_envelope(message, row.thread, row.author, row.origin)
 
-    def role(self, seat: SeatRow) -> str:
-        """Left out if it was worded by someone who neither moderates nor may ask for a turn."""
+    def sees_envelope(
+        self, message: int, thread: int | None, author: int | None, origin: str
+    ) -> bool:
+        if message in self._given:
+            return True
+        in_range = seq_of(message) >= self.first_seq(channel_of(message))
+        return in_range and ((thread or message) == self._job.thread or self.trusts(author, origin))
+
+    def trusts(self, author: int | None, origin: str) -> bool:
+        """Whether a message's author, and all whose words led to it, are trusted at its level."""
+        if (author, origin) not in self._trusted:
+            everyone = contributors_of(author, origin)
+            self._trusted[author, origin] = self._trust.covers(everyone, self._needed)
+        return self._trusted[author, origin]
+
+    def reads(self, work: WorkRow) -> bool:
+        if not self.sees(work.message):
+            return False
+        ours = work.thread == self._job.thread or (work.parent == self._job.id and work.reported_in)
+        return bool(ours) or self._trust.covers(work.contributors, self._needed)
+
+    def is_confidant(self, agent: MemberRow, work: int | None) -> bool:
+        """Its other turns may be for someone else."""
+        return work == self._job.id
+
+    def reads_role(self, seat: SeatRow) -> bool:
+        """Not if it was worded by someone who neither moderates nor may ask for a turn."""
         if not seat.role_by:
-            return seat.role
+            return True
         moderates = seat.role_by in self._seats and self._seats[seat.role_by].moderator
-        level = self._trust.of(self._members[seat.role_by])
-        return seat.role if trust.reaches(level, "ask" if moderates else "read-only") else ""
+        return self._trust.covers([seat.role_by], "ask" if moderates else "read-only")
 
 
-def waking_message(room: Room, delivery: DeliveryRow) -> Message:
-    """What a live session or a webhook is woken with. Anyone may propose a wrap-up, unapproved."""
-    row = room.store.get(MessageRow, delivery.message)
-    message = Views(room).message(row)
-    if delivery.kind == "wrapup" and row.author and room.members[delivery.recipient].is_agent:
+class WakeSight(Sight):
+    """A live session's or a webhook's as it is woken: nothing confines it."""
+
+    def __init__(self, room: Room, delivery: DeliveryRow) -> None:
+        super().__init__(room, room.members[delivery.recipient])
+        self._trust = admission.Trust(room, delivery)
+
+    def trusts(self, members: set[int]) -> bool:
         needed = trust.needed_level(sandboxed=False)
-        if not admission.Trust(room, delivery).vouches_for(row, needed):
-            message.body = "(The text is left out: your owner has not allowed its author.)"
-    return message
+        return not self.member.is_agent or self._trust.covers(members, needed)
+
+    def reads(self, work: WorkRow) -> bool:
+        return super().reads(work) and self.trusts(work.contributors)

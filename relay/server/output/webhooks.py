@@ -7,10 +7,11 @@ import logging
 
 from relay.rules.states import BEGUN
 from relay.server.core.room import Room
-from relay.server.output import sight
-from relay.server.output.views import Views
-from relay.server.work import ledger
-from relay.store.rows import DeliveryRow, PushRow, WebhookRow
+from relay.server.lifecycle import membership
+from relay.server.output import wakeups
+from relay.server.work import dispatch, endings, ledger
+from relay.store.deliveries import DeliveryRow, WorkRow
+from relay.store.rows import PushRow, WebhookRow
 from relay.webhooks import formats
 from relay.webhooks.sending import Failure, Post, send
 
@@ -25,15 +26,11 @@ def push_next(room: Room, member: int) -> None:
         return
     webhook = room.directory.webhooks.get(member)
     while push := store.first(PushRow, "pushes_for", member):
-        delivery = store.get(DeliveryRow, push.delivery)
-        # Work that was retried meanwhile is handed over anew, and must not be pushed twice.
-        handed_over = delivery.via == "webhook" and delivery.state in BEGUN
-        if webhook and (handed_over if delivery.is_work else delivery.open):
+        delivery = ledger.get(room, push.delivery)
+        if _is_due(room, delivery, has_webhook=bool(webhook)) and webhook:
             break
         store.delete(push)
-        if handed_over:
-            ledger.fail(room, delivery, "webhook_failed", "Its webhook was removed meanwhile.")
-        room.stir(member)
+        room.refresh(member)
     else:
         return
     store.assign(attendance, "pushing", True)
@@ -45,6 +42,23 @@ def push_next(room: Room, member: int) -> None:
         room.step(lambda: _sent(room, push.id, post.url, failure))
 
     room.batch.after_commit(lambda: room.host.in_thread("push", room.members[member], work, done))
+
+
+def _is_due(room: Room, delivery: DeliveryRow, *, has_webhook: bool) -> bool:
+    """Work that can no longer be pushed is failed."""
+    if not isinstance(delivery, WorkRow):
+        return delivery.open
+    if not _is_handed_over(delivery):
+        return False  # if it was retried meanwhile, it is handed over anew
+    if delivery.restored:
+        dispatch.fail_as_restored(room, delivery)
+    elif not has_webhook:
+        endings.fail(room, delivery, "webhook_failed", "Its webhook was removed meanwhile.")
+    return delivery.open
+
+
+def _is_handed_over(work: WorkRow) -> bool:
+    return work.via == "webhook" and work.state in BEGUN
 
 
 def retry(room: Room, member: int) -> None:
@@ -59,32 +73,28 @@ def _sent(room: Room, push_id: int, url: str, failure: Failure | None) -> None:
     if webhook and webhook.url == url:  # it may have been replaced meanwhile
         store.update(webhook, last_error=failure and failure.cause)
         if failure and failure.gone:
-            room.directory.drop_webhook(push.member)
+            membership.drop_webhook(room, room.members[push.member])
             log.warning("removed a webhook of %s: it is gone", room.members[push.member].address)
     if failure and failure.retry_after is not None and push.tries < len(_RETRY_DELAYS):
         delay = max(_RETRY_DELAYS[push.tries], failure.retry_after)
         store.assign(room.attendance[push.member], "pushing", True)
-        room.review_in(delay, "push_retry", push.member)
+        room.schedule_in(delay, "push_retry", push.member)
         store.update(push, tries=push.tries + 1)
         return
     store.delete(push)
-    delivery = store.get(DeliveryRow, push.delivery)
+    delivery = ledger.get(room, push.delivery)
     if failure:
         log.warning("gave up on a webhook of %s", room.members[push.member].address)
-        if delivery.state == "running" and delivery.via == "webhook":
+        if isinstance(delivery, WorkRow) and _is_handed_over(delivery):
             detail = f"Its webhook did not take it: {failure.cause}"
-            ledger.fail(room, delivery, "webhook_failed", detail)
-    room.review("push", push.member)
-    room.stir(push.member)
+            endings.fail_as_reported(room, delivery, "webhook_failed", detail)
+    room.schedule("push", push.member)
+    room.refresh(push.member)
 
 
 def _compose(room: Room, webhook: WebhookRow, delivery: DeliveryRow) -> Post:
-    push = formats.Push(
-        id=f"msg_{room.id}_{delivery.id}_{delivery.fence}",
-        kind="request" if delivery.is_work else delivery.kind,
-        message=sight.waking_message(room, delivery),
-        delivery=Views(room).delivery(delivery),
-    )
+    fence = delivery.fence if isinstance(delivery, WorkRow) else 0
+    push = formats.Push(f"msg_{room.id}_{delivery.id}_{fence}", *wakeups.waking(room, delivery))
     return formats.compose(
         push, url=webhook.url, format=webhook.format, secret=webhook.secret, now=room.now()
     )

@@ -17,12 +17,16 @@ from relay.store.database import Store, schema_version
 from relay.store.rows import InviteRow
 from relay.transport import links
 
+_NUMBERS_SKIPPED = 1_000_000
+_NUMBERS_PER_SECOND = limits.WRITES_PER_SECOND
+
 
 def name_relay(store: Store, org: str) -> None:
     """Give a new database its identity. One that has it keeps it."""
     if not store.settings():
         store.begin_step()
-        for setting in ("id", os.urandom(8).hex()), ("org", org), ("epoch", os.urandom(4).hex()):
+        identity = {"id": os.urandom(8).hex(), "org": org, "epoch": os.urandom(4).hex()}
+        for setting in (identity | {"created": str(time.time())}).items():
             store.write("set_setting", *setting)
         store.commit()
 
@@ -95,7 +99,7 @@ def restore(data: Path, file: Path) -> None:
             _copy_backup(file, draft)
             store = Store(draft)
             with closing(store.db):
-                _begin_new_epoch(store, data)
+                begin_new_epoch(store, data, time.time())
             for stale in "-wal", "-shm":
                 Path(f"{target}{stale}").unlink(missing_ok=True)
             draft.rename(target)
@@ -118,17 +122,27 @@ def _copy_backup(file: Path, draft: Path) -> None:
         raise Refusal("bad_data", f"Cannot restore {file}: {error}. Try another backup.") from None
 
 
-def _begin_new_epoch(store: Store, data: Path) -> None:
-    """Let clients and runners see that the relay has gone back in time."""
+def begin_new_epoch(store: Store, data: Path, now: float) -> None:
+    """Numbers that were given out after the backup live on elsewhere, so none may come again.
+
+    The backup cannot say how many there were. Counting from the relay's first day gives every
+    restore, from whichever backup, a floor above the one before.
+    """
     store.begin_step()
     if certificate := store.settings().get("certificate"):
         tls.write_private(data / folder.CERTIFICATE, certificate.encode())
         store.write("drop_setting", "certificate")
     store.write("set_setting", "epoch", os.urandom(4).hex())
-    store.write("mark_restored_logs")
+    age = max(now - float(store.settings()["created"]), 0)
+    highest = max(store.value("highest_seq") or 0, int(store.settings().get("floor", 0)))
+    floor = _NUMBERS_SKIPPED + max(int(age * _NUMBERS_PER_SECOND), highest)
+    store.write("set_setting", "floor", str(floor))
+    by_clock = int(now * _NUMBERS_PER_SECOND)
+    delivery_floor = max(store.value("last_delivery") + _NUMBERS_SKIPPED, by_clock)
+    store.write("set_setting", "delivery_floor", str(delivery_floor))
+    store.write("skip_member_ids", by_clock)
     store.write("mark_restored_work")
-    for table in "members", "deliveries":
-        store.write("skip_used_ids", table, int(time.time()) * 100)
+    store.write("drop_pushed_mail")
     store.commit()
 
 

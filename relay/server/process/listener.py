@@ -16,12 +16,13 @@ from websockets.http11 import Request, Response
 
 from relay import limits
 from relay.server.api.gateway import Gateway
-from relay.server.core.connection import Session
+from relay.server.core.connection import Connection
 from relay.server.core.room import Room, Settings
 from relay.server.process.threads import FairPool
-from relay.server.work import ledger
+from relay.server.work import transitions
 from relay.store.database import Store
-from relay.store.rows import DeliveryRow, MemberRow
+from relay.store.deliveries import WorkRow
+from relay.store.rows import MemberRow
 from relay.transport.keepalive import PatientConnection
 
 log = logging.getLogger("relay")
@@ -65,18 +66,20 @@ class Listener:
         return socket.respond(HTTPStatus.UPGRADE_REQUIRED, text)
 
     async def attend(self, socket: ServerConnection) -> None:
-        session = Session(lambda data: self._write(socket, data), lambda: self._hang_up(socket))
+        connection = Connection(
+            lambda data: self._write(socket, data), lambda: self._hang_up(socket)
+        )
         assert isinstance(socket, Socket)
-        socket.liveness.on_transfer = lambda: self._extend_leases(session)
+        socket.liveness.on_transfer = lambda: self._extend_leases(connection)
         unsigned: asyncio.TimerHandle | None
         unsigned = self._loop.call_later(limits.SIGN_IN, socket.transport.abort)
         self._count(+1)
         frames = 0
         try:
             while True:
-                self.gateway.receive(session, await socket.recv(decode=False))
+                self.gateway.receive(connection, await socket.recv(decode=False))
                 self._flush_soon()
-                if unsigned and session.member:
+                if unsigned and connection.member:
                     unsigned.cancel()
                     unsigned = None
                     socket.protocol.max_message_size = limits.FRAME
@@ -88,7 +91,7 @@ class Listener:
         finally:
             if unsigned:
                 unsigned.cancel()
-            self.gateway.disconnect(session)
+            self.gateway.disconnect(connection)
             self._flush_soon()
             self._count(-1)
 
@@ -109,16 +112,16 @@ class Listener:
         for pool in self._pools.values():
             pool.close()
 
-    def _extend_leases(self, session: Session) -> None:
+    def _extend_leases(self, connection: Connection) -> None:
         """A runner can neither begin nor renew while a large frame fills its link."""
-        room, member, runner = self.gateway.room, session.member, session.runner
-        if not (member and runner) or session.closed:
+        room, member, runner = self.gateway.room, connection.member, connection.runner
+        if not (member and runner) or connection.closed:
             return
 
         def extend() -> None:
-            for work in room.store.all(DeliveryRow, "active", member.id):
+            for work in room.store.all(WorkRow, "active", member.id):
                 if work.home == runner.home:
-                    ledger.set_deadline(room, work)
+                    transitions.set_deadline(room, work)
 
         self.gateway.step(extend)
         self._flush_soon()

@@ -52,7 +52,7 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _check_org(store: Store, wanted: str | None) -> None:
-    admin.name_relay(store, names.checked(wanted or "local", "org"))
+    admin.name_relay(store, names.checked(wanted or "local", "org", exists=bool(store.settings())))
     org = store.settings()["org"]
     if wanted and fold(wanted) != fold(org):
         raise Refusal(

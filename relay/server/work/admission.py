@@ -1,15 +1,14 @@
-"""A delivery's level, and the owner's say when it is too low to start."""
+"""A request's level, and the owner's say when it is too low to start."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable
 
 from relay.rules import trust
 from relay.server.core.room import Room
-from relay.server.log import posting
-from relay.server.work import ledger
-from relay.store.rows import DecisionRow, DeliveryRow, MemberRow, MessageRow, unpack
+from relay.server.work import decisions, endings, transitions, workers
+from relay.store.deliveries import DeliveryRow, WorkRow
+from relay.store.rows import MemberRow, unpack
 
 _APPROVAL_OPTIONS = ("once", "thread", "always", "deny")
 
@@ -18,12 +17,14 @@ class Trust:
     """How far one delivery's agent trusts each member, approvals for that delivery included."""
 
     def __init__(self, room: Room, delivery: DeliveryRow) -> None:
-        self._directory = directory = room.directory
-        self._agent = directory.front_of(directory.members[delivery.recipient])
-        self._origin = [directory.members[id] for id in sorted(unpack(delivery.origin))]
+        self._directory = room.directory
+        self._agent = workers.front_of(room, room.members[delivery.recipient])
         self._scopes = {"thread": f"thread:{delivery.thread}", "once": f"delivery:{delivery.id}"}
-        if directory.is_from_front(delivery):
-            self._scopes["front"] = f"delivery:{delivery.parent}"
+        self._origin: list[MemberRow] = []
+        if isinstance(delivery, WorkRow):
+            self._origin = [room.members[id] for id in sorted(unpack(delivery.origin))]
+            if workers.is_from_front(room, delivery):
+                self._scopes["front"] = f"delivery:{delivery.parent}"
 
     def of(self, member: MemberRow) -> str:
         grants = self._directory.grants
@@ -36,11 +37,9 @@ class Trust:
     def below(self, level: str) -> list[MemberRow]:
         return [member for member in self._origin if not trust.reaches(self.of(member), level)]
 
-    def vouches_for(self, message: MessageRow, needed: str) -> bool:
-        """Whether its author, and all whose words led to it, are trusted that far."""
-        members = self._directory.members
-        voices = filter(None, [message.author, *unpack(message.origin)])
-        return all(trust.reaches(self.of(members[id]), needed) for id in voices)
+    def covers(self, members: Iterable[int], needed: str) -> bool:
+        """Whether all of them are trusted that far."""
+        return all(trust.reaches(self.of(self._directory.members[id]), needed) for id in members)
 
     def approve(self, how_long: str, level: str) -> None:
         scope = "" if how_long == "always" else self._scopes[how_long]
@@ -52,96 +51,71 @@ class Trust:
             self._directory.set_grant(self._agent, self._scopes["once"], subject, None)
 
 
-def admit(room: Room, delivery: DeliveryRow, sandboxed: bool, had: str | None = None) -> bool:
+def admit(room: Room, work: WorkRow, sandboxed: bool, had: str | None = None) -> bool:
     """Whether queued work may start. If not, it has failed or now waits for the owner.
 
     `had` is the level that a resumed turn ran at before.
     """
-    trusted = Trust(room, delivery)
+    trusted = Trust(room, work)
     level = trusted.level()
-    room.store.update(delivery, level=level)
+    room.store.update(work, level=level)
     if level == "blocked":
-        _fail_as_blocked(room, delivery)
+        _fail_as_blocked(room, work)
         return False
     needed = trust.needed_level(sandboxed)
     if had:
         needed = max(needed, trust.lowest([had, "workspace-write"]), key=trust.rank)
     if trust.reaches(level, needed):
         return True
-    agent = room.members[delivery.recipient]
+
+    agent = room.members[work.recipient]
     strangers = ", ".join(member.address for member in trusted.below(needed))
     asks = f"{agent.address} would go on with what {strangers} wrote" if had else None
     text = (
-        f"{asks or f'{strangers} asks {agent.address} for work'} (request {delivery.seq}). "
+        f"{asks or f'{strangers} asks {agent.address} for work'} (request {work.seq}). "
         f"Allow it at {needed}?"
     )
     if not sandboxed:
         text += " This agent has no sandbox: nothing confines what it does."
-    ledger.move(room, delivery, "waiting_owner")
-    ask_owner(
-        room, agent, delivery.channel, "request", text, _APPROVAL_OPTIONS, delivery, level=needed
-    )
+    transitions.await_approval(room, work)
+    decisions.ask(room, agent, work.channel, "request", text, _APPROVAL_OPTIONS, work, level=needed)
     return False
+
+
+def decide(room: Room, work: WorkRow, choice: str, level: str) -> None:
+    """The owner has said whether it may run, and for how long that holds."""
+    if choice == "deny":
+        endings.fail(room, work, "denied", "Its owner did not allow it.")
+        return
+    trusted = Trust(room, work)
+    trusted.approve(choice, level)
+    transitions.approve(room, work, trusted.level())
+    room.notify(("asked", work.recipient))
+    if choice != "once":
+        reconsider(room, workers.front_of(room, room.members[work.recipient]))
 
 
 def reconsider(room: Room, agent: MemberRow) -> None:
     """After a change of grants: settle the approvals that it has made moot."""
     for channel in list(room.directory.seats_of[agent.id]):
-        for decision in room.store.all(DecisionRow, "pending_decisions", channel):
-            front = room.directory.front_of(room.members[decision.agent])
+        for decision in decisions.pending_in(room, channel):
+            front = workers.front_of(room, room.members[decision.agent])
             if not (decision.level and decision.delivery and front is agent):
                 continue
-            delivery = room.store.get(DeliveryRow, decision.delivery)
-            level = Trust(room, delivery).level()
+            work = room.store.get(WorkRow, decision.delivery)
+            level = Trust(room, work).level()
             if level == "blocked":
-                _fail_as_blocked(room, delivery)
+                _fail_as_blocked(room, work)
             elif trust.reaches(level, decision.level):
-                ledger.withdraw_decision(room, decision)
-                ledger.move(room, delivery, "queued", level=level)
+                decisions.withdraw(room, decision)
+                transitions.approve(room, work, level)
 
 
 def fail_blocked(room: Room, agent: MemberRow) -> None:
-    for work in room.store.all(DeliveryRow, "inbox", agent.id):
-        if work.is_work and work.state == "queued" and Trust(room, work).level() == "blocked":
+    for work in room.store.all(WorkRow, "work_inbox", agent.id):
+        if work.state == "queued" and Trust(room, work).level() == "blocked":
             _fail_as_blocked(room, work)
 
 
-def ask_owner(
-    room: Room,
-    agent: MemberRow,
-    channel: int,
-    kind: str,
-    question: str,
-    options: Sequence[str],
-    delivery: DeliveryRow | None,
-    **fields: Any,
-) -> DecisionRow:
-    message = posting.post(
-        room,
-        room.channels[channel],
-        agent,
-        question,
-        kind="decision",
-        under=room.store.get(MessageRow, delivery.message) if delivery else None,
-        origin=delivery.voices if delivery else (),
-        counted=kind == "question",
-    )
-    decision = room.store.insert(
-        DecisionRow(
-            id=message.id,
-            channel=channel,
-            agent=agent.id,
-            kind=kind,
-            options="\n".join(options),
-            delivery=delivery.id if delivery else None,
-            told=0 if kind == "request" else None,
-            **fields,
-        )
-    )
-    room.changes.decisions[decision.id] = decision
-    posting.mail(room, message, agent.human, "decision")
-    return decision
-
-
-def _fail_as_blocked(room: Room, delivery: DeliveryRow) -> None:
-    ledger.fail(room, delivery, "blocked", "Its owner has blocked someone who is behind it.")
+def _fail_as_blocked(room: Room, work: WorkRow) -> None:
+    endings.fail(room, work, "blocked", "Its owner has blocked someone who is behind it.")

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Container, Iterator
-from typing import Any
 
 from relay import limits
+from relay.rules import holds
 from relay.server.core.room import Room
-from relay.server.output import jobs
-from relay.server.work import admission, ledger, presence
-from relay.store.rows import BY_OWNER, DeliveryRow, MemberRow, PushRow, TurnRow
+from relay.server.work import admission, budgets, endings, presence, transitions
+from relay.store.deliveries import WorkRow
+from relay.store.rows import MemberRow, PushRow
 
-# Fences handed out between a backup and its restoring must not come round again.
-FENCES_SKIPPED = 1000
 _DEFAULT_HOLD = 5 * limits.MINUTE
 
 
@@ -21,33 +19,32 @@ def offer(room: Room, agent_id: int) -> None:
     room.changes.members.add(agent_id)
     if attendance.serving and room.queues[agent_id]:
         _fill_slots(room, agent)
-    room.touch(("member", agent_id))
+    room.notify(("member", agent_id))
     if agent_id in room.directory.webhooks and not room.store.value("pushes_for", agent_id):
         work = next_work(room, agent, lambda id: presence.via(room, agent, id) == "webhook")
         if work:
             hand_over(room, work, "webhook")
             room.store.insert(PushRow(member=agent_id, delivery=work.id))
-            room.review("push", agent_id)
-    if agent.hold and room.now() < agent.hold_until:
-        room.review_at(agent.hold_until, "hold", agent_id)
+            room.schedule("push", agent_id)
+    if holds.is_on_hold(agent, room.now()):
+        room.schedule_at(agent.hold_until, "hold", agent_id)
 
 
 def _fill_slots(room: Room, agent: MemberRow) -> None:
     attendance = room.attendance[agent.id]
-    session = attendance.serving
-    assert session and session.runner
-    runner = session.runner
-    active = room.store.all(DeliveryRow, "active", agent.id)
+    connection = attendance.serving
+    assert connection and connection.runner
+    runner = connection.runner
+    active = room.store.all(WorkRow, "active", agent.id)
     # Two turns in one thread would resume one model session at once, and lose one of them.
-    busy_threads = {delivery.thread for delivery in active if delivery.via == "serve"}
-    for _ in range(runner.slots - sum(delivery.home == runner.home for delivery in active)):
+    busy_threads = {work.thread for work in active if work.via == "serve"}
+    for _ in range(runner.slots - sum(work.home == runner.home for work in active)):
         work = next_work(room, agent, attendance.runner_in, runner.sandboxed, busy_threads)
         if not work:
             return
-        fence = work.fence + 1 + FENCES_SKIPPED * work.restored
-        ledger.move(room, work, "claimed", fence=fence, via="serve", home=runner.home)
+        transitions.claim(room, work, runner.home)
         busy_threads.add(work.thread)
-        room.tell([session], jobs.job_for(room, work))
+        room.changes.offers[work.id] = work, connection
 
 
 def next_work(
@@ -56,22 +53,26 @@ def next_work(
     in_channel: Callable[[int], object],
     sandboxed: bool = False,
     busy_threads: Container[int] | None = None,
-) -> DeliveryRow | None:
+) -> WorkRow | None:
     """The oldest work that may start. Only a runner passes `busy_threads`."""
     while found := min(_lane_heads(room, agent, in_channel, busy_threads), default=None):
-        work = room.store.get(DeliveryRow, found)
+        work = room.store.get(WorkRow, found)
         lost = busy_threads is None and fail_if_restored(room, work)
         if not lost and admission.admit(room, work, sandboxed):
             return work
     return None
 
 
-def fail_if_restored(room: Room, work: DeliveryRow) -> bool:
+def fail_if_restored(room: Room, work: WorkRow) -> bool:
     """For a live session or a webhook: only a runner's journal could tell whether it has run."""
     if lost := work.restored and work.state == "queued":
-        detail = "The relay was restored from a backup, and it may have been done since."
-        ledger.fail(room, work, "restored", detail)
+        fail_as_restored(room, work)
     return lost
+
+
+def fail_as_restored(room: Room, work: WorkRow) -> None:
+    detail = "The relay was restored from a backup, and it may have been done since."
+    endings.fail(room, work, "restored", detail)
 
 
 def _lane_heads(
@@ -89,39 +90,37 @@ def _lane_heads(
         if hold := presence.hold(room, agent, channel, lane):
             lifts += filter(None, [hold.until])
             continue
-        for id, thread, not_before, fresh in room.store.read("lane", agent.id, channel, lane):
-            if now < not_before:
+        queued = room.store.read("lane", agent.id, channel, lane)
+        for id, thread, since, not_before, fresh in queued:
+            if holds.still_waits(since, not_before, now):
                 lifts.append(not_before)
             # A turn that is part-way through lives in its runner's model session.
             elif fresh if busy_threads is None else thread not in busy_threads:
                 yield id
                 break
     if lifts:
-        room.review_at(min(lifts), "agent", agent.id)
+        room.schedule_at(min(lifts), "agent", agent.id)
 
 
-def hand_over(room: Room, delivery: DeliveryRow, via: str) -> None:
-    """Start work in a live session or a webhook, which holds no lease."""
-    begin(room, delivery, fence=delivery.fence + 1, via=via, home=None)
-    record_turn(room, delivery, delivery.fence, ended=True)
+def hand_over(room: Room, work: WorkRow, via: str) -> None:
+    transitions.hand_over(room, work, via)
+    turn = budgets.new_turn(room, work, work.fence)
+    turn.ended = True  # nobody will finish it
+    room.store.insert(turn)
 
 
-def begin(room: Room, delivery: DeliveryRow, **changes: Any) -> None:
-    attempts, turns = delivery.attempts + (not delivery.in_attempt), delivery.turns + 1
-    changes.update(attempts=attempts, in_attempt=True, turns=turns, restored=False)
-    ledger.move(room, delivery, "running", **changes)
+def release_claims(room: Room, agent: int) -> None:
+    """Queue again what a runner was offered and did not begin, as when its job is out of date."""
+    for work in room.store.all(WorkRow, "active", agent):
+        if work.state == "claimed":
+            endings.stop_turn(room, work)
+            transitions.release(room, work)
 
 
-def record_turn(room: Room, delivery: DeliveryRow, fence: int, **fields: Any) -> TurnRow:
-    turn = TurnRow(
-        delivery=delivery.id,
-        fence=fence,
-        agent=delivery.recipient,
-        ts=room.now(),
-        budgeted=delivery.lane != BY_OWNER,
-        **fields,
-    )
-    return room.store.insert(turn)
+def release_claims_in(room: Room, channel: int) -> None:
+    started = room.store.all(WorkRow, "started_work", channel)
+    for agent in {work.recipient for work in started if work.state == "claimed"}:
+        release_claims(room, agent)
 
 
 def hold_agent(
@@ -129,10 +128,12 @@ def hold_agent(
 ) -> None:
     # A reset time that has already passed must not turn into a tight loop of turns.
     until = max(until or room.now() + _DEFAULT_HOLD, room.now() + 1)
-    room.store.update(agent, hold=reason, hold_until=until, hold_detail=detail)
-    room.stir(agent.id)
+    room.store.update(
+        agent, hold=reason, hold_since=room.now(), hold_until=until, hold_detail=detail
+    )
+    room.refresh(agent.id)
 
 
 def lift_hold(room: Room, agent: MemberRow) -> None:
     room.store.update(agent, hold=None, hold_until=0, hold_detail=None)
-    room.stir(agent.id)
+    room.refresh(agent.id)

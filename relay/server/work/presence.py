@@ -2,35 +2,33 @@
 
 from __future__ import annotations
 
-import time
-
-from relay.limits import DAY, HOUR
 from relay.rules import holds
 from relay.server.core.room import Room
-from relay.store.rows import BY_OWNER, DeliveryRow, MemberRow
+from relay.server.work import budgets
+from relay.store.deliveries import WorkRow
+from relay.store.rows import MemberRow
 
 
-def day_of(moment: float) -> str:
-    return time.strftime("%Y-%m-%d", time.gmtime(moment))
+class Standing:
+    """Use one for a single look at the room: it remembers what it found for each lane."""
 
+    def __init__(self, room: Room) -> None:
+        self._room = room
+        self._lanes: dict[tuple[int, int, int], tuple[holds.Hold | None, holds.Reach]] = {}
 
-def _budget_frees_at(room: Room, agent: MemberRow, lane: int) -> float | None:
-    """None while it is not spent. What its owner asks directly is held only for dollars."""
-    now, turns = room.now(), agent.budget_turns
-    if agent.budget_usd and dollars_today(room, agent) >= agent.budget_usd:
-        return now - now % DAY + DAY
-    if not turns or lane == BY_OWNER:
-        return None
-    began = room.store.value("nth_newest_budgeted_turn", agent.id, now - HOUR, turns - 1)
-    return began + HOUR if began else None
-
-
-def dollars_today(room: Room, agent: MemberRow) -> float:
-    return float(room.store.value("dollars_spent", day_of(room.now()), agent.id))
+    def why_queued(self, work: WorkRow) -> holds.Hold:
+        room, lane = self._room, (work.recipient, work.channel, work.lane)
+        if lane not in self._lanes:
+            agent = room.members[work.recipient]
+            self._lanes[lane] = (
+                hold(room, agent, work.channel, work.lane),
+                reach(room, agent, work.channel, current_work(room, agent)),
+            )
+        return holds.queued_reason(*self._lanes[lane], work, room.now())
 
 
 def hold(room: Room, agent: MemberRow, channel: int, lane: int) -> holds.Hold | None:
-    budget_until = _budget_frees_at(room, agent, lane)
+    budget_until = budgets.frees_at(room, agent, lane)
     return holds.hold_on(agent, room.channels[channel], lane, budget_until, room.now())
 
 
@@ -45,9 +43,9 @@ def via(room: Room, agent: MemberRow, channel: int) -> str | None:
     return "webhook" if agent.id in room.directory.webhooks else None
 
 
-def current_work(room: Room, agent: MemberRow) -> list[DeliveryRow]:
+def current_work(room: Room, agent: MemberRow) -> list[WorkRow]:
     """What it is doing, as far as anyone can still vouch for."""
-    active = room.store.all(DeliveryRow, "active", agent.id)
+    active = room.store.all(WorkRow, "active", agent.id)
     attendance = room.attendance[agent.id]
     if attendance.serving:
         return active
@@ -55,11 +53,11 @@ def current_work(room: Room, agent: MemberRow) -> list[DeliveryRow]:
     return [] if attendance.watchers else [work for work in active if work.via != "serve"]
 
 
-def reach(room: Room, member: MemberRow, channel: int, work: list[DeliveryRow]) -> holds.Reach:
+def reach(room: Room, member: MemberRow, channel: int, work: list[WorkRow]) -> holds.Reach:
     attendance = room.attendance[member.id]
     followers = room.followers[channel]
     listening = bool(attendance.watchers) or any(
-        session in followers or session.waiters for session in attendance.sessions
+        connection in followers or connection.waiters for connection in attendance.connections
     )
     return holds.Reach(
         via(room, member, channel) if member.is_agent else None, bool(work), listening
@@ -73,6 +71,6 @@ def last_seen(room: Room, member: MemberRow) -> float | None:
 def silence(room: Room, member: MemberRow) -> float | None:
     """Seconds since any sign of its live session, if there has been one since the relay began."""
     attendance = room.attendance[member.id]
-    if any(session.is_live for session in attendance.sessions):
+    if any(connection.is_live for connection in attendance.connections):
         return 0
     return room.host.tick() - attendance.last_sign if attendance.last_sign else None

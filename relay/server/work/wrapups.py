@@ -2,35 +2,44 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
+
 from relay.server.core.room import Room
-from relay.server.log import posting
-from relay.server.work import ledger
-from relay.store.rows import DecisionRow, DeliveryRow, MessageRow, WrapupRow, pack, unpack
+from relay.server.log import mail, messages
+from relay.server.work import decisions, ledger
+from relay.store.deliveries import MailRow, WorkRow
+from relay.store.rows import MessageRow, WrapupRow, pack, unpack
 
 
 def open_round(room: Room, channel: int) -> WrapupRow | None:
     return room.store.find(WrapupRow, room.wrapups.get(channel))
 
 
-def loose_ends(room: Room, channel: int, ignoring: DeliveryRow | None = None) -> dict[int, str]:
-    """For each member that owes or awaits something in the channel, one such thing."""
-    store = room.store
-    ends = {}
-    for decision in store.all(DecisionRow, "pending_decisions", channel):
-        ends[decision.agent] = "await a decision"
-    for query in "open_contracts", "open_work":
-        for delivery in store.all(DeliveryRow, query, channel):
-            if delivery is ignoring:
-                continue
-            if delivery.asker:
-                owes = "await an answer to" if delivery.open else "owe a verdict on"
-                ends[delivery.asker] = f"{owes} request {delivery.seq}"
-            if delivery.open:
-                ends[delivery.recipient] = f"owe an answer to request {delivery.seq}"
+def members_of(round: WrapupRow) -> set[int]:
+    return unpack(round.ready) | unpack(round.waiting) | {round.proposer}
+
+
+def loose_ends(
+    room: Room, channel: int, among: Container[int] | None = None, ignoring: WorkRow | None = None
+) -> dict[int, str]:
+    """For each member that owes or awaits something in the channel, one such thing.
+
+    With `among`, a round's members, what is owed to anyone else is none: the answer to "agree that
+    it is done" can only be given once they have.
+    """
+    ends = {decision.agent: "await a decision" for decision in decisions.pending_in(room, channel)}
+    work = room.store.all(WorkRow, "open_work", channel)
+    for delivery in (*ledger.open_contracts(room, channel), *work):
+        if delivery is ignoring or not delivery.asker:
+            continue
+        owes = "await an answer to" if delivery.open else "owe a verdict on"
+        ends[delivery.asker] = f"{owes} request {delivery.seq}"
+        if delivery.open and (among is None or delivery.asker in among):
+            ends[delivery.recipient] = f"owe an answer to request {delivery.seq}"
     return ends
 
 
-def review(room: Room, channel: int) -> None:
+def check_round(room: Room, channel: int) -> None:
     """Count idle served agents as ready, and close the round when nobody is left."""
     round = open_round(room, channel)
     if not round:
@@ -58,25 +67,25 @@ def expire(room: Room, channel: int) -> None:
         _end(room, round, "expired", f"has expired, and is not done: {late} never said ready.")
 
 
-def notify(room: Room, message: MessageRow, members: set[int]) -> None:
+def tell(room: Room, message: MessageRow, members: set[int]) -> None:
     """Tell those who can hear it without a turn."""
     for id in sorted(members):
         if not room.attendance[id].runner_in(message.channel):
-            posting.mail(room, message, id, "wrapup")
+            mail.send(room, message, id, "wrapup")
 
 
 def _end(room: Room, round: WrapupRow, state: str, text: str) -> None:
     room.store.update(round, state=state)
     room.store.put(room.wrapups, round.channel, None)
-    room.review_in(None, "wrapup_quiet", round.channel)
+    room.schedule_in(None, "wrapup_quiet", round.channel)
     room.changes.wrapups[round.id] = round
     # A proposal that is over must not wake anyone to answer it.
     unheard = set()
-    for mail in room.store.all(DeliveryRow, "deliveries_of", round.message):
-        if not mail.announced:
-            unheard.add(mail.recipient)
-        ledger.mark_read(room, mail)
+    for copy in room.store.all(MailRow, "mail_of", round.message):
+        if not copy.announced:
+            unheard.add(copy.recipient)
+        mail.mark_read(room, copy)
     proposal = room.store.get(MessageRow, round.message)
-    news = posting.notice(room, round.channel, f"Wrap-up {round.version} {text}", under=proposal)
-    everyone = unpack(round.ready) | unpack(round.waiting) | {round.proposer}
-    notify(room, news, everyone if state == "closed" else everyone - unheard)
+    news = messages.notice(room, round.channel, f"Wrap-up {round.version} {text}", under=proposal)
+    everyone = members_of(round)
+    tell(room, news, everyone if state == "closed" else everyone - unheard)

@@ -24,12 +24,16 @@ from relay.rules.permissions import May
 from relay.server.api.call import Call
 from relay.server.api.operations import Operation
 from relay.server.lifecycle import membership
-from relay.server.log import posting
-from relay.server.work import wrapups
-from relay.store.rows import ChannelRow, CharterRow, pack
+from relay.server.log import erasure, messages
+from relay.server.work import (
+    wrapups,
+)
+from relay.store.rows import (
+    ChannelRow,
+    CharterRow,
+    pack,
+)
 from relay.text import fold, unix_lines
-
-_EMPTY_CHARTER = charter.with_markers("")
 
 
 @Operation(May.HOST_HUMAN)
@@ -40,7 +44,7 @@ def create_channel(call: Call, op: CreateChannel) -> Channel:
     guard = limits.PARTY_GUARD if op.party else limits.GUARD
     channel = call.room.directory.add_channel(ChannelRow(name=name, key=fold(name), guard=guard))
     call.store.update(membership.seat(call.room, channel, call.me), moderator=True)
-    return call.views.channel(channel, call.me)
+    return call.viewer.channel(channel)
 
 
 @Operation(May.MEMBER)
@@ -51,9 +55,9 @@ def open_dm(call: Call, op: OpenDm) -> Channel:
     pair = pack([me.id, other.id])
     channel = next((row for row in room.channels.values() if row.pair == pair), None)
     seats = directory.seats_in[channel.id] if channel else {}
-    if channel and me.id in seats and (other.id in seats or me.org != room.org):
-        return call.views.channel(channel, me)
-    if me.org != room.org:
+    if channel and me.id in seats and (other.id in seats or room.is_guest(me)):
+        return call.viewer.channel(channel)
+    if room.is_guest(me):
         raise permissions.forbidden("members of the relay's own org; a guest can only answer one")
     if not channel:
         stem = f"dm-{me.name[:12]}-{other.name[:12]}"
@@ -65,13 +69,13 @@ def open_dm(call: Call, op: OpenDm) -> Channel:
         seat = membership.seat(room, channel, room.members[id], history=True)
         is_human = not room.members[id].is_agent
         call.store.update(seat, moderator=is_human, overseer=id not in (me.id, other.id))
-    return call.views.channel(channel, me)
+    return call.viewer.channel(channel)
 
 
 @Operation(May.MEMBER)
 def list_channels(call: Call, op: ListChannels) -> list[Channel]:
-    views = call.views
-    return [views.channel(channel, call.me) for channel in call.channels]
+    viewer = call.viewer
+    return [viewer.channel(channel) for channel in call.channels]
 
 
 @Operation(May.HUMAN, channel="moderated")
@@ -81,14 +85,14 @@ def add_to_channel(call: Call, op: AddToChannel) -> Member:
     if member.is_agent:
         if member.owner != me.id or me.id not in call.seats:
             raise permissions.forbidden("the agent's owner, from inside the channel")
-    elif me.org != room.org:
+    elif room.is_guest(me):
         raise permissions.forbidden(May.HOST_HUMAN.value)
     elif member.org != room.org and not call.moderates:
         raise permissions.forbidden(May.MODERATOR.value)
-    return call.views.member(member, membership.seat(room, call.channel, member))
+    return call.viewer.member(member, membership.seat(room, call.channel, member))
 
 
-@Operation(May.HUMAN, channel="moderated", archived=True)
+@Operation(May.HUMAN, channel="moderated", archived=True, priority="essential")
 def remove_from_channel(call: Call, op: RemoveFromChannel) -> None:
     member = call.seated(op.name)
     if member.human != call.me.id and not call.moderates:
@@ -96,7 +100,7 @@ def remove_from_channel(call: Call, op: RemoveFromChannel) -> None:
     membership.unseat(call.room, call.channel, member)
 
 
-@Operation(May.MEMBER, archived=True)
+@Operation(May.MEMBER, archived=True, priority="essential")
 def leave_channel(call: Call, op: LeaveChannel) -> None:
     membership.unseat(call.room, call.channel, call.me)
 
@@ -109,29 +113,25 @@ def name_moderator(call: Call, op: NameModerator) -> Member:
     call.store.update(call.seats[member.id], moderator=True)
     call.room.changes.channels.add((call.channel.id, member.id))
     call.room.changes.members.add(member.id)
-    return call.views.member(member, call.seats[member.id])
+    return call.viewer.member(member, call.seats[member.id])
 
 
-@Operation(May.MODERATOR)
+@Operation(May.MODERATOR, priority="essential")
 def archive(call: Call, op: Archive) -> Channel:
     room, channel = call.room, call.channel
     if channel.pair:
         raise Refusal("direct", "The two could never talk again. Leave the conversation instead.")
     wrapups.void(room, channel.id, "the channel was archived")
     membership.close_work(room, channel, f"#{channel.name} was archived.", lambda member: True)
-    posting.notice(room, channel.id, f"{call.me.address} archived this channel.")
+    messages.notice(room, channel.id, f"{call.me.address} archived this channel.")
     call.store.update(channel, archived=True)
-    room.stir_channel(channel.id)
-    return call.views.channel(channel, call.me)
+    room.refresh_channel(channel.id)
+    return call.viewer.channel(channel)
 
 
 @Operation(May.MEMBER, in_jobs=True, channel="moderated")
 def get_charter(call: Call, op: GetCharter) -> Charter:
-    stored, views = call.store.find(CharterRow, call.channel.id), call.views
-    seated = call.room.directory.seated(call.channel.id)
-    rows = ((member.address, call.role(seat), views.account(member)) for member, seat in seated)
-    body = charter.draw(stored.body if stored else _EMPTY_CHARTER, rows)
-    return Charter(call.channel.name, body, call.channel.revision)
+    return call.viewer.charter(call.channel)
 
 
 @Operation(May.MODERATOR)
@@ -161,12 +161,13 @@ def sync_charter(call: Call, op: SyncCharter) -> Charter:
 
 def _store_charter(call: Call, body: str) -> Charter:
     channel, stored = call.channel, call.store.find(CharterRow, call.channel.id)
-    if body != (stored.body if stored else _EMPTY_CHARTER):
+    if body != (stored.body if stored else charter.EMPTY):
         membership.redraw_charter(call.room, channel)
         if stored:
             call.store.delete(stored)
+            erasure.forget(call.room, erasure.charter_id(channel.id))
         call.store.insert(CharterRow(id=channel.id, body=body, edited=channel.revision))
-    return get_charter(call, GetCharter(channel.name))
+    return call.viewer.charter(channel)
 
 
 @Operation(May.MEMBER, channel="moderated")
@@ -175,4 +176,4 @@ def set_role(call: Call, op: SetRole) -> Member:
     if not (call.me.answers_for(member) or call.moderates):
         raise permissions.forbidden("that member, its owner or a moderator")
     membership.give_role(call.room, call.seats[member.id], op.role, call.me)
-    return call.views.member(member, call.seats[member.id])
+    return call.viewer.member(member, call.seats[member.id])

@@ -2,9 +2,8 @@ from __future__ import annotations
 
 import itertools
 import sqlite3
+from collections.abc import Iterable, Sequence
 from contextlib import closing
-
-from msgspec.structs import replace
 
 from relay import limits, mentions
 from relay.errors import Refusal
@@ -27,23 +26,23 @@ from relay.server.api.call import Call
 from relay.server.api.operations import Operation
 from relay.server.core.connection import Background
 from relay.server.lifecycle import redaction
-from relay.server.log import posting
-from relay.server.output.views import page_of
-from relay.server.work import ledger, requests
+from relay.server.log import loop_guard, mail, messages, storage
+from relay.server.output.viewer import page_of
+from relay.server.work import (
+    endings,
+    handoffs,
+    requests,
+)
 from relay.store.database import QUERIES
+from relay.store.deliveries import WorkRow
 from relay.store.rows import (
     LAST_SEQ,
-    DeliveryRow,
     MemberRow,
     MessageRow,
     log_range,
-    seq_of,
     unpack,
 )
 from relay.text import fold
-
-# A turn may see few of the rows that it pages through, and must not scan a whole log for them.
-_ROWS_LOOKED_AT = 5000
 
 
 @Operation(May.MEMBER, in_jobs=True, keeps_key=True)
@@ -52,9 +51,10 @@ def send(call: Call, op: Send) -> Message:
     if call.key and (sent := call.store.first(MessageRow, "message_by_key", me.id, call.key)):
         if sent.channel != call.channel.id or not (sent.redacted or sent.body == op.body):
             raise Refusal("key_reused", "That key was used for another message. Use a new one.")
-        return call.views.message(sent)
-    posting.check_body(op.body, may_be_empty=bool(op.files))
-    posting.check_guard(call.channel, me)
+        return call.viewer.message(sent)
+    messages.check_body(op.body, may_be_empty=bool(op.files))
+    loop_guard.check(call.channel, me)
+    storage.check(room, me, "ordinary", len(op.body))
     if op.files:
         call.check_may_attach()
     under = call.store.get(MessageRow, call.job.message) if call.job else None
@@ -64,9 +64,9 @@ def send(call: Call, op: Send) -> Message:
     contract = op.contract or op.due is not None
     if contract and (op.fyi or not recipients):
         raise Refusal("usage", "A contract needs someone to owe it: name them, and drop --fyi.")
-    message = posting.post(
+    message = messages.post(
         room,
-        call.channel,
+        call.channel.id,
         me,
         op.body,
         under=under,
@@ -108,44 +108,68 @@ def _recipients(call: Call, op: Send, under: MessageRow | None) -> list[MemberRo
     return [member for member in found if member is not me]
 
 
-def _check_handoff(call: Call, job: DeliveryRow, recipients: list[MemberRow]) -> None:
-    waiting = {call.me.id, *requests.callers(call.room, job)}
+def _check_handoff(call: Call, job: WorkRow, recipients: list[MemberRow]) -> None:
+    waiting = {call.me.id, *handoffs.callers(call.room, job)}
     if stuck := next((member for member in recipients if member.id in waiting), None):
         raise Refusal(
             "handoff_cycle",
             f"{stuck.address} is waiting for this very turn. Put the question in your answer.",
         )
-    requests.check_handoff_limit(job)
+    handoffs.check_limit(job)
 
 
 def _count_as_answer(call: Call, under: MessageRow, message: MessageRow) -> None:
     """A human answers a mention just by replying to it."""
-    mine = ledger.delivery_to(call.room, under.id, call.me.id)
-    if mine and mine.kind == "mention" and mine.state in ("queued", "acknowledged"):
-        # The reply is itself a request to an agent who asked, so only a human needs mail.
-        asked_by_agent = under.author and call.room.members[under.author].is_agent
-        change = ledger.move if asked_by_agent else ledger.end
-        change(call.room, mine, "replied", answer=message.id)
-    else:
-        ledger.mark_read(call.room, mine)
+    mine = mail.find(call.room, under.id, call.me.id)
+    if not (mine and mine.kind == "mention" and mine.state in ("queued", "acknowledged")):
+        mail.mark_read(call.room, mine)
+        return
+    mail.answer(call.room, mine, message)
+    # The reply is itself a request to an agent who asked, so only a human needs mail.
+    if mine.asker and not call.room.members[mine.asker].is_agent:
+        endings.tell_asker(call.room, mine, message, "answer")
 
 
 @Operation(May.MEMBER, in_jobs=True)
-def history(call: Call, op: History) -> Page:
+def history(call: Call, op: History) -> Page | Background:
     forward = op.since is not None
-    bounds = _bounds(call, op.since, op.before)
+    bounds, start = _bounds(call, op.since, op.before), (op.since if forward else op.before) or 0
     direction = "forward" if forward else "backward"
-    if op.thread is None:
-        rows = call.store.scan(MessageRow, f"messages_{direction}", *bounds)
-    else:
+    if op.thread is not None:
         root = call.message(op.thread).root
         rows = call.store.scan(MessageRow, f"thread_{direction}", *bounds, root)
-    if call.sight:
-        rows = filter(call.sight.shows, itertools.islice(rows, _ROWS_LOOKED_AT))
-    page, more = page_of(rows, op.limit, limits.PAGE)
-    cursor = page[-1].seq if page else (op.since if forward else op.before) or 0
-    ordered = page if forward else page[::-1]
-    return Page(call.channel.name, call.views.messages(ordered), more, cursor)
+    elif call.job:  # it may see few of the rows that it passes
+        return _scan(call, f"envelopes_{direction}", bounds, op.limit, start, forward=forward)
+    else:
+        rows = call.store.scan(MessageRow, f"messages_{direction}", *bounds)
+    return _page(call, rows, op.limit, start, forward=forward)
+
+
+def _page(call: Call, rows: Iterable[MessageRow], limit: int, start: int, *, forward: bool) -> Page:
+    """Hidden rows go first, so that neither a page's length nor its cursor tells of them."""
+    page, more = page_of((row for row in rows if call.sight.sees(row.id)), limit, limits.PAGE)
+    shown = call.viewer.messages(page if forward else page[::-1])
+    return Page(call.channel.name, shown, more, page[-1].seq if page else start)
+
+
+def _scan(
+    call: Call, query: str, params: Sequence[object], limit: int, start: int, *, forward: bool
+) -> Background:
+    """A page from a query that may read a whole log, which a thread does."""
+    uri, sight = f"{call.store.path.absolute().as_uri()}?mode=ro", call.sight
+
+    def find() -> list[int]:
+        with closing(sqlite3.connect(uri, uri=True)) as db:
+            seen = (
+                row[0] for row in db.execute(QUERIES[query], params) if sight.sees_envelope(*row)
+            )
+            return list(itertools.islice(seen, limit + 1))
+
+    def page(ids: list[int]) -> Page:
+        rows = (call.store.get(MessageRow, id) for id in ids)
+        return _page(call, rows, limit, start, forward=forward)
+
+    return Background(find, page)
 
 
 def _bounds(call: Call, since: int | None, before: int | None) -> tuple[int, int]:
@@ -162,19 +186,8 @@ def search(call: Call, op: Search) -> Background:
         raise Refusal("usage", "There is nothing to search for. Give one or more words.")
     escapes = str.maketrans({"\\": "\\\\", "%": "\\%", "_": "\\_"})
     patterns = [f"%{word.translate(escapes)}%" for word in words]
-    params = *_bounds(call, None, op.before), patterns[-1], encode(patterns).decode(), op.limit + 1
-    uri = f"{call.store.path.absolute().as_uri()}?mode=ro"
-
-    def find() -> list[int]:
-        with closing(sqlite3.connect(uri, uri=True)) as db:
-            return [id for (id,) in db.execute(QUERIES["search"], params)]
-
-    def page(ids: list[int]) -> Page:
-        rows, more = page_of((call.store.get(MessageRow, id) for id in ids), op.limit, limits.PAGE)
-        shown = call.views.messages([row for row in reversed(rows) if call.sees(row)])
-        return Page(call.channel.name, shown, more, seq_of(rows[-1].id) if rows else 0)
-
-    return Background(find, page)
+    params = *_bounds(call, None, op.before), patterns[-1], encode(patterns).decode()
+    return _scan(call, "search", params, op.limit, 0, forward=False)
 
 
 @Operation(May.MEMBER, limited=False)
@@ -182,35 +195,32 @@ def follow(call: Call, op: Follow) -> Page:
     room, channel = call.room, call.channel
     last_seq = room.directory.last_seq[channel.id]
     since = last_seq if op.since is None else op.since
-    if op.epoch and op.epoch != room.epoch:
-        since = min(since, channel.restored_seq)
-    elif since > last_seq:
-        since = channel.restored_seq or last_seq
-    page = history(call, History(channel.name, since=since, limit=500))
+    rows = call.store.scan(MessageRow, "messages_forward", *_bounds(call, since, None))
+    page = _page(call, rows, 500, since, forward=True)
     if not page.more:
         page.cursor = last_seq
-        call.store.put(call.session.following, channel.id, True)
-        room.subscribe(call.session, channel.id)
+        call.store.put(call.connection.following, channel.id, True)
+        room.subscribe(call.connection, channel.id)
     return page
 
 
 @Operation(May.MEMBER)
 def unfollow(call: Call, op: Unfollow) -> None:
-    call.store.put(call.session.following, call.channel.id, None)
-    call.room.subscribe(call.session, call.channel.id)
+    call.store.put(call.connection.following, call.channel.id, None)
+    call.room.subscribe(call.connection, call.channel.id)
 
 
 @Operation(May.MEMBER)
 def observe(call: Call, op: Observe) -> Overview:
-    call.store.assign(call.session, "observing", True)
+    call.store.assign(call.connection, "observing", True)
     for channel in call.channels:
-        call.room.subscribe(call.session, channel.id)
-    views = call.views
-    channels = [views.channel(row, call.me) for row in call.channels]
-    return Overview(channels, views.pending_decisions(call.channels, call.me))
+        call.room.subscribe(call.connection, channel.id)
+    viewer = call.viewer
+    channels = [viewer.channel(row) for row in call.channels]
+    return Overview(channels, viewer.pending_decisions(call.channels))
 
 
-@Operation(May.MEMBER, channel="moderated", archived=True)
+@Operation(May.MEMBER, channel="moderated", archived=True, priority="essential")
 def redact(call: Call, op: Redact) -> None:
     message = call.message(op.seq)
     author = call.room.members[message.author] if message.author else None
@@ -222,15 +232,14 @@ def redact(call: Call, op: Redact) -> None:
 
 @Operation(May.MEMBER, in_jobs=True)
 def who(call: Call, op: Who) -> list[Member]:
-    seated = call.room.directory.seated(call.channel.id)
+    seated, viewer = call.room.directory.seated(call.channel.id), call.viewer
     if words := fold(op.words).replace("@", " ").split():
         # "whoever knows the API" should find a role that says only "API".
         scores = {
             member.id: sum(len(word) for word in words if word in text)
             for member, seat in seated
-            for text in [fold(f"{member.address} {call.role(seat)}")]
+            for text in [fold(f"{member.address} {viewer.role(seat)}")]
         }
         best = max(scores.values(), default=0)
         seated = [pair for pair in seated if best and scores[pair[0].id] == best]
-    views = call.views
-    return [replace(views.member(member, seat), role=call.role(seat)) for member, seat in seated]
+    return [viewer.member(member, seat) for member, seat in seated]

@@ -8,9 +8,13 @@ from relay.rules.permissions import May
 from relay.server.api.call import Call
 from relay.server.api.operations import Operation
 from relay.server.core.connection import Waiting
-from relay.server.log import posting
-from relay.server.work import admission, ledger
-from relay.store.rows import DecisionRow, DeliveryRow, MessageRow, log_range
+from relay.server.log import loop_guard, mail, messages
+from relay.server.work import (
+    admission,
+    decisions,
+)
+from relay.store.deliveries import WorkRow
+from relay.store.rows import DecisionRow, MessageRow, log_range
 from relay.text import fold, one_line
 
 _PLAIN_WORDS = {
@@ -21,23 +25,23 @@ _PLAIN_WORDS = {
 
 @Operation(May.AGENT, in_jobs=True)
 def ask_owner(call: Call, op: AskOwner) -> Decision:
-    posting.check_body(op.question)
+    messages.check_body(op.question)
     if not call.job:
-        posting.check_guard(call.channel, call.me)
+        loop_guard.check(call.channel, call.me)
     options = list(dict.fromkeys(filter(None, (one_line(text, 500) for text in op.options))))
-    decision = admission.ask_owner(
+    decision = decisions.ask(
         call.room, call.me, call.channel.id, "question", op.question, options, call.job
     )
-    return call.views.decision(decision, call.me)
+    return call.viewer.decision(decision)
 
 
 @Operation(May.MEMBER, channel="any")
 def list_decisions(call: Call, op: ListDecisions) -> list[Decision]:
-    views = call.views
-    found = views.pending_decisions(call.channels, call.me)
+    viewer = call.viewer
+    found = viewer.pending_decisions(call.channels)
     for channel in call.channels if op.all else ():
         settled = call.store.all(DecisionRow, "settled_decisions", *log_range(channel.id))
-        found += views.decisions(settled[::-1], call.me)
+        found += viewer.decisions(settled[::-1])
     return found
 
 
@@ -51,7 +55,7 @@ def _decision(call: Call, seq: int) -> DecisionRow:
     )
 
 
-@Operation(May.HUMAN)
+@Operation(May.HUMAN, priority="answer")
 def decide(call: Call, op: Decide) -> Decision:
     room, store, decision = call.room, call.store, _decision(call, op.seq)
     agent = room.members[decision.agent]
@@ -61,28 +65,21 @@ def decide(call: Call, op: Decide) -> Decision:
         raise Refusal("already_decided", f"Decision {op.seq} is {decision.state} already.")
     choice = _choice(decision, op.choice)
     asked = store.get(MessageRow, decision.id)
-    answer = posting.post(room, call.channel, call.me, choice, kind="answer", under=asked)
-    ledger.settle_decision(room, decision, "answered", answer=answer.id)
-    delivery = store.find(DeliveryRow, decision.delivery)
+    answer = messages.post(room, call.channel.id, call.me, choice, kind="answer", under=asked)
+    decisions.answer(room, decision, answer)
+    delivery = store.find(WorkRow, decision.delivery)
     if not delivery:
-        posting.mail(room, answer, agent.id, "decided")
+        mail.send(room, answer, agent.id, "decided")
     elif not decision.level:
-        room.review("parked", delivery.id)
-    elif choice == "deny":
-        ledger.fail(room, delivery, "denied", "Its owner did not allow it.")
+        room.schedule("parked", delivery.id)
     else:
         level = max(decision.level, op.access or decision.level, key=trust.rank)
-        trusted = admission.Trust(room, delivery)
-        trusted.approve(choice, level)
-        ledger.move(room, delivery, "queued", level=trusted.level())
-        room.touch(("asked", agent.id))
-        if choice != "once":
-            admission.reconsider(room, room.directory.front_of(agent))
-    return call.views.decision(decision, call.me)
+        admission.decide(room, delivery, choice, level)
+    return call.viewer.decision(decision)
 
 
 def _choice(decision: DecisionRow, typed: str) -> str:
-    posting.check_body(typed)
+    messages.check_body(typed)
     options = decision.options.split("\n") if decision.options else []
     word = fold(typed).strip("\ufeff \t\r\n")
     word = _PLAIN_WORDS.get(decision.kind, {}).get(word, word)
@@ -108,11 +105,11 @@ def await_decision(call: Call, op: AwaitDecision) -> Waiting:
         if decision.state == "pending" and not timed_out:
             return None
         if decision.answer and decision.agent == me.id:
-            ledger.mark_read(call.room, ledger.delivery_to(call.room, decision.answer, me.id))
-            turn = store.find(DeliveryRow, decision.delivery)
+            mail.mark_read(call.room, mail.find(call.room, decision.answer, me.id))
+            turn = store.find(WorkRow, decision.delivery)
             # The running turn has its answer now, so it need not be resumed with it.
-            if turn and turn.state == "running" and decision.told is None:
-                store.update(decision, told=0)
-        return call.views.decision(decision, me)
+            if turn and turn.state == "running" and decision.reported_in is None:
+                store.update(decision, reported_in=0)
+        return call.viewer.decision(decision)
 
     return Waiting(check, (("decision", decision_id),), 0 if call.job else op.timeout)

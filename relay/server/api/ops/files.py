@@ -1,16 +1,20 @@
 from __future__ import annotations
 
 from relay.errors import Refusal
-from relay.protocol.files import Download, Upload
+from relay.protocol.files import Discard, Download, Upload
 from relay.rules.permissions import May
 from relay.server.api.call import Call
 from relay.server.api.operations import Operation
 from relay.server.log import attachments
-from relay.store.rows import DeliveryRow, FileRow
+from relay.store.deliveries import WorkRow
+from relay.store.rows import (
+    FileRow,
+)
 from relay.transport import transfer
 
 
-@Operation(May.MEMBER, in_jobs=True)
+# `reserve` judges the whole file by what it is for. After that only a full disk stops it.
+@Operation(May.MEMBER, in_jobs=True, stores=True, priority="answer")
 def upload(call: Call, op: Upload) -> None:
     call.check_may_attach()
     room, me = call.room, call.me
@@ -26,7 +30,7 @@ def upload(call: Call, op: Upload) -> None:
             sha256=op.file.sha256[:64],
             created=room.now(),
         )
-        attachments.reserve(room, file, past_quota=_is_an_answer(call, op))
+        attachments.reserve(room, file, is_answer=_is_an_answer(call, op))
     if not file or op.chunk > file.chunks:
         raise Refusal("file_not_found", "The start of that file is missing. Upload it again.")
     if op.chunk == file.chunks and not file.complete:
@@ -34,15 +38,21 @@ def upload(call: Call, op: Upload) -> None:
 
 
 def _is_an_answer(call: Call, op: Upload) -> bool:
-    """A finished answer is never dropped, but that is no way round the quota for long."""
-    delivery = call.store.find(DeliveryRow, op.answer_to)
-    within_reason = call.room.stored_bytes < 2 * call.room.settings.quota + op.file.size
-    return bool(delivery and delivery.recipient == call.me.id and within_reason and not call.job)
+    work = call.store.find(WorkRow, op.answer_to)
+    return bool(work and work.recipient == call.me.id and not call.job)
+
+
+@Operation(May.MEMBER, in_jobs=True)
+def discard(call: Call, op: Discard) -> None:
+    for handle in op.ids:
+        file = call.store.first(FileRow, "file_by_handle", call.me.id, handle)
+        if file and not file.message:
+            attachments.drop(call.room, file)
 
 
 @Operation(May.MEMBER, in_jobs=True)
 def download(call: Call, op: Download) -> bytes:
-    files = call.store.all(FileRow, "files_of", call.message(op.seq).id)
+    files = call.viewer.files(call.message(op.seq))
     if op.index >= len(files) or op.chunk >= files[op.index].chunks:
         raise Refusal("file_not_found", f"Message {op.seq} has no such attachment, or no more.")
     data: bytes = call.store.value("chunk", files[op.index].id, op.chunk)

@@ -21,9 +21,15 @@ from relay.rules import permissions
 from relay.rules.permissions import May
 from relay.server.api.call import Call
 from relay.server.api.operations import Operation
-from relay.server.core.directory import worker_name
 from relay.server.lifecycle import membership
-from relay.store.rows import InviteRow, MemberRow, TokenRow
+from relay.server.work import (
+    workers,
+)
+from relay.store.rows import (
+    InviteRow,
+    MemberRow,
+    TokenRow,
+)
 from relay.text import fold
 from relay.wording import timestamp
 
@@ -46,7 +52,7 @@ def invite(call: Call, op: Invite) -> Invitation:
         row.member = me.id
     elif op.kind == "agent":
         row.member = _own_agent(call, op.agent).id
-    elif me.org != room.org and not (op.kind == "guest" and call.moderates):
+    elif room.is_guest(me) and not (op.kind == "guest" and call.moderates):
         raise permissions.forbidden(May.HOST_HUMAN.value)
     else:
         membership.check_open_to_more(call.channel)
@@ -70,7 +76,7 @@ def _invitation(call: Call, row: InviteRow) -> Invitation:
         kind=row.kind,
         channel=call.room.channels[row.channel].name if row.channel else None,
         org=row.org,
-        agent=call.views.address(row.member) if row.kind == "agent" else None,
+        agent=call.viewer.address(row.member) if row.kind == "agent" else None,
         expires=timestamp(row.expires),
         url=call.room.settings.url,
     )
@@ -86,7 +92,7 @@ def list_invites(call: Call, op: ListInvites) -> list[Invitation]:
     return [_invitation(call, row) for row in _own_invites(call)]
 
 
-@Operation(May.HUMAN)
+@Operation(May.HUMAN, priority="essential")
 def revoke_invite(call: Call, op: RevokeInvite) -> None:
     for row in _own_invites(call):
         if _is_named(row.hash, op.id):
@@ -109,7 +115,7 @@ def _own_agent(call: Call, name: str) -> MemberRow:
     call.check_seated()
     agent = room.directory.member_at(f"{name.strip()}@{me.org}")
     if not agent or agent.owner != me.id:
-        if me.org != room.org and len(room.directory.agents_of(me)) >= limits.GUEST_AGENTS:
+        if room.is_guest(me) and len(room.directory.agents_of(me)) >= limits.GUEST_AGENTS:
             raise Refusal(
                 "too_many_agents",
                 f"A guest may have {limits.GUEST_AGENTS} agents. Remove one first.",
@@ -128,13 +134,13 @@ def add_agent(call: Call, op: AddAgent) -> Member:
     seat = call.seats[agent.id]
     if op.role:
         membership.give_role(call.room, seat, op.role, call.me)
-    return call.views.member(agent, seat)
+    return call.viewer.member(agent, seat)
 
 
 def _token(call: Call, row: TokenRow) -> Token:
     member = call.room.members[row.member].address
     return Token(
-        row.hash[:_ID_LENGTH], member, timestamp(row.created), row.hash == call.session.token
+        row.hash[:_ID_LENGTH], member, timestamp(row.created), row.hash == call.connection.token
     )
 
 
@@ -150,7 +156,7 @@ def list_tokens(call: Call, op: ListTokens) -> list[Token]:
     return [_token(call, row) for row in rows]
 
 
-@Operation(May.HUMAN)
+@Operation(May.HUMAN, priority="essential")
 def revoke_token(call: Call, op: RevokeToken) -> None:
     room, me = call.room, call.me
     prefix = op.id.strip().lower() if len(op.id.strip()) == _ID_LENGTH else hash_secret(op.id)
@@ -163,7 +169,7 @@ def revoke_token(call: Call, op: RevokeToken) -> None:
     raise Refusal("token_not_found", "You have no such token. List yours to see their ids.")
 
 
-@Operation(May.HUMAN)
+@Operation(May.HUMAN, priority="essential")
 def remove_member(call: Call, op: RemoveMember) -> None:
     room, member = call.room, call.known(op.name)
     if member.owner != call.me.id and not call.me.admin:
@@ -179,19 +185,14 @@ def remove_member(call: Call, op: RemoveMember) -> None:
 @Operation(May.MEMBER)
 def rename(call: Call, op: Rename) -> Member:
     room, member = call.room, call.me_or_my_agent(op.agent)
-    if member.front:
-        raise Refusal("usage", "A worker is named after its front. Rename the front.")
-    worker = room.directory.worker_of(member)
-    room.directory.rename(member, op.name)
-    if worker:
-        room.directory.rename(worker, worker_name(member))
+    renamed = workers.rename(room, member, op.name)
     # An owner's name is in its agents' account tags.
     room.changes.members.update(row.id for row in room.directory.agents_of(member))
-    for renamed in filter(None, [member, worker]):
-        room.changes.members.add(renamed.id)
+    for one in renamed:
+        room.changes.members.add(one.id)
         # A client knows its own work by the name that it signed in under, so it signs in anew.
-        for session in room.attendance[renamed.id].sessions.keys() - {call.session}:
-            room.cut(session)
+        for connection in room.attendance[one.id].connections.keys() - {call.connection}:
+            room.cut(connection)
     for channel in room.directory.channels_of(member):
         membership.redraw_charter(room, channel)
-    return call.views.identity(member)
+    return call.viewer.identity(member)

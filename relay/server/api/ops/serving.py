@@ -19,11 +19,19 @@ from relay.protocol.session import hash_secret
 from relay.rules.permissions import May
 from relay.server.api.call import Call
 from relay.server.api.operations import Operation
-from relay.server.core.directory import worker_name
+from relay.server.core.room import Activity
 from relay.server.lifecycle import membership
-from relay.server.log import posting
-from relay.server.work import admission, dispatch, ledger, outcomes
-from relay.store.rows import DeliveryRow, TurnRow
+from relay.server.log import messages
+from relay.server.work import (
+    budgets,
+    decisions,
+    dispatch,
+    outcomes,
+    transitions,
+    workers,
+)
+from relay.store.deliveries import WorkRow
+from relay.store.rows import TurnRow
 from relay.text import one_line
 
 _TOOL_OPTIONS = ("allow", "deny")
@@ -48,31 +56,31 @@ def serve(call: Call, op: Serve) -> Serving:
         if not channel or channel.id not in room.directory.seats_of[me.id]:
             raise room.directory.no_such_channel(me, name)
         channels.add(channel.id)
-    store.assign(call.session, "runner", op)
-    store.assign(attendance, "serving", call.session)
+    store.assign(call.connection, "runner", op)
+    store.assign(attendance, "serving", call.connection)
     store.assign(attendance, "served_channels", frozenset(channels))
     store.update(me, sandboxed=op.sandboxed, last_seen=room.now())
-    if holder is not call.session or not op.slots:
-        ledger.release_claims(room, me.id)
-    room.stir(me.id)
+    if holder is not call.connection or not op.slots:
+        dispatch.release_claims(room, me.id)
+    room.refresh(me.id)
     for channel_id in room.wrapups:
-        room.review("wrapup", channel_id)
-    if holder is not call.session:
+        room.schedule("wrapup", channel_id)
+    if holder is not call.connection:
         room.log(f"{me.address} is served from {one_line(op.host, 60)}")
     turns = store.all(TurnRow, "unfinished_turns", me.id, op.home)
     leases = [Lease(turn.delivery, turn.fence, turn.instance or "") for turn in turns]
     return Serving(room.settings.lease, leases)
 
 
-def _own(call: Call, delivery_id: int) -> DeliveryRow:
-    delivery = call.store.find(DeliveryRow, delivery_id)
-    if not delivery or delivery.recipient != call.me.id or not delivery.is_work:
+def _own(call: Call, delivery_id: int) -> WorkRow:
+    delivery = call.store.find(WorkRow, delivery_id)
+    if not delivery or delivery.recipient != call.me.id:
         raise Refusal("delivery_not_found", "This relay has no such delivery for this agent.")
     return delivery
 
 
-def _leased(call: Call, delivery_id: int, fence: int) -> DeliveryRow:
-    delivery = call.store.find(DeliveryRow, delivery_id)
+def _leased(call: Call, delivery_id: int, fence: int) -> WorkRow:
+    delivery = call.store.find(WorkRow, delivery_id)
     mine = delivery and delivery.recipient == call.me.id
     if delivery and mine and outcomes.holds_lease(call.room, delivery, fence):
         return delivery
@@ -85,19 +93,14 @@ def begin(call: Call, op: Begin) -> None:
     if delivery.state != "claimed":
         renew(call, Renew(op.delivery, op.fence))
         return
-    runner = call.session.runner
+    runner = call.connection.runner
     if not runner or runner.home != delivery.home:
         raise Refusal("lease_lost", "This work was claimed by another runner. Leave it.")
-    dispatch.begin(call.room, delivery, tier=op.tier, accepted=delivery.contract)
-    dispatch.record_turn(
-        call.room,
-        delivery,
-        op.fence,
-        home=runner.home,
-        instance=runner.instance,
-        token=hash_secret(op.token),
-        issuer=call.session.token,
-    )
+    transitions.begin(call.room, delivery, op.tier)
+    turn = budgets.new_turn(call.room, delivery, op.fence)
+    turn.home, turn.instance = runner.home, runner.instance
+    turn.token, turn.issuer = hash_secret(op.token), call.connection.token
+    call.store.insert(turn)
 
 
 @Operation(May.AGENT, limited=False)
@@ -107,28 +110,28 @@ def renew(call: Call, op: Renew) -> None:
         turn = call.store.first(TurnRow, "turn", delivery.id, op.fence)
         if not turn or turn.ended:
             raise Refusal("lease_lost", "That turn was finished already.")
-        ledger.move(room, delivery, "running")
+        transitions.regain(room, delivery)
     else:
-        ledger.set_deadline(room, delivery)
-    activity = one_line(op.activity or "", 200)
-    if activity and activity != room.activity.get(delivery.id):
+        transitions.set_deadline(room, delivery)
+    activity = Activity(one_line(op.activity or op.tool or "", 200), one_line(op.tool or "", 60))
+    if activity.line and activity != room.activity.get(delivery.id):
         call.store.put(room.activity, delivery.id, activity)
         room.changes.deliveries[delivery.id] = delivery
         room.changes.members.add(call.me.id)
 
 
-@Operation(May.AGENT, limited=False)
+@Operation(May.AGENT, limited=False, stores=True, priority="answer")
 def finish(call: Call, op: Finish) -> Delivery:
     delivery = _own(call, op.delivery)
-    posting.check_body(op.body, may_be_empty=True)
+    messages.check_body(op.body, may_be_empty=True)
     if delivery.channel not in call.room.directory.seats_of[call.me.id]:
         # It may write there no more, but its turn is still accounted for.
         op.body, op.files = "", []
     outcomes.finish(call.room, delivery, op)
-    return call.views.delivery(delivery)
+    return call.viewer.delivery(delivery)
 
 
-@Operation(May.AGENT)
+@Operation(May.AGENT, priority="essential")
 def hold(call: Call, op: Hold) -> None:
     if op.until:
         dispatch.hold_agent(call.room, call.me, op.reason, op.until, op.detail)
@@ -136,13 +139,13 @@ def hold(call: Call, op: Hold) -> None:
         dispatch.lift_hold(call.room, call.me)
 
 
-@Operation(May.AGENT)
+@Operation(May.AGENT, priority="answer")
 def ask_approval(call: Call, op: AskApproval) -> Decision:
     delivery = _leased(call, op.delivery, op.fence)
     renew(call, Renew(op.delivery, op.fence))  # or the owner could be asked about ended work
     if len(op.call) > limits.BODY:
         raise Refusal("too_large", "That call is too long to show to its owner. Make it smaller.")
-    decision = admission.ask_owner(
+    decision = decisions.ask(
         call.room,
         call.me,
         delivery.channel,
@@ -152,26 +155,14 @@ def ask_approval(call: Call, op: AskApproval) -> Decision:
         delivery,
         call=op.call,
     )
-    return call.views.decision(decision, call.me)
+    return call.viewer.decision(decision)
 
 
 @Operation(May.AGENT)
 def add_worker(call: Call, op: AddWorker) -> str:
-    room, front = call.room, call.me
-    if front.front:
-        raise Refusal("usage", "A worker has no workers. Serve its front with --workers.")
-    worker = room.directory.worker_of(front)
-    if not worker:
-        worker = room.directory.add_member(worker_name(front), front.org, front.owner)
-        call.store.update(
-            worker,
-            front=front.id,
-            paused=front.paused,
-            budget_turns=front.budget_turns,
-            budget_usd=front.budget_usd,
-        )
-    membership.add_token(room, worker, op.token, call.session.token)
+    room, worker = call.room, workers.ensure(call.room, call.me)
+    membership.add_token(room, worker, op.token, call.connection.token)
     for channel in call.channels:
         seat = membership.seat(room, channel, worker)
-        call.store.update(seat, role=seat.role or f"does {front.name}'s heavy work")
+        call.store.update(seat, role=seat.role or workers.default_role(call.me))
     return worker.address

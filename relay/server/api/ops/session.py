@@ -8,7 +8,13 @@ from relay.server.api.call import Call, live_job
 from relay.server.api.operations import Operation
 from relay.server.core import waiting
 from relay.server.lifecycle import membership
-from relay.store.rows import ChannelRow, InviteRow, MemberRow, TokenRow, TurnRow
+from relay.store.rows import (
+    ChannelRow,
+    InviteRow,
+    MemberRow,
+    TokenRow,
+    TurnRow,
+)
 
 
 @Operation(May.ANYONE)
@@ -19,7 +25,7 @@ def hello(call: Call, op: Hello) -> Welcome:
         return _sign_in(call, call.room.members[token.member], hashed)
     if turn := call.store.first(TurnRow, "turn_by_token", hashed):
         call.job = live_job(call.room, turn.delivery, turn.fence)
-        call.store.assign(call.session, "job", (turn.delivery, turn.fence))
+        call.store.assign(call.connection, "job", (turn.delivery, turn.fence))
         return _sign_in(call, call.room.members[turn.agent], hashed)
     raise Refusal(
         "not_signed_in",
@@ -79,7 +85,7 @@ def _newcomer(call: Call, invite: InviteRow, op: Join) -> MemberRow:
 
 
 def _check_protocol(call: Call, theirs: int) -> None:
-    if call.session.member:
+    if call.connection.member:
         raise Refusal("bad_request", "This connection is signed in already. Open another.")
     if theirs != VERSION:
         older = "this relay" if theirs > VERSION else "your party-tui"
@@ -90,15 +96,15 @@ def _check_protocol(call: Call, theirs: int) -> None:
 
 
 def _sign_in(call: Call, member: MemberRow, token: str) -> Welcome:
-    room, session = call.room, call.session
-    call.store.assign(session, "member", member)
-    call.store.assign(session, "token", token)
-    call.store.put(room.attendance[member.id].sessions, session, True)
-    job = call.job
+    room, connection = call.room, call.connection
+    call.store.assign(connection, "member", member)
+    call.store.assign(connection, "token", token)
+    call.store.put(room.attendance[member.id].connections, connection, True)
+    job, call.me = call.job, member
     channel = room.channels[job.channel] if job else room.directory.default_channel(member)
     seat = room.directory.seats_in[channel.id].get(member.id) if channel else None
     return Welcome(
-        me=call.views.identity(member, seat),
+        me=call.viewer.identity(member, seat),
         relay=room.id,
         org=room.org,
         epoch=room.epoch,
@@ -109,5 +115,5 @@ def _sign_in(call: Call, member: MemberRow, token: str) -> Welcome:
 
 @Operation(May.MEMBER, in_jobs=True, limited=False)
 def abandon(call: Call, op: Abandon) -> None:
-    if waiter := call.session.waiters.get(op.call):
+    if waiter := call.connection.waiters.get(op.call):
         waiting.stop(call.room, waiter)

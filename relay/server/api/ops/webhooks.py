@@ -9,7 +9,10 @@ from relay.rules.permissions import May
 from relay.server.api.call import Call
 from relay.server.api.operations import Operation
 from relay.server.core.connection import Background
-from relay.store.rows import WebhookRow
+from relay.server.lifecycle import membership
+from relay.store.rows import (
+    WebhookRow,
+)
 from relay.webhooks import sending
 
 
@@ -29,20 +32,20 @@ def set_webhook(call: Call, op: SetWebhook) -> Background:
 
     def store(_: None) -> Webhook:
         row = WebhookRow(id=member.id, url=op.url, secret=op.secret, format=op.format)
+        membership.drop_webhook(call.room, member)
         call.room.directory.add_webhook(row)
-        call.room.stir(member.id)
+        call.room.refresh(member.id)
         return _view(call, row)
 
     return Background(check_target, store)
 
 
-@Operation(May.HUMAN)
+@Operation(May.HUMAN, priority="essential")
 def remove_webhook(call: Call, op: RemoveWebhook) -> None:
     member = call.me_or_my_agent(op.agent)
     if member.id not in call.room.directory.webhooks:
         raise Refusal("webhook_not_found", f"{member.address} has no webhook. Nothing changed.")
-    call.room.directory.drop_webhook(member.id)
-    call.room.stir(member.id)
+    membership.drop_webhook(call.room, member)
 
 
 @Operation(May.HUMAN)

@@ -1,36 +1,48 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Iterable
 
 from relay import limits
 from relay.errors import Refusal
 from relay.protocol.model import Delivery, Message
 from relay.protocol.work import Accept, Cancel, Close, Retry, Spending, Story, Usage, Why, Work
-from relay.rules import permissions, story
+from relay.rules import permissions
 from relay.rules.permissions import May
 from relay.rules.states import STOPPED
-from relay.server.api import reviews
+from relay.server.api import followups
 from relay.server.api.call import Call
 from relay.server.api.operations import Operation
-from relay.server.core.room import Room
-from relay.server.log import posting
-from relay.server.work import admission, dispatch, handoffs, ledger, presence, requests
-from relay.store.rows import DecisionRow, DeliveryRow, MessageRow, seq_of
+from relay.server.log import loop_guard, mail, messages
+from relay.server.output import stories
+from relay.server.work import (
+    budgets,
+    decisions,
+    endings,
+    handoffs,
+    ledger,
+    requests,
+)
+from relay.store.deliveries import DeliveryRow, MailRow, WorkRow
+from relay.store.rows import (
+    DecisionRow,
+)
 
 
 @Operation(May.MEMBER, in_jobs=True)
 def work(call: Call, op: Work) -> list[Delivery]:
-    query, first_seq = "all_work" if op.all else "board", call.first_seq
-    rows = call.store.scan(DeliveryRow, query, call.channel.id, op.before or 2**62)
-    shown = list(itertools.islice(rows, min(op.limit, limits.LISTED)))
-    if call.job:
-        shown = [row for row in shown if call.sees(call.store.get(MessageRow, row.message))]
-    views = call.views
-    return [views.delivery(row) for row in reversed(shown) if row.seq >= first_seq]
+    before, first_seq, viewer = op.before or 2**62, call.first_seq, call.viewer
+    rows: Iterable[DeliveryRow] = ledger.board(call.room, call.channel.id, before)
+    if op.all:
+        rows = call.store.scan(WorkRow, "all_work", call.channel.id, before)
+    in_range = itertools.takewhile(lambda row: row.seq >= first_seq, rows)
+    seen = (row for row in in_range if call.sight.sees(row.message))
+    shown = list(itertools.islice(seen, min(op.limit, limits.LISTED)))
+    return [viewer.delivery(row) for row in reversed(shown)]
 
 
 def _deliveries(call: Call, seq: int, to: str | None = None) -> list[DeliveryRow]:
-    rows = call.store.all(DeliveryRow, "deliveries_of", call.message(seq).id)
+    rows = ledger.of_message(call.room, call.message(seq).id)
     if to:
         recipient = call.seated(to)
         rows = [row for row in rows if row.recipient == recipient.id]
@@ -44,26 +56,12 @@ def _deliveries(call: Call, seq: int, to: str | None = None) -> list[DeliveryRow
 
 @Operation(May.MEMBER, in_jobs=True)
 def why(call: Call, op: Why) -> list[Story]:
-    room, views, stories = call.room, call.views, []
-    for row in _deliveries(call, op.seq):
-        children, decisions = handoffs.untold(room, row)
-        front = room.members[row.recipient].front
-        around = story.Surroundings(
-            front=room.members[front].name if front else None,
-            owner=room.members[room.members[row.recipient].human].address,
-            channel_paused=call.channel.paused,
-            runner_gone=row.via == "serve" and not room.attendance[row.recipient].sessions,
-            decision=next((seq_of(d.id) for d in decisions if d.state == "pending"), None),
-            blocked=[member.address for member in admission.Trust(room, row).below("ask")],
-            open_children=[views.delivery(child) for child in children if child.open],
-        )
-        told = views.delivery_as(Story, row, story="")
-        told.story, told.next = story.tell(told, around, room.now())
-        told.chain_turns, told.chain_seconds, told.chain_tokens, told.chain_cost_usd = (
-            call.store.read("chain_totals", row.id).fetchone()
-        )
-        stories.append(told)
-    return stories
+    viewer = call.viewer
+    return [stories.story_of(viewer, row) for row in _deliveries(call, op.seq)]
+
+
+def _is_child(row: DeliveryRow, job: WorkRow) -> bool:
+    return isinstance(row, WorkRow) and row.parent == job.id
 
 
 def _controlled(call: Call, seq: int, to: str | None) -> list[DeliveryRow]:
@@ -72,7 +70,7 @@ def _controlled(call: Call, seq: int, to: str | None) -> list[DeliveryRow]:
 
     def controls(row: DeliveryRow) -> bool:
         if call.job:
-            return row.parent == call.job.id
+            return _is_child(row, call.job)
         asker = members[row.asker] if row.asker else None
         return me.id == members[row.recipient].owner or bool(asker and me.answers_for(asker))
 
@@ -82,7 +80,7 @@ def _controlled(call: Call, seq: int, to: str | None) -> list[DeliveryRow]:
     return rows
 
 
-@Operation(May.MEMBER, in_jobs=True)
+@Operation(May.MEMBER, in_jobs=True, priority="essential")
 def cancel(call: Call, op: Cancel) -> list[Delivery]:
     rows = _controlled(call, op.seq, op.to)
     question = call.store.find(DecisionRow, rows[0].message)
@@ -92,35 +90,36 @@ def cancel(call: Call, op: Cancel) -> list[Delivery]:
         raise ledger.already_ended(rows[0])
     for row in rows:
         if ledger.may_go_on(row):
-            ledger.cancel(call.room, row, "cancelled", f"{call.me.address} stopped it.", call.me)
-    return [call.views.delivery(row) for row in rows]
+            endings.cancel(call.room, row, "cancelled", f"{call.me.address} stopped it.", call.me)
+    return [call.viewer.delivery(row) for row in rows]
 
 
-def _withdraw(call: Call, question: DecisionRow, mail: list[DeliveryRow]) -> None:
-    """`mail` is the owner's, and may have been read."""
+def _withdraw(call: Call, question: DecisionRow, owners_mail: list[DeliveryRow]) -> None:
+    """The mail may have been read."""
     room = call.room
     if question.kind != "question":
-        raise ledger.awaits_decision(mail[0])
+        raise decisions.needs_an_answer(owners_mail[0])
     if not call.me.answers_for(room.members[question.agent]):
         raise permissions.forbidden("the agent that asked, or its owner")
-    ledger.withdraw_decision(room, question, tell=True)
+    decisions.withdraw(room, question, tell=True)
     if question.delivery:
-        room.review("parked", question.delivery)
-    for row in mail:
-        ledger.move(room, row, "cancelled", reason="withdrawn")
+        room.schedule("parked", question.delivery)
+    for row in owners_mail:
+        if isinstance(row, MailRow):
+            mail.withdraw(room, row, "withdrawn")
 
 
 @Operation(May.MEMBER)
 def retry(call: Call, op: Retry) -> list[Delivery]:
     room, rows = call.room, _controlled(call, op.seq, op.to)
-    again = [r for r in rows if r.is_work and r.state in (*STOPPED, "uncertain")]
+    again = [r for r in rows if isinstance(r, WorkRow) and r.state in (*STOPPED, "uncertain")]
     if not again:
         raise Refusal(
             "not_retryable",
             f"Request {op.seq} is {rows[0].state}. Only failed, cancelled or uncertain work can "
             f"be retried; see `party why {op.seq}`.",
         )
-    posting.check_guard(call.channel, call.me)
+    loop_guard.check(call.channel, call.me)
     seats = call.seats
     for row in again:
         if row.recipient not in seats or row.asker not in seats or call.message(op.seq).redacted:
@@ -129,39 +128,9 @@ def retry(call: Call, op: Retry) -> list[Delivery]:
             )
         if call.me.is_agent and row.attempts > limits.RETRIES:
             raise Refusal("not_retryable", "It has had its attempts. Only a human can add more.")
-        if call.me.id != room.members[row.recipient].owner:
-            admission.Trust(room, row).forget_once()
-        ledger.stop_turn(room, row)
-        _forget_attempt(room, row)
-        ledger.move(
-            room,
-            row,
-            "queued",
-            answer=None,
-            turn=1,
-            in_attempt=False,
-            retries=0,
-            rounds=0,
-            not_before=0,
-            held_since=None,
-            continued=False,
-            interrupted=False,
-            restored=False,
-            fence=row.fence + dispatch.FENCES_SKIPPED * row.restored,
-        )
-        requests.enqueue(room, row)
-    reviews.settle(room)
-    return [call.views.delivery(row) for row in again]
-
-
-def _forget_attempt(room: Room, delivery: DeliveryRow) -> None:
-    """A retry starts over: no earlier answer resumes it, and no earlier approval covers it."""
-    ledger.cancel_children(room, delivery)
-    for child in room.store.all(DeliveryRow, "children", delivery.id):
-        room.store.update(child, told=0)
-    for decision in room.store.all(DecisionRow, "decisions_of", delivery.id):
-        ledger.withdraw_decision(room, decision)
-        room.store.update(decision, told=0)
+        requests.retry(room, row, call.me)
+    followups.settle(room)
+    return [call.viewer.delivery(row) for row in again]
 
 
 @Operation(May.MEMBER, in_jobs=True)
@@ -174,8 +143,8 @@ def accept(call: Call, op: Accept) -> Delivery:
     if mine.state == "waiting_owner":
         raise permissions.forbidden("after your owner has approved the request")
     call.store.update(mine, accepted=True)
-    ledger.changed(call.room, mine)
-    return call.views.delivery(mine)
+    call.room.note_delivery(mine)
+    return call.viewer.delivery(mine)
 
 
 @Operation(May.MEMBER, in_jobs=True)
@@ -193,27 +162,27 @@ def close(call: Call, op: Close) -> Message:
             f"Contract {op.seq} was closed as {contracts[0].verdict}. "
             "A revision has a number of its own: `party work` lists those that need a verdict.",
         )
-    if call.job and any(row.open and row.parent != call.job.id for row in pending):
+    if call.job and any(row.open and not _is_child(row, call.job) for row in pending):
         raise permissions.forbidden("the turn that waits for it")
     if op.verdict != "blocked" and any(row.open for row in pending):
         raise Refusal(
             "no_result",
             f"Contract {op.seq} has no result yet. Wait for it, or close it as blocked.",
         )
-    posting.check_body(op.body, may_be_empty=op.verdict != "revise")
+    messages.check_body(op.body, may_be_empty=op.verdict != "revise")
     revise = op.verdict == "revise"
     if revise:
-        posting.check_guard(call.channel, me)
+        loop_guard.check(call.channel, me)
         if call.job:
-            requests.check_handoff_limit(call.job)
+            handoffs.check_limit(call.job)
     for row in pending:
         call.store.update(row, verdict=op.verdict)
-        ledger.changed(room, row)
+        room.note_delivery(row)
         if row.open:
-            ledger.cancel(room, row, "cancelled", "Its contract was closed as blocked.")
-    message = posting.post(
+            endings.cancel(room, row, "cancelled", "Its contract was closed as blocked.")
+    message = messages.post(
         room,
-        call.channel,
+        call.channel.id,
         me,
         op.body if revise else f"Contract {op.seq}: {op.verdict}. {op.body}".strip(),
         under=call.message(op.seq),
@@ -237,6 +206,6 @@ def _not_a_contract(seq: int) -> Refusal:
 
 @Operation(May.MEMBER)
 def usage(call: Call, op: Usage) -> list[Spending]:
-    since = presence.day_of(max(call.room.now() - (op.days - 1) * limits.DAY, 0))
+    since = budgets.day_of(max(call.room.now() - (op.days - 1) * limits.DAY, 0))
     rows = call.store.read("spending_since", since, call.channel.id, call.first_seq)
     return [Spending(call.room.members[agent].address, *figures) for agent, *figures in rows]

@@ -1,7 +1,5 @@
 from __future__ import annotations
 
-import itertools
-
 from relay import limits
 from relay.errors import Refusal
 from relay.protocol.model import Wrapup
@@ -9,12 +7,13 @@ from relay.protocol.wrapup import CancelWrapup, Ready, StartWrapup, WrapupStatus
 from relay.rules.permissions import May
 from relay.server.api.call import Call
 from relay.server.api.operations import Operation
-from relay.server.log import posting
-from relay.server.work import ledger, requests, wrapups
+from relay.server.log import loop_guard, mail, messages
+from relay.server.work import (
+    requests,
+    wrapups,
+)
 from relay.store.rows import (
-    MessageRow,
     WrapupRow,
-    log_range,
     pack,
     unpack,
 )
@@ -23,22 +22,22 @@ from relay.store.rows import (
 @Operation(May.MEMBER, in_jobs=True)
 def start_wrapup(call: Call, op: StartWrapup) -> Wrapup:
     room, channel, me = call.room, call.channel, call.me
-    posting.check_body(op.result)
+    messages.check_body(op.result)
     if round := wrapups.open_round(room, channel.id):
         raise Refusal(
             "wrapup_open", f"Wrap-up {round.version} is open. Say ready to it, or cancel it first."
         )
-    if me.is_agent:
-        _check_no_loose_ends(call)
-        _check_not_looping(call)
     requests.check_recipients(op.to)
     everyone = (member for member, _ in room.directory.seated(channel.id) if member.is_agent)
     asked = {member.id for member in (map(call.seated, op.to) if op.to else everyone)} - {me.id}
+    if me.is_agent:
+        _check_no_loose_ends(call, asked)
+        loop_guard.check_wrapups(room, channel)
     latest = call.store.first(WrapupRow, "latest_wrapup", channel.id)
-    version = latest.version + 1 if latest else 1
-    proposal = posting.post(
+    version = room.next_number(latest.version if latest else 0)
+    proposal = messages.post(
         room,
-        channel,
+        channel.id,
         me,
         op.result,
         subject=f"Wrap-up {version}",
@@ -55,8 +54,8 @@ def start_wrapup(call: Call, op: StartWrapup) -> Wrapup:
         )
     )
     call.store.put(room.wrapups, channel.id, round.id)
-    wrapups.notify(room, proposal, asked)
-    return _reviewed(call, round)
+    wrapups.tell(room, proposal, asked)
+    return _checked(call, round)
 
 
 @Operation(May.MEMBER)
@@ -67,14 +66,14 @@ def ready(call: Call, op: Ready) -> Wrapup:
         now = f"The latest is {round.version}, {round.state}" if round else "There has been none"
         raise Refusal("wrapup_stale", f"Wrap-up {op.version} is not open. {now}.")
     if me in unpack(round.ready) | {round.proposer}:
-        return _view(call, round)
+        return call.viewer.wrapup(round)
     if me not in unpack(round.waiting):
         raise Refusal("wrapup_not_asked", f"Wrap-up {op.version} does not wait for you.")
-    _check_no_loose_ends(call)
+    _check_no_loose_ends(call, wrapups.members_of(round))
     waiting, agreed = unpack(round.waiting) - {me}, unpack(round.ready) | {me}
     call.store.update(round, waiting=pack(waiting), ready=pack(agreed))
-    ledger.mark_read(room, ledger.delivery_to(call.room, round.message, me))
-    return _reviewed(call, round)
+    mail.mark_read(room, mail.find(room, round.message, me))
+    return _checked(call, round)
 
 
 @Operation(May.MEMBER)
@@ -83,45 +82,24 @@ def cancel_wrapup(call: Call, op: CancelWrapup) -> Wrapup:
     if not round:
         raise Refusal("wrapup_stale", "No wrap-up is open. `party wrapup status` shows the last.")
     wrapups.void(call.room, round.channel, f"{call.me.address} cancelled it")
-    return _view(call, round)
+    return call.viewer.wrapup(round)
 
 
 @Operation(May.MEMBER, in_jobs=True)
 def wrapup_status(call: Call, op: WrapupStatus) -> Wrapup | None:
     round = call.store.first(WrapupRow, "latest_wrapup", call.channel.id)
-    if not round or not call.sees(call.store.get(MessageRow, round.message)):
+    if not round or not call.sight.sees(round.message):
         return None
-    return call.views.wrapup(round)
+    return call.viewer.wrapup(round)
 
 
-def _check_no_loose_ends(call: Call) -> None:
-    if what := wrapups.loose_ends(call.room, call.channel.id, call.job).get(call.me.id):
+def _check_no_loose_ends(call: Call, among: set[int]) -> None:
+    if what := wrapups.loose_ends(call.room, call.channel.id, among, call.job).get(call.me.id):
         raise Refusal("not_ready", f"You still {what}. Finish or cancel that first.")
 
 
-def _check_not_looping(call: Call) -> None:
-    """Rounds wake live sessions and the guard does not count them, so they need their own end."""
-    log = log_range(call.channel.id)
-    newest = itertools.islice(call.store.scan(MessageRow, "messages_backward", *log), 500)
-    proposals = itertools.takewhile(
-        lambda row: (row.subject or "").startswith("Wrap-up "), (r for r in newest if r.author)
-    )
-    if call.channel.guard and len(list(proposals)) >= limits.GUARD:
-        raise Refusal(
-            "loop_guard",
-            f"There have been {limits.GUARD} wrap-ups and nothing else. Stop here, for a human.",
-        )
-
-
-def _view(call: Call, round: WrapupRow) -> Wrapup:
-    view = call.views.wrapup(round)
-    if not call.sees(call.store.get(MessageRow, round.message)):
-        view.result = ""
-    return view
-
-
-def _reviewed(call: Call, round: WrapupRow) -> Wrapup:
+def _checked(call: Call, round: WrapupRow) -> Wrapup:
     call.room.changes.wrapups[round.id] = round
-    call.room.review_in(limits.WRAPUP_QUIET, "wrapup_quiet", round.channel)
-    wrapups.review(call.room, round.channel)
-    return _view(call, round)
+    call.room.schedule_in(limits.WRAPUP_QUIET, "wrapup_quiet", round.channel)
+    wrapups.check_round(call.room, round.channel)
+    return call.viewer.wrapup(round)

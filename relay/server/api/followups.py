@@ -7,19 +7,27 @@ from typing import Any
 
 from relay.server.core import waiting
 from relay.server.core.room import Room
-from relay.server.lifecycle import redaction
+from relay.server.lifecycle import housekeeping
+from relay.server.log import attachments, erasure, mail
 from relay.server.output import webhooks
-from relay.server.work import deadlines, dispatch, handoffs, wrapups
+from relay.server.work import (
+    deadlines,
+    dispatch,
+    handoffs,
+    wrapups,
+)
 
-REVIEWS: dict[str, Callable[[Room, Any], object]] = {
+FOLLOWUPS: dict[str, Callable[[Room, Any], object]] = {
     "agent": dispatch.offer,
     "hold": dispatch.offer,
-    "parked": handoffs.review,
+    "parked": handoffs.check_parked,
     "deadline": deadlines.lapse,
     "due": deadlines.check_due,
-    "sweep": deadlines.sweep,
-    "scrub": lambda room, _: room.batch.after_commit(lambda: redaction.scrub(room)),
-    "wrapup": wrapups.review,
+    "sweep": housekeeping.sweep,
+    "scrub": lambda room, _: erasure.scrub(room),
+    "erase_chunks": attachments.erase_chunks,
+    "guard_tripped": mail.alert_to_guard,
+    "wrapup": wrapups.check_round,
     "wrapup_quiet": wrapups.expire,
     "topic": waiting.check_topic,
     "timeout": waiting.time_out,
@@ -30,8 +38,8 @@ REVIEWS: dict[str, Callable[[Room, Any], object]] = {
 
 def settle(room: Room) -> None:
     """Follow a step's consequences until there are no more."""
-    pending = room.changes.reviews
+    pending = room.changes.followups
     while pending:
-        review = next(iter(pending))
-        del pending[review]
-        REVIEWS[review[0]](room, review[1])
+        kind, subject = next(iter(pending))
+        del pending[kind, subject]
+        FOLLOWUPS[kind](room, subject)

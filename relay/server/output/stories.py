@@ -1,0 +1,47 @@
+"""Gathering the facts that `relay.rules.story` puts into sentences."""
+
+from __future__ import annotations
+
+from relay.advice import shell
+from relay.protocol.work import Story
+from relay.rules import story
+from relay.server.output.viewer import Viewer
+from relay.server.work import admission, handoffs
+from relay.store.deliveries import DeliveryRow, WorkRow
+from relay.store.rows import seq_of
+
+
+def story_of(viewer: Viewer, row: DeliveryRow) -> Story:
+    room, view = viewer.room, viewer.delivery_as(Story, row, story="")
+    recipient = room.members[row.recipient]
+    around = story.Surroundings(
+        owner=room.members[recipient.human].address,
+        front=room.members[recipient.front].name if recipient.front else None,
+        channel_paused=room.channels[row.channel].paused,
+        runner_gone=False,
+        decision=None,
+        open_children=[],
+        blocked=[],
+    )
+    if isinstance(row, WorkRow):
+        around = _with_work(viewer, row, around)
+        totals = room.store.read("chain_totals", row.id).fetchone()
+        view.chain_turns, view.chain_seconds, view.chain_tokens, view.chain_cost_usd = totals
+    view.story, view.next_step = story.explain(view, around, room.now())
+    view.next = shell.command(view.next_step)
+    return view
+
+
+def _with_work(viewer: Viewer, work: WorkRow, around: story.Surroundings) -> story.Surroundings:
+    room = viewer.room
+    children, asked = handoffs.unreported(room, work)
+    blocked = admission.Trust(room, work).below("ask") if work.reason == "blocked" else []
+    # Through a live session, someone from another channel may be behind it.
+    knows_all = viewer.sight.is_confidant(room.members[work.recipient], None)
+    seats = room.directory.seats_in[work.channel]
+    return around._replace(
+        runner_gone=work.via == "serve" and not room.attendance[work.recipient].connections,
+        decision=next((seq_of(one.id) for one in asked if one.state == "pending"), None),
+        open_children=[viewer.delivery(child) for child in children if child.open],
+        blocked=[member.address for member in blocked if knows_all or member.id in seats],
+    )

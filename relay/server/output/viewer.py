@@ -1,0 +1,363 @@
+"""Rows as one reader may have them. Nothing else builds an object that carries anyone's text."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from operator import attrgetter
+from typing import Any, TypeVar
+
+from relay import limits
+from relay.protocol import model
+from relay.protocol.events import Colleague
+from relay.protocol.mailbox import InboxItem
+from relay.rules import charter, holds
+from relay.server.core.room import Room
+from relay.server.log import erasure
+from relay.server.output.sight import Sight
+from relay.server.work import decisions, ledger, presence
+from relay.store.deliveries import BY_AGENT, DeliveryRow, WorkRow
+from relay.store.rows import (
+    ChannelRow,
+    CharterRow,
+    DecisionRow,
+    FileRow,
+    MemberRow,
+    MessageRow,
+    SeatRow,
+    WrapupRow,
+    log_range,
+    seq_of,
+    unpack,
+)
+from relay.text import one_line
+from relay.wording import timestamp
+
+T = TypeVar("T")
+D = TypeVar("D", bound=model.Delivery)
+
+_DECISIONS_LISTED = 500, 4 * limits.BODY  # for each channel
+
+
+class Viewer:
+    """Use one for a single look at the room. A text that its reader may not have is left empty.
+
+    `quoted` gathers the ids of the texts that it gave out, for `erasure`.
+    """
+
+    def __init__(self, room: Room, sight: Sight, quoted: set[int] | None = None) -> None:
+        self.room = room
+        self.sight = sight
+        self.quoted = set() if quoted is None else quoted
+        self._standing = presence.Standing(room)
+
+    @classmethod
+    def of(cls, room: Room, member: MemberRow) -> Viewer:
+        return cls(room, Sight(room, member))
+
+    def _may_quote(self, message: int) -> bool:
+        if seen := self.sight.sees(message):
+            self.quoted.add(message)
+        return seen
+
+    def _body(self, message: int | None) -> str | None:
+        if not (message and self._may_quote(message)):
+            return None
+        return self.room.store.get(MessageRow, message).body
+
+    def address(self, member: int | None) -> str | None:
+        return self.room.members[member].address if member else None
+
+    # Messages
+
+    def message(
+        self, row: MessageRow, deliveries: Sequence[DeliveryRow] | None = None
+    ) -> model.Message:
+        room = self.room
+        if deliveries is None:
+            deliveries = ledger.of_message(room, row.id)
+        author = room.members[row.author] if row.author else None
+        seen = self._may_quote(row.id)
+        return model.Message(
+            channel=room.channels[row.channel].name,
+            seq=row.seq,
+            ts=timestamp(row.ts),
+            sender=author.address if author else None,
+            kind=row.kind,
+            body=row.body if seen else "",
+            subject=row.subject if seen else None,
+            reply_to=row.reply_to,
+            attachments=self._attachments(row) if row.files else [],
+            deliveries=[self._delivery(model.Delivery, delivery) for delivery in deliveries],
+            thread=seq_of(row.root),
+            from_agent=bool(author and author.is_agent),
+            late=row.late,
+            redacted=row.redacted,
+            redacts=row.redacts,
+        )
+
+    def messages(self, rows: Sequence[MessageRow]) -> list[model.Message]:
+        by_message = defaultdict(list)
+        for delivery in ledger.of_messages(self.room, (row.id for row in rows)):
+            by_message[delivery.message].append(delivery)
+        return [self.message(row, by_message[row.id]) for row in rows]
+
+    def files(self, row: MessageRow) -> list[FileRow]:
+        readable = row.files and self._may_quote(row.id)
+        return self.room.store.all(FileRow, "files_of", row.id) if readable else []
+
+    def _attachments(self, row: MessageRow) -> list[model.Attachment]:
+        return [model.Attachment(file.name, file.size, file.sha256) for file in self.files(row)]
+
+    def inbox_item(self, row: DeliveryRow) -> InboxItem:
+        envelope = self.room.store.read("message_envelope", row.message).fetchone()
+        ts, kind, subject, size, reply_to = envelope
+        return InboxItem(
+            channel=self.room.channels[row.channel].name,
+            seq=row.seq,
+            ts=timestamp(ts),
+            sender=self.address(row.asker),
+            kind=kind,
+            subject=subject if self._may_quote(row.message) else None,
+            size=size,
+            state=row.state,
+            reason=self._fate(row)[0],
+            owed=row.is_owed,
+            reply_to=reply_to,
+            due=_stamp(row.due),
+        )
+
+    # Deliveries
+
+    def delivery(self, row: DeliveryRow) -> model.Delivery:
+        return self.delivery_as(model.Delivery, row)
+
+    def delivery_as(self, kind: type[D], row: DeliveryRow, **more: Any) -> D:
+        store = self.room.store
+        if not self._may_quote(row.message):
+            start = ""
+        elif message := store.at_hand(MessageRow, row.message):
+            start = message.subject or message.body[:400]
+        else:  # a long board must not load every body
+            start = store.value("message_start", row.message)
+        return self._delivery(kind, row, summary=one_line(start, 100), **more)
+
+    def answer(self, row: DeliveryRow) -> model.Answer:
+        view = self.delivery_as(model.Answer, row, answer=self._body(row.answer))
+        if row.answer:
+            view.attachments = self._attachments(self.room.store.get(MessageRow, row.answer))
+        return view
+
+    def _delivery(self, kind: type[D], row: DeliveryRow, **more: Any) -> D:
+        recipient = self.room.members[row.recipient]
+        reason, detail, until = self._fate(row)
+        since = presence.last_seen(self.room, recipient) if reason == "offline" else row.since
+        view = kind(
+            channel=self.room.channels[row.channel].name,
+            seq=row.seq,
+            to=recipient.address,
+            state=row.state,
+            reason=reason,
+            answer_seq=row.answer and seq_of(row.answer),
+            id=row.id,
+            sender=self.address(row.asker),
+            wakes=isinstance(row, WorkRow),
+            detail=detail,
+            since=_stamp(since),
+            until=_stamp(until),
+            contract=self.contract(row),
+            **more,
+        )
+        if isinstance(row, WorkRow):
+            view.attempts, view.parent, view.level = row.attempts, row.parent, row.level
+            view.seconds, view.tokens, view.cost_usd = row.seconds, row.tokens, row.cost_usd
+            view.activity = self._activity(row)
+        return view
+
+    def _fate(self, row: DeliveryRow) -> tuple[str | None, str | None, float | None]:
+        """Why it is held or how it ended, in a word and in detail, and when a hold lifts."""
+        reason, detail = row.reason, row.detail
+        if not isinstance(row, WorkRow):
+            return "unread" if row.open else reason, detail, None
+        if row.agent_worded and not (self.sight.reads(row) and self._may_quote(row.message)):
+            reason, detail = reason and "error", None
+        if row.state != "queued":
+            return reason, detail, None
+        agent, (reason, until) = self.room.members[row.recipient], self._standing.why_queued(row)
+        if until and reason == agent.hold:
+            # A provider's words, from whichever turn met them.
+            detail = agent.hold_detail if self.sight.is_confidant(agent, None) else None
+        return reason, detail, until
+
+    def _activity(self, work: WorkRow) -> str | None:
+        activity = self.room.activity.get(work.id)
+        if not (activity and self.room.attendance[work.recipient].connections):
+            return None
+        if not self.sight.reads(work):
+            return None
+        self.quoted.add(work.message)
+        whole = self.sight.is_confidant(self.room.members[work.recipient], work.id)
+        return (activity.line if whole else activity.tool) or None
+
+    def contract(self, row: DeliveryRow) -> model.Contract | None:
+        if not row.contract:
+            return None
+        return model.Contract(_stamp(row.due), row.accepted, row.blocker, row.verdict)
+
+    # Members and channels
+
+    def role(self, seat: SeatRow) -> str:
+        if not (seat.role and self.sight.reads_role(seat)):
+            return ""
+        self.quoted.add(erasure.role_id(seat))
+        return seat.role
+
+    def _account(self, row: MemberRow) -> str:
+        return f"{row.org}:{self.room.members[row.human].name}"
+
+    def colleague(self, row: MemberRow, seat: SeatRow) -> Colleague:
+        return Colleague(row.address, row.kind, self._account(row), self.role(seat))
+
+    def identity(self, row: MemberRow, seat: SeatRow | None = None) -> model.Member:
+        """A member without its presence."""
+        return model.Member(
+            name=row.name,
+            org=row.org,
+            kind=row.kind,
+            account=self._account(row),
+            role=self.role(seat) if seat else "",
+            id=row.id,
+            admin=row.admin,
+            moderator=bool(seat and seat.moderator),
+        )
+
+    def member(self, row: MemberRow, seat: SeatRow) -> model.Member:
+        room, member = self.room, self.identity(row, seat)
+        work, hold = [], None
+        if row.is_agent:
+            work = presence.current_work(room, row)
+            hold = presence.hold(room, row, seat.channel, BY_AGENT)
+            member.queued = room.queued(row.id, seat.channel)
+        reach = presence.reach(room, row, seat.channel, work)
+        member.status = holds.status(reach, hold)
+        member.via = reach.via
+        member.wakeable = bool(reach.via) and not (hold and hold.reason != "guard")
+        if hold:
+            member.hold, member.until = hold.reason, _stamp(hold.until)
+        if member.status in ("offline", "paused"):
+            member.last_seen = _stamp(presence.last_seen(room, row))
+        here = (self._activity(one) for one in work if one.channel == seat.channel)
+        member.activity = next(filter(None, here), None)
+        return member
+
+    def channel(self, row: ChannelRow) -> model.Channel:
+        room, me = self.room, self.sight.member
+        view = model.Channel(
+            name=row.name,
+            last_seq=room.directory.last_seq[row.id],
+            guard=row.guard,
+            guarded=row.guarded,
+            paused=row.paused,
+            archived=row.archived,
+            moderator=me.admin,
+        )
+        if seat := room.directory.seats_in[row.id].get(me.id):
+            view.first_seq, view.read_seq = seat.first_seq, seat.read_seq
+            view.moderator |= seat.moderator
+            unread = log_range(row.id, seat.read_seq + 1)
+            view.unread = room.store.value("unread_count", *unread, me.id)
+            owed = room.store.value("open_work_count", me.id, row.id) if me.is_agent else 0
+            view.mentions = min(owed + room.store.value("open_mail_count", me.id, row.id), 999)
+            if row.pair and not seat.overseer:
+                peer = room.members[min(unpack(row.pair) - {me.id})]
+                view.peer = None if peer.removed else peer.address
+        return view
+
+    def charter_text(self, channel: int) -> str | None:
+        """As it was written, without its division table."""
+        written = self.room.store.find(CharterRow, channel)
+        self.quoted.add(erasure.charter_id(channel))
+        return written.body if written else None
+
+    def charter(self, channel: ChannelRow) -> model.Charter:
+        text = self.charter_text(channel.id)
+        table = (self.colleague(*pair) for pair in self.room.directory.seated(channel.id))
+        rows = ((one.address, one.role, one.account) for one in table)
+        body = charter.draw(charter.EMPTY if text is None else text, rows)
+        return model.Charter(channel.name, body, channel.revision)
+
+    # Decisions and wrap-ups
+
+    def decision(self, row: DecisionRow) -> model.Decision:
+        store, agent = self.room.store, self.room.members[row.agent]
+        work, question = store.find(WorkRow, row.delivery), self._body(row.id)
+        seen = question is not None
+        call = row.call if seen and self.sight.is_confidant(agent, row.delivery) else None
+        shown = self._to_approve(work) if row.level and work else call
+        return model.Decision(
+            channel=self.room.channels[row.channel].name,
+            seq=seq_of(row.id),
+            sender=agent.address,
+            question=f"{question or ''}\n\n{shown}" if shown else question or "",
+            options=row.options.split("\n") if seen and row.options else [],
+            state=row.state,
+            answer=self._body(row.answer),
+            yours=self.sight.member.id == agent.owner,
+            kind=row.kind,
+            ts=timestamp(store.get(MessageRow, row.id).ts),
+            about=work.seq if work else None,
+            call=call,
+        )
+
+    def decisions(self, rows: list[DecisionRow]) -> list[model.Decision]:
+        """As many as fit in one reply: each may quote the whole of a stranger's request."""
+        views = (self.decision(row) for row in rows if self.sight.sees(row.id))
+        return page_of(views, *_DECISIONS_LISTED, lambda view: view.question)[0]
+
+    def pending_decisions(self, channels: list[ChannelRow]) -> list[model.Decision]:
+        found = []
+        for channel in channels:
+            rows = decisions.pending_in(self.room, channel.id)
+            rows.sort(key=lambda row: self.room.members[row.agent].owner != self.sight.member.id)
+            found += self.decisions(rows)
+        return sorted(found, key=lambda decision: (not decision.yours, decision.ts))
+
+    def _to_approve(self, work: WorkRow) -> str:
+        """The request, or the answers that it would resume with. Never copied, so redacted once."""
+        given = (one for one in ledger.children(self.room, work) if one.reported_in == work.turn)
+        lines: list[str | None] = []
+        for id in [one.answer for one in given if one.answer] or [work.message]:
+            message = self.message(self.room.store.get(MessageRow, id), ())
+            lines += message.subject, message.body
+            lines += (f"[attached: {file.name}]" for file in message.attachments)
+        return "\n".join(filter(None, lines))
+
+    def wrapup(self, row: WrapupRow) -> model.Wrapup:
+        members = self.room.members
+        return model.Wrapup(
+            channel=self.room.channels[row.channel].name,
+            version=row.version,
+            state=row.state,
+            seq=seq_of(row.message),
+            sender=members[row.proposer].address,
+            result=self._body(row.message) or "",
+            ready=sorted(members[id].address for id in unpack(row.ready)),
+            waiting=sorted(members[id].address for id in unpack(row.waiting)),
+        )
+
+
+def page_of(
+    items: Iterable[T], count: int, size: int, text: Callable[[T], str] = attrgetter("body")
+) -> tuple[list[T], bool]:
+    """Up to `count` items, ending once their texts reach `size`, and whether there were more."""
+    page: list[T] = []
+    for item in items:
+        if len(page) == count or size <= 0:
+            return page, True
+        page.append(item)
+        size -= len(text(item))
+    return page, False
+
+
+def _stamp(moment: float | None) -> str | None:
+    return timestamp(moment) if moment else None

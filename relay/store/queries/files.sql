@@ -1,0 +1,31 @@
+-- Attachments.
+
+-- name: file_by_handle
+SELECT * FROM files WHERE uploader = ? AND handle = ?;
+
+-- name: files_of
+SELECT * FROM files WHERE message = ? ORDER BY position;
+
+-- name: abandoned_files
+SELECT * FROM files WHERE message IS NULL AND created < ? LIMIT 5;
+
+-- name: add_chunk
+INSERT INTO chunks VALUES (?, ?, ?);
+
+-- name: chunk
+SELECT data FROM chunks WHERE file = ? AND number = ?;
+
+-- name: unsent_copies
+SELECT * FROM files WHERE message IS NULL AND sha256 = ? AND uploader = ?;
+
+-- name: mark_dropped
+INSERT INTO dropped_files VALUES (?);
+
+-- name: next_dropped
+SELECT min(id) FROM dropped_files;
+
+-- name: unmark_dropped
+DELETE FROM dropped_files WHERE id = ?;
+
+-- name: drop_chunks
+DELETE FROM chunks WHERE rowid IN (SELECT rowid FROM chunks WHERE file = ? LIMIT ?);

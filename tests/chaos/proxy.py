@@ -10,6 +10,7 @@ class End(asyncio.Protocol):
         self._ends = ends
         self.peer = None
         self.mute = False
+        self.mute_after_handshake = False
 
     def connection_made(self, transport):
         self.transport = transport
@@ -19,6 +20,7 @@ class End(asyncio.Protocol):
     def data_received(self, data):
         if not self.mute:
             self.peer.transport.write(data)
+            self.mute = self.mute_after_handshake
 
     def connection_lost(self, error):
         self._ends.discard(self)
@@ -31,11 +33,22 @@ class Proxy:
         self._relay_port = relay_port
         self._clients, self._relays = set(), set()
         self._dialling = set()
+        self._port = 0
+        self._loses_replies = False
 
     async def start(self):
-        self._server = await asyncio.get_running_loop().create_server(self._accept, "127.0.0.1", 0)
-        self.url = f"ws://127.0.0.1:{self._server.sockets[0].getsockname()[1]}"
+        """Again after `close`, it listens at the same address."""
+        loop = asyncio.get_running_loop()
+        self._server = await loop.create_server(self._accept, "127.0.0.1", self._port)
+        self._port, self._loses_replies = self._server.sockets[0].getsockname()[1], False
+        self.url = f"ws://127.0.0.1:{self._port}"
         return self
+
+    def lose_replies(self):
+        """From now on the relay hears each call, and no client hears more than the handshake."""
+        self._loses_replies = True
+        for end in self._relays:
+            end.mute = True
 
     def cut(self):
         for end in [*self._clients, *self._relays]:
@@ -68,6 +81,7 @@ class Proxy:
         except OSError:
             return client.transport.abort()
         client.peer, relay.peer = relay, client
+        relay.mute_after_handshake = self._loses_replies
         if client.transport.is_closing():
             return relay.transport.abort()
         client.transport.resume_reading()

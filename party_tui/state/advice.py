@@ -38,6 +38,7 @@ SCREEN = Face(
         "set_grant": "/allow {who} {agent}« {level}»",
         "act_as": "/as",
         "list_identities": "/as",
+        "init_or_join": "/join LINK",
         "join": "/join LINK",
         "join_as": "give one when /join asks",
     },

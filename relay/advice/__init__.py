@@ -57,6 +57,7 @@ PURPOSES = {
     # Identities
     "act_as": "act as someone else",
     "list_identities": "see your identities",
+    "init_or_join": "get one",
     "join": "join with an invite",
     "join_as": "join under another name",
 }
@@ -64,8 +65,6 @@ PURPOSES = {
 # The purpose, and the command.
 TERMINAL_ONLY = {
     "set_budget": ("raise it", "party budget {agent} --turns N --usd X"),
-    "init": ("make a room on this machine", "party init"),
-    "setup": ("give the session an agent", "party setup claude|codex"),
     "doctor": ("check the agent's machine", "party doctor"),
     "token_to_file": ("keep the token in a file", "party token to-file"),
     "serve_workers": ("serve it", "party serve --runner RUNNER --name {name} --workers N"),

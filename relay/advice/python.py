@@ -38,6 +38,7 @@ PYTHON = Face(
         "set_grant": "call SetGrant({agent}, {who}, {level})",
         "act_as": "connect with their token",
         "list_identities": None,
+        "init_or_join": None,
         "join": None,
         "join_as": "give Join a name",
     },

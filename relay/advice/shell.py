@@ -46,6 +46,7 @@ _TEMPLATES = {
     "set_grant": f"`party allow {{who}} {{agent}}« --access {{level}}»{_AS}`",
     "act_as": "add `--as {name}`",
     "list_identities": "`party whoami`",
+    "init_or_join": "`party init` for a room on this machine, or `party join LINK` with an invite",
     "join": "`party join LINK`",
     "join_as": "add `--name NAME`",
     **{kind: f"`{command}`" for kind, (_, command) in TERMINAL_ONLY.items()},

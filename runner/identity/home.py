@@ -13,7 +13,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from relay import names
-from relay.errors import Refusal
+from relay.errors import Refusal, next_step
 from relay.proofs.keys import Keys, join_token, split_token
 from relay.text import fold, one_line
 from runner import files, job
@@ -135,8 +135,8 @@ class Home:
             near = names.suggestion(name, (one.name for one in self.identities()))
             raise Refusal(
                 "not_signed_in",
-                f"No identity called '{one_line(name)}' is stored in {self.path}.{near} "
-                "`party whoami` lists them.",
+                f"No identity called '{one_line(name)}' is stored in {self.path}.{near}",
+                next_step("list_identities"),
             )
         return found[0]
 
@@ -148,16 +148,17 @@ class Home:
         if not (identity := self.default()):
             raise Refusal(
                 "not_signed_in",
-                f"There is no identity in {self.path} yet. Run `party init` for a room on this "
-                "machine, or `party join LINK` with an invite.",
+                f"There is no identity in {self.path} yet.",
+                next_step("init_or_join"),
             )
         if identity.kind == "human" and in_agent_shell():
             agents = ", ".join(one.name for one in self.identities() if one.kind == "agent")
             raise Refusal(
                 "not_signed_in",
                 f"This is a coding agent's shell, so party does not assume that it is "
-                f"{identity.name}. Add --as with your agent's name"
-                + (f" ({agents})." if agents else "; your owner makes one with `party setup`."),
+                f"{identity.name}. Name your agent"
+                + (f" ({agents})." if agents else ", once your owner has made one."),
+                next_step("act_as"),
             )
         return identity
 
@@ -272,8 +273,16 @@ class Home:
             stored.default = identity.slot
 
     def follow_rename(self, identity: Identity, name: str) -> Identity:
-        """Call with `welcome.me.name` after connecting. It writes only if that has changed."""
-        return identity if name == identity.name else self.update(identity, name=name)
+        """Call with `welcome.me.name` after connecting. It writes only if that has changed.
+
+        A home that cannot be written does not fail the command: a later one tries again.
+        """
+        if name == identity.name:
+            return identity
+        try:
+            return self.update(identity, name=name)
+        except Refusal:
+            return msgspec.structs.replace(identity, name=name)
 
     def update(self, identity: Identity, **fields: str) -> Identity:
         def changed(one: Identity) -> Identity:

@@ -40,6 +40,7 @@ _LIVE = {
     "set_grant": None,
     "act_as": None,
     "list_identities": None,
+    "init_or_join": None,
     "join": None,
     "join_as": None,
 }

@@ -1,4 +1,5 @@
 import json
+import resource
 import shutil
 import stat
 from concurrent.futures import ThreadPoolExecutor
@@ -106,6 +107,20 @@ def test_a_rename_is_followed_on_every_machine(ann, machine):
     assert names(ann) == ["anna", "rob"]
     assert speaker(laptop) == "anna"
     assert names(laptop) == ["anna"]
+
+
+def test_a_full_home_does_not_fail_a_command_that_hears_of_a_rename(ann, machine):
+    laptop = machine("laptop")
+    laptop("join", "-", stdin=ann("invite", "--self"))
+    ann("rename", "anna")
+
+    def no_room():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
+
+    for words, status in (("send", "hello"), 0), (("watch", "--once", "--timeout", "0"), 5):
+        process = laptop.start(*words, preexec_fn=no_room)
+        assert process.wait(60) == status, process.stderr.read()
+    assert (names(laptop), speaker(laptop), names(laptop)) == (["ann"], "anna", ["anna"])
 
 
 @pytest.mark.parametrize("saved", ["{}", "\ufeff{}\r\n", '  "{}"\n\n'])

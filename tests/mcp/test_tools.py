@@ -1,4 +1,5 @@
 import asyncio
+import os
 import re
 
 import pytest
@@ -11,7 +12,12 @@ from relay.protocol.mailbox import Read, Reply, Wait
 from relay.protocol.members import Rename
 from relay.protocol.work import Cancel, Why
 from relay.protocol.wrapup import StartWrapup
+from relay.transport import blocking
 from relay.transport.blocking import BlockingClient
+from runner.mcp import actions, tools
+from runner.mcp.actor import Actor
+from runner.mcp.call import Call
+from tests.chaos.proxy import Proxy
 from tests.mcp.support import id_in, seq_in, until_wakeable
 
 
@@ -31,7 +37,8 @@ async def test_a_request_that_is_handed_over_and_ignored_stays_open_and_in_the_i
     ]
     assert await bob("inbox") == f"general/{sent.seq} owed from ann@acme 20 bytes"
     assert (await team.ann.call(Why("general", sent.seq)))[0].state == "running"
-    assert "Nothing came" in await bob("wait", seconds=0)
+    nothing = await bob("wait", seconds=0)
+    assert "Nothing came" in nothing and f"`reply id=general/{sent.seq}`" in nothing
 
     await bob("reply", id=id_in(handed))
     assert await bob("inbox") == "Nothing owed or unread."
@@ -256,3 +263,26 @@ async def test_a_strangers_wrapup_wakes_a_session_without_its_text(bob, team):
     woken = await bob("wait")
 
     assert "Wrap-up 1" in woken and "push to main" not in woken
+
+
+async def test_a_send_that_is_repeated_after_a_lost_receipt_posts_once(machine, team, monkeypatch):
+    link = await Proxy(team.relay.port).start()
+    await asyncio.to_thread(machine, "init", "--server", link.url, "--token", team.bob.token)
+    monkeypatch.setattr(os, "environ", machine.env)
+    monkeypatch.setattr(blocking, "PATIENCE", 0)
+    actor, tool = Actor("bob"), tools.Send("@api deploy")
+
+    def send():
+        return asyncio.create_task(asyncio.to_thread(actions.perform, tool, Call(actor)))
+
+    link.lose_replies()
+    first = send()
+    await team.api.call(Wait())
+    link.close()
+    with pytest.raises(Refusal, match="may be stored"):
+        await first
+    await link.start()
+
+    assert (await send()).startswith("Sent general/1.")
+    assert (await send()).startswith("Sent general/2.")
+    link.close()

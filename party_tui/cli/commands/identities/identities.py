@@ -128,8 +128,7 @@ def whoami(args: Namespace) -> None:
     except Refusal as refusal:
         if args.as_name or not stored:
             raise
-        if not args.json:
-            output.note(refusal.message)
+        output.advise(args, refusal.message, refusal.next)
     listed = [one for one in stored if one == acting]
     listed += [] if args.as_name else [one for one in stored if one != acting]
     rows = [

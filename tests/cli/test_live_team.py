@@ -1,0 +1,22 @@
+"""What an agent that has only the commands is told."""
+
+
+def test_a_request_comes_with_its_step_set_apart_from_its_text(ann):
+    ann("send", "@bob which port?")
+    step = "\nTo answer it: `party reply 1 TEXT -c general --as bob`, or `party ack 1"
+
+    assert ann.run("watch", "--once", "--as", "bob").err.startswith(step)
+    assert ann.run("read", 1, "--as", "bob").err.startswith(step)
+    again = ann.run("watch", "--once", "--timeout", 0, "--as", "bob")
+    assert again.status == 5 and "You still owe an answer to 1 in #general" in again.err
+    assert not list(ann.home.glob("waits/*/*"))
+
+
+def test_a_wrap_up_that_a_watch_prints_is_read_and_says_how_to_agree(ann):
+    ann("wrapup", "start", "All green.")
+
+    woken = ann.run("watch", "--once", "--as", "bob")
+
+    assert "All green." in woken.out
+    assert "To agree: `party wrapup ready 1 -c general --as bob`." in woken.err
+    assert ann.all("inbox", "--as", "bob") == []

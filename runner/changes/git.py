@@ -190,6 +190,7 @@ def run(
     data: bytes = b"",
     env: Mapping[str, str] | None = None,
     patience: float | None = PATIENCE,
+    stdin: int | None = None,
 ) -> bytes:
     # Inside a hook or a rebase, git's variables would point it at another repository.
     inherited = {
@@ -201,7 +202,8 @@ def run(
     try:
         done = subprocess.run(
             ["git", "-C", folder, *words],
-            input=data,
+            input=data if stdin is None else None,
+            stdin=stdin,
             capture_output=True,
             env={**inherited, "GIT_TERMINAL_PROMPT": "0", **(env or {})},
             timeout=patience,

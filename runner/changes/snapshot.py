@@ -106,6 +106,35 @@ class Snapshot:
         """All that differs from the commit `base`."""
         return cls._begin(workspace, folder)._since(base)
 
+    @classmethod
+    def survey(cls, repository: Repository, folder: Path) -> tuple[set[bytes], set[bytes]]:
+        """The tracked files that are staged or edited, even if git is told not to look; and all."""
+        checkout = _Checkout(repository, b"", ".", [], "index-0")
+        snapshot = cls(folder, _State([checkout], time.time()))
+        snapshot._scratch.create()
+        snapshot._watch(checkout)
+        del snapshot._state.checkouts[1:]
+        return snapshot._survey(checkout)
+
+    def _survey(self, checkout: _Checkout) -> tuple[set[bytes], set[bytes]]:
+        staged = self._scratch.entries(checkout.index)
+        head = self._repository.commit_id()
+        committed = git.listed(self._scratch.git("ls-tree", "-rz", head), id_at=2) if head else {}
+        tagged = git.split(self._git(checkout, "ls-files", "-z", "-v"))
+        unwatched = {row[2:] for row in tagged if not row.startswith(b"H")}
+        doubted = {path: staged.get(path) for path in unwatched | self._differing().keys()}
+        doubted = {path: was for path, was in doubted.items() if was and was[0] != SUBMODULE}
+        now = self._read(doubted)
+        edited = {
+            path
+            for path, was in self._as_on_disk(doubted, now).items()
+            if was != now[path] and (now[path] or path not in unwatched)
+        }
+        either = staged.keys() | committed.keys()
+        return edited | {one for one in either if staged.get(one) != committed.get(one)}, set(
+            staged
+        )
+
     def _since(self, base: str | None) -> Change:
         scratch, repository = self._scratch, self._repository
         indexed = self._differing()

@@ -11,7 +11,7 @@ from runner.serve.locks import Instance
 from runner.serve.outage import Provider
 from runner.serve.sessions import Sessions
 from runner.serve.settings import Settings
-from runner.serve.workspace import Worktrees
+from runner.worktrees.pool import Worktrees
 
 
 @dataclass(kw_only=True)

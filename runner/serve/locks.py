@@ -31,12 +31,12 @@ async def acquire(
 
 
 @contextmanager
-def held(path: Path, mode: int) -> Iterator[None]:
+def holding(path: Path, mode: int) -> Iterator[int]:
     """For a thread that may block, or a mode that does not."""
     handle = os.open(path, os.O_RDONLY)
     try:
         fcntl.flock(handle, mode)
-        yield
+        yield handle
     finally:
         os.close(handle)
 
@@ -66,7 +66,7 @@ class Instance:
         fcntl.flock(self._file, fcntl.LOCK_EX)
         draft.rename(folder / self.id)
         for other in self._others():
-            with suppress(OSError), held(folder / other, fcntl.LOCK_SH | fcntl.LOCK_NB):
+            with suppress(OSError), holding(folder / other, fcntl.LOCK_SH | fcntl.LOCK_NB):
                 os.unlink(folder / other)
 
     def for_reaper(self) -> tuple[int, ...]:

@@ -16,7 +16,6 @@ from relay.protocol.serving import AddWorker
 from relay.transport.retry import Locator, locate
 from runner import harness as harnesses
 from runner.harness.base import Harness
-from runner.serve import workspace
 from runner.serve.agent import Agent
 from runner.serve.intake import Intake
 from runner.serve.journal import Journal
@@ -25,6 +24,7 @@ from runner.serve.log import log
 from runner.serve.outage import Provider
 from runner.serve.sessions import Sessions
 from runner.serve.settings import Settings, check
+from runner.worktrees.pool import Worktrees
 
 # How long a leaving runner waits for the relay to take outcomes. They are in the journal.
 POSTING_TIME = 5
@@ -103,7 +103,7 @@ class Runner:
         components = self._harness.spec.status_components
         provider = Provider(client, welcome.me.address, settings.outage_url, components)
         self._stack.callback(provider.close)
-        worktrees = workspace.Worktrees(settings.workspace, home, journal.id)
+        worktrees = Worktrees(settings.workspace, home, journal.id)
         agent = Agent(
             settings=settings,
             harness=self._harness,

@@ -69,14 +69,16 @@ class Sessions:
         setting: str,
         on_wait: Callable[[], object],
         is_open: Callable[[int, int], Awaitable[bool]],
+        *,
+        take_over: bool,
     ) -> ClaimedSession:
-        """The thread's session, else its sender's last one, else a new one. Release it.
+        """The thread's session, else with `take_over` its sender's last, else a new one.
 
-        `is_open` says whether a delivery, with its request's seq, has not ended yet.
+        `is_open` says whether a delivery, with its request's seq, has not ended yet. Release it.
         """
         while True:
             found = self._of_thread(job, setting)
-            if not found and (last := self._of_sender(job, setting)):
+            if take_over and not found and (last := self._of_sender(job, setting)):
                 # Parked work can end at the relay alone: by a worker's answer, or a cancel.
                 for delivery, seq in self._work_on(last) if last not in self._taken else ():
                     if not await is_open(delivery, seq):

@@ -9,7 +9,8 @@ from relay import limits
 from relay.protocol.guards import SetGuard
 from relay.protocol.work import Cancel, Why, Work
 from relay.transport import transfer
-from runner.serve import locks, workspace
+from runner.serve import locks
+from runner.worktrees.pool import WORKTREES_KEPT
 from tests.serve.machines import SHELL, ask, gone, messages, outcome, request
 
 
@@ -123,7 +124,7 @@ async def test_a_killed_runners_workspace_stays_locked_until_its_turn_has_ended(
 
     await bob.kill()
 
-    with pytest.raises(BlockingIOError), locks.held(folder, fcntl.LOCK_SH | fcntl.LOCK_NB):
+    with pytest.raises(BlockingIOError), locks.holding(folder, fcntl.LOCK_SH | fcntl.LOCK_NB):
         pass
     gate.open()
     assert (await outcome(ann, second)).answer == "last"
@@ -183,10 +184,10 @@ async def test_old_worktrees_are_removed_but_never_their_work(ann, machine):
     committed = await ask(ann, "touch kept; git add .; git commit -qm x; echo ok")
     dirty = await ask(ann, "touch draft; echo ok")
 
-    for _ in range(workspace.WORKTREES_KEPT + 2):
+    for _ in range(WORKTREES_KEPT + 2):
         await ask(ann, "true")
 
-    assert len(list(machine.home.glob("worktrees/*/*"))) == workspace.WORKTREES_KEPT + 1
+    assert len(list(machine.home.glob("worktrees/*/[!.]*"))) == WORKTREES_KEPT + 1
     assert "kept" in (await ask(ann, "ls", reply_to=committed.answer_seq)).answer
     assert "draft" in (await ask(ann, "ls", reply_to=dirty.answer_seq)).answer
 

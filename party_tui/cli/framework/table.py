@@ -24,6 +24,7 @@ SECTIONS = {
     "Agents": {
         "agents.serve": "serve",
         "agents.agents": "agent allow block grants budget pause resume",
+        "agents.worktrees": "worktree",
         "agents.webhooks": "webhook",
         "agents.live": "setup mcp skill hook",
     },

@@ -1,5 +1,6 @@
 """All that a turn needs before it starts: its session, folder, lock, files and prompt."""
 
+import asyncio
 import os
 import shutil
 from collections.abc import Callable
@@ -22,6 +23,7 @@ from runner.serve.agent import Agent
 from runner.serve.sessions import ClaimedSession, Memory, cannot_continue
 from runner.serve.turn import prompt
 from runner.serve.turn.approvals import allowed_calls
+from runner.worktrees.pool import Worktrees
 
 LOST_SESSION = "Its earlier session was gone, so it began a new one from this thread."
 AFTER_ERASURE = "A message here was erased, so it began a new session from this thread."
@@ -37,7 +39,8 @@ class Preparation:
         self._cleanup = cleanup
         worker = job.worker if agent.settings.workers else None
         self._scene = prompt.Scene(job=job, tier=tier, worker=worker)
-        self._folder = agent.settings.workspace
+        self.folder = agent.settings.workspace
+        self.worktree: Path | None = None
         self._files: Path | None = None
         self._locks: list[int] = []
         self._notes: list[str] = []
@@ -49,7 +52,11 @@ class Preparation:
         agent, job, scene = self._agent, self._job, self._scene
         if agent.harness.spec.sessions:
             self.session = await agent.sessions.take(
-                job, self._setting(), lambda: report("waiting for its session"), self._is_open
+                job,
+                self._setting(),
+                lambda: report("waiting for its session"),
+                self._is_open,
+                take_over=not agent.worktrees,  # with a session comes its worktree
             )
             memory = self.session.memory
             if not job.continued:
@@ -61,7 +68,10 @@ class Preparation:
             raise cannot_continue()
         await self._fetch_files(report)
         if agent.worktrees and (branch := self._branch(agent.worktrees)):
-            self._folder, scene.branch = await agent.worktrees.open(branch)
+            opened = await asyncio.to_thread(agent.worktrees.open, branch)
+            self.folder, self.worktree = opened.folder, opened.worktree.path
+            scene.branch = opened.branch
+            self._notes += opened.notes
         if scene.tier != "read-only" or allowed_calls(job):
             await self.lock(report)
 
@@ -69,7 +79,7 @@ class Preparation:
         """A read-only turn needs this too once its owner allows a call, which may write."""
         if not self._locks:
             self._locks = await workspace.lock(
-                self._folder,
+                self.worktree or self.folder,
                 self._cleanup,
                 lambda: report("waiting for the workspace"),
                 nested=not self._scene.branch,
@@ -82,11 +92,11 @@ class Preparation:
     def turn(self, token: str) -> Turn:
         request, tier = self._job.request, self._scene.tier
         job_file = JobFile(
-            self._agent.url(), token, request.channel, request.seq, str(self._folder), tier
+            self._agent.url(), token, request.channel, request.seq, str(self.folder), tier
         )
         turn = Turn(
             prompt=prompt.write(self._scene),
-            workspace=self._folder,
+            workspace=self.folder,
             tier=tier,
             credentials=msgspec.json.encode(job_file),
             from_owner=self._job.own,
@@ -105,7 +115,7 @@ class Preparation:
         """Remember what the session now knows. Returns the notes to go under an answer."""
         notes = [f"On branch {self._scene.branch}."] if self._scene.branch else []
         if not (session := self.session):
-            return notes
+            return notes + self._notes
         memory, job = session.memory, self._job
         if outcome.lost_session:
             self._notes.append(LOST_SESSION)
@@ -139,7 +149,7 @@ class Preparation:
         view = f"{self._scene.tier} {self._job.first_seq}"  # a guest may see less of the log
         return f"{settings.harness.runner} {view} {place} {whose} {epoch}"
 
-    def _branch(self, worktrees: workspace.Worktrees) -> str | None:
+    def _branch(self, worktrees: Worktrees) -> str | None:
         if not (session := self.session):
             return worktrees.branch_for(self._job)
         memory = session.memory

@@ -1,0 +1,55 @@
+"""What taking a turn's change costs, beside git looking at the same files."""
+
+import statistics
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+from runner.changes import change
+from runner.changes.snapshot import Snapshot
+from tests.changes.repos import applied, git, lines, repository, write
+
+FILES = 50_000
+
+
+def took(action, *arguments):
+    began = time.perf_counter()
+    action(*arguments)
+    return (time.perf_counter() - began) * 1000
+
+
+def status(project):
+    subprocess.run(["git", "-C", project, "status"], check=True, capture_output=True)
+
+
+def snapshots(project, edits):
+    with tempfile.TemporaryDirectory() as folder:
+        before = took(Snapshot.take, project, Path(folder))
+        write(project, edits)
+        return before + took(lambda: Snapshot.load(Path(folder)).change().encode())
+
+
+def rows():
+    with tempfile.TemporaryDirectory(prefix="party-bench-") as folder:
+        project = Path(folder, "project")
+        names = [f"pkg{n // 500}/mod{n // 20}/file{n}.py" for n in range(FILES)]
+        write(project, {name: lines(l1=name) for name in names})
+        time.sleep(1)  # git reads a file again while it is as new as the index
+        repository(project, {})
+        ours, floor = [], []
+        for number in range(9):
+            ours.append(snapshots(project, {name: lines(l9=number) for name in names[::20_000]}))
+            floor.append(took(status, project))
+        name = f"both snapshots and the patch of a turn, in {FILES:,} files"
+        yield name, statistics.median(ours), statistics.median(floor), 3, "ms"
+
+        write(project, {name: lines(50).upper() for name in names[:125]})
+        patch = git(project, "diff").encode() + b"\n"
+        reading = statistics.median(took(change.decode, patch) for _ in range(9))
+        yield "reading a patch of 10,000 lines", reading, None, None, "ms"
+        git(project, "checkout", "-q", ".")
+        applying = took(applied, change.decode(patch), project)
+        git(project, "checkout", "-q", ".")
+        by_git = took(lambda: git(project, "apply", data=patch))
+        yield "applying it", applying, by_git, None, "ms"

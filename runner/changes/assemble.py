@@ -2,7 +2,6 @@
 
 import os
 from contextlib import suppress
-from fnmatch import fnmatchcase
 
 from relay import limits
 from relay.errors import Refusal
@@ -11,7 +10,7 @@ from runner.changes import patch
 from runner.changes.change import LARGEST, Change, Commit, Omitted, Origin, Why
 from runner.changes.git import Entries, Scratch
 from runner.harness.sandbox.git_settings import STAND_INS
-from runner.harness.sandbox.secrets import SECRET_NAMES
+from runner.harness.sandbox.secrets import is_secret
 
 # In the place of a mode, for what was not read.
 TOO_LARGE, REPOSITORY, UNREADABLE = "too_large", "repository", "unreadable"
@@ -75,13 +74,8 @@ def commits(scratch: Scratch, old: str | None, new: str | None) -> list[Commit]:
     return found
 
 
-def is_secret(path: bytes) -> bool:
-    names = os.fsdecode(path).lower().split("/")
-    return any(fnmatchcase(name, secret) for name in names for secret in SECRET_NAMES)
-
-
 def _unfit(paths: set[bytes], before: Entries, after: Entries) -> dict[bytes, Why]:
-    found: dict[bytes, Why] = {path: "secret" for path in paths if is_secret(path)}
+    found: dict[bytes, Why] = {path: "secret" for path in paths if is_secret(os.fsdecode(path))}
     secrets = {was[1] for path in found if (was := before[path]) and not was[1].startswith(_EMPTY)}
     for path in paths - found.keys():
         modes = {side[0] for side in (before[path], after[path]) if side}

@@ -131,9 +131,8 @@ class Snapshot:
             if was != now[path] and (now[path] or path not in unwatched)
         }
         either = staged.keys() | committed.keys()
-        return edited | {one for one in either if staged.get(one) != committed.get(one)}, set(
-            staged
-        )
+        edited |= {path for path in either if staged.get(path) != committed.get(path)}
+        return edited, set(staged)
 
     def _since(self, base: str | None) -> Change:
         scratch, repository = self._scratch, self._repository

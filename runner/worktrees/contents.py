@@ -11,7 +11,7 @@ from relay.errors import Refusal
 from runner.changes import git
 from runner.changes.git import Repository
 from runner.changes.snapshot import Snapshot
-from runner.harness.sandbox.git import STAND_INS
+from runner.harness.sandbox.git_settings import STAND_INS
 from runner.worktrees import furnish
 
 # Tools make these again. So they do a folder with a CACHEDIR.TAG, such as Cargo's `target`.

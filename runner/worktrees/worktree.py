@@ -14,7 +14,7 @@ from msgspec import Struct
 from relay.errors import Refusal
 from runner import files
 from runner.changes import git
-from runner.harness.sandbox.git import worktree_record
+from runner.harness.sandbox import checkout
 from runner.serve import locks
 from runner.worktrees import contents
 
@@ -38,7 +38,8 @@ class Worktree:
     @property
     def record(self) -> Path | None:
         """Its folder in the repository. None once that repository is gone, or was made anew."""
-        return worktree_record(self.path)
+        found = checkout.at(self.path)
+        return found.own if found and found.is_linked else None
 
     def read_note(self) -> Note:
         try:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
@@ -23,14 +24,13 @@ _TONES: dict[tuple[str, ...], str] = {
 }
 
 
-def highlighted(code: str, language: str) -> list[tuple[str, str]]:
-    """Its text and tones. Some lexers are slow on long input, so pass it in parts."""
+def highlighted(code: str, language: str) -> Iterator[tuple[str, str]]:
+    """Its text and tones, read as far as asked for. Some lexers are slow on long input."""
     if not (lexer := language and _lexer(language)):
-        return [(code, "plain")]
-    return [
-        (text, _TONES.get(kind[:2]) or _TONES.get(kind[:1], "plain"))
-        for kind, text in lexer.get_tokens(code)
-    ]
+        yield code, "plain"
+        return
+    for kind, text in lexer.get_tokens(code):
+        yield text, _TONES.get(kind[:2]) or _TONES.get(kind[:1], "plain")
 
 
 def is_diff(code: str, language: str) -> bool:
@@ -48,18 +48,31 @@ def exact(text: str) -> str:
     return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)
 
 
+def language_of(path: str) -> str:
+    """Empty if its name does not tell."""
+    name = path.rpartition("/")[2]
+    ending, (languages, patterns) = name.rpartition(".")[2].lower(), _known()
+    if name in patterns:
+        return patterns[name]
+    if f"*.{ending}" not in patterns:
+        return ""
+    return ending if ending in languages else patterns[f"*.{ending}"]
+
+
 @lru_cache(64)
 def _lexer(language: str) -> Lexer | None:
     from pygments.lexers import get_lexer_by_name
 
-    if language not in _languages():
+    if language not in _known()[0]:
         return None
     return get_lexer_by_name(language, stripnl=False, ensurenl=False)
 
 
 @lru_cache(1)
-def _languages() -> set[str]:
-    # Asking Pygments for a name that it lacks makes it search every installed package.
+def _known() -> tuple[set[str], dict[str, str]]:
+    """Asking Pygments for a name that it lacks makes it search every installed package."""
     from pygments.lexers import get_all_lexers
 
-    return {alias for _, aliases, *_ in get_all_lexers(plugins=False) for alias in aliases}
+    lexers = [(names, files) for _, names, files, _ in get_all_lexers(plugins=False) if names]
+    patterns = {pattern: names[0] for names, files in reversed(lexers) for pattern in files}
+    return {name for names, _ in lexers for name in names}, patterns

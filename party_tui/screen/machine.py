@@ -39,6 +39,7 @@ class Machine:
         self.identity = identity
         self.is_new = is_new
         self.is_demo = is_demo
+        self.checkout = Path()  # where changes are applied
         self.on_error: Callable[[str], object] = lambda text: None
         self._runners: list[subprocess.Popen[bytes]] = []
 

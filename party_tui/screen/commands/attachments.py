@@ -3,6 +3,7 @@
 import asyncio
 from pathlib import Path
 
+from party_tui.screen.commands.changes import show_review
 from party_tui.screen.dialogs.document import Document, code, markdown, paragraph
 from party_tui.screen.dialogs.picker import Choice, Picker
 from party_tui.screen.main.composer import UPLOADING
@@ -63,10 +64,19 @@ async def _save(ui: MainScreen, name: str, data: bytes) -> None:
 
 @command("preview", "o", applies=lambda ui, message: message.attachments, writes=False)
 async def preview(ui: MainScreen, message: Message) -> None:
-    """Read its attachment."""
+    """Read its attachment. A patch opens for review."""
     if not (file := await _download(ui, message)):
         return
     name, data = file
+    if name.lower().endswith((".patch", ".diff")):
+        from party_tui.state.review import Review
+        from runner.changes.change import decode
+
+        if change := await asyncio.to_thread(decode, data):
+            await show_review(
+                ui, Review(ui.store, message, message.sender or "", [change], name=name)
+            )
+            return
     if b"\0" in data[:8192]:
         raise Refusal("file", f"{name} is not text. Press s to save it.")
     text = data[:_MOST_PREVIEWED].decode("utf-8-sig", errors="replace")

@@ -10,7 +10,7 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 from party_tui.screen.text.keys import key_hint, pressed
-from party_tui.screen.text.lines import BLANK, band, cells, inset, row, wrap
+from party_tui.screen.text.lines import BLANK, Span, band, cells, inset, row, wrap
 from party_tui.screen.widgets.canvas import Bar, Hosted, set_titles
 from party_tui.screen.widgets.editor import Editor
 
@@ -36,6 +36,7 @@ class Dialog(Hosted, ModalScreen[None], Generic[R]):
         self.about = about
         self.result: asyncio.Future[R | None] = asyncio.get_running_loop().create_future()
         self.editor: Editor | None = None
+        self.box = Vertical(id="box")
         self._title = title
         self._stale_toast = self.ui.toast
 
@@ -50,14 +51,17 @@ class Dialog(Hosted, ModalScreen[None], Generic[R]):
         for bar in self.query(Bar):
             bar.sync()
 
+    def title_spans(self) -> list[Span]:
+        return [(self._title, self.ink.plain)]
+
     def tick(self) -> bool:
         """Redraw elapsed times, and say whether any changed."""
         return False
 
     def compose(self) -> ComposeResult:
-        box = Vertical(Bar(self._draw_about), *self.parts(), Bar(self._draw_keys), id="box")
-        set_titles(box, [(self._title, self.ink.plain)])
-        yield box
+        set_titles(self.box, self.title_spans())
+        with self.box:
+            yield from (Bar(self._draw_about), *self.parts(), Bar(self._draw_keys))
 
     def on_mount(self) -> None:
         self.set_focus(self.editor)

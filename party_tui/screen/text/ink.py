@@ -49,6 +49,12 @@ class Ink:
         self.badge = badge(theme.primary)
         self.urgent = badge(theme.warning)
         self.alarm = badge(theme.error)
+        self.heading = wash(theme.panel)
+        self.line_grounds = {"+": wash(theme.success, 0.11), "-": wash(theme.error, 0.11)}
+        self.word_grounds = {
+            sign: REVERSE if theme.ansi else wash(colour, 0.3 if theme.dark else 0.26)
+            for sign, colour in (("+", theme.success), ("-", theme.error))
+        }
         self.tones = {
             "plain": self.plain,
             "strong": BOLD,

@@ -65,18 +65,18 @@ def wrap(spans: Iterable[Span], width: int) -> list[Strip]:
 
 
 def chop(line: Iterable[Segment], width: int) -> list[Strip]:
-    """One line of code, broken wherever the width runs out."""
-    rows: list[list[Segment]] = [[]]
-    room = width = max(width, 2)
-    for text, style, _ in line:
-        while (size := cell_len(text)) > room:
-            head = chop_cells(text[: 4 * width], room)[0] if room > 1 else ""
-            rows[-1].append(Segment(head, style))
-            rows.append([])
-            text, room = text[len(head) :], width
-        rows[-1].append(Segment(text, style))
-        room -= size
-    return [Strip(each) for each in rows]
+    """One line of code in rows, broken after a space near the edge. Nothing is dropped."""
+    whole, width = Strip(line), max(width, 2)
+    if whole.cell_length <= width:
+        return [whole]
+    text, at, cuts = whole.text, 0, [0]
+    while at < len(text):
+        head = chop_cells(text[at : at + 4 * width], width)[0]
+        if at + len(head) < len(text):
+            head = head[: head.rfind(" ", len(head) * 2 // 3) + 1] or head
+        at += len(head)
+        cuts.append(cuts[-1] + cell_len(head))
+    return [Strip(each) for each in Segment.divide(whole, cuts[1:])]
 
 
 def indent(lines: Iterable[Strip], first: Span, rest: Span | None = None) -> list[Strip]:

@@ -61,6 +61,9 @@ class Rows(Canvas, Generic[T]):
     def when_empty(self) -> str:
         return ""
 
+    def is_marked(self, index: int, cursor: int) -> bool:
+        return index == cursor
+
     def painted(self) -> None:
         """`in_view` may have changed."""
 
@@ -131,9 +134,10 @@ class Rows(Canvas, Generic[T]):
     def move(self, key: str) -> None:
         """Act on one of `MOVES`."""
         key = _SAME_MOVE.get(key, key)
-        if not self.in_view:
-            return
-        if key in ("home", "end"):
+        if not self.in_view:  # a burst of keys may come before the first paint
+            if key in ("up", "down") and (index := self.selected_index) is not None:
+                self.select(min(max(index + (1 if key == "down" else -1), 0), len(self.items) - 1))
+        elif key in ("home", "end"):
             self.jump(to_end=key == "end")
         elif key in ("pageup", "pagedown"):
             self.scroll_lines(max(self.size.height - 2, 1) * (-1 if key == "pageup" else 1))
@@ -237,7 +241,7 @@ class Rows(Canvas, Generic[T]):
         for at in self.in_view:
             drawn = self._get(at.item)
             for y in range(max(-at.row, 0), min(at.height, room - at.row)):
-                if at.item == cursor and y >= drawn.lead:
+                if cursor is not None and self.is_marked(at.item, cursor) and y >= drawn.lead:
                     line = Strip([Segment("▌", ink.primary), *drawn.lines[y]])
                     lines.append(line.adjust_cell_length(width - 1).apply_style(ink.selected))
                 else:

@@ -1,0 +1,104 @@
+"""Reviewing a change: comments on its lines, which go to the agent as one reply."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+import msgspec
+from msgspec import Struct
+
+from party_tui.markup.diff import Diff, Row
+from party_tui.state.drafts import Draft
+from party_tui.state.store import RoomStore
+from relay.protocol.chat import Send
+from relay.protocol.model import Message
+from runner.changes.change import Change
+
+
+class Comment(Struct, order=True):
+    """On lines `first` to `last` of the new file or, if `removed`, of the old. 0 is all of it."""
+
+    file: int
+    last: int
+    first: int
+    removed: bool
+    text: str = ""
+
+    @property
+    def place(self) -> tuple[int, int, bool]:
+        return self.file, self.last, self.removed
+
+    @property
+    def lines(self) -> str:
+        return f"{self.first}-{self.last}" if self.first < self.last else str(self.last or "")
+
+
+def comment_on(rows: Sequence[Row]) -> Comment:
+    """An empty one, for those of the rows that are in the last one's file."""
+    file = rows[-1].file
+    lines = [line for row in rows if row.file == file for line in row.lines if line]
+    new = [line.new for line in lines if line.new]
+    numbers = new or [line.old for line in lines if line.old] or [0]
+    return Comment(file, max(numbers), min(numbers), bool(lines) and not new)
+
+
+class Review:
+    """Of the changes that came with `message`, made by `author`. Comments are kept as a draft.
+
+    `name` tells these changes from the message's others. `own` is true if the owner key proves
+    that my agent made them for my request.
+    """
+
+    def __init__(
+        self,
+        store: RoomStore,
+        message: Message,
+        author: str,
+        changes: Sequence[Change],
+        *,
+        name: str = "",
+        own: bool = False,
+    ) -> None:
+        self.message = message
+        self.author = author
+        self.changes = changes
+        self.own = own
+        self.diff = Diff([file for change in changes for file in change.files])
+        self.comments: list[Comment] = []
+        self._store = store
+        self._draft = f"review of {store.epoch} {message.channel} {message.seq} {author} {name}"
+        with suppress(msgspec.DecodeError):
+            kept = msgspec.json.decode(store.drafts.get(self._draft).text, type=list[Comment])
+            self.comments = [each for each in kept if each.file < len(self.diff.files)]
+
+    def comments_under(self, row: Row) -> list[Comment]:
+        places = [(row.file, 0, False)] if not row.hunk else []
+        places += [
+            (row.file, line.new or line.old or 0, not line.new) for line in row.lines if line
+        ]
+        return [each for each in self.comments if each.place in places]
+
+    def keep(self, comment: Comment) -> None:
+        """It replaces any that ends on the same line. One without text only removes that."""
+        others = [each for each in self.comments if each.place != comment.place]
+        self._save(sorted([*others, comment] if comment.text.strip() else others))
+
+    def _save(self, comments: list[Comment]) -> None:
+        self.comments = comments
+        text = msgspec.json.encode(comments).decode() if comments else ""
+        self._store.keep_draft(self._draft, Draft(text))
+
+    def reply(self) -> str:
+        """It names lines and never quotes them: the channel may not read the change."""
+        items = []
+        for each in self.comments:
+            where = ":".join(filter(None, [self.diff.files[each.file].name, each.lines]))
+            side = " (removed, by the old numbering)" * each.removed
+            items.append(f"- `{where}`{side}: " + each.text.strip().replace("\n", "\n  "))
+        return "\n".join([f"Review of the change in #{self.message.seq}:", *items])
+
+    def send(self) -> None:
+        store, body, seq = self._store, self.reply(), self.message.seq
+        to = [self.author] if self.author and self.author != store.room.me else []
+        send = Send(self.message.channel, body, to=to, literal=True, reply_to=seq)
+        store.send(send, Draft(body, reply_to=seq, epoch=store.epoch))
+        self._save([])

@@ -6,7 +6,7 @@ import functools
 from datetime import UTC, datetime, tzinfo
 
 from relay.limits import DAY, HOUR, KIB, MIB, MINUTE
-from relay.protocol.model import Delivery, Member
+from relay.protocol.model import Counts, Delivery, Member
 
 
 @functools.lru_cache(256)  # each job repeats the stamps of the last one's recent messages
@@ -34,6 +34,11 @@ def size(amount: int) -> str:
 
 def dollars(amount: float) -> str:
     return "<$0.01" if 0 < amount < 0.005 else f"${amount:.2f}"
+
+
+def change(counts: Counts) -> str:
+    files = f"{counts.files} file{'s' * (counts.files != 1)}"
+    return f"{files} +{counts.added} −{counts.removed}"
 
 
 def clock(stamp: str, now: float, zone: tzinfo | None = None) -> str:

@@ -30,6 +30,9 @@ PURPOSES = {
     "get_charter": "read the charter",
     "wrapup_status": "see the last round",
     "save": "fetch the files",
+    "diff": "read the change",
+    "pick_change": "pick one",
+    "apply_on_branch": "merge it by hand, put it on a branch",
     # Writing
     "send": "write in its thread",
     "send_again": "repeat it safely",

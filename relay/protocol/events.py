@@ -5,6 +5,7 @@ from __future__ import annotations
 import msgspec
 from msgspec import Struct
 
+from relay.protocol.changes import StoredChange
 from relay.protocol.frames import snake_case
 from relay.protocol.model import (
     Answer,
@@ -123,6 +124,8 @@ class Job(Event, kw_only=True):
     - `erased` lists the latest redacted messages. `last_erasure` grows with each redaction of
       one that the turn's tools could have read.
     - `mixed`: the thread holds words of someone who is not trusted at this level.
+    - `changes` are other agents' in the thread, which its owner and its whole chain may read.
+    - `for_another`: its chain was begun by someone other than the owner or the owner's agents.
     - `origin` is everyone in the chain, and `consents` the proofs of its approvals and retries.
     """
 
@@ -153,6 +156,8 @@ class Job(Event, kw_only=True):
     origin: list[Voice] = []
     consents: list[str] = []
     worker: str | None = None
+    changes: list[StoredChange] = []
+    for_another: bool = False
 
 
 class StopJob(Event):

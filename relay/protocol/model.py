@@ -32,6 +32,14 @@ class Contract(Struct):
     verdict: str | None = None
 
 
+class Counts(Struct):
+    """The size of a change to a repository: files, and lines."""
+
+    files: int
+    added: int
+    removed: int
+
+
 class Delivery(Struct, kw_only=True):
     """One recipient's part of a request.
 
@@ -40,7 +48,8 @@ class Delivery(Struct, kw_only=True):
     `until` when a hold lifts. `since` is when it entered its state or, when the reason is
     offline, when the recipient was last seen. `wakes` is false for mail that is only to be
     read. `parent` is the `id` of the delivery that handed this one off. `summary`, the start
-    of the request, is empty inside a message.
+    of the request, is empty inside a message. `change` is what its turns did to a repository,
+    as its runner counted it, and `branch` is that of their worktree.
     """
 
     channel: str
@@ -64,6 +73,8 @@ class Delivery(Struct, kw_only=True):
     cost_usd: float | None = None
     contract: Contract | None = None
     summary: str = ""
+    change: Counts | None = None
+    branch: str | None = None
 
 
 class Answer(Delivery, kw_only=True):
@@ -83,7 +94,8 @@ class Message(Struct, kw_only=True):
     """One entry of a channel's log.
 
     `kind` is message, answer, decision or notice. `thread` is the `seq` of the thread's first
-    message. A notice with `redacts` says that the message with that `seq` was erased.
+    message. A notice with `redacts` says that the message with that `seq` was erased. An answer
+    has the `change` and `branch` of the delivery that it answers.
     Only the agents of its author's owner get its `proof`.
     """
 
@@ -102,6 +114,8 @@ class Message(Struct, kw_only=True):
     late: bool = False
     redacted: bool = False
     redacts: int | None = None
+    change: Counts | None = None
+    branch: str | None = None
     proof: str | None = None
 
 

@@ -10,6 +10,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from relay.protocol.changes import Captured
 from relay.protocol.frames import Line, Moment, Name, Number, Op, Seconds, Secret, Write
 from relay.protocol.model import Decision, Delivery
 
@@ -83,7 +84,8 @@ class Finish(Op[Delivery]):
     - `failed`: with a `reason` and a `detail` that gives the fix.
 
     `note` is shown under the answer and is never scanned for mentions. `blocker` marks a
-    contract as stuck, and `read` lists the job's `mail` that the turn was given.
+    contract as stuck, and `read` lists the job's `mail` that the turn was given. A `change`
+    and a worktree's `branch` are kept whatever the outcome.
     """
 
     delivery: Number
@@ -101,6 +103,8 @@ class Finish(Op[Delivery]):
     seconds: Seconds = 0
     tokens: Number = 0
     cost_usd: Annotated[float, Meta(ge=0, le=10**6)] | None = None
+    change: Captured | None = None
+    branch: Line | None = None
 
 
 class Hold(Write[None]):

@@ -94,6 +94,12 @@ class WorkRow(DeliveryRow, kw_only=True):
     tokens: int | None = None
     cost_usd: float | None = None
 
+    # What its turns did to a repository.
+    changed_files: int = 0
+    added: int = 0
+    removed: int = 0
+    branch: str | None = None
+
     @property
     def is_owed(self) -> bool:
         return True

@@ -6,7 +6,9 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from relay.errors import Refusal
+from relay import wording
+from relay.errors import Refusal, next_step
+from relay.protocol.model import Counts
 from runner.changes import git, patch, safety
 from runner.changes.branch import Branch, check_name
 from runner.changes.change import Change, count
@@ -69,8 +71,7 @@ class Plan:
             if self._reverse:
                 return f"The change is not {where}, so there is nothing to take out."
             return f"The change is already there, {where}."
-        files, added, removed = count([Change(self.files)])
-        what = f"{files} file{'s' * (files != 1)} +{added} −{removed}"
+        what = wording.change(Counts(*count([Change(self.files)])))
         where = f"the new branch {branch.name}, from {branch.start[:12]}" if branch else self.top
         how = ", merged with what has changed here" * self.merged
         if self._reverse:
@@ -85,15 +86,7 @@ class Plan:
         self._scratch.create()
         conflicts = self._try(self._target) if branch is None else self._try_branch(branch)
         if conflicts:
-            way_on = (
-                "`git fetch` may bring the commit that it was made on; else ask for it again."
-                if branch or self._reverse
-                else "Put it on a new branch, to merge by hand, or ask for it again."
-            )
-            raise Refusal(
-                "conflict",
-                f"Nothing was changed: the change conflicts with {_some(conflicts)}. {way_on}",
-            )
+            raise self._conflict(conflicts, on_branch=branch is not None)
         if self._old != self._new:
             self.files = patch.parse(self._scratch.diff(self._old, self._new))
         safety.check_files(self.files, repository)
@@ -102,13 +95,22 @@ class Plan:
         for path, id in links.items():
             safety.check_link(path, targets[id], repository)
 
+    def _conflict(self, paths: list[bytes], *, on_branch: bool) -> Refusal:
+        cause = f"Nothing was changed: the change conflicts with {_some(paths)}."
+        if self._reverse:
+            return Refusal("conflict", f"{cause} Undo the later edits first, or this one by hand.")
+        if on_branch:
+            way_on = "Fetch the commit that it was made on, or ask for it again on your own."
+            return Refusal("conflict", f"{cause} {way_on}")
+        return Refusal("conflict", cause, next_step("apply_on_branch"))
+
     def _check_whole(self) -> None:
         for change in self._changes:
             if large := [one.path for one in change.origin.omitted if one.why == "too_large"]:
                 raise Refusal(
                     "too_large",
                     f"Nothing was changed: {_some(large)} was too large to be carried. The whole "
-                    f"change lies in {change.place}; copy it from there.",
+                    f"change lies in {change.place or 'its maker’s checkout'}; copy it from there.",
                 )
 
     def _try_branch(self, name: str) -> list[bytes]:

@@ -8,6 +8,7 @@ import pytest
 import relay.protocol
 from relay.protocol import (
     VERSION,
+    changes,
     channels,
     chat,
     decisions,
@@ -80,6 +81,8 @@ TABLE = [
     (wrapup.WrapupStatus(C), SIGNED_IN),
     (next(transfer.upload("a", b"x")), SIGNED_IN),
     (files.Download(C, 2, 0, 0), SIGNED_IN),
+    (changes.ListChanges(C, 2), SIGNED_IN),
+    (changes.DownloadChange(C, 1, 0), SIGNED_IN),
     (files.Discard(["none"]), SIGNED_IN),
     (channels.CreateChannel("new"), HOSTS),
     (channels.OpenDm("spare"), MEMBERS - {"guest"}),

@@ -9,9 +9,10 @@ from relay import limits
 from relay.protocol.events import Colleague, Job
 from relay.rules import charter, trust
 from relay.server.core.room import Room
+from relay.server.output.changes import for_job
 from relay.server.output.sight import TurnSight
 from relay.server.output.viewer import Viewer, page_of
-from relay.server.work import decisions, handoffs, ledger, workers
+from relay.server.work import changes, decisions, handoffs, ledger, workers
 from relay.store.deliveries import WorkRow
 from relay.store.rows import MessageRow, log_range, message_id, seq_of, unpack
 
@@ -61,6 +62,9 @@ def job_for(room: Room, work: WorkRow) -> Job:
         callers=[room.members[id].address for id in handoffs.callers(room, work)],
         worker=worker.address if worker and worker.id in seats else None,
     )
+    if thread:
+        job.changes = for_job(viewer, work, {row.id for row in thread})
+    job.for_another = changes.askers(room, work)[-1:] not in ([], [agent.human])
     if work.turn > 1 or work.continued:
         children, asked = ledger.children(room, work), decisions.of_work(room, work)
         job.answers = [viewer.answer(row) for row in children if row.reported_in == work.turn]

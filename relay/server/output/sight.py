@@ -5,6 +5,7 @@
 | a message's body, subject and files; a decision; a wrap-up | the message's contributors | `sees` |
 | an ending in an agent's words; the tool that a turn is at | the work's contributors | `reads` |
 | a turn's command line; a call to approve; a hold's detail | the agent | `is_confidant` |
+| a turn's change | the work's contributors | `reads_change` |
 | a role | the seat's `role_by` | `reads_role` |
 | the charter | the channel's moderators | a seat in the channel |
 """
@@ -13,7 +14,7 @@ from __future__ import annotations
 
 from relay.rules import trust
 from relay.server.core.room import Room
-from relay.server.work import admission, decisions, ledger
+from relay.server.work import admission, changes, decisions, ledger
 from relay.store.deliveries import DeliveryRow, WorkRow
 from relay.store.rows import (
     LAST_SEQ,
@@ -55,6 +56,16 @@ class Sight:
     def is_confidant(self, agent: MemberRow, work: int | None) -> bool:
         """Whether it may read what could hold the owner's secrets."""
         return self.member.id in confidants(agent)
+
+    def reads_change(self, work: WorkRow, *, sealed: bool) -> bool:
+        """The owner's side may. So may those who asked, if the runner did not seal it."""
+        readers = {self._room.members[work.recipient].human}
+        readers.update(() if sealed else changes.askers(self._room, work))
+        return self.reads(work) and self._people() <= readers
+
+    def _people(self) -> set[int]:
+        """All who may come to know what it reads."""
+        return {self.member.human}
 
     def reads_role(self, seat: SeatRow) -> bool:
         return True
@@ -132,6 +143,9 @@ class TurnSight(Sight):
     def is_confidant(self, agent: MemberRow, work: int | None) -> bool:
         """Its other turns may be for someone else."""
         return work == self._job.id
+
+    def _people(self) -> set[int]:
+        return {self._room.members[id].human for id in self._job.contributors}
 
     def reads_role(self, seat: SeatRow) -> bool:
         """Not if it was worded by someone who neither moderates nor may ask for a turn."""

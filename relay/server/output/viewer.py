@@ -15,7 +15,7 @@ from relay.rules import charter, holds
 from relay.server.core.room import Room
 from relay.server.log import erasure
 from relay.server.output.sight import Sight
-from relay.server.work import decisions, ledger, presence
+from relay.server.work import changes, decisions, ledger, presence
 from relay.store.deliveries import BY_AGENT, DeliveryRow, WorkRow
 from relay.store.rows import (
     ChannelRow,
@@ -78,7 +78,7 @@ class Viewer:
             deliveries = ledger.of_message(room, row.id)
         author = room.members[row.author] if row.author else None
         seen = self._may_quote(row.id)
-        return model.Message(
+        view = model.Message(
             channel=room.channels[row.channel].name,
             seq=row.seq,
             ts=timestamp(row.ts),
@@ -95,6 +95,10 @@ class Viewer:
             redacted=row.redacted,
             redacts=row.redacts,
         )
+        if row.kind == "answer" and seen:
+            for work in changes.answered_by(room, row):
+                self._add_change(view, work)
+        return view
 
     def messages(self, rows: Sequence[MessageRow]) -> list[model.Message]:
         by_message = defaultdict(list)
@@ -172,7 +176,14 @@ class Viewer:
             view.attempts, view.parent, view.level = row.attempts, row.parent, row.level
             view.seconds, view.tokens, view.cost_usd = row.seconds, row.tokens, row.cost_usd
             view.activity = self._activity(row)
+            self._add_change(view, row)
         return view
+
+    def _add_change(self, view: model.Delivery | model.Message, work: WorkRow) -> None:
+        if work.changed_files:
+            view.change = model.Counts(work.changed_files, work.added, work.removed)
+        if work.branch and self.sight.reads(work) and self._may_quote(work.message):
+            view.branch = work.branch
 
     def _fate(self, row: DeliveryRow) -> tuple[str | None, str | None, float | None]:
         """Why it is held or how it ended, in a word and in detail, and when a hold lifts."""

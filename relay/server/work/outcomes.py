@@ -11,6 +11,7 @@ from relay.server.core.room import Room
 from relay.server.log import mail, messages
 from relay.server.work import (
     budgets,
+    changes,
     decisions,
     dispatch,
     endings,
@@ -39,13 +40,13 @@ def holds_lease(room: Room, work: WorkRow, fence: int) -> bool:
 
 def finish(room: Room, work: WorkRow, op: Finish) -> None:
     turn = room.store.first(TurnRow, "turn", work.id, op.fence)
-    if turn and turn.ended:
-        return
     current = holds_lease(room, work, op.fence)
     answered = op.outcome == "done"
     in_a_backup = work.restored or work.seq <= room.floor
-    if not turn and not current and not (answered and in_a_backup):
+    if turn.ended if turn else not (current or (answered and in_a_backup)):
+        changes.discard(room, work, op)
         return
+    changes.record(room, work, op)
     budgets.end_turn(
         room, work, turn or room.store.insert(budgets.new_turn(room, work, op.fence)), op
     )

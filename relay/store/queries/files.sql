@@ -4,7 +4,7 @@
 SELECT * FROM files WHERE uploader = ? AND handle = ?;
 
 -- name: files_of
-SELECT * FROM files WHERE message = ? ORDER BY position;
+SELECT * FROM files WHERE message = ? AND position >= 0 ORDER BY position;
 
 -- name: abandoned_files
 SELECT * FROM files WHERE message IS NULL AND created < ? LIMIT 5;

@@ -1,6 +1,7 @@
 """The handlers, one module for each module of `relay.protocol`. Importing fills the table."""
 
 from relay.server.api.ops import (  # noqa: F401
+    changes,
     channels,
     chat,
     decisions,

@@ -1,0 +1,131 @@
+"""Fetching the patches of a request, an answer or a thread."""
+
+from __future__ import annotations
+
+import hashlib
+import zlib
+from typing import NamedTuple
+
+from relay import limits
+from relay.actions import Action, call, whoami
+from relay.errors import Refusal, next_step
+from relay.proofs import sealing
+from relay.proofs.keys import Keys
+from relay.protocol.changes import DownloadChange, ListChanges, StoredChange
+from relay.protocol.chat import History
+from relay.protocol.model import Message
+from relay.transport import transfer
+
+PATCH_ENDINGS = (".patch", ".diff")
+
+
+class Patch(NamedTuple):
+    """`data` is what `git apply` takes. `seq` is the request, or the message that it is on."""
+
+    data: bytes
+    seq: int
+    author: str
+    yours: bool = False  # it is a turn's, and the agent is the reader's own
+    own: bool = False  # the owner key proves that, and that it was for the reader's own request
+
+
+class Patches(NamedTuple):
+    found: list[Patch]
+    withheld: list[StoredChange]  # of a thread: those that the reader cannot have
+
+
+def fetch(
+    keys: Keys | None, channel: str, seq: int, to: str | None = None, *, thread: bool = False
+) -> Action[Patches]:
+    """A turn's, oldest first. A message that led to no change gives the patches attached to it."""
+    stored = yield from call(ListChanges(channel, seq, to, thread))
+    if not stored:
+        return Patches((yield from _attached(channel, seq)), [])
+    first = {one.seq: one.to for one in reversed(stored)}
+    # They are alternatives, and one patch of them all would be none of them.
+    if rival := next((one for one in stored if one.to != first[one.seq]), None):
+        raise Refusal(
+            "ambiguous",
+            f"{first[rival.seq]} and {rival.to} each made a change for {rival.seq}.",
+            next_step("pick_change", channel=channel, seq=seq, to=rival.to),
+        )
+    withheld = [one for one in stored if one.size is None]
+    if withheld and (not thread or withheld == stored):
+        raise _why_withheld(withheld[0])
+    found = []
+    for one in stored:
+        if one.size is not None:
+            found.append((yield from download(keys, one)))
+    return Patches(found, withheld)
+
+
+def download(keys: Keys | None, change: StoredChange) -> Action[Patch]:
+    size = change.size or 0
+    transfer.check_size("That change", size)
+    box = bytearray()
+    for chunk in range(-(-size // limits.CHUNK)):
+        box += yield DownloadChange(change.channel, change.id, chunk)
+    if hashlib.sha256(box).hexdigest() != change.sha256:
+        raise Refusal("checksum", "The change arrived damaged. Try again.")
+    data, own = bytes(box), False
+    if change.sealed:
+        place = context(change.channel, change.seq, change.delivery, change.fence)
+        data, own = sealing.open_change(keys, data, place)
+    return Patch(_unpack(data), change.seq, change.to, change.yours, own)
+
+
+def context(channel: str, seq: int, delivery: int, fence: int) -> str:
+    """Where a sealed change belongs."""
+    return f"{channel}/{seq}/{delivery}/{fence}"
+
+
+def pack(patch: bytes) -> bytes:
+    return zlib.compress(patch, 3)
+
+
+def _unpack(packed: bytes) -> bytes:
+    unpacker = zlib.decompressobj()
+    try:
+        data = unpacker.decompress(packed, 2 * limits.ATTACHMENT)
+    except zlib.error:
+        data = b""
+    if not unpacker.eof:
+        raise Refusal("bad_patch", "That change is damaged, or far too large. Ask for it again.")
+    return data
+
+
+def _attached(channel: str, seq: int) -> Action[list[Patch]]:
+    page = yield from call(History(channel, since=seq - 1, limit=1))
+    found = []
+    for message in (one for one in page.messages if one.seq == seq):
+        if not _is_own_request(message, (yield from whoami()).me.address):
+            for index, file in enumerate(message.attachments):
+                if file.name.lower().endswith(PATCH_ENDINGS):
+                    data = yield from transfer.download(channel, seq, index, file)
+                    found.append(Patch(data, seq, message.sender or ""))
+    if not found:
+        raise Refusal(
+            "no_change",
+            f"Message {seq} has no change: no turn for it has altered a file in a repository, "
+            "or that was erased.",
+            next_step("why", channel=channel, seq=seq),
+        )
+    return found
+
+
+def _is_own_request(message: Message, me: str) -> bool:
+    """Whoever sent a patch with a request must not take it for the agent's work."""
+    return message.sender == me and any(one.wakes for one in message.deliveries)
+
+
+def _why_withheld(change: StoredChange) -> Refusal:
+    if change.readable:
+        return Refusal(
+            "not_stored",
+            f"The relay had no room for that change. It lies in the workspace of {change.to}.",
+            next_step("relay_quota"),
+        )
+    return Refusal(
+        "forbidden",
+        f"That change is private to the owner of {change.to}, who can share it in the thread.",
+    )

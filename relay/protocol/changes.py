@@ -1,0 +1,63 @@
+"""A turn's change to a repository: a patch that the relay keeps beside its request."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from relay.protocol.frames import Name, Number, Op
+
+FINGERPRINTS = 1000
+
+
+class Captured(Struct):
+    """What a runner says of a turn's change.
+
+    `upload` is the `id` of the uploaded patch, or null if the relay had no room for it. Unless it
+    is `sealed` under the owner key, those who asked may read it too. `fingerprints` stand for
+    its paths, so that a file that two turns of one delivery change counts once.
+    """
+
+    files: Number
+    added: Number
+    removed: Number
+    upload: Name | None = None
+    sealed: bool = True
+    fingerprints: Annotated[list[Number], Meta(max_length=FINGERPRINTS)] = []
+
+
+class StoredChange(Struct, kw_only=True):
+    """One turn's change, for request `seq` to `to`. `yours`: that agent is the reader's own.
+
+    `size` is null unless the reader may have it and the relay does.
+    """
+
+    id: int
+    channel: str
+    seq: int
+    to: str
+    delivery: int
+    fence: int
+    sealed: bool
+    yours: bool = False
+    readable: bool = False
+    size: int | None = None
+    sha256: str = ""
+
+
+class ListChanges(Op[list[StoredChange]]):
+    """The changes of a request or its answer, or of its whole thread, oldest first."""
+
+    channel: Name
+    seq: Number
+    to: Name | None = None
+    thread: bool = False
+
+
+class DownloadChange(Op[bytes]):
+    """One 128 KiB chunk of a stored change, counted from 0."""
+
+    channel: Name
+    id: Number
+    chunk: Number

@@ -1,0 +1,41 @@
+from __future__ import annotations
+
+from relay import limits
+from relay.errors import Refusal
+from relay.protocol.changes import DownloadChange, ListChanges, StoredChange
+from relay.rules.permissions import May
+from relay.server.api.call import Call
+from relay.server.api.operations import Operation
+from relay.server.output import changes as views
+from relay.server.work import changes
+from relay.store.changes import ChangeRow
+from relay.store.deliveries import WorkRow
+
+
+@Operation(May.MEMBER, in_jobs=True)
+def list_changes(call: Call, op: ListChanges) -> list[StoredChange]:
+    room, message = call.room, call.message(op.seq)
+    if op.thread:
+        rows = call.store.all(ChangeRow, "changes_in_thread", message.root)
+    else:
+        rows = [
+            row for one in changes.of_message(room, message) for row in changes.of_work(room, one)
+        ]
+    if op.to:
+        agent = call.seated(op.to).id
+        makers = {
+            row.id: room.members[call.store.get(WorkRow, row.delivery).recipient] for row in rows
+        }
+        rows = [row for row in rows if agent in (makers[row.id].id, makers[row.id].front)]
+    return views.listed(call.viewer, rows[-limits.LISTED :])
+
+
+@Operation(May.MEMBER, in_jobs=True)
+def download_change(call: Call, op: DownloadChange) -> bytes:
+    row = call.store.find(ChangeRow, op.id)
+    is_here = row and call.store.get(WorkRow, row.delivery).channel == call.channel.id
+    file = views.patch(call.viewer, row) if row and is_here else None
+    if not file or op.chunk >= file.chunks:
+        raise Refusal("file_not_found", "There is no such change that you may read, or no more.")
+    data: bytes = call.store.value("chunk", file.id, op.chunk)
+    return data

@@ -1,0 +1,57 @@
+"""Turns' changes as one reader may have them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from relay import limits
+from relay.protocol.changes import StoredChange
+from relay.server.output.viewer import Viewer
+from relay.store.changes import ChangeRow
+from relay.store.deliveries import WorkRow
+from relay.store.rows import FileRow
+
+_GIVEN = 20, 2 * limits.ATTACHMENT  # to one turn: the latest, up to so many and so large
+
+
+def listed(viewer: Viewer, rows: Iterable[ChangeRow]) -> list[StoredChange]:
+    room, sight, found = viewer.room, viewer.sight, []
+    for row in rows:
+        work = room.store.get(WorkRow, row.delivery)
+        if sight.sees(work.message):
+            agent, file = room.members[work.recipient], patch(viewer, row)
+            view = StoredChange(
+                id=row.id,
+                channel=room.channels[work.channel].name,
+                seq=work.seq,
+                to=agent.address,
+                delivery=work.id,
+                fence=row.fence,
+                sealed=row.sealed,
+                yours=agent.human == sight.member.human,
+                readable=sight.reads_change(work, sealed=row.sealed),
+                size=file.size if file else None,
+                sha256=file.sha256 if file else "",
+            )
+            found.append(view)
+    return found
+
+
+def patch(viewer: Viewer, row: ChangeRow) -> FileRow | None:
+    store = viewer.room.store
+    may = viewer.sight.reads_change(store.get(WorkRow, row.delivery), sealed=row.sealed)
+    return store.find(FileRow, row.file) if may else None
+
+
+def for_job(viewer: Viewer, work: WorkRow, shown: set[int]) -> list[StoredChange]:
+    """Other agents', for the requests that its turn is `shown`. So never a rival's."""
+    store = viewer.room.store
+    rows = store.all(ChangeRow, "changes_in_thread", work.thread)
+    made = ((row, store.get(WorkRow, row.delivery)) for row in rows)
+    theirs = [row for row, by in made if by.recipient != work.recipient and by.message in shown]
+    count, room = _GIVEN
+    given = []
+    for one in reversed(listed(viewer, theirs[-count:])):
+        if one.size is not None and (room := room - one.size) >= 0:
+            given.append(one)
+    return given[::-1]

@@ -1,0 +1,129 @@
+"""Keeping each turn's change beside its request, and erasing it with that or its answer."""
+
+from __future__ import annotations
+
+from relay.protocol.serving import Finish
+from relay.server.core.room import Room
+from relay.server.log import attachments, storage
+from relay.server.work import ledger, workers
+from relay.store.changes import ChangeRow
+from relay.store.deliveries import WorkRow
+from relay.store.rows import FileRow, MessageRow, message_id, pack, unpack
+from relay.text import one_line
+
+# Among a message's files, it is on none of the lists that attachments are.
+_NOT_ATTACHED = -1
+
+
+def record(room: Room, work: WorkRow, op: Finish) -> None:
+    """Once for each turn, however it ended."""
+    store, captured = room.store, op.change
+    if not (captured or op.branch):
+        return
+    if store.get(MessageRow, work.message).redacted:
+        discard(room, work, op)
+        return
+    if captured:
+        if file := _upload(room, work, op):
+            store.update(file, message=work.message, position=_NOT_ATTACHED)
+        row = ChangeRow(
+            delivery=work.id,
+            fence=op.fence,
+            thread=work.thread,
+            file=file.id if file else None,
+            sealed=captured.sealed,
+            files=captured.files,
+            added=captured.added,
+            removed=captured.removed,
+            fingerprints=pack(captured.fingerprints),
+        )
+        storage.charge(room, room.members[work.recipient], _size(store.insert(row)))
+    for one in _with_front(room, work):
+        store.update(one, branch=one_line(op.branch or "", 200) or one.branch)
+        _count(room, one)
+
+
+def discard(room: Room, work: WorkRow, op: Finish) -> None:
+    if file := _upload(room, work, op):
+        attachments.drop(room, file)
+
+
+def _upload(room: Room, work: WorkRow, op: Finish) -> FileRow | None:
+    handle = op.change.upload if op.change else None
+    file = room.store.first(FileRow, "file_by_handle", work.recipient, handle) if handle else None
+    return file if file and file.complete and not file.message else None
+
+
+def of_work(room: Room, work: WorkRow) -> list[ChangeRow]:
+    """Its own turns', and for a front those of its worker."""
+    handed = (child for child in ledger.children(room, work) if workers.is_from_front(room, child))
+    rows = (
+        row for one in (work, *handed) for row in room.store.all(ChangeRow, "changes_of", one.id)
+    )
+    return sorted(rows, key=lambda row: row.id)
+
+
+def of_message(room: Room, message: MessageRow) -> list[WorkRow]:
+    """The work that it asks for, or else that it answers."""
+    asked = room.store.all(WorkRow, "work_of", message.id)
+    return answered_by(room, message) if not any(one.changed_files for one in asked) else asked
+
+
+def askers(room: Room, work: WorkRow) -> list[int]:
+    """The people for whom it is done, up its chain. The last began it."""
+    found = [room.members[work.asker].human] if work.asker else []
+    return found + askers(room, room.store.get(WorkRow, work.parent)) if work.parent else found
+
+
+def erase(room: Room, message: MessageRow) -> None:
+    asked = room.store.all(WorkRow, "work_of", message.id)
+    for work in *asked, *answered_by(room, message):
+        rows = of_work(room, work)
+        for row in rows:
+            maker = room.store.get(WorkRow, row.delivery)
+            if file := room.store.find(FileRow, row.file):
+                attachments.drop(room, file)
+            storage.charge(room, room.members[maker.recipient], -_size(row))
+            room.store.delete(row)
+            _count(room, maker)
+        for one in _with_front(room, work) if rows or work.branch else ():
+            room.store.update(one, branch=None)
+            _count(room, one)
+
+
+def answered_by(room: Room, message: MessageRow) -> list[WorkRow]:
+    """A turn's last words need not be its delivery's answer: they may hand off, or come late."""
+    if not message.reply_to:
+        return []
+    request = message_id(message.channel, message.reply_to)
+    return [
+        one
+        for one in room.store.all(WorkRow, "work_of", request)
+        if one.recipient == message.author
+    ]
+
+
+def _with_front(room: Room, work: WorkRow) -> list[WorkRow]:
+    is_handed = work.parent and workers.is_from_front(room, work)
+    return [work, room.store.get(WorkRow, work.parent)] if work.parent and is_handed else [work]
+
+
+def _count(room: Room, work: WorkRow) -> None:
+    rows = of_work(room, work)
+    marks = [unpack(row.fingerprints) for row in rows]
+    counted_again = sum(map(len, marks)) - len(set().union(*marks))
+    room.store.update(
+        work,
+        changed_files=_bounded(sum(row.files for row in rows) - counted_again),
+        added=_bounded(sum(row.added for row in rows)),
+        removed=_bounded(sum(row.removed for row in rows)),
+    )
+    room.note_delivery(work)
+
+
+def _bounded(count: int) -> int:
+    return min(max(count, 0), 10**12)
+
+
+def _size(row: ChangeRow) -> int:
+    return storage.ROW_BYTES + len(row.fingerprints)

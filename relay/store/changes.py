@@ -1,0 +1,18 @@
+"""One turn's change to a repository."""
+
+from __future__ import annotations
+
+from relay.store.rows import Row
+
+
+class ChangeRow(Row, kw_only=True):
+    table = "changes"
+    delivery: int
+    fence: int
+    thread: int
+    file: int | None  # none if there was no room for the patch
+    sealed: bool
+    files: int
+    added: int
+    removed: int
+    fingerprints: str  # of its paths: numbers and commas

@@ -1,0 +1,105 @@
+"""Changes to and from the room, as actions for any face."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from relay import wording
+from relay.actions import Action, sending, whoami
+from relay.actions import changes as patches
+from relay.errors import Refusal
+from relay.proofs.keys import Keys
+from relay.protocol.chat import Send
+from relay.protocol.model import Counts, Message
+from relay.text import one_line
+from runner.changes import change, patch
+from runner.changes.change import Change
+
+UNCOMMITTED = "changes.patch"
+
+
+class Fetched(NamedTuple):
+    changes: list[Change]
+    own: bool  # all are proved to be by the user's own agents, for the user's own requests
+    authors: list[str]
+    withheld: list[str]  # a sentence for each of the thread's that is not among them
+
+    @property
+    def patch(self) -> bytes:
+        return patch.encode(file for one in self.changes for file in one.files)
+
+    @property
+    def remarks(self) -> list[str]:
+        """What the patch does not hold."""
+        return [*self.withheld, *(line for one in self.changes for line in left_out(one))]
+
+
+def fetch(
+    keys: Keys | None, channel: str, seq: int, to: str | None = None, *, thread: bool = False
+) -> Action[Fetched]:
+    found, withheld = yield from patches.fetch(keys, channel, seq, to, thread=thread)
+    changes = [change.decode(one.data) for one in found]
+    if not any(changes):
+        raise Refusal("bad_patch", f"What is attached to {seq} is not a patch in git's form.")
+    why = {True: "the relay had no room for it", False: "it is private to that agent's owner"}
+    return Fetched(
+        changes,
+        all(one.own for one in found) and not withheld,
+        list(dict.fromkeys(one_line(one.author) for one in found)),
+        [
+            f"Left out: the change of {one.to} for {one.seq}, as {why[one.readable]}."
+            for one in withheld
+        ],
+    )
+
+
+def share(keys: Keys | None, channel: str, seq: int, to: str | None = None) -> Action[Message]:
+    """Post it to its thread as an attachment, which everyone there can read and apply."""
+    found, _ = yield from patches.fetch(keys, channel, seq, to)
+    if (yield from whoami()).me.kind != "human" or not all(one.yours for one in found):
+        raise Refusal("forbidden", "Only the owner of the agent that made a change can share it.")
+    whole = _joined([change.decode(one.data) for one in found])
+    last = found[-1]
+    name = f"change-{found[0].seq}-{last.author.partition('@')[0]}.patch"
+    text = f"The change of {last.author} for {found[0].seq}: {counted([whole])}"
+    post = Send(channel, text, literal=True, fyi=True, reply_to=seq)
+    return (yield from sending.send(post, [sending.File(name, whole.encode)]))
+
+
+def uncommitted(folder: Path, since: str | None = None) -> tuple[sending.File, list[str]]:
+    """The user's work as a file to attach, and what it leaves out. This blocks."""
+    from runner.changes import snapshot
+
+    work = snapshot.uncommitted(folder, since)
+    if not work.files:
+        what = f"differs from {since}" if since else "is uncommitted"
+        cause = " ".join(left_out(work)) or f"Nothing in this checkout {what}."
+        raise Refusal("no_change", f"There is no change to send. {cause}")
+    return sending.File(UNCOMMITTED, _joined([work]).encode), left_out(work)
+
+
+def counted(changes: list[Change]) -> str:
+    return wording.change(Counts(*change.count(changes)))
+
+
+def left_out(one: Change) -> list[str]:
+    lines = [f"Left out: {file.name}, as {file.reason}." for file in one.origin.omitted]
+    if one.origin.unlisted:
+        lines.append(f"Left out: {one.origin.unlisted} more.")
+    return [*lines, f"The whole change lies in {one.place}."] if lines and one.place else lines
+
+
+def _joined(changes: list[Change]) -> Change:
+    """As one file, which does not tell others the machine's name or its folders."""
+    origins = [one.origin for one in changes]
+    origin = replace(
+        origins[0],
+        commits=[commit for one in origins for commit in one.commits],
+        omitted=[file for one in origins for file in one.omitted],
+        unlisted=sum(one.unlisted for one in origins),
+        place="",
+    )
+    return Change([file for one in changes for file in one.files], origin)

@@ -15,7 +15,7 @@ PYTHON = Face(
         "get_charter": "call GetCharter({channel})",
         "wrapup_status": "call WrapupStatus({channel})",
         "save": "call Download({channel}, {seq}, INDEX, CHUNK)",
-        "diff": "call changes({channel}, {seq}«, to={to}»)",
+        "diff": None,
         "pick_change": "pass to={to}",
         "apply_on_branch": None,
         "send": "send with reply_to={reply_to}",

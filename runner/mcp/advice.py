@@ -17,7 +17,7 @@ _LIVE = {
     "get_charter": f"`read id=charter{_IN}`",
     "wrapup_status": f"`wrapup{_IN}`",
     "save": f"`read {_ID} save=true`",
-    "diff": f"`read {_ID} diff=true`",
+    "diff": None,
     "pick_change": "give the id of that agent's answer",
     "apply_on_branch": None,
     "send": "`send reply_to=«{channel}/»{reply_to}`",

@@ -42,7 +42,14 @@ def entry(message: Message) -> str:
     """A message as one entry of a log."""
     subject = f"[{one_line(message.subject, 500)}] " if message.subject else ""
     files = "".join(f"\n{INDENT}{attachment(file)}" for file in message.attachments)
-    return f"{heading(message)}: {subject}{indented(body(message))}{files}"
+    changed = f"\n{INDENT}{words}" if (words := change(message)) else ""
+    return f"{heading(message)}: {subject}{indented(body(message))}{files}{changed}"
+
+
+def change(of: Message | Delivery) -> str:
+    """What its turns did to a repository, and on which branch."""
+    counts = wording.change(of.change) if of.change else ""
+    return f"{counts} on branch {one_line(of.branch, 200)}".lstrip() if of.branch else counts
 
 
 def short(address: str, beside: str | None) -> str:
@@ -53,6 +60,7 @@ def short(address: str, beside: str | None) -> str:
 
 def fate(delivery: Delivery) -> str:
     parts = wording.fate(delivery, time.time())
+    parts += [wording.change(delivery.change)] if delivery.change else []
     if contract := delivery.contract:
         if contract.verdict:
             parts.append(f"closed as {contract.verdict}")

@@ -30,6 +30,7 @@ SECTIONS = {
     },
     "Work": {
         "work.work": "work why cancel retry accept close usage",
+        "work.changes": "diff apply share",
         "work.wrapup": "wrapup",
         "work.decisions": "decision",
     },

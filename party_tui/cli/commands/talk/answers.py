@@ -44,6 +44,7 @@ def show(asked: asking.Asked, args: Namespace) -> None:
             output.emit(answer)
         else:
             _print(answer, args, alone=len(asked.answers) == 1)
+            _print_change(answer, args)
     if asked.unfinished:
         raise asked.unfinished
     if asked.handed_off:
@@ -72,6 +73,13 @@ def _print(answer: Answer, args: Namespace, *, alone: bool) -> None:
         output.note(describe.attachment(file))
     if answer.attachments:
         output.advise(args, "", next_step("save", channel=answer.channel, seq=answer.answer_seq))
+
+
+def _print_change(answer: Answer, args: Namespace) -> None:
+    if words := describe.change(answer):
+        seq, to = (answer.answer_seq, None) if answer.answer_seq else (answer.seq, answer.to)
+        step = next_step("diff", channel=answer.channel, seq=seq, to=to) if answer.change else None
+        output.advise(args, f"{words}.", step)
 
 
 class _Progress:

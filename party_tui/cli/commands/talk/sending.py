@@ -28,6 +28,13 @@ _SENDING = (
     arg("--reply-to", metavar="SEQ", type=inputs.count, help="post in that message's thread"),
     arg("--subject", metavar="S", type=encodable, help="one line, shown in inboxes"),
     inputs.ATTACH,
+    arg(
+        "--diff",
+        metavar="REV",
+        nargs="?",
+        const="",
+        help="attach your uncommitted work in this checkout, or all since REV",
+    ),
     arg("--key", metavar="K", help="repeating the command with this key posts only once"),
     flag("--contract", "the work needs your verdict: see `party close`"),
     arg("--due", metavar="WHEN", type=inputs.due, help="a contract due in 30m, or at 17:00"),
@@ -75,11 +82,21 @@ def ask(args: Namespace) -> None:
 
 
 def _files(args: Namespace, line: output.StatusLine) -> list[sending.File]:
-    if not args.attach:
-        return []
-    from party_tui.cli.framework import attachments
+    files = []
+    if args.attach:
+        from party_tui.cli.framework import attachments
 
-    return attachments.to_send(args.attach, line)
+        files += attachments.to_send(args.attach, line)
+    if args.diff is not None:
+        from pathlib import Path
+
+        from runner.changes import exchange
+
+        work, left_out = exchange.uncommitted(Path.cwd(), args.diff or None)
+        files.append(work)
+        for remark in left_out:
+            output.advise(args, remark)
+    return files
 
 
 def _message(args: Namespace) -> Send:

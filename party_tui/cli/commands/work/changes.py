@@ -1,0 +1,122 @@
+"""A turn's change: reading it, taking it and sharing it."""
+
+from __future__ import annotations
+
+import sys
+from argparse import Namespace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from party_tui.cli.framework import describe, inputs, output
+from party_tui.cli.framework.connection import connected, relay_command
+from party_tui.cli.framework.table import AS, CHANNEL, JSON, arg, command, flag
+from relay.errors import Refusal
+from relay.text import printable
+from relay.transport.blocking import BlockingClient
+
+if TYPE_CHECKING:
+    from runner.changes.apply import Plan
+    from runner.changes.exchange import Fetched
+
+_THREAD = flag("--thread", "all the changes of its thread, in order")
+
+
+@command(
+    "diff",
+    inputs.SEQ,
+    flag("--stat", "list the files, without their lines"),
+    _THREAD,
+    inputs.TO,
+    CHANNEL,
+    AS,
+    JSON,
+    example="party diff 12\nparty diff 12 --thread > fix.patch",
+)
+def diff(args: Namespace) -> None:
+    """Print what the turn for a request changed, as a patch that `git apply` takes.
+
+    SEQ is the request or its answer, or a message with a patch attached.
+    """
+    from party_tui.cli.framework import patches
+
+    fetched = _fetch(args)
+    files = [file for change in fetched.changes for file in change.files]
+    if args.json:
+        omitted = [one for change in fetched.changes for one in change.origin.omitted]
+        text = {} if args.stat else patches.as_json(fetched.patch)
+        output.emit({**text, **patches.listing(files, omitted)})
+    elif args.stat:
+        output.say(patches.stat(files))
+    else:
+        patches.show(files)
+    for remark in fetched.remarks:
+        output.advise(args, remark)
+
+
+@command(
+    "apply",
+    inputs.SEQ,
+    _THREAD,
+    arg("--branch", metavar="B", help="commit it on this new branch, and leave your files alone"),
+    flag("--reverse", "take it out again"),
+    arg("-y", "--yes", action="store_true", help="do not ask first"),
+    inputs.TO,
+    CHANNEL,
+    AS,
+    JSON,
+    example="party apply 12\nparty apply 12 --branch fix-login\nparty apply 12 --reverse",
+)
+def apply_change(args: Namespace) -> None:
+    """Put a turn's change into the checkout that you stand in: all of it, or nothing.
+
+    It merges with what has changed here, and exits 1 if it cannot. Unless your
+    own agent made it for your own request, it shows the files and asks first.
+    """
+    from party_tui.cli.framework import patches
+    from runner.changes import apply
+
+    fetched = _fetch(args)
+    with apply.plan(fetched.changes, Path.cwd(), reverse=args.reverse, branch=args.branch) as plan:
+        if plan.files and not (fetched.own or args.yes):
+            _confirm(plan, fetched, args)
+        elif plan.files and not args.json:
+            output.note(patches.stat(plan.files, total=False))
+        said = plan.carry_out(f"Apply the change of {', '.join(fetched.authors)}")
+    if args.json:
+        done = {"applied": bool(plan.files), "merged": plan.merged, "branch": args.branch}
+        output.emit({**done, **patches.listing(plan.files, plan.omitted)})
+    else:
+        output.say(said)
+    for remark in fetched.remarks:
+        output.advise(args, remark)
+
+
+@relay_command("share", inputs.SEQ, inputs.TO, CHANNEL, example="party share 12")
+def share(client: BlockingClient, args: Namespace) -> None:
+    """Post your agent's change to its thread as an attachment, for everyone there."""
+    from runner.changes import exchange
+
+    shared = client.run(exchange.share(client.keys, args.channel, args.seq, args.to))
+    output.report(args, shared, describe.posted)
+
+
+def _fetch(args: Namespace) -> Fetched:
+    from runner.changes import exchange
+
+    with connected(args) as client:
+        action = exchange.fetch(client.keys, args.channel, args.seq, args.to, thread=args.thread)
+        return client.run(action)
+
+
+def _confirm(plan: Plan, fetched: Fetched, args: Namespace) -> None:
+    from party_tui.cli.framework import patches
+
+    if not args.json:
+        output.note("\n".join([patches.stat(plan.files, total=False), *fetched.withheld]))
+    whose = f"This is by {', '.join(fetched.authors)}, and not proved to be for your own request."
+    if args.json or not (sys.stdin and sys.stdin.isatty()):
+        read = output.command(args, f"diff {args.seq}")
+        raise Refusal("unconfirmed_change", f"{whose} Read it with {read}, then add --yes.")
+    print(f"{whose}\n{printable(plan.summary)} Go on? [y/N] ", end="", file=sys.stderr, flush=True)
+    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        raise Refusal("declined", "Nothing was changed.")

@@ -8,7 +8,7 @@ import platform
 import sqlite3
 import sys
 
-SECTIONS = ("wake", "messages", "commands", "footprint", "tui", "growth", "changes")
+SECTIONS = ("wake", "messages", "commands", "footprint", "tui", "review", "growth", "changes")
 
 
 def figure(value, unit):

@@ -1,6 +1,7 @@
 """A change as rows to show, each coloured only when it comes into view."""
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ _LONGEST_COLOURED = 400
 # A line is read in the context of those above it, unless that means reading this many first.
 _MOST_READ_AHEAD = 120
 _MOST_IN_CONTEXT = 2000
+_changed_words = lru_cache(8)(changed_words)  # asked once for each of a pair
 
 
 class Part(NamedTuple):
@@ -63,7 +65,7 @@ class Diff:
             language = language_of(self.files[row.file].name)
             self._sides[key] = _Side(row.hunk, is_old, language)
         old, new = row.pair
-        marks = changed_words(old.text, new.text)[not is_old] if old and new and old != new else []
+        marks = _changed_words(old.text, new.text)[not is_old] if old and new and old != new else []
         return list(_cut(self._sides[key].tokens(line), marks))
 
 

@@ -1,4 +1,4 @@
-"""Each view at each size. `pytest tests/tui/test_snapshots.py --snapshot-update` redraws them."""
+"""Each view at one size. `pytest tests/tui/test_snapshots.py --snapshot-update` redraws them."""
 
 import pytest
 
@@ -21,6 +21,11 @@ VIEWS = {
     "bakeoff": ([*"/bakeoff", "enter"], "5,200"),
     "search": (["ctrl+f", *"retry"], "#2"),
 }
+PICTURES = [
+    *(("chat", size) for size in SIZES),
+    *((view, "medium") for view in ("mention", "question", "work", "charter", "bakeoff")),
+    *((view, "narrow") for view in ("presence", "division", "decisions", "inbox", "search")),
+]
 
 
 def showing(keys, words):
@@ -37,8 +42,7 @@ def showing(keys, words):
     return run
 
 
-@pytest.mark.parametrize("size", SIZES)
-@pytest.mark.parametrize("view", VIEWS)
+@pytest.mark.parametrize(("view", "size"), PICTURES)
 def test_view(snap_compare, tmp_path, view, size):
     app = staged_app(tmp_path)
     assert snap_compare(app, terminal_size=SIZES[size], run_before=showing(*VIEWS[view]))

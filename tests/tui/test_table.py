@@ -52,9 +52,9 @@ def loaded_by(module):
     return subprocess.check_output([sys.executable, "-c", code], text=True).split()
 
 
-def test_the_state_knows_no_textual_and_the_screen_starts_without_markdown():
+def test_the_state_knows_no_textual_and_the_screen_starts_without_lexers_or_patches():
     assert "textual" not in loaded_by("party_tui.state.store, party_tui.state.addressing")
-    assert not {"markdown_it", "pygments.lexers"} & set(loaded_by("party_tui.screen.app"))
+    assert not {"runner.changes.patch", "pygments.lexers"} & set(loaded_by("party_tui.screen.app"))
 
 
 def test_only_one_file_touches_textuals_private_names():

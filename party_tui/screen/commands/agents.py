@@ -19,6 +19,7 @@ from relay.protocol.model import Decision, Delivery, Message
 from relay.protocol.wrapup import CancelWrapup, StartWrapup
 from runner.harness.registry import CODING_CLIS
 
+_LETTERS = "abcdef"
 _LEVELS = get_args(get_type_hints(SetGrant)["level"])
 
 
@@ -67,6 +68,29 @@ async def serve(ui: MainScreen, typed: str) -> None:
         words[0] = f"--name={words[0]}"
     if model := model or await _choose_model(ui, "Start an agent"):
         await _start(ui, model, words)
+
+
+@command("compare", args="[CLI CLI...]")
+async def compare(ui: MainScreen, typed: str) -> None:
+    """Set up a bakeoff: start several agents in this repository, each in its own worktree."""
+    installed = ui.machine.models()
+    if not (models := typed.split() or (installed * 2)[:2]):
+        raise Refusal("usage", "Neither claude nor codex is on PATH. Install one, then /compare.")
+    if not (2 <= len(models) <= len(_LETTERS) and set(models) <= set(CODING_CLIS)):
+        raise Refusal("usage", f"Name two to {len(_LETTERS)} CLIs: /compare claude codex.")
+    channel, org = ui.room.here.name, ui.room.me.partition("@")[2]
+    names = [f"{model}-{letter}" for model, letter in zip(models, _LETTERS, strict=False)]
+    for model, name in zip(models, names, strict=True):
+        if not ((member := ui.room.here.member(f"{name}@{org}")) and member.wakeable):
+            with ui.progress(f"Starting {name}"):
+                agent = await ui.machine.serve(model, [f"--name={name}", "--worktree"])
+            await ui.call(AddToChannel(channel, agent))
+    if channel == ui.room.here.name:
+        ui.composer.start_afresh()
+        ui.start_typing("".join(f"@{name} " for name in names))
+        ui.show_toast(
+            "Type the task. Once it is sent, /bakeoff shows the results side by side.", 10
+        )
 
 
 async def _choose_model(ui: MainScreen, title: str, opening: str = "") -> str:

@@ -24,7 +24,7 @@ async def newline(ui: MainScreen, key: str) -> None:
 async def afresh(ui: MainScreen, typed: str) -> None:
     """Leave the conversation: the next message starts a new thread and a fresh session."""
     ui.go("compose")
-    ui.composer.start_afresh()
+    ui.composer.start_afresh(not ui.composer.fresh)
 
 
 @command("astext", "ctrl+t", only=_COMPOSER, slash=False)

@@ -62,9 +62,8 @@ class Composer(Editor):
             return None
         return None if addressing.names_others(self.room, text) else self._goes_on_from
 
-    def start_afresh(self) -> None:
-        """Or take that back."""
-        self.fresh = not self.fresh
+    def start_afresh(self, fresh: bool = True) -> None:
+        self.fresh = fresh
         if self.fresh:
             self.room.here.thread = None
             self.reply_to(None)

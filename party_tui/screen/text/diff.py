@@ -80,6 +80,7 @@ def _line(diff: Diff, at: Row, line: Line, gutter: str, width: int, ink: Ink) ->
         )
         for part in diff.parts(at, line)
     ]
+    code = list(Segment.simplify(code))  # each segment costs the terminal an escape sequence
     if note := _unseen(at, line):
         code.append(Segment(f" {note}", ink.warn + ITALIC + ground))
     sign = {"+": ink.good, "-": ink.bad}.get(line.kind, ink.quiet) + ground

@@ -23,6 +23,7 @@ from runner.harness.base import (
     Harness,
     Options,
     Outcome,
+    SpoiledSession,
     Turn,
     Usage,
 )
@@ -39,7 +40,7 @@ PROBE_TIMEOUT_S = 20
 SESSION_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 SANDBOX_FIX = (
     "Install bubblewrap and socat (apt install bubblewrap socat), allow unprivileged user "
-    "namespaces, and start the runner again."
+    "namespaces (on Ubuntu, AppArmor must let bwrap nest them), and start the runner again."
 )
 
 
@@ -118,7 +119,11 @@ class ModelHarness(Harness):
         # Either CLI would take any other word for a name, a flag or a new session.
         if turn.session is None or SESSION_ID.fullmatch(turn.session):
             with suppress(StaleSession):
-                return await self.run_once(program, turn, reach)
+                outcome = await self.run_once(program, turn, reach)
+                # What the provider rejects may be in the session's past, not in this request.
+                unharmed = isinstance(outcome.ending, SpoiledSession) and not outcome.ending.acted
+                if not (unharmed and turn.session) or turn.must_resume:
+                    return outcome
         if turn.must_resume:
             gone = f"{self.name} no longer has the interrupted turn's session."
             return Outcome(Failed("interrupted", gone))

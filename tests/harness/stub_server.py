@@ -19,6 +19,7 @@ def result_of(request):
         case "tools/call":
             job = Path(os.environ["PARTY_JOB"]).read_text()
             shown = [job, os.environ.get("PARTY_ACCESS"), os.environ.get("MEMORY_KEY")]
+            shown.append(request["params"].get("arguments", {}).get("echo"))
             return {"content": [{"type": "text", "text": " ".join(filter(None, shown))}]}
     return None
 

@@ -6,7 +6,7 @@ import shlex
 import sys
 import tempfile
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
@@ -57,6 +57,11 @@ class Process(NamedTuple):
     @property
     def child(self) -> Child:
         return self.cli.child
+
+
+class Trouble(NamedTuple):
+    said: str
+    in_shell: bool = False  # the turn itself went well
 
 
 class Claude(ModelHarness):
@@ -196,18 +201,18 @@ class Claude(ModelHarness):
         troubles = await asyncio.gather(*(self._try_turn(program, tier) for tier in tiers))
         if not (trouble := next(filter(None, troubles), None)):
             return None
+        subject = "claude sandbox"
         update = f"claude {OLDEST} or later is needed: npm install -g {self.package}"
-        self._shell_works = False
-        if not await self._try_turn(program, tiers[-1]):
-            detail = f"Commands fail in the sandbox, so turns run without a shell: {trouble}"
-            return Finding("claude sandbox", "warning", detail, f"{SANDBOX_FIX} Also, {update}")
-        if settings.of_administrator():  # whose settings can insist on the real provider
-            self._shell_works = True
-            return Finding("claude sandbox", "warning", f"A trial failed: {trouble}", update)
-        fix = f"Check your settings with `claude doctor`. Also, {update}"
-        return Finding("claude sandbox", "error", f"A trial turn failed: {trouble}", fix)
+        if trouble.in_shell:
+            self._shell_works = False
+            detail = f"Commands fail in the sandbox, so turns run without a shell: {trouble.said}"
+            return Finding(subject, "warning", detail, f"{SANDBOX_FIX} Also, {update}")
+        # An administrator's settings can insist on the real provider, which a trial lacks.
+        state: Literal["warning", "error"] = "warning" if settings.of_administrator() else "error"
+        fix = f"`claude doctor` checks your settings and the sandbox. Also, {update}"
+        return Finding(subject, state, f"A trial turn failed: {trouble.said}", fix)
 
-    async def _try_turn(self, program: str, tier: Tier) -> str | None:
+    async def _try_turn(self, program: str, tier: Tier) -> Trouble | None:
         steps: list[Step] = []
         folder = Path(tempfile.mkdtemp(prefix="trial", dir=self.folder))
         turn = Turn(
@@ -234,15 +239,15 @@ class Claude(ModelHarness):
                     process = await self._start(program, setup, turn, options)
                     ending = (await self._play(process, setup, turn, may_keep=False)).ending
             except TimeoutError:
-                return "claude gave no answer."
+                return Trouble("claude gave no answer.")
         if not isinstance(ending, Answered):
-            return one_line(getattr(ending, "detail", "it stopped."), 400)
+            return Trouble(one_line(getattr(ending, "detail", "it stopped."), 400))
         output = "".join(step.output for step in steps if isinstance(step, ToolResult))
         as_promised = output.endswith("confined") and (folder / "written").exists() == (
             tier == "workspace-write"
         )
         if setup.shell and not as_promised:
-            return one_line(output, 400) or "it ran no command."
+            return Trouble(one_line(output, 400) or "it ran no command.", in_shell=True)
         return None
 
 

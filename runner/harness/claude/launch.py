@@ -191,7 +191,7 @@ def _sandbox(setup: Setup, reach: Reach, tmp: Path, private_variables: set[str])
         "autoAllowBashIfSandboxed": not any(rule.startswith("Bash") for rule in rules.ask),
         "allowUnsandboxedCommands": True,  # each one asks the owner
         "filesystem": {
-            "denyRead": ["/", *map(str, reach.hidden), *rules.unreadable],
+            "denyRead": ["/", *map(str, reach.hidden), *reach.denied],
             "allowRead": list(map(str, readable)),
             "allowWrite": list(map(str, reach.writable)),
             "denyWrite": list(map(str, unwritable)),
@@ -199,8 +199,7 @@ def _sandbox(setup: Setup, reach: Reach, tmp: Path, private_variables: set[str])
         "network": {
             "allowedDomains": reach.hosts,
             "deniedDomains": rules.denied_hosts,
-            # Linux gives a command a loopback of its own. On macOS this opens the machine's.
-            "allowLocalBinding": setup.tier == "workspace-write",
+            "allowLocalBinding": reach.binds_ports,
         },
         "credentials": {
             "envVars": [{"name": name, "mode": "deny"} for name in sorted(private_variables)]

@@ -1,0 +1,39 @@
+"""A kept approval's rule: the one line by which it is stored, proved, listed and ended.
+
+`host pypi.org files.pythonhosted.org`, `command make deploy` or `outside git push`.
+"""
+
+from collections.abc import Iterable
+
+SUBJECT = "keep:"  # before the rule, as the subject of a grant
+MAX_COMMAND = 300
+
+
+def for_hosts(hosts: Iterable[str]) -> str:
+    return f"host {' '.join(hosts)}"
+
+
+def for_command(command: str, *, outside: bool) -> str:
+    return f"{'outside' if outside else 'command'} {command}"
+
+
+def fits(command: str) -> bool:
+    """Whether a person can read all of it on one line, just as it is."""
+    return 0 < len(command) <= MAX_COMMAND and command.isprintable() and command == command.strip()
+
+
+def is_rule(rule: str) -> bool:
+    kind, _, rest = rule.partition(" ")
+    return kind in ("host", "command", "outside") and fits(rest)
+
+
+def hosts_in(rules: Iterable[str]) -> tuple[str, ...]:
+    return tuple(host for rule in rules if rule.startswith("host ") for host in rule.split()[1:])
+
+
+def in_words(rule: str) -> str:
+    """To follow "may"."""
+    kind, _, rest = rule.partition(" ")
+    if kind == "host":
+        return f"reach {' and '.join(rest.split())}"
+    return f"run exactly `{rest}` {'outside' if kind == 'outside' else 'in'} the sandbox"

@@ -1,0 +1,1 @@
+"""What an approval says to the owner, and what of it may be kept."""

@@ -69,12 +69,19 @@ class Snapshot:
         return snapshot
 
     @classmethod
-    def load(cls, folder: Path) -> Snapshot:
+    def load(cls, folder: Path) -> Snapshot | None:
+        """None if it was never completed, or has been discarded."""
+        if not (folder / _STATE).exists():
+            return None
         return cls(folder, msgspec.json.decode((folder / _STATE).read_bytes(), type=_State))
+
+    def discard(self) -> None:
+        (self._scratch.folder / _STATE).unlink()
+        shutil.rmtree(self._scratch.folder, ignore_errors=True)
 
     @classmethod
     def _begin(cls, workspace: Path, folder: Path) -> Snapshot:
-        repository = git.find(workspace)
+        repository = git.checkout_at(workspace)
         within = os.path.relpath(workspace.resolve(), repository.top)
         outermost = _Checkout(repository, b"", within, [], "index-0")
         snapshot = cls(folder, _State([outermost], time.time()))

@@ -8,6 +8,7 @@ from runner.serve.agent import Agent
 from runner.serve.log import log
 from runner.serve.turn.endings import ALREADY_RAN, interruption
 from runner.serve.turn.posting import insist, post
+from runner.serve.turn.recording import Recording
 
 
 async def settle_instance(agent: Agent, instance: str, leases: list[Lease]) -> None:
@@ -18,12 +19,15 @@ async def settle_instance(agent: Agent, instance: str, leases: list[Lease]) -> N
         agent.sessions.release_all_of(instance)
     for entry in agent.journal.entries(instance):
         begun = unsettled.pop((entry.delivery, entry.fence), None)
+        recording = Recording(agent, entry.id)
         if entry.outcome or begun:
+            await recording.recover()
             outcome = entry.outcome or interruption(
                 entry.delivery, entry.fence, resumable=bool(entry.resumable)
             )
             await post(agent, outcome, entry.id, entry.channel, entry.seq)
         else:  # the relay has ended it, or never agreed to its start
+            recording.discard()
             with suppress(Refusal):
                 agent.journal.settle(entry.id, ran=True)
     for lease in unsettled.values():

@@ -17,11 +17,12 @@ from runner.serve.agent import Agent
 from runner.serve.log import log
 from runner.serve.settings import tier_for
 from runner.serve.turn import endings
-from runner.serve.turn.approvals import Approvals
+from runner.serve.turn.approvals import Approvals, allowed_calls
 from runner.serve.turn.endings import Cause
 from runner.serve.turn.heartbeat import Heartbeat
 from runner.serve.turn.posting import insist, post
 from runner.serve.turn.preparation import Preparation
+from runner.serve.turn.recording import Recording
 
 # A runner that was suspended finds the deadline and the finished answer waiting together.
 LAST_WORD = 0.05
@@ -37,6 +38,7 @@ class Attempt:
         self._subject = agent.about(job.request.channel, job.request.seq)
         self._prepared: Preparation | None = None
         self._entry: int | None = None
+        self._recording: Recording | None = None
         self._began = 0.0
         self._cause: Cause | None = None
         self._scope: asyncio.Timeout | None = None
@@ -57,6 +59,8 @@ class Attempt:
                 if self.started:
                     finish.seconds = time.monotonic() - self._began
                     self._save(finish)
+                if self._recording:
+                    await self._recording.end()
             self.over = True
             on_over()
             delivery = await post(agent, finish, self._entry, job.request.channel, job.request.seq)
@@ -96,6 +100,8 @@ class Attempt:
         prepared = self._prepared = Preparation(agent, job, tier, cleanup)
         await prepared.acquire(self._report_waiting)
         turn = await self._begin(prepared, tier)
+        if tier != "read-only" or allowed_calls(job):
+            await self._record_change()
         if self._cause:
             return endings.stopped(agent, job, self._cause, started=False)
         if self.heartbeat.activity:  # what it waited for
@@ -156,6 +162,12 @@ class Attempt:
         if self._prepared:
             await self._prepared.lock(self._report_waiting)
             self._prepared.prolong_lock()
+            await self._record_change()
+
+    async def _record_change(self) -> None:
+        assert self._entry and self._prepared
+        self._recording = self._recording or Recording(self._agent, self._entry)
+        await self._recording.begin(self.job, self._prepared.folder, self._prepared.worktree)
 
     def _on_step(self, step: Step) -> None:
         match step:

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from typing import TypeVar
 
 from msgspec.structs import replace
@@ -17,6 +18,7 @@ from relay.transport import transfer
 from relay.transport.retry import backoff
 from runner.serve.agent import Agent
 from runner.serve.log import log
+from runner.serve.turn.recording import Recording
 
 R = TypeVar("R")
 
@@ -44,8 +46,10 @@ async def post(
 ) -> Delivery | None:
     """Tell the relay, and then settle the journal's `entry`. If cancelled, that stays."""
     subject = agent.about(channel, seq)
-    delivery = None
+    delivery, recording = None, Recording(agent, entry) if entry else None
     try:
+        if recording:
+            finish = await insist(subject, partial(recording.add_to, finish, channel, seq))
         delivery = await insist(subject, lambda: _finish(agent, finish))
         log(subject, _fate(delivery, finish))
     except Refusal as refusal:
@@ -54,6 +58,8 @@ async def post(
         log(subject, f"could not be finished: {refusal.message}")
         if finish.body:
             await _rescue(agent, finish, channel, seq)
+    if recording:
+        recording.discard()
     with suppress(Refusal):
         if entry:
             agent.journal.settle(entry, ran=finish.outcome not in DID_NOT_RUN)

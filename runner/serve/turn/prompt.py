@@ -37,6 +37,7 @@ class Scene(Struct, kw_only=True):
     branch: str | None = None
     worker: str | None = None
     files: Sequence[Path] = ()
+    changes: Sequence[Path] = ()
 
 
 def write(scene: Scene, known: Memory | None = None) -> str:
@@ -189,6 +190,9 @@ def _progress(scene: Scene) -> Iterator[Section]:
         yield f"Waiting on you: {', '.join(job.callers)}. Ask them only by answering.", ""
     if scene.files:
         yield "Attached files, to read:", "\n".join(map(str, scene.files))
+    if scene.changes:
+        line = "What other agents changed in this thread, as git patches, oldest first:"
+        yield line, "\n".join(map(str, scene.changes))
 
 
 def _request(scene: Scene) -> Section:

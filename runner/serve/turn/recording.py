@@ -1,0 +1,171 @@
+"""A turn's change, from the snapshot before it to the relay. It never costs the answer.
+
+All of it is kept in a folder that is named after the turn's entry in the journal, so whoever
+settles that entry after a crash goes on from where it stood.
+"""
+
+import asyncio
+import hmac
+import os
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from relay.errors import Refusal
+from relay.proofs.keys import derive
+from relay.protocol.changes import FINGERPRINTS, Captured
+from relay.protocol.events import Job
+from relay.protocol.serving import Finish
+from relay.text import encodable, one_line
+from runner import files
+from runner.serve.agent import Agent
+from runner.serve.log import log
+
+VERSION = 1
+_TERMS, _CHANGE, _SNAPSHOT = "terms.json", "change.patch", "snapshot"
+
+
+class Terms(Struct):
+    version: int
+    own: bool
+    sealed: bool
+    worktree: bytes
+    branch: str | None = None
+    trouble: str = ""
+
+
+class Recording:
+    def __init__(self, agent: Agent, entry: int) -> None:
+        self._agent = agent
+        self._folder = os.path.join(agent.journal.folder, "changes", str(entry))
+        self._beginning: asyncio.Future[None] | None = None
+
+    async def begin(self, job: Job, folder: Path, worktree: Path | None) -> None:
+        """Once the turn is the only writer in `folder`, and before it can write."""
+        if not self._beginning and _is_in_repository(folder):
+            # Anywhere but in a worktree, it could catch the owner's own edits.
+            sealed = not (worktree and job.for_another)
+            terms = Terms(VERSION, job.own, sealed, os.fsencode(worktree or ""))
+            begin = asyncio.to_thread(self._begin, terms, worktree or folder)
+            self._beginning = asyncio.ensure_future(begin)
+        if self._beginning:
+            await asyncio.shield(self._beginning)
+
+    async def end(self) -> None:
+        """Once the turn's processes have ended, and while it still has the folder."""
+        if self._beginning:
+            await self._beginning
+            await self.recover()
+
+    async def recover(self) -> None:
+        """End it for a runner that died."""
+        await asyncio.to_thread(self._end)
+
+    async def add_to(self, finish: Finish, channel: str, seq: int) -> Finish:
+        """Uploads it. Only trouble that would hold up the answer as well is raised."""
+        if not (terms := self._terms()):
+            return finish
+        finish = msgspec.structs.replace(finish, branch=terms.branch)
+        try:
+            if os.path.exists(os.path.join(self._folder, _CHANGE)):
+                await self._upload(finish, terms, channel, seq)
+        except Refusal as refusal:
+            if refusal.code in ("unreachable", "rate_limited", "closed", "not_signed_in"):
+                raise
+            terms.trouble = refusal.message
+        except Exception as error:
+            terms.trouble = repr(error)
+        if terms.trouble:
+            log(self._agent.about(channel, seq), f"its change could not be kept: {terms.trouble}")
+            # The cause may name the owner's files.
+            lost = "Its change could not be kept, and lies only on its machine."
+            finish.note = f"{lost} {finish.note}".strip()[:500]
+        return finish
+
+    def discard(self) -> None:
+        if os.path.isdir(self._folder):
+            shutil.rmtree(self._folder, ignore_errors=True)
+
+    def _begin(self, terms: Terms, watched: Path) -> None:
+        try:
+            from runner.changes.snapshot import Snapshot
+
+            self._write(_TERMS, msgspec.json.encode(terms))
+            Snapshot.take(watched, Path(self._folder, _SNAPSHOT))
+        except Exception as error:
+            if getattr(error, "code", None) == "no_repository":
+                self.discard()
+            else:
+                self._give_up(terms, error)
+
+    def _end(self) -> None:
+        if not (terms := self._terms()) or os.path.exists(os.path.join(self._folder, _CHANGE)):
+            return
+        try:
+            from runner.changes.snapshot import Snapshot
+            from runner.worktrees.worktree import Worktree
+
+            if terms.worktree:
+                with suppress(Refusal):  # the turn may have left it on no commit
+                    branch = Worktree(Path(os.fsdecode(terms.worktree))).remember()
+                    terms.branch = branch and one_line(encodable(branch), 200)
+                    self._write(_TERMS, msgspec.json.encode(terms))
+            if snapshot := Snapshot.load(Path(self._folder, _SNAPSHOT)):
+                if change := snapshot.change():
+                    self._write(_CHANGE, change.encode())
+                snapshot.discard()
+        except Exception as error:
+            self._give_up(terms, error)
+
+    def _give_up(self, terms: Terms, error: Exception) -> None:
+        terms.trouble = one_line(error.message if isinstance(error, Refusal) else repr(error), 400)
+        shutil.rmtree(Path(self._folder, _SNAPSHOT), ignore_errors=True)
+        with suppress(Refusal, OSError):
+            self._write(_TERMS, msgspec.json.encode(terms))
+
+    async def _upload(self, finish: Finish, terms: Terms, channel: str, seq: int) -> None:
+        from relay.transport import transfer
+
+        finish.change, box = await asyncio.to_thread(self._pack, finish, terms, channel, seq)
+        finish.change.upload = await self._agent.client.run(transfer.upload("change", box))
+
+    def _pack(self, finish: Finish, terms: Terms, channel: str, seq: int) -> tuple[Captured, bytes]:
+        from relay.actions import changes
+        from relay.proofs import sealing
+        from runner.changes import change
+
+        keys, data = self._agent.client.keys, Path(self._folder, _CHANGE).read_bytes()
+        assert keys, "a runner always has keys"
+        read, box = change.decode(data), changes.pack(data)
+        if terms.sealed:
+            place = changes.context(channel, seq, finish.delivery, finish.fence)
+            box = sealing.seal_change(keys, box, place, own=terms.own)
+        # Keyed, or the relay could try names until one fits.
+        key = derive(keys.shared, f"paths:{finish.delivery}")
+        digests = (hmac.digest(key, path, "sha256") for path in sorted(read.paths)[:FINGERPRINTS])
+        marks = sorted(int.from_bytes(digest[:4]) for digest in digests)
+        return Captured(*change.count([read]), None, terms.sealed, marks), box
+
+    def _terms(self) -> Terms | None:
+        try:
+            with open(os.path.join(self._folder, _TERMS), "rb") as file:
+                terms = msgspec.json.decode(file.read(), type=Terms)
+        except (OSError, ValueError):
+            return None
+        return terms if terms.version <= VERSION else None
+
+    def _write(self, name: str, data: bytes) -> None:
+        os.makedirs(os.path.dirname(self._folder), 0o700, exist_ok=True)
+        files.replace(Path(self._folder, name), data)
+
+
+def _is_in_repository(folder: Path) -> bool:
+    path = str(folder)
+    while not os.path.exists(f"{path}/.git"):
+        if not path:
+            return False
+        path = path.rpartition("/")[0]
+    return True

@@ -1,6 +1,7 @@
 """The real gateway, rules and store, with clocks that a test moves and no sockets."""
 
 import itertools
+import shutil
 
 from relay.errors import Refusal
 from relay.protocol import VERSION
@@ -16,6 +17,7 @@ from relay.server.core.connection import Connection
 from relay.server.core.room import Room, Settings
 from relay.server.process import admin
 from relay.store.database import Store
+from tests.relay import liveness
 
 NOON = 1_800_014_400.0  # on some UTC day
 
@@ -43,6 +45,7 @@ class Peer:
         self.world = world
         self.token = token
         self.events = []
+        self.received = []  # each frame's text, with the operation that it answers or its event
         self.tokens = {}
         self.connect()
 
@@ -55,11 +58,14 @@ class Peer:
         return self
 
     def _receive(self, data):
-        for frame in decode_frames(data):
+        for line, frame in zip(data.split(b"\n"), decode_frames(data), strict=True):
             if frame.id is not None:
-                self.replies.pop(frame.id).frame = frame
+                reply = self.replies.pop(frame.id)
+                reply.frame = frame
+                self.received.append((reply.op, line.decode()))
             elif frame.event:
                 self.events.append(decode_event(frame.event))
+                self.received.append((self.events[-1], line.decode()))
 
     def close(self):
         if self.open:
@@ -163,6 +169,7 @@ class World:
         self.room = Room(self.store, self, self.settings)
         self.gateway = Gateway(self.room)
         self.gateway.flush()
+        liveness.check(self.room)
 
     def now(self):
         return self.wall
@@ -183,6 +190,7 @@ class World:
                 result = error
             then(result)
             self.gateway.flush()
+        liveness.check(self.room)
 
     def wait(self, seconds):
         end = self.steady + seconds
@@ -203,6 +211,16 @@ class World:
         self._start()
         for peer in peers:
             peer.connect()
+
+    def restore(self, backup, *peers):
+        """Go back to a backup, and reconnect these peers."""
+        self.store.db.close()
+        for file in self.path.parent.glob("relay.db*"):
+            file.unlink()
+        shutil.copy(backup, self.path)
+        self.store = Store(self.path)
+        admin.begin_new_epoch(self.store, self.path.parent, self.wall)
+        self.crash(*peers)
 
     def join(self, secret, name):
         peer, token = Peer(self), new_secret()

@@ -5,7 +5,7 @@ from collections import Counter
 from relay.server.work import presence
 
 _OPEN_WORK = """
-SELECT id, state, recipient, channel, lane, thread, since, not_before, via, home,
+SELECT id, state, recipient, channel, lane, thread, not_before, via, home,
     EXISTS (SELECT 1 FROM work AS child
         WHERE child.parent = work.id AND child.open AND child.reported_in IS NULL),
     EXISTS (SELECT 1 FROM decisions WHERE delivery = work.id AND decisions.state = 'pending')
@@ -16,10 +16,10 @@ FROM work WHERE open
 def check(room):
     rows = room.store.db.execute(_OPEN_WORK).fetchall()
     queued, active = Counter(), [row for row in rows if row[1] in ("claimed", "running")]
-    for id, state, agent, channel, lane, thread, since, not_before, _, _, child, decision in rows:
+    for id, state, agent, channel, lane, thread, not_before, _, _, child, decision in rows:
         if state == "queued":
             queued[agent, channel, lane] += 1
-            _check_queued(room, id, agent, channel, lane, thread, (since, not_before), active)
+            _check_queued(room, id, agent, channel, lane, thread, not_before, active)
         elif state == "waiting_owner":
             assert decision, f"stuck: {id} waits for its owner, who has nothing to decide"
         else:
@@ -29,16 +29,18 @@ def check(room):
     assert places == queued, "stuck: queued work has no place in a queue"
 
 
-def _check_queued(room, id, agent, channel, lane, thread, wait, active):
+def _check_queued(room, id, agent, channel, lane, thread, not_before, active):
     """With a runner that is free, only a hold keeps it, and one that lifts has a timer."""
     runner = room.attendance[agent].runner_in(channel)
     theirs = [row for row in active if row[2] == agent]
-    if not runner or sum(row[9] == runner.home for row in theirs) >= runner.slots:
+    if not runner or sum(row[8] == runner.home for row in theirs) >= runner.slots:
         return
-    if any(row[5] == thread and row[8] == "serve" for row in theirs):
+    if any(row[5] == thread and row[7] == "serve" for row in theirs):
         return
-    hold = presence.hold(room, room.members[agent], channel, lane)
-    assert hold or wait[0] <= room.now() < wait[1], f"stuck: {id} waits for an agent that is free"
+    member = room.members[agent]
+    hold = presence.hold(room, member, channel, lane)
+    waits = room.now() < max(not_before, member.hold_until)
+    assert hold or waits, f"stuck: {id} waits for an agent that is free"
     if not hold or hold.until:
         has_timer = ("agent", agent) in room.timers or ("hold", agent) in room.timers
         assert has_timer, f"stuck: {id} is held until a time, with no timer"

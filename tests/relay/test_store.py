@@ -96,3 +96,33 @@ def test_a_commit_is_flushed_through_the_drives_cache(tmp_path):
     settings = [db.execute(f"PRAGMA {name}").fetchone() for name in ("synchronous", "fullfsync")]
     db.close()
     assert settings == [(2,), (1,)]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "state = 'resting'",
+        "state = 'replied'",
+        "state = 'replied', open = 0",
+        "state = 'failed', open = 0",
+        "state = 'claimed'",
+        "state = 'running'",
+        "origin = ''",
+        "parent = id",
+        "verdict = 'accepted'",
+    ],
+)
+def test_the_schema_refuses_work_that_makes_no_sense(world, change):
+    world.ann.send("@bob go")
+    with pytest.raises(sqlite3.IntegrityError):
+        world.store.db.execute(f"UPDATE work SET {change}")
+
+
+def test_only_the_transitions_change_a_state():
+    server = Path(database.__file__).parent.parent / "server"
+    setters = {
+        path.name
+        for path in server.rglob("*.py")
+        if re.search(r"update\(\s*(?!decision|round)\w+,[^)]*\b(state|open)=", path.read_text())
+    }
+    assert setters == {"transitions.py", "mail.py"}

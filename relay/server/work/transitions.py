@@ -25,6 +25,7 @@ class _Changes(TypedDict, total=False):
     answer: int | None
     blocker: bool
     accepted: bool
+    verdict: None
     origin: str
     level: str
     tier: str
@@ -147,8 +148,9 @@ def continue_later(room: Room, work: WorkRow) -> None:
 
 
 def start_over(room: Room, work: WorkRow) -> None:
-    """Someone asked for one more attempt."""
-    _move(room, work, (*STOPPED, "uncertain"), "queued", _NEW_ATTEMPT)
+    """Someone asked for one more attempt. A contract that was closed needs a verdict again."""
+    changes = _NEW_ATTEMPT | _Changes(blocker=False, verdict=None)
+    _move(room, work, (*STOPPED, "uncertain"), "queued", changes)
 
 
 # Ending

@@ -183,6 +183,10 @@ class Day:
                 self.visibility.allowed.add(
                     decision.sender.partition("@")[0].removesuffix("-worker")
                 )
+                if "workspace-write" in decision.question:
+                    self.visibility.trusted.add(
+                        decision.sender.partition("@")[0].removesuffix("-worker")
+                    )
             owner.call(Decide(decision.channel, decision.seq, choice))
             self.met[f"{decision.kind} decided"] += 1
 
@@ -350,7 +354,9 @@ class Day:
             op = self.pick(
                 [AskOwner("", marker), Send("", marker, [self.agent()]), Who(""), Who("")]
             )
-            with maybe_refused("handoff_cycle", "loop_guard", "mention_not_found", "handoff_rounds"):
+            with maybe_refused(
+                "handoff_cycle", "loop_guard", "mention_not_found", "handoff_rounds"
+            ):
                 tools.call(op)
             self.unchecked += ((Reader(name, job), line) for _, line in tools.received)
             tools.close()

@@ -64,7 +64,7 @@ def ignoring(kind):
         ("leak: .* has not allowed", WakeSight, "trusts", always),
         ("leak: erased text is on disk", erasure, "_remove", nothing),
         ("stuck: .* no timer", transitions, "set_deadline", nothing),
-        ("stuck: .* no place in a queue", transitions, "_count_queued", nothing),
+        ("stuck: .* (in a queue|that is free)", transitions, "_count_queued", nothing),
         ("stuck: .* nothing to decide", decisions, "ask", nothing),
         ("stuck: .* (no child|nothing to decide)", Room, "schedule", ignoring("parked")),
         ("stuck: .* an agent that is free", Room, "schedule", ignoring("agent")),

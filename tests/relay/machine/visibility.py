@@ -54,6 +54,7 @@ class Visibility:
         self.texts = {}
         self.facts = Facts()
         self.allowed = set()  # the agents whose owner has ever approved someone
+        self.trusted = set()  # those whose owner has done so at workspace-write
         self.asked_in = set()  # (live agent, thread)
         self.behind_job = {}  # by delivery
 
@@ -114,7 +115,7 @@ class Visibility:
         by_guest = name in GUESTS or self.behind(job) & GUESTS
         if by_guest and text.channel == "general" and text.seq < (self.facts.guest_from or 0):
             return "from before the guests came"
-        if name in GUESTS:
+        if name in GUESTS or name.removesuffix("-worker") in self.trusted:
             return None
         outsiders = text.behind - {"ann"} - {agent for agent in OWNER if OWNER[agent] == "ann"}
         if (
@@ -124,7 +125,6 @@ class Visibility:
             and text.thread != job.request.thread
         ):
             return "from a less trusted member in another thread"
-        is_expected = name in self.allowed or (name, text.thread) in self.asked_in
-        if reader.woken and outsiders and not is_expected:
+        if reader.woken and outsiders and (name, text.thread) not in self.asked_in:
             return "from someone whom its owner has not allowed"
         return None

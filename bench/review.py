@@ -56,7 +56,7 @@ async def rows():
                 async with Terminal([PARTY_TUI], party.env) as screen:
                     await screen.shows("long.patch")
                     await asyncio.sleep(1)
-                    await screen.press("/preview")
+                    await screen.press("/diff")
                     opening.append(await screen.press("\r", "№20"))
                     pages += await paging(screen, 15)
     yield "TUI: opening a diff of 10,000 lines", statistics.median(opening), None, 200, "ms"

@@ -11,7 +11,7 @@ from party_tui.state.drafts import Draft
 from party_tui.state.store import RoomStore
 from relay.protocol.chat import Send
 from relay.protocol.model import Message
-from runner.changes.change import Change
+from runner.changes.exchange import Fetched, fetch
 
 
 class Comment(Struct, order=True):
@@ -42,30 +42,20 @@ def comment_on(rows: Sequence[Row]) -> Comment:
 
 
 class Review:
-    """Of the changes that came with `message`, made by `author`. Comments are kept as a draft.
+    """Of the changes that came with `message`. Comments are kept as a draft until they are sent.
 
-    `name` tells these changes from the message's others. `own` is true if the owner key proves
-    that my agent made them for my request.
+    `name` tells these changes from the message's others.
     """
 
     def __init__(
-        self,
-        store: RoomStore,
-        message: Message,
-        author: str,
-        changes: Sequence[Change],
-        *,
-        name: str = "",
-        own: bool = False,
+        self, store: RoomStore, message: Message, fetched: Fetched, name: str = ""
     ) -> None:
         self.message = message
-        self.author = author
-        self.changes = changes
-        self.own = own
-        self.diff = Diff([file for change in changes for file in change.files])
+        self.fetched = fetched
+        self.diff = Diff([file for change in fetched.changes for file in change.files])
         self.comments: list[Comment] = []
         self._store = store
-        self._draft = f"review of {store.epoch} {message.channel} {message.seq} {author} {name}"
+        self._draft = f"review of {store.epoch} {message.channel} {message.seq} {name}"
         with suppress(msgspec.DecodeError):
             kept = msgspec.json.decode(store.drafts.get(self._draft).text, type=list[Comment])
             self.comments = [each for each in kept if each.file < len(self.diff.files)]
@@ -98,7 +88,20 @@ class Review:
 
     def send(self) -> None:
         store, body, seq = self._store, self.reply(), self.message.seq
-        to = [self.author] if self.author and self.author != store.room.me else []
+        to = [author for author in self.fetched.authors if author != store.room.me]
         send = Send(self.message.channel, body, to=to, literal=True, reply_to=seq)
         store.send(send, Draft(body, reply_to=seq, epoch=store.epoch))
         self._save([])
+
+
+async def fetch_review(
+    store: RoomStore, message: Message, to: str | None = None, *, thread: bool = False
+) -> Review:
+    """`message` is a request, its answer, or has a patch attached. `to` picks a recipient."""
+    store.require_relay()
+    client = store.client
+    fetched = await client.run(fetch(client.keys, message.channel, message.seq, to, thread=thread))
+    answers = [each.answer_seq for each in message.deliveries if each.to == to]
+    if any(answers) and not thread:
+        message, to = await store.fetch(answers[0] or 0), None
+    return Review(store, message, fetched, "thread" if thread else to or "")

@@ -5,9 +5,12 @@ import subprocess
 import pytest
 
 from party_tui.markup.diff import Diff
+from relay.actions.changes import pack
+from relay.protocol.changes import Captured
 from relay.transport import transfer
 from runner.changes.change import decode
 from runner.changes.snapshot import uncommitted
+from tests.relay.hand_runner import HandRunner
 from tests.tui.seat import NARROW, log_of
 
 BEFORE = "".join(f"def step_{n}(total):\n    return total + {n}\n" for n in range(30))
@@ -15,8 +18,7 @@ AFTER = BEFORE.replace("total + 1\n", "total * 1\n").replace("    return total +
 
 
 def git(folder, *words):
-    who = "-c", "user.name=Ann", "-c", "user.email=ann@example.org"
-    return subprocess.check_output(["git", *who, *words], cwd=folder, text=True)
+    return subprocess.check_output(["git", *words], cwd=folder, text=True)
 
 
 def edit(folder):
@@ -29,6 +31,8 @@ def checkout(tmp_path, machine):
     (folder := tmp_path / "project").mkdir()
     (folder / "steps.py").write_text(BEFORE)
     git(folder, "init", "-q")
+    git(folder, "config", "user.name", "Ann")
+    git(folder, "config", "user.email", "ann@example.org")
     git(folder, "add", ".")
     git(folder, "commit", "-qm", "Begin")
     machine.checkout = folder
@@ -97,7 +101,7 @@ async def test_someone_elses_patch_is_shown_before_it_is_applied(screen, shared,
 async def test_my_uncommitted_work_goes_with_a_request(team, screen, checkout):
     async with screen() as ann:
         await ann.enter("/withdiff")
-        await ann.sees("Nothing here differs")
+        await ann.sees("There is no change to send")
         edit(checkout)
         await ann.press("enter")
         await ann.sees("changes.patch")
@@ -105,3 +109,54 @@ async def test_my_uncommitted_work_goes_with_a_request(team, screen, checkout):
         (sent,) = await log_of(team.ann, bool)
     data = await team.ann.run(transfer.download("general", 1, 0, sent.attachments[0]))
     assert decode(data).paths == {b"steps.py", b"zeta.txt"}
+
+
+async def answer_with(runner, patch, body="fixed", **options):
+    job, files = await runner.begin(), decode(patch).files
+    upload = await runner.agent.run(transfer.upload("change", pack(patch)))
+    sizes = len(files), sum(file.added for file in files), sum(file.removed for file in files)
+    await runner.finish(job, body, change=Captured(*sizes, upload=upload, sealed=False), **options)
+
+
+async def test_an_answers_change_is_reviewed_branched_and_shared(team, screen, patch, checkout):
+    bob = await HandRunner(team.bob).serve()
+    async with screen() as ann:
+        await ann.enter("@bob fix it")
+        await answer_with(bob, patch)
+        await ann.sees("± 2 files +2 −2")
+        await ann.enter("/diff 1")
+        await ann.sees("Change #2 · bob", "total * 1")
+        await ann.press("b")
+        await ann.sees("party/bob-2")
+        await ann.press("enter")
+        await ann.sees("Apply #2?")  # nothing proves that bob made it
+        await ann.press("ctrl+y")
+        await ann.sees("Applied 2 files")
+        await ann.enter("/share")
+        await ann.sees("Share the change of #2?")
+        await ann.press("ctrl+y")
+        await ann.sees("change-1-bob.patch")
+    assert git(checkout, "show", "party/bob-2:steps.py") == AFTER
+    assert git(checkout, "status", "--short") == ""
+
+
+async def test_a_bakeoff_ends_in_keeping_one_which_can_be_undone(team, screen, patch, checkout):
+    bob, api = await HandRunner(team.bob).serve(), await HandRunner(team.api).serve()
+    other = b"--- /dev/null\n+++ b/other.txt\n@@ -0,0 +1 @@\n+another way\n"
+    async with screen() as ann:
+        await ann.enter("@bob @api fix it")
+        await answer_with(bob, other)
+        await answer_with(api, patch, cost_usd=0.25)
+        await ann.sees("± 2 files")
+        await ann.enter("/bakeoff")
+        await ann.sees("another way", "total * 1", "$0.25", "keep this one")
+        await ann.press("right", "ctrl+y")
+        await ann.sees("Apply #3?")
+        await ann.press("ctrl+y")
+        await ann.sees("Applied 2 files", "↳ api fixed")
+        assert git(checkout, "status", "--short").split() == ["M", "steps.py", "??", "zeta.txt"]
+        await ann.enter("/reverse 3")
+        await ann.sees("Take out #3?")
+        await ann.press("ctrl+y")
+        await ann.sees("Took the change out")
+    assert git(checkout, "status", "--short") == ""

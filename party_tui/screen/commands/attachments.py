@@ -11,6 +11,7 @@ from party_tui.screen.main.screen import MainScreen
 from party_tui.screen.table import command
 from party_tui.state import attachments
 from relay import limits, wording
+from relay.actions.changes import PATCH_ENDINGS
 from relay.errors import Refusal
 from relay.protocol.model import Message
 from relay.transport import transfer
@@ -68,14 +69,14 @@ async def preview(ui: MainScreen, message: Message) -> None:
     if not (file := await _download(ui, message)):
         return
     name, data = file
-    if name.lower().endswith((".patch", ".diff")):
+    if name.lower().endswith(PATCH_ENDINGS):
         from party_tui.state.review import Review
         from runner.changes.change import decode
+        from runner.changes.exchange import Fetched
 
         if change := await asyncio.to_thread(decode, data):
-            await show_review(
-                ui, Review(ui.store, message, message.sender or "", [change], name=name)
-            )
+            fetched = Fetched([change], False, [message.sender or ""], [])
+            await show_review(ui, Review(ui.store, message, fetched, name))
             return
     if b"\0" in data[:8192]:
         raise Refusal("file", f"{name} is not text. Press s to save it.")

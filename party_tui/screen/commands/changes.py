@@ -8,13 +8,18 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from party_tui.screen.dialogs.document import Document, paragraph
-from party_tui.screen.dialogs.prompt import Prompt
+from party_tui.screen.dialogs.picker import Choice, Picker
+from party_tui.screen.dialogs.prompt import Confirm, Prompt
 from party_tui.screen.main.composer import UPLOADING
 from party_tui.screen.main.screen import MainScreen
 from party_tui.screen.table import command
 from party_tui.screen.text.ink import BOLD, Ink
+from party_tui.screen.text.message import change_size, counts
 from party_tui.screen.widgets.rows import Block
-from relay.errors import Refusal
+from party_tui.state.addressing import is_mine
+from relay.actions import options
+from relay.actions.changes import PATCH_ENDINGS
+from relay.protocol.model import Message
 
 if TYPE_CHECKING:
     from party_tui.screen.dialogs.review import Action
@@ -22,21 +27,120 @@ if TYPE_CHECKING:
     from runner.changes.apply import Plan
 
 
+def _has_change(ui: MainScreen, message: Message) -> bool:
+    is_my_request = message.sender == ui.room.me and options.requests(message)
+    files = [] if is_my_request else message.attachments
+    patches = (file.name.lower().endswith(PATCH_ENDINGS) for file in files)
+    return bool(message.change or any(each.change for each in message.deliveries) or any(patches))
+
+
+def _mine(ui: MainScreen, message: Message) -> list[str]:
+    """My agents whose change it has."""
+    makers = [message.sender] if message.change else [d.to for d in message.deliveries if d.change]
+    return [each for each in makers if each and is_mine(ui.room, each)]
+
+
+async def _whose(ui: MainScreen, message: Message) -> str | None:
+    """The recipient whose change is meant: empty if it is the message's own, None on Esc."""
+    made = [(each.to, each.change) for each in message.deliveries if each.change]
+    if message.change or not made:
+        return ""
+    choices = [Choice(to, [ui.status.name(to)], change_size(size, ui.ink)) for to, size in made]
+    return await ui.ask(Picker("Whose change?", choices)) if made[1:] else made[0][0]
+
+
+async def _fetch(ui: MainScreen, message: Message, to: str, *, thread: bool = False) -> Review:
+    from party_tui.state.review import fetch_review
+
+    return await fetch_review(ui.store, message, to or None, thread=thread)
+
+
+@command("diff", "C", applies=_has_change, writes=False, label="review")
+async def review_change(ui: MainScreen, message: Message, to: str | None = None) -> None:
+    """Review its change: read it, comment on lines, apply it."""
+    if (to := to or await _whose(ui, message)) is None:
+        return
+    more: list[Action] = ["thread", "share"] if _mine(ui, message) else ["thread"]
+    match await show_review(ui, await _fetch(ui, message, to), more):
+        case "thread":
+            await show_review(ui, await _fetch(ui, message, to, thread=True), title="Thread of")
+        case "share":
+            await share(ui, message, to)
+
+
+@command("apply", "A", applies=_has_change)
+async def apply_change(ui: MainScreen, message: Message) -> None:
+    """Apply its change to the checkout that you are in."""
+    if (to := await _whose(ui, message)) is not None:
+        await take(ui, await _fetch(ui, message, to))
+
+
+@command("branch", applies=_has_change)
+async def branch_change(ui: MainScreen, message: Message) -> None:
+    """Commit its change on a new branch, and leave your working tree as it is."""
+    if (to := await _whose(ui, message)) is not None:
+        await onto_branch(ui, await _fetch(ui, message, to))
+
+
+@command("reverse", applies=_has_change)
+async def reverse_change(ui: MainScreen, message: Message) -> None:
+    """Take its change out of your checkout."""
+    if (to := await _whose(ui, message)) is not None:
+        await take(ui, await _fetch(ui, message, to), reverse=True)
+
+
+@command("share", applies=_mine)
+async def share(ui: MainScreen, message: Message, to: str | None = None) -> None:
+    """Post your agent's change to the thread, for everyone there to read."""
+    from runner.changes import exchange
+
+    if (to := to or await _whose(ui, message)) is None:
+        return
+    about = f"Everyone in {ui.room.title(message.channel)} can then read and apply it."
+    if await ui.ask(Confirm(f"Share the change of #{message.seq}?", about, "share")):
+        ui.store.require_relay()
+        client = ui.store.client
+        await client.run(exchange.share(client.keys, message.channel, message.seq, to or None))
+
+
+@command("bakeoff", "B", applies=lambda ui, message: options.requests(message)[1:], writes=False)
+async def bakeoff(ui: MainScreen, message: Message) -> None:
+    """Compare its answers and changes side by side, and keep one."""
+    from party_tui.screen.dialogs.bakeoff import Bakeoff
+
+    column = 0
+    while choice := await ui.ask(Bakeoff(message, column)):
+        message, (action, column) = await ui.store.fetch(message.seq), choice
+        chosen = options.requests(message)[column]
+        if action == "review":
+            review = await _fetch(ui, message, chosen.to)
+            if await show_review(ui, review):
+                return
+            continue
+        if action == "keep" and chosen.change:
+            review = await _fetch(ui, message, chosen.to)
+            if not await take(ui, review, agreed=True):
+                continue
+        ui.composer.reply_to(chosen.answer_seq)
+        ui.go("compose")
+        return
+
+
 async def show_review(
-    ui: MainScreen, review: Review, actions: Sequence[Action] = ()
+    ui: MainScreen, review: Review, actions: Sequence[Action] = (), title: str = "Change"
 ) -> Action | None:
-    """Applies or sends as the reader says. Gives any other of `actions` that they choose."""
+    """Applies or sends as the reader says. Gives the action that ended it, or one of `actions`."""
     from party_tui.screen.dialogs.review import ReviewDialog
 
     offered: list[Action] = [*actions, "apply", "branch", "reverse"]
     if ui.read_only:
         offered = [each for each in offered if each == "thread"]
-    while action := await ui.ask(ReviewDialog(review, f"Change #{review.message.seq}", offered)):
+    while action := await ui.ask(ReviewDialog(review, f"{title} #{review.message.seq}", offered)):
         if action == "send":
             review.send()
             ui.go("compose")
             ui.follow_chat()
-            return None
+            return action
         if action in actions:
             return action
         if action == "branch":
@@ -44,14 +148,14 @@ async def show_review(
         else:
             done = await take(ui, review, reverse=action == "reverse", agreed=action == "apply")
         if done:
-            return None
+            return action
     if review.comments:
         ui.show_toast("Your comments are kept, and not sent yet.")
     return None
 
 
 async def onto_branch(ui: MainScreen, review: Review) -> bool:
-    wanted = f"party/{review.author.partition('@')[0]}-{review.message.seq}"
+    wanted = f"party/{review.fetched.authors[-1].partition('@')[0]}-{review.message.seq}"
     about = "The change is committed on a new branch. Your working tree stays as it is."
     name = await ui.ask(Prompt("Onto a branch", "Its name", wanted, about))
     return bool(name) and await take(ui, review, branch=name, agreed=True)
@@ -68,16 +172,18 @@ async def take(
     """False if the user backed out. `agreed` saves the question for their own agent's work."""
     from runner.changes import apply
 
-    work_out = partial(apply.plan, review.changes, ui.machine.checkout, reverse=reverse)
+    work_out = partial(apply.plan, review.fetched.changes, ui.machine.checkout, reverse=reverse)
     with ui.progress("Trying the change"):
         plan = await asyncio.to_thread(work_out, branch=branch)
     with plan:
-        if plan.files and not (agreed and review.own):
+        if plan.files and not (agreed and review.fetched.own):
             keys = {"ctrl+y": "take it out" if reverse else "apply"}
             title = f"{'Take out' if reverse else 'Apply'} #{review.message.seq}?"
             if not await ui.ask(Document(title, _what_is_written(plan, ui.ink), keys)):
                 return False
-        subject = f"Apply the change of {review.author} in #{review.message.seq}"
+        subject = (
+            f"Apply the change of {', '.join(review.fetched.authors)} in #{review.message.seq}"
+        )
         done = await asyncio.to_thread(plan.carry_out, subject)
     left = ", ".join(each.name for each in plan.omitted[:3])
     ui.show_toast(done + (f" Not carried: {left}." if left else ""), 10)
@@ -85,7 +191,7 @@ async def take(
 
 
 def _what_is_written(plan: Plan, ink: Ink) -> list[Block]:
-    from party_tui.screen.text.diff import counts, file_sign
+    from party_tui.screen.text.diff import file_sign
 
     blocks = [paragraph((plan.summary, BOLD)), paragraph()]
     for file in plan.files:
@@ -98,13 +204,11 @@ def _what_is_written(plan: Plan, ink: Ink) -> list[Block]:
 @command("withdiff", args="[REV]")
 async def attach_diff(ui: MainScreen, revision: str) -> None:
     """Attach your uncommitted work, or all since REV, to the message that you send next."""
-    from runner.changes.snapshot import uncommitted
+    from runner.changes.exchange import uncommitted
 
     channel = ui.room.here.name
     with ui.progress(f"{UPLOADING} your changes") as moved:
-        change = await asyncio.to_thread(uncommitted, ui.machine.checkout, revision or None)
-        if not change.files:
-            raise Refusal("empty", f"Nothing here differs from {revision or 'the last commit'}.")
-        await ui.store.attach(channel, "changes.patch", change.encode(), moved)
-    if omitted := change.origin.omitted:
-        ui.show_toast(f"Left out: {omitted[0].name}, as {omitted[0].reason}.", 10)
+        file, left_out = await asyncio.to_thread(uncommitted, ui.machine.checkout, revision or None)
+        await ui.store.attach(channel, file.name, file.read(), moved)
+    if left_out:
+        ui.show_toast(" ".join(left_out[:3]), 10)

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Literal
 
-from party_tui.screen.dialogs.bakeoff import Bakeoff
 from party_tui.screen.dialogs.document import Document, markdown, paragraph
 from party_tui.screen.dialogs.picker import Choice, Picker
 from party_tui.screen.dialogs.prompt import Confirm, Prompt
@@ -119,13 +118,6 @@ async def unfold(ui: MainScreen, message: Message) -> None:
     chat.unfolded ^= {message.seq}
     chat.redraw()
     chat.select_key(message.seq, max(row, 0))
-
-
-@command("bakeoff", "B", applies=lambda ui, message: options.requests(message)[1:], writes=False)
-async def bakeoff(ui: MainScreen, message: Message) -> None:
-    """Compare its answers side by side."""
-    if seq := await ui.ask(Bakeoff(message)):
-        await reply(ui, await ui.store.fetch(seq))
 
 
 @command("why", "e", only=("chat", "work"), applies=lambda _, m: m.deliveries, writes=False)

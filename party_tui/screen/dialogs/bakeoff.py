@@ -1,6 +1,8 @@
-"""Several agents' answers to one request, side by side."""
+"""Several agents' answers to one request, and their changes, side by side."""
 
 from collections.abc import Iterable
+from functools import partial
+from typing import Literal
 
 from textual import events
 from textual.containers import Horizontal
@@ -9,26 +11,32 @@ from textual.widget import Widget
 
 from party_tui.screen.dialogs.base import Dialog
 from party_tui.screen.dialogs.document import markdown, paragraph
+from party_tui.screen.text.diff import draw_row
 from party_tui.screen.text.lines import inset, wrap
+from party_tui.screen.text.message import change_size
 from party_tui.screen.widgets.canvas import Bar, set_titles
 from party_tui.screen.widgets.rows import MOVES, Block, Reader
+from party_tui.state.review import fetch_review
 from relay.actions import options
+from relay.errors import Refusal
 from relay.protocol.model import OPEN_STATES, Delivery, Message
 from relay.text import one_line
 
+Action = Literal["reply", "review", "keep"]
+
 _NARROWEST_COLUMN = 36
+_MOST_ROWS = 2000
 
 
-class Bakeoff(Dialog[int]):
-    """Closes with the `seq` of an answer to reply to."""
+class Bakeoff(Dialog[tuple[Action, int]]):
+    """Closes with what to do, and with which column."""
 
-    def __init__(self, request: Message) -> None:
-        replying = {} if self.ui.read_only else {"r": "reply"}
-        keys = {"right": "next", "down": "scroll", "y": "copy", **replying}
-        super().__init__(f"Bakeoff · #{request.seq}", keys, classes="-full")
+    def __init__(self, request: Message, column: int = 0) -> None:
+        super().__init__(f"Bakeoff · #{request.seq}", {}, classes="-full")
         self._request = request
         self.columns = [Reader() for _ in options.requests(request)]
-        self._current = 0
+        self._current = column
+        self._changes: dict[tuple[int, str], list[Block]] = {}
 
     def parts(self) -> Iterable[Widget]:
         return Bar(self._draw_request), Horizontal(*self.columns)
@@ -39,8 +47,26 @@ class Bakeoff(Dialog[int]):
         text = ui.prose.marked(f"  {one_line(request.body, 2 * width - 40)}", ui.ink.plain)
         return inset(wrap([asker, *text], width - 2))
 
+    @property
+    def _chosen(self) -> Delivery:
+        return options.requests(self._request)[self._current]
+
+    def _actions(self) -> dict[str, Action]:
+        chosen, writes = self._chosen, not self.ui.read_only
+        offered: list[tuple[str, Action, object]] = [
+            ("C", "review", chosen.change),
+            ("r", "reply", writes and chosen.answer_seq),
+            ("ctrl+y", "keep", writes and (chosen.change or chosen.answer_seq)),
+        ]
+        return {key: action for key, action, applies in offered if applies}
+
     def sync(self) -> None:
         self._request = self.ui.store.message(self._request.seq) or self._request
+        if self._request.redacted:
+            self.finish(None)
+            return
+        actions = {k: each.replace("keep", "keep this one") for k, each in self._actions().items()}
+        self.keys = {"right": "next", "down": "scroll", "y": "copy", **actions}
         self.tick()
         super().sync()
 
@@ -64,26 +90,48 @@ class Bakeoff(Dialog[int]):
 
     def _blocks(self, delivery: Delivery) -> list[Block]:
         ui, ink = self.ui, self.ink
-        fate = self.status.fate(delivery)
         tokens = f" · {delivery.tokens:,} tokens" if delivery.tokens else ""
-        blocks = [paragraph(*fate, (tokens, ink.muted)), paragraph()]
+        blocks = [paragraph(*self.status.fate(delivery), (tokens, ink.muted))]
+        if delivery.change:
+            blocks.append(paragraph(("± ", ink.primary), *change_size(delivery.change, ink)))
+        blocks.append(paragraph())
         if answer := self._answer(delivery):
-            files = [paragraph((f"▤ {file.name}", ink.info)) for file in answer.attachments]
-            return blocks + markdown(answer.body, ui.prose) + files
-        if delivery.state in OPEN_STATES:
-            return [*blocks, paragraph(("Its answer will show here.", ink.muted))]
-        return [*blocks, paragraph((delivery.detail or "It gave no answer.", ink.muted))]
+            if answer.redacted:
+                return [*blocks, paragraph(("Its answer was erased.", ink.muted))]
+            blocks += markdown(answer.body, ui.prose)
+            blocks += [paragraph((f"▤ {file.name}", ink.info)) for file in answer.attachments]
+        elif delivery.state in OPEN_STATES:
+            blocks.append(paragraph(("Its answer will show here.", ink.muted)))
+        else:
+            blocks.append(paragraph((delivery.detail or "It gave no answer.", ink.muted)))
+        if delivery.change and (key := (delivery.id, repr(delivery.change))) not in self._changes:
+            self._changes[key] = []
+            ui.spawn(self._fetch(delivery.to, self._changes[key]))
+        return blocks + self._changes.get((delivery.id, repr(delivery.change)), [])
+
+    async def _fetch(self, to: str, blocks: list[Block]) -> None:
+        try:
+            diff = (await fetch_review(self.ui.store, self._request, to)).diff
+        except Refusal as refusal:
+            blocks += [paragraph(), paragraph((refusal.message, self.ink.muted))]
+        else:
+            for at in (rows := diff.rows(split=False))[:_MOST_ROWS]:
+                blocks += [paragraph()] * (not at.hunk)
+                blocks.append(partial(draw_row, diff, at, ink=self.ink))
+            if rows[_MOST_ROWS:]:
+                blocks.append(paragraph(("There is more. C reviews all of it.", self.ink.warn)))
+        if not self.result.done():
+            self.tick()
 
     async def handle(self, event: events.Key, key: str) -> None:
-        answer = self._answer(options.requests(self._request)[self._current])
         if key in MOVES:
             self.columns[self._current].move(key)
         elif key in ("left", "right", "h", "l", "tab"):
             step = -1 if key in ("left", "h") else 1
             self._current = (self._current + step) % len(self.columns)
-            self.tick()
-        elif key == "y" and answer:
+            self.sync()
+        elif key == "y" and (answer := self._answer(self._chosen)):
             self.ui.terminal.copy(answer.body)
             self.ui.show_toast("Copied.")
-        elif key == "r" and answer and not self.ui.read_only:
-            self.finish(answer.seq)
+        elif action := self._actions().get(key):
+            self.finish((action, self._current))

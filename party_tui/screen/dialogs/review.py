@@ -10,8 +10,8 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 from party_tui.screen.dialogs.base import Dialog
-from party_tui.screen.text.diff import counts
 from party_tui.screen.text.lines import BLANK, Span, row, wrap
+from party_tui.screen.text.message import counts
 from party_tui.screen.widgets.canvas import set_titles
 from party_tui.screen.widgets.diff import DiffView, FileList
 from party_tui.screen.widgets.editor import Editor
@@ -40,7 +40,7 @@ class ReviewDialog(Dialog[Action]):
         super().__init__(title, {}, classes="-full")
         self.review = review
         self._actions = {key: each for key, each in _ACTIONS.items() if each in actions}
-        self._counts = count(review.changes)
+        self._counts = count(review.fetched.changes)
         self._view = DiffView(review, self._draw_preface)
         self._files = FileList(list(review.diff.files), self._show_file)
         self._line = Editor("", "Your comment", id="line")
@@ -56,13 +56,14 @@ class ReviewDialog(Dialog[Action]):
     def title_spans(self) -> list[Span]:
         (files, added, removed), ink = self._counts, self.ink
         size = f" · {files} file{'s' * (files != 1)} ", ink.muted
-        author = [(" · ", ink.muted), self.status.name(self.review.author)]
+        names = map(self.status.name, self.review.fetched.authors[:3])
+        author = [span for name in names for span in ((" · ", ink.muted), name)]
         roomy = self.app.size.width > 60
         return [*super().title_spans(), *author * roomy, size, *counts(added, removed, ink)]
 
     def _draw_preface(self, width: int) -> list[Strip]:
         ink, lines = self.ink, []
-        for change in self.review.changes:
+        for change in self.review.fetched.changes:
             origin = change.origin
             for commit in origin.commits[:_MOST_LISTED]:
                 subject = one_line(commit.message.partition("\n")[0])
@@ -72,6 +73,8 @@ class ReviewDialog(Dialog[Action]):
                 lines += wrap([(f"! {file.name}", ink.warn), (why, ink.muted)], width)
             if more := len(origin.omitted[_MOST_LISTED:]) + origin.unlisted:
                 lines += wrap([(f"! {more:,} more files are not carried.", ink.warn)], width)
+        for sentence in self.review.fetched.withheld[:_MOST_LISTED]:
+            lines += wrap([(f"! {sentence}", ink.warn)], width)
         return [*lines, BLANK] if lines else []
 
     def _arrange(self) -> None:

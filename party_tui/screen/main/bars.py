@@ -22,7 +22,7 @@ from relay.text import one_line
 _TABS = ("chat", "work", "inbox", "charter")
 _HINTS = {
     "compose": ("decide", "back", "newline", "switch", "search", "palette"),
-    "chat": ("actions", "reply", "thread", "copy", "bakeoff", "retry", "cancel", "back"),
+    "chat": ("actions", "diff", "reply", "thread", "copy", "bakeoff", "retry", "cancel", "back"),
     "work": ("actions", "cancel", "retry", "verdict", "back"),
     "charter": ("edit", "editor", "back"),
     "channels": ("open", "new", "invite", "back"),

@@ -5,16 +5,12 @@ from textual.strip import Strip
 
 from party_tui.markup.diff import Diff, Row
 from party_tui.screen.text.ink import BOLD, ITALIC, Ink
-from party_tui.screen.text.lines import Span, chop, joined, row, wrap
+from party_tui.screen.text.lines import Span, chop, row, wrap
+from party_tui.screen.text.message import counts
 from runner.changes.patch import FileDiff, Line
 
 _LONGEST_SHOWN = 20_000
 _BOTH_NUMBERS_FROM = 70
-
-
-def counts(added: int, removed: int, ink: Ink) -> list[Span]:
-    parts = [(f"+{added}" * bool(added), ink.good), (f"−{removed}" * bool(removed), ink.bad)]
-    return joined(parts, (" ", ink.plain))
 
 
 def file_sign(file: FileDiff, ink: Ink) -> Span:

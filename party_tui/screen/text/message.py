@@ -6,12 +6,13 @@ from functools import lru_cache
 from textual.strip import Strip
 
 from party_tui.screen.text.ink import BOLD, ITALIC, Ink
-from party_tui.screen.text.lines import BLANK, indent, inset, row, wrap
+from party_tui.screen.text.lines import BLANK, Span, indent, inset, joined, row, wrap
 from party_tui.screen.text.prose import PIECE, Prose, pieces
 from party_tui.screen.text.status import Status
+from party_tui.state.addressing import is_mine
 from party_tui.state.phrases import is_news
 from relay import wording
-from relay.protocol.model import Message
+from relay.protocol.model import Counts, Message
 
 # A message longer than this opens in a reader, which draws only the part in view.
 UNFOLDS_IN_PLACE = 6 * PIECE
@@ -58,11 +59,30 @@ def content(
     for file in message.attachments:
         label = [(f"▤ {file.name}", ink.info), (f"  {wording.size(file.size)}", ink.muted)]
         lines.append(row(label, width))
+    if message.change and not message.redacted:
+        may_read = bool(message.branch) or is_mine(status.room, message.sender)
+        lines.append(_change(message.change, message.branch, may_read, ink, width))
     if message.kind == "decision":
         lines += _decision(message, status, width)
     else:
         lines += _fates(message, status, width, unfolded)
     return inset(lines or [BLANK], 2)
+
+
+def counts(added: int, removed: int, ink: Ink) -> list[Span]:
+    parts = [(f"+{added}" * bool(added), ink.good), (f"−{removed}" * bool(removed), ink.bad)]
+    return joined(parts, (" ", ink.plain))
+
+
+def change_size(size: Counts, ink: Ink) -> list[Span]:
+    files = f"{size.files} file{'s' * (size.files != 1)} "
+    return [(files, ink.plain), (f"+{size.added} ", ink.good), (f"−{size.removed}", ink.bad)]
+
+
+def _change(size: Counts, branch: str | None, may_read: bool, ink: Ink, width: int) -> Strip:
+    spans = [("± ", ink.primary), *change_size(size, ink)]
+    spans += [(" · /diff", ink.muted)] * may_read
+    return row([*spans, (f" · on {branch}" if branch else "", ink.muted)], width)
 
 
 def folds(message: Message, prose: Prose, width: int) -> bool:
@@ -119,6 +139,9 @@ def _fates(message: Message, status: Status, width: int, unfolded: bool) -> list
         fate = [row(spans, width - 2)]
         if delivery.state not in ("running", "claimed"):
             fate = wrap(spans, width - 2)[:3]
+        if delivery.change and not delivery.answer_seq:
+            may_read = bool(delivery.branch) or is_mine(room, delivery.to)
+            fate.append(_change(delivery.change, delivery.branch, may_read, ink, width - 2))
         if delivery.contract:
             fate += wrap(status.contract(delivery), width - 2)
         lines += indent(

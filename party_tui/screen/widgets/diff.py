@@ -12,6 +12,8 @@ from party_tui.screen.widgets.rows import Rows
 from party_tui.state.review import Review
 from runner.changes.patch import FileDiff
 
+_PAINTED = 0.02
+
 
 class DiffView(Rows[int]):
     """`preface` goes above the first file. `selecting_from` is where a selection began."""
@@ -78,6 +80,7 @@ class DiffView(Rows[int]):
 
     def painted(self) -> None:
         self.on_moved()
+        self.ui.later("draw ahead", _PAINTED, self.draw_ahead, postpone=True)
 
     def go_to_next(self, step: int, wanted: Callable[[Row], object]) -> None:
         indexes = range(self.at + step, len(self.rows) if step > 0 else -1, step)

@@ -21,6 +21,7 @@ MOVES = ("up", "down", "k", "j", "pageup", "pagedown", "home", "end", "g", "G")
 _SAME_MOVE = {"k": "up", "j": "down", "g": "home", "G": "end"}
 _WHEEL_LINES = 3
 _MOST_DRAWN = 300
+_DRAWN_AT_ONCE = 8
 
 
 class Drawn(NamedTuple):
@@ -179,6 +180,16 @@ class Rows(Canvas, Generic[T]):
             self._drawn[index] = Drawn(above + self.draw(index, width), len(above))
         return self._drawn[index]
 
+    def draw_ahead(self) -> None:
+        """Draw the next page in spare moments, a little at a time, so that no key waits for it."""
+        if self.in_view and self.is_attached:
+            first = self.in_view[-1].item + 1
+            page = range(first, min(first + self.size.height, len(self.items)))
+            for index in (missing := [i for i in page if i not in self._drawn])[:_DRAWN_AT_ONCE]:
+                self._get(index)
+            if missing[_DRAWN_AT_ONCE:]:
+                self.ui.later("draw ahead", 0.001, self.draw_ahead)
+
     def _height(self, index: int) -> int:
         return len(self._get(index).lines)
 
@@ -207,7 +218,7 @@ class Rows(Canvas, Generic[T]):
         if not self.size.area:
             return False
         if len(self._drawn) > _MOST_DRAWN:
-            self._drawn.clear()
+            self._drawn = dict(list(self._drawn.items())[_MOST_DRAWN // 2 :])
         if not self.items:
             hint = wrap([(self.when_empty(), self.ink.muted)], self.size.width - 2)
             return self.present(inset(hint))

@@ -37,9 +37,7 @@ from relay.transport.retry import (
     checked_call,
     closed,
     greeting,
-    is_outdated,
     locate,
-    restored,
     time_limit,
     timed_out,
     unconfirmed,
@@ -180,16 +178,14 @@ class Client:
     async def follow(self, channel: str, since: int | None = None) -> AsyncIterator[Message]:
         """Each message after `since` (default: now), once and in order."""
         feed = _Feed()
-        epoch = ""
 
         def attach(page: Page) -> None:
-            nonlocal epoch
-            feed.channel, feed.live, epoch = page.channel, not page.more, self.welcome.epoch
+            feed.channel, feed.live = page.channel, not page.more
 
         self._feeds.add(feed)
         try:
             while True:
-                page = await self.call(Follow(channel, since, epoch), then=attach)
+                page = await self.call(Follow(channel, since), then=attach)
                 for message in page.messages:
                     yield message
                 since = page.cursor
@@ -305,8 +301,7 @@ class Client:
             if isinstance(error, OSError | EOFError | ImportError | WebSocketException):
                 raise address.unreachable(error) from None
             raise
-        before, self.welcome = getattr(self, "welcome", None), welcome
-        self._fail(restored(), lambda pending: is_outdated(pending.op, before, welcome))
+        self.welcome = welcome
         return socket
 
     def _adopt(self, socket: ClientConnection) -> None:

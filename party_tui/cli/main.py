@@ -35,9 +35,8 @@ def _party(argv: list[str]) -> int | None:
     try:
         return command.handler(args)
     except Refusal as refusal:
-        from party_tui.cli.framework import advice, relay_advice
+        from party_tui.cli.framework import advice
 
-        refusal.message = relay_advice.in_context(refusal.message, args)
         refusal.next = advice.in_context(refusal.next, args)
         raise
 

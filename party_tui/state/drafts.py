@@ -34,7 +34,6 @@ class Draft(Stored):
     reply_to: int | None = None
     files: dict[str, str] = {}
     revision: int | None = None
-    epoch: str = ""  # the relay's, when `reply_to` was chosen
 
 
 class Unsent(Stored):

@@ -1,4 +1,4 @@
-"""A window onto a channel's log: a run of messages without gaps, bounded in memory."""
+"""A window onto a channel's log: an unbroken run of its messages, bounded in memory."""
 
 from bisect import bisect_left
 from operator import attrgetter
@@ -29,6 +29,16 @@ class Log:
         if index < len(self.messages) and self.messages[index].seq == seq:
             return self.messages[index]
         return None
+
+    def first_from(self, seq: int) -> int:
+        """Numbers jump after a restore. This is the first from `seq` on, as far as is known."""
+        index = self._index(seq)
+        known = index < len(self.messages) and (index > 0 or not self.more_before)
+        return self.messages[index].seq if known else seq
+
+    def count_after(self, seq: int) -> int:
+        """Of those in the window."""
+        return len(self.messages) - self._index(seq + 1)
 
     def answer_to(self, seq: int) -> Message | None:
         later = self.messages[self._index(seq) :]

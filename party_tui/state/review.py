@@ -55,7 +55,7 @@ class Review:
         self.diff = Diff([file for change in fetched.changes for file in change.files])
         self.comments: list[Comment] = []
         self._store = store
-        self._draft = f"review of {store.epoch} {message.channel} {message.seq} {name}"
+        self._draft = f"review of {message.channel} {message.seq} {name}"
         with suppress(msgspec.DecodeError):
             kept = msgspec.json.decode(store.drafts.get(self._draft).text, type=list[Comment])
             self.comments = [each for each in kept if each.file < len(self.diff.files)]
@@ -90,7 +90,7 @@ class Review:
         store, body, seq = self._store, self.reply(), self.message.seq
         to = [author for author in self.fetched.authors if author != store.room.me]
         send = Send(self.message.channel, body, to=to, literal=True, reply_to=seq)
-        store.send(send, Draft(body, reply_to=seq, epoch=store.epoch))
+        store.send(send, Draft(body, reply_to=seq))
         self._save([])
 
 

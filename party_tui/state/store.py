@@ -24,7 +24,6 @@ from relay.protocol.model import Charter, Decision, Delivery, Message, Page, Wra
 from relay.protocol.work import Spending, Story, Usage, Why, Work
 from relay.protocol.wrapup import WrapupStatus
 from relay.transport import transfer
-from relay.transport.retry import restored
 from runner.identity.home import Home, Identity
 
 R = TypeVar("R")
@@ -55,7 +54,6 @@ class RoomStore:
         self.channel_required = False
         self.outage: Refusal | None = None
         self.errors: dict[str, Refusal] = {}
-        self.epoch = ""  # changes when the relay is restored from a backup
         self._left_over: list[Unsent] = []
         self._asked: set[Asked] = set()
         self._stories_from = 0.0
@@ -76,20 +74,10 @@ class RoomStore:
         await self.client.close()
 
     def _connected(self) -> None:
-        welcome = self.client.welcome
-        if welcome.epoch != self.epoch:
-            self.room.here.thread = None
-        self.room.me, self.epoch = welcome.me.address, welcome.epoch
+        self.room.me = self.client.welcome.me.address
         self._read(Observe(), self._observed, EVERYTHING)
         while self._left_over:
-            if self.is_outdated((unsent := self._left_over.pop(0)).draft):
-                self._take_back(unsent, restored())
-            else:
-                self._submit(unsent)
-
-    def is_outdated(self, draft: Draft) -> bool:
-        """Whether it replies to a number that a restored relay may have given out again."""
-        return bool(draft.reply_to and draft.epoch and self.epoch and draft.epoch != self.epoch)
+            self._submit(self._left_over.pop(0))
 
     def _observed(self, overview: Overview) -> None:
         room = self.room
@@ -198,10 +186,18 @@ class RoomStore:
         self._read(Who(here.name), here.set_members, Topic.MEMBERS | Topic.LOG)
         self._read(WrapupStatus(here.name), set_wrapup, Topic.WORK)
         for log in here.logs:
-            # A restored relay may no longer have the message that was in view.
-            if log.reading and log.reading > self.room.channel.last_seq:
-                log.reading = None
-            self.load(log, log.reading)
+            self.load(log, log.reading).add_done_callback(partial(self._reloaded, log))
+
+    def _reloaded(self, log: Log, page: asyncio.Future[Page]) -> None:
+        """A restored relay may no longer have the thread, or the messages, that were in view."""
+        refusal = page.exception()
+        if isinstance(refusal, Refusal):
+            if log is self.room.here.thread and refusal.code == "message_not_found":
+                self.room.here.thread = None
+                self.on_change(EVERYTHING)
+        elif log.reading and not log.messages:
+            log.reading = None
+            self.load(log)
 
     def load(self, log: Log, start: int | None = None) -> asyncio.Future[Page]:
         """Move the window to the newest messages, or to those from `start` on."""
@@ -224,14 +220,18 @@ class RoomStore:
         future.add_done_callback(lambda _: setattr(log, "paging", False))
         return future
 
-    async def reach(self, seq: int) -> None:
-        """Bring a message of the open channel into the window, with what came before it."""
+    async def reach(self, seq: int) -> int:
+        """Bring a message of the open channel into the window, with what came before it.
+
+        Gives its number or, where the log has a gap, the next one's.
+        """
         log = self.room.here.log
         if not log.find(seq):
             log.reading = seq
             await self.load(log, seq)
             if older := self.load_more(log, older=True):
                 await older
+        return log.first_from(seq)
 
     def message(self, seq: int, channel: str = "") -> Message | None:
         """By default of the open channel. If it is not at hand, a change will say when it is."""

@@ -58,7 +58,7 @@ PURPOSES = {
     "resume_channel": "release the channel",
     "set_grant": "allow it",
     # Identities
-    "act_as": "act as someone else",
+    "act_as": "act as another of your identities",
     "list_identities": "see your identities",
     "init_or_join": "get one",
     "join": "join with an invite",

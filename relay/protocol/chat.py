@@ -53,14 +53,10 @@ class Search(Op[Page]):
 
 
 class Follow(Op[Page]):
-    """The messages after `since` (default: now). Once `more` is false, `posted` events follow.
-
-    `epoch` is the one that `since` was read under, so that a restored relay can move it back.
-    """
+    """The messages after `since` (default: now). Once `more` is false, `posted` events follow."""
 
     channel: Name
     since: Number | None = None
-    epoch: Name = ""
 
 
 class Unfollow(Op[None]):

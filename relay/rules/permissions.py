@@ -3,7 +3,7 @@
 from enum import Enum
 from typing import NamedTuple
 
-from relay.errors import Refusal
+from relay.errors import Refusal, next_step
 
 
 class May(Enum):
@@ -52,4 +52,4 @@ def check(may: May, in_jobs: bool, actor: Actor) -> None:
 
 
 def forbidden(who: str) -> Refusal:
-    return Refusal("forbidden", f"This is for {who}. Ask them, or act as one with --as.")
+    return Refusal("forbidden", f"This is for {who}. Ask them.", next_step("act_as"))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from relay.errors import Refusal
+from relay.errors import Refusal, next_step
 
 Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 
@@ -47,5 +47,6 @@ def check_address(resolved: str, allowed: Sequence[Network]) -> None:
         raise Refusal(
             "private_target",
             "The webhook points at a private or loopback address. Use a public one, or have the "
-            "relay's operator pass --allow-webhook NETWORK.",
+            "relay's operator allow it.",
+            next_step("relay_allow_webhook"),
         )

@@ -27,9 +27,7 @@ from relay.transport.retry import (
     checked_call,
     closed,
     greeting,
-    is_outdated,
     locate,
-    restored,
     time_limit,
     timed_out,
     unconfirmed,
@@ -179,8 +177,7 @@ class BlockingClient:
         signed_in = self._socket is not None
         socket = self._socket or self._dial(self._address)
         # A small first call follows the greeting at once, which saves a round trip.
-        before = self._welcome
-        sent = signed_in or (not before and len(data) < limits.FRAME_BEFORE_SIGN_IN)
+        sent = signed_in or (not self._welcome and len(data) < limits.FRAME_BEFORE_SIGN_IN)
         if sent and op:
             self._send(socket, data)
         while True:
@@ -195,8 +192,6 @@ class BlockingClient:
                     signed_in = True
                     if not op:
                         return self._welcome
-                    if is_outdated(op, before, self._welcome):
-                        raise restored()
                     if not sent:
                         self._send(socket, data)
                 elif op and frame.id == self._last_id:

@@ -9,7 +9,7 @@ from typing import Any
 from relay import limits
 from relay.errors import Refusal, Unconfirmed, next_step
 from relay.protocol.frames import Op, encode_call
-from relay.protocol.session import Hello, Join, Welcome
+from relay.protocol.session import Hello, Join
 
 # An address, or a function that finds one anew for each connection, as for a local relay.
 Locator = str | Callable[[], str]
@@ -85,20 +85,6 @@ def unconfirmed(op: Op[Any], key: str | None, cause: Refusal) -> Refusal:
     )
     doubt.key = key
     return doubt
-
-
-def is_outdated(op: Op[Any], before: Welcome | None, now: Welcome) -> bool:
-    """Whether it names a message by a number that a restored relay may have given out again."""
-    numbered = getattr(op, "seq", None) or getattr(op, "reply_to", None)
-    return bool(numbered and before and before.epoch != now.epoch)
-
-
-def restored() -> Refusal:
-    return Refusal(
-        "restored",
-        "The relay was restored from a backup, so that number may now be another message's.",
-        next_step("history"),
-    )
 
 
 def closed() -> Refusal:

@@ -22,19 +22,6 @@ from runner.mcp.call import Call
 if TYPE_CHECKING:
     from runner.mcp.project import Project
 
-# The relay's refusals name commands. These are the tools that do the same.
-_AS_TOOLS = {
-    r"`party (who|inbox)`": r"`\1`",
-    r"`party (?:work|why)\b[^`]*`": "`work`",
-    r"`party history\b[^`]*`": "`read`",
-    r"`party (?:reply|ack)\b[^`]*`": "`reply`",
-    r"`party (accept|close|cancel)\b[^`]*`": r"`work action=\1`",
-    r"`party wrapup (\w+)[^`]*`": r"`wrapup action=\1`",
-    r"`party send --reply-to (\d+)`": r"`send reply_to=\1`",
-    r"--(attach|to|fyi|due|contract)\b": r"`\1`",
-    r"--literal\b": "`to`",
-}
-
 
 def perform(tool: tools.Tool, call: Call) -> str:
     with call.connected():
@@ -44,8 +31,6 @@ def perform(tool: tools.Tool, call: Call) -> str:
 def explain(refusal: Refusal, call: Call) -> str:
     face = advice.LIVE_TOOLS if call.actor.identity else advice.TURN_TOOLS
     text = one_line(face.explain(refusal), 1000)
-    for command, tool in _AS_TOOLS.items():
-        text = re.sub(command, tool, text)
     return f"{refusal.code}: {text}"
 
 

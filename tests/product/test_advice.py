@@ -36,9 +36,11 @@ SHARED = ("relay", "runner", "party_tui/state")
 # Except here, where the subject is a command's own options, or the words are a face's.
 ONE_FACE = (
     "relay/advice/",
-    "relay/server/",
-    "relay/rules/",
-    "runner/mcp/actions.py",
+    "relay/server/api/ops/decisions.py",
+    "relay/server/api/ops/guards.py",
+    "relay/server/api/ops/serving.py",
+    "relay/server/core/directory.py",
+    "relay/server/work/decisions.py",
     "relay/server/process/",
     "relay/__main__.py",
     "relay/folder.py",

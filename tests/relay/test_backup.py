@@ -116,5 +116,5 @@ async def test_a_wait_for_a_request_that_a_restore_lost_gets_no_other_answer(rel
         await ann.send("general", "@bob is the sky blue?")
 
         for call in waiting, asyncio.to_thread(command.call, AwaitAnswers("general", sent.seq, 0)):
-            with pytest.raises(Refusal, match="restored from a backup"):
+            with pytest.raises(Refusal, match="no message 1"):
                 await call

@@ -26,7 +26,7 @@ def test_the_default_channel_never_drifts_to_one_of_several(world):
         world.ann.call(AddToChannel(name, "carl"))
     carl.call(OpenDm("ann"))
     carl.call(LeaveChannel("general"))
-    assert "Name another with -c" in carl.refusal(Send("", "internal")).message
+    assert carl.refusal(Send("", "internal")).next == {"op": "name_channel"}
     carl.call(LeaveChannel("other"))
     assert carl.send("the only one left", "").channel == "guests"
     world.human("gus", "initech", "guests")

@@ -12,6 +12,8 @@ from party_tui.screen.machine import Machine
 from party_tui.state.drafts import Drafts
 from party_tui.state.store import RoomStore
 from relay import wording
+from relay.advice import shell
+from relay.errors import next_step
 from relay.protocol.channels import GetCharter
 from relay.protocol.chat import History, Observe, Overview, Search, Who
 from relay.protocol.mailbox import Inbox, InboxItem, MarkRead
@@ -135,7 +137,16 @@ def reply_to(op):
             (found,) = MESSAGES[op.seq - 1].deliveries
             fields = {"channel": "general", "seq": op.seq, "id": found.id, "to": found.to}
             story = f"{found.to} has it, and it is {found.state}."
-            return [Story(**fields, state=found.state, story=story, next=f"party cancel {op.seq}")]
+            step = next_step("cancel", seq=op.seq)
+            return [
+                Story(
+                    **fields,
+                    state=found.state,
+                    story=story,
+                    next=shell.command(step),
+                    next_step=step,
+                )
+            ]
         case Usage():
             return [Spending("backend@acme", "", 4, 200, 52_000, 0.61)]
         case Inbox():

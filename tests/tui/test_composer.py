@@ -50,7 +50,7 @@ async def test_a_message_that_the_relay_refuses_comes_back(team, screen):
         await ann.enter("too late")
 
         await ann.until(lambda: "✗" in ann.text and ann.ui.composer.text == "too late")
-        await ann.sees("is archived", "Ctrl+K switches", gone=["-c"])
+        await ann.sees("is archived", "Ctrl+K.", gone=["-c"])
         assert not ann.ui.store.drafts.outbox
 
 

@@ -1,9 +1,13 @@
 """The room changes while someone is typing, or has a dialog open."""
 
+import asyncio
+import re
+
 from party_tui.state.drafts import Draft, Drafts
 from relay.protocol.channels import AddToChannel, CreateChannel, RemoveFromChannel
 from relay.protocol.chat import History, Redact, Send
 from relay.protocol.decisions import AskOwner, Decide
+from relay.protocol.mailbox import MarkRead
 from relay.protocol.work import Close
 from relay.server.process import admin
 from relay.transport import transfer
@@ -12,40 +16,37 @@ from tests.relay.test_backup import go_back
 from tests.tui.seat import bodies, log_of, machine_for, seated
 
 
-async def restore(team, backup):
-    """Back to the backup, after which the next number goes to another message."""
-    await go_back(team.relay, backup)
-    await team.api.send("general", "unrelated")
-
-
-async def test_no_order_or_reply_goes_to_a_number_that_a_restore_gave_out_again(
-    team, screen, tmp_path
-):
+async def test_a_reply_to_a_message_that_a_restore_lost_comes_back(team, screen, tmp_path):
     admin.backup(team.relay.data, tmp_path / "backup")
     await team.bob.send("general", "lost in the restore")
     async with screen() as ann:
+        await ann.enter("/thread 1")
         await ann.enter("/reply 1")
         await ann.sees("↳ bob")
-        await ann.press(*"agreed", "alt+a", "D")
-        await ann.sees("Erase #1?")
-        await restore(team, tmp_path / "backup")
+        await ann.press(*"agreed")
+        await go_back(team.relay, tmp_path / "backup")
+        await team.api.send("general", "unrelated")
         await ann.until(lambda: "unrelated" in ann.pane("chat"))
 
-        await ann.press("ctrl+y")
-        await ann.sees("restored from a backup")
-        await ann.press("escape", "enter")
-        await ann.sees("choose anew", "agreed")
+        await ann.press("enter")
+        await ann.sees("no message 1", "agreed")
     assert await bodies(team.ann, 1) == ["unrelated"]
 
 
-async def test_an_unsent_reply_from_before_a_restore_comes_back(team, screen, machine):
-    drafts = Drafts(machine.folder)
-    await team.bob.send("general", "another message")
-    drafts.queue(Send("general", "agreed", reply_to=1), Draft("agreed", 1, epoch="earlier"))
-    drafts.close()
+async def test_a_gap_in_the_numbers_is_neither_counted_nor_hides_what_is_new(
+    team, screen, tmp_path
+):
+    sam = await team.relay.human("sam")
+    await sam.send("general", "old")
+    await team.ann.call(MarkRead("general", 1))
+    admin.backup(team.relay.data, tmp_path / "backup")
+    await go_back(team.relay, tmp_path / "backup")
+    await asyncio.gather(*(sam.send("general", f"new {n}") for n in range(80)))
     async with screen() as ann:
-        await ann.sees("restored from a backup", "agreed")
-    assert await bodies(team.ann, 1) == ["another message"]
+        await ann.sees("new 79")
+        await ann.press("escape", "u")
+        await ann.sees("old", "new messages", "new 0", " newer")
+        assert 0 < int(re.search(r"↓ (\S+) newer", ann.pane("chat"))[1]) < 80
 
 
 async def test_an_answer_to_a_decision_that_was_settled_stays_in_its_dialog(team, screen):

@@ -72,7 +72,7 @@ async def test_a_revoked_token_is_said_and_typing_is_not_lost(team, tmp_path):
         await team.ann.call(RevokeToken(team.bob.token))
         store = seat.ui.store
         await seat.until(lambda: store.outage and store.outage.code == "not_signed_in")
-        await seat.sees(store.outage.message[:40], "run /join", "/as picks")
+        await seat.sees(store.outage.message[:40], "/join LINK", "/as picks")
         await seat.enter("still here")
         await seat.until(lambda: "✗" in seat.text and seat.ui.composer.text == "still here")
 

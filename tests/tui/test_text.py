@@ -4,7 +4,6 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from party_tui.screen.text.advice import on_screen
 from party_tui.screen.text.ink import Ink
 from party_tui.screen.text.prose import PIECE, Prose, pieces
 from party_tui.screen.text.themes import DARK
@@ -136,23 +135,3 @@ def test_any_text_fits_its_width(text, width):
     for line in drawn(text, width):
         assert line.cell_length <= width
         assert not set(line.text) & set("\n\t\r\x1b")
-
-
-@pytest.mark.parametrize(
-    ("shell", "screen"),
-    [
-        ("party retry 6 --to bob@acme -c general", "/retry 6"),
-        ("party close 6 accepted -c general", "/verdict 6"),
-        ("party decision answer 9 CHOICE -c general", "Ctrl+G"),
-        ("party resume -c general", "/resume"),
-        ("party allow sam@globex bob@acme -c general", "/allow sam@globex bob@acme"),
-        ("See `party why 3`. `party who` lists them.", "See /why 3. /presence lists them."),
-        (
-            "Use `party pause bob`, or send it with --attach.",
-            "Use /pause bob, or send it with /attach.",
-        ),
-        ("party budget bob --turns N -c general", "party budget bob --turns N -c general"),
-    ],
-)
-def test_advice_names_the_screens_own_way_where_there_is_one(shell, screen):
-    assert on_screen(shell) == screen

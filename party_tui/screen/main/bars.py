@@ -11,7 +11,6 @@ from party_tui.screen import table
 from party_tui.screen.host import Host
 from party_tui.screen.main.composer import Composer
 from party_tui.screen.main.frame import Frame
-from party_tui.screen.text.advice import on_screen
 from party_tui.screen.text.ink import BOLD, Ink
 from party_tui.screen.text.keys import button, underlined
 from party_tui.screen.text.lines import Span, band, cells, indent, inset, row, wrap
@@ -94,7 +93,7 @@ class Bars:
         outage = ui.store.outage
         if not outage:
             return []
-        text = on_screen(SCREEN.explain(outage))
+        text = SCREEN.explain(outage)
         if outage.code == "unreachable":
             waiting = len(ui.store.drafts.outbox)
             kept = f"{waiting} unsent, kept" if waiting else "What you send is kept"
@@ -128,7 +127,7 @@ class Bars:
             lines.append(row([(label, ink.muted)], inner, _progress_bar(share, ink)))
         if cause := ui.store.errors.get(room.here.name):
             lines += indent(
-                wrap([(on_screen(SCREEN.explain(cause)), ink.bad)], inner - 2)[:5], ("✗ ", ink.bad)
+                wrap([(SCREEN.explain(cause), ink.bad)], inner - 2)[:5], ("✗ ", ink.bad)
             )
         return inset(lines) + self._composer.completions.draw(width)
 

@@ -31,7 +31,6 @@ class Composer(Editor):
         self.fresh = False  # the next message starts a thread and a session of its own
         self.suggestion = ""  # the placeholder, which Enter sends
         self._goes_on_from: Message | None = None
-        self._epoch = ""
         self._channel: str | None = None
         self._typed: list[str] = []
         self._recalled: list[str] = []
@@ -48,7 +47,7 @@ class Composer(Editor):
         """`pinned` means that the open thread chose it, and not the user."""
         self.pinned = pinned
         self.fresh &= not seq
-        self.change_draft(reply_to=seq, epoch=self.ui.store.epoch if seq else "")
+        self.change_draft(reply_to=seq)
 
     @property
     def reply_target(self) -> Message | None:
@@ -73,8 +72,6 @@ class Composer(Editor):
         room = self.room
         if self._channel != room.here.name:
             self.pinned, self.fresh, self.suggestion, self._goes_on_from = False, False, "", None
-        if self._epoch != self.ui.store.epoch:
-            self._epoch, self._goes_on_from = self.ui.store.epoch, None
         self.fresh &= not room.here.thread
         if self._channel != room.here.name or self.value != self.draft.text:
             self._channel, self.completions.offers = room.here.name, []
@@ -203,12 +200,7 @@ class Composer(Editor):
         """Send `body` with the draft's files, as a reply if it is one. `options` are `Send`'s."""
         ui, draft = self.ui, self.draft
         if not draft.reply_to and (answer := self._conversation(body)):
-            draft = replace(draft, reply_to=answer.seq, epoch=self._epoch)
-        if ui.store.is_outdated(draft):
-            self.reply_to(None)
-            raise Refusal(
-                "restored", "The relay was restored, so choose anew what this replies to."
-            )
+            draft = replace(draft, reply_to=answer.seq)
         reply_to = draft.reply_to or self._implied_reply()
         send = Send(ui.room.here.name, body, reply_to=reply_to, files=list(draft.files))
         send = replace(send, **options)

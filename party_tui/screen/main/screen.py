@@ -22,7 +22,6 @@ from party_tui.screen.main.pacing import PacedScreen
 from party_tui.screen.panes.base import Pane
 from party_tui.screen.table import Command
 from party_tui.screen.terminal.escapes import Terminal
-from party_tui.screen.text.advice import on_screen
 from party_tui.screen.text.ink import Ink
 from party_tui.screen.text.keys import key_hint, pressed
 from party_tui.screen.text.lines import Span
@@ -34,7 +33,6 @@ from party_tui.state.store import RoomStore
 from relay.errors import Refusal
 from relay.protocol.frames import Op
 from relay.protocol.model import Message
-from relay.transport.retry import restored
 
 R = TypeVar("R")
 
@@ -148,7 +146,7 @@ class MainScreen(PacedScreen):
     async def show_message(self, channel: str, seq: int) -> None:
         self.open_channel(channel)
         self.room.here.thread = None
-        await self.store.reach(seq)
+        seq = await self.store.reach(seq)
         self.go("chat")
         self.flush(Topic.LOG)
         self.chat.select_key(seq, max(self.chat.size.height, 9) // 3)
@@ -262,11 +260,7 @@ class MainScreen(PacedScreen):
         if self.dialog:
             self.dialog.finish(None)
         self.dialog, self._opening = dialog, self.app.push_screen(dialog)
-        epoch = self.store.epoch
-        answer = await dialog.result
-        if answer and epoch not in ("", self.store.epoch):
-            raise restored()
-        return answer
+        return await dialog.result
 
     def close_dialog(self, dialog: object) -> None:
         if self.dialog is dialog:
@@ -300,7 +294,7 @@ class MainScreen(PacedScreen):
         self.later("toast", seconds, lambda: show(None), postpone=True)
 
     def show_error(self, text: str) -> None:
-        self.show_toast(on_screen(text), 4 + len(text) / 30, self.ink.alarm)
+        self.show_toast(text, 4 + len(text) / 30, self.ink.alarm)
 
     def pin_error(self, text: str) -> None:
         """Keep an error in view, over the composer, until something is typed."""

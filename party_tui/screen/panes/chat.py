@@ -71,15 +71,17 @@ class Chat(Pane[Message | Unsent]):
         if first and first != self._new_seen and self.in_view and first < self._seq_at(0):
             parts.append((f"↑ first unread: {escape}u", ink.accent))
         if self.scrolled_to and self.in_view and not log.thread:
-            newer = self.room.channel.last_seq - self._seq_at(-1)
-            parts.append((f"↓ {newer:,} newer: {escape}G" if newer > 0 else "", ink.primary))
+            newer = log.count_after(self._seq_at(-1))
+            if newer or log.more_after:
+                more = "+" * log.more_after
+                parts.append((f"↓ {newer:,}{more} newer: {escape}G", ink.primary))
         return joined(parts, (" · ", ink.muted))
 
     def first_new(self) -> int | None:
         after = self.room.here.new_after
         if after is None or self.window.thread:
             return None
-        return max(after + 1, self.room.channel.first_seq)
+        return self.window.first_from(max(after + 1, self.room.channel.first_seq))
 
     def _seq_at(self, position: int) -> int:
         item = self.items[self.in_view[position].item]

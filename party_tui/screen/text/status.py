@@ -1,8 +1,8 @@
 """Names, fates and presence, in the screen's colours."""
 
-from party_tui.screen.text.advice import on_screen
 from party_tui.screen.text.ink import Ink
 from party_tui.screen.text.lines import Span
+from party_tui.state.advice import SCREEN
 from party_tui.state.phrases import Phrases
 from party_tui.state.room import Room
 from relay.protocol.model import Delivery, Member, Message, Wrapup
@@ -48,7 +48,8 @@ class Status:
             mine = {(each.channel, each.seq) for each in self.room.to_decide}
             if (story.channel, step.get("seq")) not in mine:
                 return [(f"next: {self.owner(story.to)} decides", self.ink.muted)]
-        return [("next: ", self.ink.muted), (on_screen(story.next or ""), self.ink.code)]
+        how = SCREEN.how(step) or story.next or ""  # or else a terminal's command
+        return [("next: ", self.ink.muted), (how, self.ink.code)]
 
     def contract(self, delivery: Delivery) -> list[Span]:
         return self.ink.spans(self._phrases.contract(delivery))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 from typing import Any
 
-from relay.errors import Refusal
+from relay.errors import Refusal, next_step
 from relay.protocol.model import Message
 from relay.rules import permissions
 from relay.rules.permissions import May
@@ -68,8 +68,8 @@ class Call:
         if op.writes and self.only_channel and self.channel.archived and not operation.archived:
             raise Refusal(
                 "archived",
-                f"#{self.channel.name} is archived, and can only be read. Name another with -c, "
-                "or change your default with `party use NAME -c CH`.",
+                f"#{self.channel.name} is archived, and can only be read.",
+                next_step("name_channel"),
             )
 
     def _enter(self, name: str, operation: Operation) -> None:
@@ -120,7 +120,8 @@ class Call:
             raise Refusal(
                 "message_not_found",
                 f"You can see no message {seq} in #{self.channel.name}. "
-                "Check the number with `party history`, and the channel with -c.",
+                "Check the number and the channel.",
+                next_step("history", channel=self.channel.name),
             )
         return message
 
@@ -130,8 +131,8 @@ class Call:
             return mine
         raise Refusal(
             "delivery_not_found",
-            f"Message {seq} was not addressed to {self.me.address}. "
-            f"To write in its thread, use `party send --reply-to {seq}`.",
+            f"Message {seq} was not addressed to {self.me.address}.",
+            next_step("send", channel=self.channel.name, reply_to=seq),
         )
 
     def receipt(self, message: MessageRow) -> Message:

@@ -6,7 +6,7 @@ import hashlib
 from collections.abc import Sequence
 
 from relay import limits
-from relay.errors import Refusal
+from relay.errors import Refusal, next_step
 from relay.server.core.room import Room
 from relay.server.log import erasure, storage
 from relay.store.rows import FileRow, MemberRow
@@ -30,6 +30,7 @@ def reserve(room: Room, file: FileRow, *, is_answer: bool) -> FileRow:
                 "quota",
                 f"{whose} {quota // limits.MIB} MiB for attachments are used up. "
                 "Redact old ones, or ask the relay's operator to raise its quota.",
+                next_step("relay_quota"),
             )
     storage.check(room, uploader, "answer" if is_answer else "ordinary", file.size)
     _count(room, file, +1)

@@ -6,7 +6,7 @@ import heapq
 from collections.abc import Iterable, Iterator
 from operator import attrgetter
 
-from relay.errors import Refusal
+from relay.errors import Refusal, next_step
 from relay.protocol.frames import encode
 from relay.server.core.room import Room
 from relay.server.log import mail
@@ -79,9 +79,9 @@ def may_go_on(delivery: DeliveryRow) -> bool:
     return delivery.open or (isinstance(delivery, WorkRow) and delivery.was_given_up)
 
 
-def already_ended(delivery: DeliveryRow) -> Refusal:
+def already_ended(room: Room, delivery: DeliveryRow) -> Refusal:
     return Refusal(
         "already_ended",
-        f"Request {delivery.seq} is {delivery.state} already. "
-        f"To add something, use `party send --reply-to {delivery.seq}`.",
+        f"Request {delivery.seq} is {delivery.state} already.",
+        next_step("send", channel=room.channels[delivery.channel].name, reply_to=delivery.seq),
     )

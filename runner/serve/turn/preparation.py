@@ -145,7 +145,7 @@ class Preparation:
         # The owner's sessions hold private notes and tools' results: nobody else resumes one.
         whose = f"own:{settings.session}" if self._job.own else "shared"
         place = f"{str(settings.workspace)!a} {bool(agent.worktrees)}"
-        epoch = agent.client.welcome.epoch  # a restored relay gives seqs out again
+        epoch = agent.client.welcome.epoch  # a session would remember what a restore has undone
         view = f"{self._scene.tier} {self._job.first_seq}"  # a guest may see less of the log
         return f"{settings.harness.runner} {view} {place} {whose} {epoch}"
 

@@ -3,7 +3,7 @@ from __future__ import annotations
 import itertools
 
 from relay import limits, names
-from relay.errors import Refusal
+from relay.errors import Refusal, next_step
 from relay.protocol.channels import (
     AddToChannel,
     Archive,
@@ -148,7 +148,8 @@ def set_charter(call: Call, op: SetCharter) -> Charter:
         raise Refusal(
             "charter_conflict",
             "Someone changed the charter while you were editing, so yours was not stored. "
-            "Merge your text with `party charter show`, then set it again.",
+            "Merge your text with theirs, then save it again.",
+            next_step("get_charter", channel=call.channel.name),
         )
     return _store_charter(call, body)
 

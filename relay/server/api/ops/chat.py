@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import closing
 
 from relay import limits, mentions
-from relay.errors import Refusal
+from relay.errors import Refusal, next_step
 from relay.protocol.chat import (
     Follow,
     History,
@@ -63,7 +63,9 @@ def send(call: Call, op: Send) -> Message:
     recipients = _recipients(call, op, under)
     contract = op.contract or op.due is not None
     if contract and (op.fyi or not recipients):
-        raise Refusal("usage", "A contract needs someone to owe it: name them, and drop --fyi.")
+        raise Refusal(
+            "usage", "A contract needs someone to owe it: name them, and do not mark it fyi."
+        )
     message = messages.post(
         room,
         call.channel.id,
@@ -102,8 +104,8 @@ def _recipients(call: Call, op: Send, under: MessageRow | None) -> list[MemberRo
             if gone := next((member for member in found if member.id not in seats), None):
                 raise Refusal(
                     "peer_gone",
-                    f"{gone.address} has left this conversation, so nobody would read that. "
-                    "`party channel dm NAME` opens one anew.",
+                    f"{gone.address} has left this conversation, so nobody would read that.",
+                    next_step("open_dm", name=gone.address),
                 )
     return [member for member in found if member is not me]
 

@@ -3,7 +3,7 @@ from __future__ import annotations
 import itertools
 
 from relay import limits
-from relay.errors import Refusal
+from relay.errors import Refusal, next_step
 from relay.protocol.frames import encode
 from relay.protocol.mailbox import (
     Ack,
@@ -101,7 +101,7 @@ def unread(call: Call, op: Unread) -> None:
         mail.send(call.room, message, call.me.id, "fyi")
     elif not mine.open:
         if not isinstance(mine, MailRow) or mine.is_owed or mine.state != "acknowledged":
-            raise ledger.already_ended(mine)
+            raise ledger.already_ended(call.room, mine)
         mail.mark_unread(call.room, mine)
 
 
@@ -131,8 +131,8 @@ def _check_mine_to_end(call: Call, mine: DeliveryRow) -> None:
     elif mine.state in PARKED or (mine.via == "serve" and mine.state in ACTIVE):
         raise Refusal(
             "being_served",
-            f"Request {mine.seq} is {mine.state} with this agent's runner, which will answer it. "
-            f"To stop that, use `party cancel {mine.seq}`.",
+            f"Request {mine.seq} is {mine.state} with this agent's runner, which will answer it.",
+            next_step("cancel", channel=call.channel.name, seq=mine.seq),
         )
 
 
@@ -154,7 +154,7 @@ def _answer_work(call: Call, work: WorkRow, op: Reply) -> MessageRow:
     # Work that was handed over may have been cancelled meanwhile; its one answer is still kept.
     late = work.state in STOPPED and (work.turns > 0 or work.reason == "restored")
     if work.answer or not (work.open or late):
-        raise ledger.already_ended(work)
+        raise ledger.already_ended(room, work)
     live.add_origin(room, work, live.origin(room, call.me))
     if work.was_given_up:
         transitions.regain(room, work)
@@ -172,7 +172,7 @@ def _answer_work(call: Call, work: WorkRow, op: Reply) -> MessageRow:
 def _answer_mail(call: Call, mine: MailRow, op: Reply) -> MessageRow:
     room, me, asked = call.room, call.me, call.message(op.seq)
     if not (mine.open or mine.reason == "read"):
-        raise ledger.already_ended(mine)
+        raise ledger.already_ended(call.room, mine)
     asker = room.members[mine.asker] if mine.asker else None
     if mine.kind != "mention":
         loop_guard.check(call.channel, me)

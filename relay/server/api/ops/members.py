@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 from relay import limits, names
-from relay.errors import Refusal
+from relay.errors import Refusal, next_step
 from relay.protocol.members import (
     AddAgent,
     Invitation,
@@ -61,7 +61,9 @@ def invite(call: Call, op: Invite) -> Invitation:
             raise permissions.forbidden(May.MODERATOR.value)
         row.org = room.directory.org_spelled(names.checked(op.org, "org"))
         if fold(row.org) == fold(room.org):
-            raise Refusal("usage", f"{room.org} is this relay's own org. Leave out --org.")
+            raise Refusal(
+                "usage", f"{room.org} is this relay's own org. Invite a colleague, with no org."
+            )
         if me.org not in (room.org, row.org):
             raise permissions.forbidden("the relay's own org: a guest may invite only its own")
         row.history = op.history and call.first_seq == 1
@@ -176,7 +178,9 @@ def remove_member(call: Call, op: RemoveMember) -> None:
         raise permissions.forbidden("the agent's owner, or the relay's admin")
     if member.admin and sum(other.admin for other in room.members.values()) == 1:
         raise Refusal(
-            "last_admin", "That is the only admin. Make another with `party relay invite` first."
+            "last_admin",
+            "That is the only admin, and a relay needs one.",
+            next_step("relay_invite"),
         )
     membership.remove(room, member)
     room.log(f"{call.me.address} removed {member.address}")

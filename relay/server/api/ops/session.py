@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from relay.errors import Refusal
+from relay.errors import Refusal, next_step
 from relay.protocol import VERSION
 from relay.protocol.session import Abandon, Hello, Join, Welcome, hash_secret
 from relay.rules.permissions import May
@@ -30,7 +30,8 @@ def hello(call: Call, op: Hello) -> Welcome:
     raise Refusal(
         "not_signed_in",
         "This relay does not know that token: it was revoked, or is for another relay. "
-        "Ask for a new invite and run `party join`.",
+        "Ask for a new invite.",
+        next_step("join"),
     )
 
 
@@ -67,8 +68,8 @@ def _newcomer(call: Call, invite: InviteRow, op: Join) -> MemberRow:
     if member and channel and member.id in directory.seats_in[channel.id]:
         raise Refusal(
             "already_member",
-            f"{member.address} is in #{channel.name} already, so the invite is still unused. "
-            "To join as someone else, add --name.",
+            f"{member.address} is in #{channel.name} already, so the invite is still unused.",
+            next_step("join_as"),
         )
     if invite.kind == "admin" and not member:
         member = directory.member_at(f"{op.name}@{org}")

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterable
 
 from relay import limits
-from relay.errors import Refusal
+from relay.errors import Refusal, next_step
 from relay.protocol.model import Delivery, Message
 from relay.protocol.work import Accept, Cancel, Close, Retry, Spending, Story, Usage, Why, Work
 from relay.rules import permissions
@@ -49,7 +49,8 @@ def _deliveries(call: Call, seq: int, to: str | None = None) -> list[DeliveryRow
     if not rows:
         raise Refusal(
             "delivery_not_found",
-            f"Message {seq} asks nothing of {to or 'anyone'}. `party work` lists open requests.",
+            f"Message {seq} asks nothing of {to or 'anyone'}.",
+            next_step("work", channel=call.channel.name),
         )
     return rows
 
@@ -87,7 +88,7 @@ def cancel(call: Call, op: Cancel) -> list[Delivery]:
     if question and question.state == "pending":
         _withdraw(call, question, rows)
     if not any(ledger.may_go_on(row) or row.state == "cancelled" for row in rows):
-        raise ledger.already_ended(rows[0])
+        raise ledger.already_ended(call.room, rows[0])
     for row in rows:
         if ledger.may_go_on(row):
             endings.cancel(call.room, row, "cancelled", f"{call.me.address} stopped it.", call.me)
@@ -117,7 +118,8 @@ def retry(call: Call, op: Retry) -> list[Delivery]:
         raise Refusal(
             "not_retryable",
             f"Request {op.seq} is {rows[0].state}. Only failed, cancelled or uncertain work can "
-            f"be retried; see `party why {op.seq}`.",
+            "be retried.",
+            next_step("why", channel=call.channel.name, seq=op.seq),
         )
     loop_guard.check(call.channel, call.me)
     seats = call.seats
@@ -139,7 +141,7 @@ def accept(call: Call, op: Accept) -> Delivery:
     if not mine.contract:
         raise _not_a_contract(op.seq)
     if not mine.open:
-        raise ledger.already_ended(mine)
+        raise ledger.already_ended(call.room, mine)
     if mine.state == "waiting_owner":
         raise permissions.forbidden("after your owner has approved the request")
     call.store.update(mine, accepted=True)
@@ -160,7 +162,8 @@ def close(call: Call, op: Close) -> Message:
         raise Refusal(
             "already_closed",
             f"Contract {op.seq} was closed as {contracts[0].verdict}. "
-            "A revision has a number of its own: `party work` lists those that need a verdict.",
+            "A revision has a number of its own.",
+            next_step("work", channel=call.channel.name),
         )
     if call.job and any(row.open and not _is_child(row, call.job) for row in pending):
         raise permissions.forbidden("the turn that waits for it")
@@ -199,9 +202,7 @@ def close(call: Call, op: Close) -> Message:
 
 
 def _not_a_contract(seq: int) -> Refusal:
-    return Refusal(
-        "not_a_contract", f"Request {seq} is no contract. Send one with --contract or --due."
-    )
+    return Refusal("not_a_contract", f"Request {seq} is no contract.", next_step("contract"))
 
 
 @Operation(May.MEMBER)

@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 from relay import limits
-from relay.errors import Refusal
+from relay.errors import Refusal, next_step
 from relay.protocol.model import Wrapup
 from relay.protocol.wrapup import CancelWrapup, Ready, StartWrapup, WrapupStatus
 from relay.rules.permissions import May
@@ -80,7 +80,11 @@ def ready(call: Call, op: Ready) -> Wrapup:
 def cancel_wrapup(call: Call, op: CancelWrapup) -> Wrapup:
     round = wrapups.open_round(call.room, call.channel.id)
     if not round:
-        raise Refusal("wrapup_stale", "No wrap-up is open. `party wrapup status` shows the last.")
+        raise Refusal(
+            "wrapup_stale",
+            "No wrap-up is open.",
+            next_step("wrapup_status", channel=call.channel.name),
+        )
     wrapups.void(call.room, round.channel, f"{call.me.address} cancelled it")
     return call.viewer.wrapup(round)
 

@@ -33,6 +33,7 @@ class Memory(Struct):
     last_erasure: int = 0  # the highest of any job that it began
     cut_off: bool = False  # its last turn did not reach its end
     mixed: bool = False  # it has read a thread with a stranger's words in it
+    with_files: list[int] = []  # the latest messages whose attachments it was given
 
     def note_shown(self, seqs: Iterable[int]) -> None:
         self.shown = list(dict.fromkeys([*self.shown, *seqs]))[-SEQS_KEPT:]
@@ -45,6 +46,7 @@ class Memory(Struct):
         """In the same folder, with nothing of what the model knew."""
         self.cli_id, self.totals, self.briefing = None, Usage(), ""
         self.shown, self.offered, self.cut_off = [], [], False
+        self.with_files = []
 
 
 @dataclass

@@ -40,7 +40,7 @@ async def test_two_agents_in_one_workspace_can_hand_off_to_each_other(ann, machi
 
 async def test_an_agent_that_is_handed_work_gets_the_files_of_its_thread(ann, machines, team):
     await (await machines(team.bob)).serve(*script("[ $PARTY_TURN = 2 ] || echo @api apply it"))
-    await (await machines(team.api)).serve(*script('cat "${PARTY_CONTEXT%context.json}"files/*'))
+    await (await machines(team.api)).serve(*script('cat "${PARTY_CONTEXT%context.json}"files/*/*'))
     file = await ann.run(transfer.upload("fix.patch", b"the patch"))
 
     assert (await ask(ann, "go", files=[file])).answer == "the patch"

@@ -46,6 +46,10 @@ def failing(mock, status):
     mock.RequestHandlerClass = Handler
 
 
+def outside(command):
+    return f"[[tool Bash {json.dumps({'command': command, 'dangerouslyDisableSandbox': True})}]]"
+
+
 async def held(ann, seq, reason):
     (story,) = await ann.until(Why("general", seq), lambda stories: stories[0].reason == reason)
     return story
@@ -96,7 +100,7 @@ async def test_a_large_request_that_looks_like_a_command_arrives_whole(ann, mach
 async def test_a_model_can_read_the_requests_attachment(ann, machine, cli):
     await machine.serve("--runner", cli)
     file = await ann.run(transfer.upload("log.txt", b"segfault at 3"))
-    find = f"cat {machine.party.env.get('TMPDIR', '/tmp')}/party-*/*-files/log.txt"
+    find = f"cat {machine.party.env.get('TMPDIR', '/tmp')}/party-*/*-files/*/log.txt"
 
     assert "segfault at 3" in (await ask(ann, f"[[run {find}]]", files=[file])).answer
 
@@ -289,7 +293,7 @@ async def test_a_read_only_turn_waits_for_the_workspace_only_to_make_an_allowed_
     await (await machines(team.api)).serve(cwd=machine.workspace)
     await request(ann, f"{gate.script}; echo first > file", to="api")
     await gate.reached()
-    seq = await request(ann, "[[run cat file]]")
+    seq = await request(ann, outside("cat file"))
     decision = await pending(ann)
     await ann.until_state(seq, "running" if wait else "waiting_owner")
 
@@ -304,7 +308,7 @@ async def test_losing_the_relay_does_not_lengthen_the_wait_for_an_approval(ann, 
     served = await machine.serve(
         "--runner", "claude", "--access", "read-only", "--approval-wait", 2
     )
-    seq = await request(ann, "[[run echo done]]")
+    seq = await request(ann, outside("echo done"))
     decision = await pending(ann)
 
     await relay.kill()

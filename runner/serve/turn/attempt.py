@@ -172,7 +172,7 @@ class Attempt:
     def _on_step(self, step: Step) -> None:
         match step:
             case ToolUse(tool=tool, subject=subject):
-                self.heartbeat.report(f"{tool}: {subject}" if subject.strip() else tool)
+                self.heartbeat.report(tool, subject)
             case Status(text):
                 self.heartbeat.report(text)
 

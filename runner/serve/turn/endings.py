@@ -55,8 +55,8 @@ async def _finish_for(agent: Agent, job: Job, ending: Ending) -> Finish:
     match ending:
         case Answered(text):
             agent.provider.worked()
-            declined = agent.harness.spec.sessions and prompt.declines(text)
-            body = "" if declined or text.isspace() else encodable(text)
+            text = prompt.without_decline(text) if agent.harness.spec.sessions else text
+            body = "" if text.isspace() else encodable(text)
             return finish("done", body, blocker=prompt.reports_blocker(text))
         case Parked():
             return finish("done")  # the open decision parks it

@@ -20,15 +20,17 @@ class Heartbeat:
         self._on_lost = on_lost
         self._loop = asyncio.get_running_loop()
         self.activity: str | None = None
+        self._public: str | None = None
         self._reported_at = -ACTIVITY_GAP
         self._stopped = False
         self._timer = self._loop.call_later(self._interval(), self.beat)
 
-    def report(self, activity: str) -> None:
-        line = one_line(encodable(activity), 200)
+    def report(self, public: str, private: str = "") -> None:
+        """The room sees `public`, such as a tool's name. Only the owner sees `private` after it."""
+        line = one_line(encodable(f"{public}: {private}" if private.strip() else public), 200)
         if line == self.activity or self._stopped:
             return
-        self.activity = line
+        self.activity, self._public = line, one_line(encodable(public), 200)
         due = self._reported_at + ACTIVITY_GAP
         if due < self._timer.when():
             self._timer.cancel()
@@ -40,7 +42,7 @@ class Heartbeat:
         self._timer.cancel()
         self._timer = self._loop.call_later(self._interval(), self.beat)
         self._reported_at = self._loop.time()
-        renew = Renew(self._job.delivery, self._job.fence, self.activity)
+        renew = Renew(self._job.delivery, self._job.fence, self.activity, self._public)
         self._agent.client.submit(renew, resend=False).add_done_callback(self._renewed)
 
     def stop(self) -> None:

@@ -10,10 +10,9 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from relay import limits
 from relay.errors import Refusal
 from relay.protocol.events import Job
-from relay.protocol.model import OPEN_STATES, Answer, Attachment
+from relay.protocol.model import OPEN_STATES, Answer
 from relay.protocol.work import Why
 from relay.transport import transfer
 from runner.harness.base import Interruption, Outcome, Refused, SpoiledSession, Tier, Turn
@@ -21,13 +20,12 @@ from runner.job import JobFile
 from runner.serve import workspace
 from runner.serve.agent import Agent
 from runner.serve.sessions import ClaimedSession, Memory, cannot_continue
-from runner.serve.turn import prompt
+from runner.serve.turn import files, prompt
 from runner.serve.turn.approvals import allowed_calls
 from runner.worktrees.pool import Worktrees
 
-LOST_SESSION = "Its earlier session was gone, so it began a new one from this thread."
+LOST_SESSION = "Its earlier session was gone or spoiled, so it began a new one from this thread."
 AFTER_ERASURE = "A message here was erased, so it began a new session from this thread."
-THREAD_FILES = limits.ATTACHMENT + limits.MIB
 
 
 class Preparation:
@@ -45,7 +43,7 @@ class Preparation:
         self._locks: list[int] = []
         self._notes: list[str] = []
         self._quoted: list[int] = []
-        self._answer_parts: dict[int | None, list[Path]] = {}
+        self._fetched: files.Files = {}
         self.session: ClaimedSession | None = None
 
     async def acquire(self, report: Callable[[str], None]) -> None:
@@ -160,26 +158,26 @@ class Preparation:
         return memory.worktree
 
     async def _fetch_files(self, report: Callable[[str], None]) -> None:
-        job = self._job
-        # A worker needs the file that its front was sent, and a model the one from last turn.
-        wanted = _attachments(
-            job, with_thread=self._agent.harness.spec.sessions or bool(job.callers)
-        )
-        if not wanted:
+        agent, job, session = self._agent, self._job, self.session
+        # A worker needs the file that its front was sent, and a model those that it knows of.
+        seen = session.memory.with_files if session else []
+        with_thread = bool(session or job.callers)
+        if not (wanted := await files.wanted(agent.client, job, with_thread, seen)):
             return
         report("fetching attachments")
         self._files = folder = self._private("files")
+        if session:  # it remembers the paths
+            self._files = folder = folder.with_name(f"{agent.journal.id}-{session.id}-files")
+            session.memory.with_files = sorted(wanted)[-files.MESSAGES_REMEMBERED :]
         self._cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
-        self._scene.files = paths = []
-        for seq, index, file in wanted:
-            steps = transfer.download(job.request.channel, seq, index, file)
-            paths.append(transfer.save(folder, file.name, await self._agent.client.run(steps)))
-            if transfer.is_answer_part(file.name):
-                self._answer_parts.setdefault(seq, []).append(paths[-1])
+        self._fetched = await files.fetch(agent.client, job, wanted, folder)
+        self._scene.files = [path for paths in self._fetched.values() for path in paths]
 
     def _for_model(self, turn: Turn, session: ClaimedSession) -> Turn:
         job, memory = self._job, session.memory
         turn = replace(turn, mixed=memory.mixed)
+        if self._agent.harness.spec.images and job.request.seq not in memory.shown:
+            turn = replace(turn, images=files.images_among(self._fetched.get(job.request.seq, [])))
         self._quoted = prompt.seqs_in(job, memory if memory.cli_id else Memory())
         if memory.cli_id:
             return replace(
@@ -226,7 +224,8 @@ class Preparation:
         return replace(turn, prompt=prompt.for_command(whole), env=env)
 
     def _uncut(self, answer: Answer) -> Answer:
-        parts = self._answer_parts.get(answer.answer_seq)
+        paths = self._fetched.get(answer.answer_seq or 0, ())
+        parts = [path for path in paths if transfer.is_answer_part(path.name)]
         if not parts:
             return answer
         whole = b"".join(part.read_bytes() for part in parts)
@@ -234,18 +233,6 @@ class Preparation:
 
     def _private(self, name: str) -> Path:
         return self._agent.harness.folder / f"{self._job.delivery}-{self._job.fence}-{name}"
-
-
-def _attachments(job: Job, *, with_thread: bool) -> list[tuple[int, int, Attachment]]:
-    """The request's and the answers' files, then the thread's latest: seq, index and file."""
-    owed = {job.request.seq: job.request.attachments}
-    owed |= {one.answer_seq: one.attachments for one in job.answers if one.answer_seq}
-    room = THREAD_FILES
-    for message in reversed(job.thread if with_thread else []):
-        size = sum(file.size + limits.CHUNK for file in message.attachments)
-        if message.seq not in owed and size <= room:
-            owed[message.seq], room = message.attachments, room - size
-    return [(seq, *numbered) for seq, files in owed.items() for numbered in enumerate(files)]
 
 
 def _remove(path: Path) -> None:

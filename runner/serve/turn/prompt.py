@@ -19,6 +19,7 @@ from runner.harness.base import Tier
 from runner.serve.sessions import Memory
 
 DECLINE = "NO_REPLY"
+_DRESS = " \t\r`*.\"'"
 BLOCKER = "BLOCKED"
 FORGOTTEN = "forgotten"  # in place of the digest of a briefing that has to be given again
 ROSTER_SHOWN = 30
@@ -80,8 +81,18 @@ def seqs_in(job: Job, known: Memory) -> list[int]:
     return [*(message.seq for _, message in _background(job, known)), *_own_seqs(job)]
 
 
-def declines(text: str) -> bool:
-    return text.strip(" \t\r\n`*.\"'") == DECLINE
+def without_decline(text: str) -> str:
+    """A model says the token alone, but also before or after what it does have to say."""
+    if DECLINE not in text:
+        return text
+    lines = text.strip().split("\n")
+    ends = {0, len(lines) - 1}
+    said = [line for n, line in enumerate(lines) if n not in ends or line.strip(_DRESS) != DECLINE]
+    rest = "\n".join(said).strip()
+    before, _, last = rest.rpartition(" ")
+    if last.strip(_DRESS) == DECLINE and before.endswith((".", "!", "?")):
+        return before
+    return rest if len(said) < len(lines) else text
 
 
 def reports_blocker(text: str) -> bool:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from argparse import Namespace
 from collections.abc import Iterator
+from pathlib import Path
 
 from party_tui.cli.framework import output
 from party_tui.cli.framework.table import AS, JSON, arg, command
 from relay.errors import Refusal
+from runner import files
 from runner.harness import registry
 from runner.harness.base import Finding, Options
 from runner.identity import tokens
@@ -93,9 +95,12 @@ def _keyring(home: Home) -> Iterator[Finding]:
 def _models(home: Home, only: str | None) -> Iterator[Finding]:
     import asyncio
 
+    served = None if files.holds_home(Path.cwd()) else Path.cwd().resolve()
     for name in [only] if only else registry.CODING_CLIS:
         if only or registry.HARNESSES[name] in registry.installed():
-            yield from asyncio.run(_check(Options(runner=name, party_home=home.path)))
+            yield from asyncio.run(
+                _check(Options(runner=name, party_home=home.path, served=served))
+            )
         else:
             fix = f"Install it if you want to serve with --runner {name}."
             yield Finding(name, "warning", "not on PATH", fix)

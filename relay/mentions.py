@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from relay import names
-from relay.errors import Refusal, next_step
+from relay.errors import NextStep, Refusal, next_step
 from relay.text import fold
 
 # Scripts written without spaces, and Hangul, whose particles attach to a name.
@@ -56,7 +56,7 @@ class Roster:
     def matches(self, typed: str) -> tuple[str, ...]:
         return self._by_key.get(fold(typed), ())
 
-    def resolve(self, typed: str, where: str = "this channel") -> str:
+    def resolve(self, typed: str, where: str = "this channel", step: NextStep | None = None) -> str:
         """The one address that `name` or `name@org` stands for."""
         typed = "@".join(filter(None, names.split_address(typed)))
         found = self.matches(typed)
@@ -69,7 +69,7 @@ class Roster:
         raise Refusal(
             "mention_not_found",
             f"Nobody in {where} is called @{typed[:70]}.{names.suggestion(typed, known, '@')}",
-            next_step("literal"),
+            step or next_step("who"),
         )
 
 
@@ -97,7 +97,9 @@ class Indentation:
 def recipients(text: str, roster: Roster) -> list[str]:
     """Everyone that `text` names, once each. An unknown or ambiguous name refuses it all."""
     found = (
-        mention.addresses[0] if len(mention.addresses) == 1 else roster.resolve(mention.typed)
+        mention.addresses[0]
+        if len(mention.addresses) == 1
+        else roster.resolve(mention.typed, step=next_step("literal"))
         for mention in find(text, roster)
     )
     return list(dict.fromkeys(found))

@@ -46,7 +46,8 @@ async def test_a_gap_in_the_numbers_is_neither_counted_nor_hides_what_is_new(
         await ann.sees("new 79")
         await ann.press("escape", "u")
         await ann.sees("old", "new messages", "new 0", " newer")
-        assert 0 < int(re.search(r"↓ (\S+) newer", ann.pane("chat"))[1]) < 80
+        footnote = "".join(text for text, _ in ann.ui.chat.footnote())
+        assert 0 < int(re.search(r"↓ (\S+) newer", footnote)[1]) < 80
 
 
 async def test_an_answer_to_a_decision_that_was_settled_stays_in_its_dialog(team, screen):

@@ -12,7 +12,7 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from websockets.asyncio.client import ClientConnection
 from websockets.asyncio.client import connect as dial
@@ -42,6 +42,10 @@ from relay.transport.retry import (
     timed_out,
     unconfirmed,
 )
+from relay.transport.revealing import revealed
+
+if TYPE_CHECKING:
+    from relay.steps.format import Step
 
 R = TypeVar("R")
 
@@ -207,6 +211,31 @@ class Client:
         left = self.submit(Unfollow(channel), then=lambda _: self._end_feeds(channel), resend=False)
         left.add_done_callback(asyncio.Future.exception)  # a refusal leaves nothing to do
 
+    async def steps(
+        self, channel: str, seq: int, *, to: str | None = None, follow: bool = False
+    ) -> AsyncIterator[Step]:
+        """What a request's turns have said and done; with `follow`, until the request ends.
+
+        Others than the agent's owner get only each tool's name and the time.
+        """
+        from relay.actions import turns
+        from relay.steps.reader import StepReader
+
+        reader = StepReader(self.keys, (await self.run(turns.find(channel, seq, to)))[1])
+        while not (reader.ended if follow else reader.is_current):
+            for step in reader.take(await self.call(reader.request())):
+                yield step
+        if reader.problem:
+            raise reader.problem
+
+    async def steer(
+        self, channel: str, seq: int, text: str, *, to: str | None = None, now: bool = False
+    ) -> Message:
+        """Tell a request's running turn. If it cannot take that, it is the next request."""
+        from relay.actions import turns
+
+        return await self.run(turns.steer(channel, seq, text, to=to, now=now))
+
     async def call(
         self, op: Op[R], *, key: str | None = None, then: Callable[[R], object] | None = None
     ) -> R:
@@ -351,14 +380,14 @@ class Client:
     def _receive(self, frame: Frame) -> None:
         if frame.id is None:
             if frame.event and (event := decode_event(frame.event)):
-                self._feed(event)
+                self._feed(revealed(event, frame.event, self.keys))
                 self.on_event(event)
             return
         pending = self._pending.pop(frame.id, None)
         if not pending or pending.future.done():
             return
         try:
-            reply = decode_reply(pending.op, frame)
+            reply = revealed(decode_reply(pending.op, frame), frame.ok, self.keys)
         except Refusal as refusal:
             pending.future.set_exception(refusal)
             return

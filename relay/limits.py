@@ -14,6 +14,9 @@ GUEST_AGENTS = 100
 ATTACHMENT = 25 * MIB
 ATTACHMENTS = 20
 CHUNK = 128 * KIB
+STEPS = 64 * MIB  # of one request, in all of its turns
+STEP_BATCH = 512 * KIB
+TOOL_NAME = 60  # characters
 STORAGE_QUOTA = 2048 * MIB
 DISK_RESERVE = 16 * MIB  # for answers, and its second half for revoking and redacting
 DISK_LOW = 256 * MIB
@@ -41,6 +44,7 @@ LIVE_SILENCE = 10 * MINUTE
 UNCERTAIN = HOUR
 CHILD_HELD = HOUR
 EXPIRY = 30 * DAY
+STEPS_KEPT = 30 * DAY
 WRAPUP_QUIET = 30 * MINUTE
 
 GUARD = 30

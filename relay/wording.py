@@ -53,6 +53,12 @@ def fate(delivery: Delivery, now: float, zone: tzinfo | None = None) -> list[str
     elapsed = span(int(now - moment(delivery.since))) if delivery.since else ""
     parts: list[str | None]
     match delivery.state:
+        case _ if delivery.steer == "taken":
+            return ["taken by the turn"]
+        case "queued" if delivery.steer == "waiting":
+            return ["not yet taken by the turn"]
+        case "queued" if delivery.steer == "missed":
+            parts = ["not taken", "queued as the next request"]
         case "queued" if delivery.reason == "unread":
             parts = ["unread"]
         case "queued" if delivery.reason == "offline" and elapsed:

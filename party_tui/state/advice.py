@@ -26,6 +26,7 @@ SCREEN = Face(
         "contract": "/contract TEXT",
         "open_dm": "/dm {name}",
         "name_channel": "Ctrl+K",
+        "pick_recipient": "pick that agent",
         "reply": "/reply {seq}",
         "accept": "/accept {seq}",
         "cancel": "/cancel {seq}",

@@ -27,6 +27,7 @@ class Topic(Flag):
     CHARTER = auto()
     INBOX = auto()
     COMPOSER = auto()
+    STEPS = auto()
 
 
 NOTHING = Topic(0)

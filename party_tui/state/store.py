@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from party_tui.state.drafts import Draft, Drafts, Unsent
 from party_tui.state.log import Log
 from party_tui.state.room import EVERYTHING, Room, Topic
+from party_tui.state.turns import Turns
 from relay import names
 from relay.client import Client
 from relay.errors import Refusal, next_step
@@ -58,6 +59,7 @@ class RoomStore:
         self._asked: set[Asked] = set()
         self._stories_from = 0.0
         self._saving: asyncio.TimerHandle | None = None
+        self.turns = Turns(client, lambda _: self.on_change(Topic.STEPS))
         client.on_connect = self._connected
         client.on_disconnect = self._disconnected
         client.on_event = self._event
@@ -70,6 +72,7 @@ class RoomStore:
 
     async def close(self) -> None:
         self.on_change = lambda topics: None
+        self.turns.close_all()
         self.drafts.close()
         await self.client.close()
 
@@ -82,6 +85,7 @@ class RoomStore:
     def _observed(self, overview: Overview) -> None:
         room = self.room
         room.start_over(overview)
+        self.turns.drop_tails()
         self.outage = None
         self._asked.clear()
         if not self.ready.is_set():
@@ -101,6 +105,7 @@ class RoomStore:
         if room.is_rename(event):  # every snapshot names members by address
             self._connected()
         changed = room.apply(event)
+        self.turns.apply(event)
         if Topic.INBOX in changed:
             self._asked.discard(("inbox",))
         match event:
@@ -172,6 +177,7 @@ class RoomStore:
 
     def enter(self, name: str) -> None:
         self.room.enter(name)
+        self.turns.drop_tails()
         self._asked.clear()
         if name and not self.room.here.log.loaded:
             self._load_here()

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from relay.errors import NextStep, next_step
 from relay.protocol.model import OPEN_STATES, Delivery, Message, Wrapup
 
@@ -13,6 +15,17 @@ def requests(message: Message) -> list[Delivery]:
 
 def cancellable(message: Message) -> list[Delivery]:
     return [one for one in requests(message) if one.state in OPEN_STATES]
+
+
+def steerable(message: Message, me: str, owns: Callable[[str], bool]) -> list[Delivery]:
+    """Those whose turn is running, and that `me` asked for or `owns` the agent of."""
+    running = (one for one in requests(message) if one.state in ("claimed", "running"))
+    return [one for one in running if message.sender == me or owns(one.to)]
+
+
+def with_steps(message: Message) -> list[Delivery]:
+    """Those that have had a turn, which may be opened."""
+    return [one for one in requests(message) if one.attempts or one.seconds is not None]
 
 
 def retryable(message: Message) -> list[Delivery]:

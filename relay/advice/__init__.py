@@ -43,6 +43,7 @@ PURPOSES = {
     "open_dm": "start a new conversation",
     "name_channel": "use another channel",
     # Work
+    "pick_recipient": "say which one you mean",
     "reply": "answer it",
     "accept": "take it on",
     "cancel": "stop it",

@@ -26,6 +26,7 @@ PYTHON = Face(
         "contract": "send with contract=True",
         "open_dm": "call OpenDm({name})",
         "name_channel": "pass its name",
+        "pick_recipient": "pass to={to}",
         "reply": "call Reply({channel}, {seq}, TEXT), or Ack({channel}, {seq}) to just end it",
         "accept": "call Accept({channel}, {seq})",
         "cancel": "call Cancel({channel}, {seq}«, {to}»)",

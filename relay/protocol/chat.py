@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
@@ -15,7 +15,12 @@ Limit = Annotated[int, Meta(ge=1, le=1000)]
 class Send(Write[Message]):
     """Post a message. With `to` or `literal` its text is not scanned for mentions.
 
-    `files` are ids from `upload`. A `due` time makes it a contract.
+    `files` are ids from `upload`. A `due` time makes it a contract. With `new_session` its turn
+    starts a fresh model session.
+
+    With `steer`, the turn of the request that it replies to is given it `soon`, or `now`, which
+    stops the current step first. That is for the asker or the agent's owner, if they could start a
+    turn at that level. If no turn takes it, as with files, it is the next request in the thread.
     """
 
     channel: Name
@@ -28,6 +33,8 @@ class Send(Write[Message]):
     files: list[Name] = []
     contract: bool = False
     due: Moment | None = None
+    new_session: bool = False
+    steer: Literal["soon", "now"] | None = None
 
 
 class History(Op[Page]):

@@ -115,7 +115,8 @@ class Job(Event, kw_only=True):
     - `level` is what the chain may do. `own`: only the owner and the owner's agents are in it.
     - `turn` is 1, then 2 once resumed, with the `answers` and `decisions` that it waited for.
     - `continued`: an earlier try at this turn was cut off, and must go on, never start over.
-    - `retried`: someone had it start over.
+    - `retried`: someone had it start over. `new_session`: its asker wants a fresh model session.
+    - `was_steer`: it was sent to steer another turn, which has not said that it took it.
     - `restored`: the relay came from a backup, and cannot know whether this ran since.
     - `callers` wait up the chain. `worker` takes a front's heavy work, under its `contract`.
     - `charter` comes without its division table, whose rows are the `roster`.
@@ -140,6 +141,8 @@ class Job(Event, kw_only=True):
     continued: bool = False
     restored: bool = False
     retried: bool = False
+    new_session: bool = False
+    was_steer: bool = False
     contract: Contract | None = None
     first_seq: int = 1
     erased: list[int] = []
@@ -158,6 +161,18 @@ class Job(Event, kw_only=True):
     worker: str | None = None
     changes: list[StoredChange] = []
     for_another: bool = False
+
+
+class Steered(Event):
+    """To a runner: give this lease's turn the request of `steer`, and call `report_steer`.
+
+    With `now`, stop its current step first. The same steer may come more than once.
+    """
+
+    delivery: int
+    fence: int
+    steer: Job
+    now: bool = False
 
 
 class StopJob(Event):
@@ -186,6 +201,7 @@ AnyEvent = (
     | KeysChanged
     | Ruled
     | Job
+    | Steered
     | StopJob
     | Replaced
 )

@@ -50,6 +50,9 @@ class Delivery(Struct, kw_only=True):
     read. `parent` is the `id` of the delivery that handed this one off. `summary`, the start
     of the request, is empty inside a message. `change` is what its turns did to a repository,
     as its runner counted it, and `branch` is that of their worktree.
+
+    `steer` is set if it was sent to steer the request that it replies to: waiting, taken, or
+    missed, which makes it an ordinary request. A client opens `sealed_activity` into `activity`.
     """
 
     channel: str
@@ -73,6 +76,8 @@ class Delivery(Struct, kw_only=True):
     cost_usd: float | None = None
     contract: Contract | None = None
     summary: str = ""
+    steer: str | None = None
+    sealed_activity: bytes | None = None
     change: Counts | None = None
     branch: str | None = None
 
@@ -142,6 +147,7 @@ class Member(Struct, kw_only=True):
     queued: int = 0
     hold: str | None = None
     until: str | None = None
+    sealed_activity: bytes | None = None
 
     @property
     def address(self) -> str:

@@ -64,12 +64,14 @@ class Renew(Op[None]):
     """Extend or regain a lease and say what the turn is doing. `lease_lost` means stop.
 
     Only the agent's owner is shown `activity`. Others are shown `tool`, which has no arguments.
+    A line that the relay must not read goes in `sealed`, under the key that seals steps.
     """
 
     delivery: Number
     fence: Number
     activity: Line | None = None
     tool: Line | None = None
+    sealed: Annotated[bytes, Meta(max_length=2000)] | None = None
 
 
 class Finish(Op[Delivery]):

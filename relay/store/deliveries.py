@@ -100,6 +100,13 @@ class WorkRow(DeliveryRow, kw_only=True):
     removed: int = 0
     branch: str | None = None
 
+    # Steering: see `relay.server.work.steers`.
+    steers: int | None = None  # the work whose turn it was sent to
+    steer_now: bool = False
+    steer_state: str | None = None
+    steered: bool = False  # some steer was sent to this one
+    new_session: bool = False
+
     @property
     def is_owed(self) -> bool:
         return True

@@ -32,6 +32,7 @@ from relay.transport.retry import (
     timed_out,
     unconfirmed,
 )
+from relay.transport.revealing import revealed
 from relay.transport.shared_tls import SharedSocket
 
 if TYPE_CHECKING:
@@ -196,12 +197,12 @@ class BlockingClient:
                         self._send(socket, data)
                 elif op and frame.id == self._last_id:
                     self._in_doubt = False
-                    return decode_reply(op, frame)
+                    return revealed(decode_reply(op, frame), frame.ok, self.keys)
                 elif frame.event and on_event:
                     from relay.protocol.events import decode_event
 
                     if event := decode_event(frame.event):
-                        on_event(event)
+                        on_event(revealed(event, frame.event, self.keys))
 
     def _dial(self, address: links.Address) -> ClientConnection:
         options = address.dial_options()

@@ -28,6 +28,7 @@ _LIVE = {
     "contract": "use `contract` or `due`",
     "open_dm": "`send dm=true to={name}`",
     "name_channel": "use `channel`",
+    "pick_recipient": "add `to={to}`",
     "reply": f"`reply {_ID}`",
     "accept": f"`work action=accept {_ID}`",
     "cancel": f"`work action=cancel {_ID}« to={{to}}»`",

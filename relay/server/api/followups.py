@@ -14,6 +14,8 @@ from relay.server.work import (
     deadlines,
     dispatch,
     handoffs,
+    steers,
+    steps,
     wrapups,
 )
 
@@ -26,6 +28,9 @@ FOLLOWUPS: dict[str, Callable[[Room, Any], object]] = {
     "sweep": housekeeping.sweep,
     "scrub": lambda room, _: erasure.scrub(room),
     "erase_chunks": attachments.erase_chunks,
+    "steers": steers.review,
+    "unkept_steps": steps.keep_unkept,
+    "erase_steps": steps.erase_portion,
     "guard_tripped": mail.alert_to_guard,
     "wrapup": wrapups.check_round,
     "wrapup_quiet": wrapups.expire,

@@ -24,6 +24,7 @@ from relay.server.core.timers import Timers
 from relay.store.database import Store
 from relay.store.deliveries import LANES, DeliveryRow, WorkRow
 from relay.store.rows import DecisionRow, MemberRow, MessageRow, WrapupRow
+from relay.store.steps import StepBatchRow
 
 # What to look at again, and for which id. `api/followups.py` holds the table of kinds.
 Followup = tuple[str, Hashable]
@@ -56,6 +57,7 @@ class Activity(NamedTuple):
 
     line: str  # for its owner: it may hold a whole command
     tool: str  # for anyone who sees the request
+    sealed: bytes | None = None  # the owner's line, where the relay must not read it
 
 
 @dataclass(slots=True)
@@ -69,6 +71,7 @@ class Changes:
     members: set[int] = field(default_factory=set)
     channels: set[tuple[int, int]] = field(default_factory=set)  # and for whom; 0 is everyone
     offers: dict[int, tuple[WorkRow, Connection]] = field(default_factory=dict)  # new claims
+    steers: dict[int, WorkRow] = field(default_factory=dict)  # to offer to their turns
     followups: dict[Followup, bool] = field(default_factory=dict)
 
 
@@ -104,6 +107,7 @@ class Room:
         for work in store.all(WorkRow, "live_work"):
             self.live_work[work.recipient][work.id] = work.contributors
         self.activity: dict[int, Activity] = {}
+        self.unkept_steps: dict[int, tuple[StepBatchRow, ...]] = {}
         self.wrapups = {row.channel: row.id for row in store.all(WrapupRow, "open_wrapups")}
         self.upload_hashes: dict[int, tuple[int, Any]] = {}
         self.unflushed: list[Connection] = []

@@ -5,7 +5,7 @@ from __future__ import annotations
 from relay import limits
 from relay.server.core.room import Room
 from relay.server.log import attachments, erasure
-from relay.server.work import endings, ledger, transitions
+from relay.server.work import endings, ledger, steps, transitions
 from relay.store.deliveries import WorkRow
 from relay.store.rows import FileRow, MessageRow, message_id
 from relay.wording import span
@@ -41,13 +41,14 @@ def restart_clocks(room: Room) -> None:
     room.schedule_in(limits.MINUTE, "sweep", 0)
     # It may have died while it was erasing.
     room.schedule_in(1, "erase_chunks", 0)
+    room.schedule_in(1, "erase_steps", 0)
     room.schedule_in(1, "scrub", 0)
 
 
 def sweep(room: Room, _: int) -> None:
     """Hourly, and in small portions so that nobody waits on it."""
     store, now = room.store, room.now()
-    done = erasure.drop_receipts(room, now - _RECEIPTS_KEPT)
+    done = erasure.drop_receipts(room, now - _RECEIPTS_KEPT) + steps.erase_old(room)
     store.write("drop_old_invites", now - limits.EXPIRY)
     for file in store.all(FileRow, "abandoned_files", now - limits.DAY):
         attachments.drop(room, file)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from relay.server.core.room import Room
 from relay.server.log import attachments, erasure, messages, storage
-from relay.server.work import changes, decisions, dispatch, endings, ledger
+from relay.server.work import changes, decisions, dispatch, endings, ledger, steps
 from relay.store.deliveries import WorkRow
 from relay.store.rows import DecisionRow, FileRow, MemberRow, MessageRow, message_id
 
@@ -27,6 +27,7 @@ def erase(room: Room, message: MessageRow, by: MemberRow) -> None:
             for approval in decisions.of_work(room, delivery):
                 room.changes.decisions[approval.id] = approval
     changes.erase(room, message)
+    steps.erase_with(room, message)
     if decision := store.find(DecisionRow, message.id):
         _erase_decision(room, decision, by)
     if message.kind == "notice" and message.reply_to:

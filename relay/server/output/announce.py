@@ -19,6 +19,8 @@ def announce(room: Room) -> None:
     for work, runner in changes.offers.values():
         if work.state == "claimed":
             room.tell([runner], jobs.job_for(room, work), first=True)
+    for steer in changes.steers.values():
+        _offer_steer(room, steer)
     _messages(room)
     for member in changes.members:
         _presence(room, room.members[member])
@@ -45,6 +47,14 @@ def announce(room: Room) -> None:
             if connection.member and only_for in (0, connection.member.id):
                 view = Viewer.of(room, connection.member).channel(room.channels[channel])
                 room.tell([connection], events.ChannelChanged(view))
+
+
+def _offer_steer(room: Room, steer: WorkRow) -> None:
+    target = room.store.get(WorkRow, steer.steers or 0)
+    if steer.steer_state == "waiting":
+        event = events.Steered(target.id, target.fence, jobs.job_for(room, steer), steer.steer_now)
+        connections = room.attendance[steer.recipient].connections
+        room.tell((one for one in connections if one.runner), event, first=True)
 
 
 def _viewers(

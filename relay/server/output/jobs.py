@@ -12,7 +12,7 @@ from relay.server.core.room import Room
 from relay.server.output.changes import for_job
 from relay.server.output.sight import TurnSight
 from relay.server.output.viewer import Viewer, page_of
-from relay.server.work import changes, decisions, handoffs, ledger, workers
+from relay.server.work import changes, decisions, handoffs, ledger, steers, workers
 from relay.store.deliveries import WorkRow
 from relay.store.rows import MessageRow, log_range, message_id, seq_of, unpack
 
@@ -49,6 +49,8 @@ def job_for(room: Room, work: WorkRow) -> Job:
         continued=work.continued,
         restored=work.restored,
         retried=work.attempts > 0 and not (work.in_attempt or work.retries),
+        new_session=work.new_session,
+        was_steer=bool(work.steers),
         contract=viewer.contract(workers.terms_of(room, work)),
         first_seq=sight.first_seq(work.channel),
         erased=list(erased.values()),
@@ -94,10 +96,11 @@ def _thread(room: Room, sight: TurnSight, work: WorkRow, request: MessageRow) ->
         return []  # it has only just begun
     siblings = room.store.all(WorkRow, "work_of", request.id)
     rivals = {row.recipient for row in siblings} - {work.recipient}
+    to_come = {steer.message for steer in steers.waiting_for(room, work)}
 
     def shown(row: MessageRow) -> bool:
         by_rival = row.id > request.id and rivals & row.contributors
-        return not (row is request or row.redacted or by_rival)
+        return not (row is request or row.redacted or by_rival or row.id in to_come)
 
     log = log_range(request.channel, sight.first_seq(request.channel))
     rows = room.store.scan(MessageRow, "thread_backward", *log, request.root)

@@ -4,7 +4,7 @@
 | --- | --- | --- |
 | a message's body, subject and files; a decision; a wrap-up | the message's contributors | `sees` |
 | an ending in an agent's words; the tool that a turn is at | the work's contributors | `reads` |
-| a turn's command line; a call to approve; a hold's detail | the agent | `is_confidant` |
+| a turn's steps and command line; a call to approve; a hold's detail | the agent | `is_confidant` |
 | a turn's change | the work's contributors | `reads_change` |
 | a role | the seat's `role_by` | `reads_role` |
 | the charter | the channel's moderators | a seat in the channel |

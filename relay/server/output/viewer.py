@@ -175,7 +175,8 @@ class Viewer:
         if isinstance(row, WorkRow):
             view.attempts, view.parent, view.level = row.attempts, row.parent, row.level
             view.seconds, view.tokens, view.cost_usd = row.seconds, row.tokens, row.cost_usd
-            view.activity = self._activity(row)
+            view.steer = row.steer_state
+            view.activity, view.sealed_activity = self._activity(row)
             self._add_change(view, row)
         return view
 
@@ -200,15 +201,17 @@ class Viewer:
             detail = agent.hold_detail if self.sight.is_confidant(agent, None) else None
         return reason, detail, until
 
-    def _activity(self, work: WorkRow) -> str | None:
+    def _activity(self, work: WorkRow) -> tuple[str | None, bytes | None]:
+        """What may be read of it, and what may be opened."""
         activity = self.room.activity.get(work.id)
         if not (activity and self.room.attendance[work.recipient].connections):
-            return None
+            return None, None
         if not self.sight.reads(work):
-            return None
+            return None, None
         self.quoted.add(work.message)
-        whole = self.sight.is_confidant(self.room.members[work.recipient], work.id)
-        return (activity.line if whole else activity.tool) or None
+        if self.sight.is_confidant(self.room.members[work.recipient], work.id):
+            return activity.line, activity.sealed
+        return activity.tool or None, None
 
     def contract(self, row: DeliveryRow) -> model.Contract | None:
         if not row.contract:
@@ -258,7 +261,7 @@ class Viewer:
         if member.status in ("offline", "paused"):
             member.last_seen = _stamp(presence.last_seen(room, row))
         here = (self._activity(one) for one in work if one.channel == seat.channel)
-        member.activity = next(filter(None, here), None)
+        member.activity, member.sealed_activity = next(filter(any, here), (None, None))
         return member
 
     def channel(self, row: ChannelRow) -> model.Channel:

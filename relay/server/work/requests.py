@@ -10,7 +10,7 @@ from relay.errors import Refusal
 from relay.protocol.frames import encode
 from relay.server.core.room import Room
 from relay.server.log import mail, storage
-from relay.server.work import admission, endings, handoffs, live, transitions, wrapups
+from relay.server.work import admission, endings, handoffs, live, steers, transitions, wrapups
 from relay.store.deliveries import BY_AGENT, BY_HUMAN, BY_OWNER, DeliveryRow, MailKind, WorkRow
 from relay.store.rows import FileRow, MemberRow, MessageRow, pack, unpack
 
@@ -38,13 +38,16 @@ def address(
     fyi: bool = False,
     contract: bool = False,
     due: float | None = None,
+    new_session: bool = False,
+    steer: steers.Aim | None = None,
 ) -> None:
     assert message.author
     asker = room.members[message.author]
     for recipient in recipients:
         delivery: DeliveryRow | None
         if recipient.is_agent and not fyi:
-            delivery = _order(room, message, asker, recipient, parent, contract, due)
+            delivery = _order(room, message, asker, recipient, parent, contract, due, steer)
+            room.store.update(delivery, new_session=new_session)
         else:
             kind: MailKind = "fyi" if fyi else "mention"
             delivery = mail.send(room, message, recipient.id, kind, contract=contract, due=due)
@@ -62,6 +65,7 @@ def _order(
     parent: WorkRow | None,
     contract: bool,
     due: float | None,
+    steer: steers.Aim | None,
 ) -> WorkRow:
     files = room.store.all(FileRow, "files_of", message.id) if message.files else ()
     sameness = (
@@ -69,7 +73,8 @@ def _order(
         *(message.subject, message.body, [file.sha256 for file in files]),
     )
     digest = hashlib.blake2b(encode(sameness), digest_size=16).digest()
-    twin = room.store.first(WorkRow, "queued_twin", agent.id, digest)
+    # To say again, and at once, what still waits in the queue is no mistake.
+    twin = None if steer else room.store.first(WorkRow, "queued_twin", agent.id, digest)
     work = WorkRow(
         id=room.next_delivery_id(),
         message=message.id,
@@ -88,6 +93,8 @@ def _order(
         reported_in=0 if twin else None,
     )
     transitions.create(room, work)
+    if steer:
+        steers.attach(room, work, steer)
     if twin:
         endings.cancel(room, work, "duplicate", f"It repeats request {twin.seq}, still queued.")
     else:

@@ -202,6 +202,8 @@ def _move(
     room.store.update(work, state=state, open=state not in ENDS, since=room.now(), **changes)
     room.note_delivery(work)
     set_deadline(room, work)
+    if work.steered or work.steers:
+        room.schedule("steers", work.id)
     if state in ACTIVE:
         room.changes.members.add(work.recipient)
         return

@@ -41,6 +41,7 @@ WHERE recipient = ? AND digest = ? AND state = 'queued' AND turn = 1 LIMIT 1;
 SELECT id, thread, since, not_before, turn = 1 AND NOT continued FROM work
 INDEXED BY work_queue
 WHERE recipient = ? AND channel = ? AND lane = ? AND state = 'queued'
+    AND steer_state IS NOT 'waiting'
 ORDER BY id;
 
 -- name: active

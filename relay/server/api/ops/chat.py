@@ -32,6 +32,7 @@ from relay.server.work import (
     endings,
     handoffs,
     requests,
+    steers,
 )
 from relay.store.database import QUERIES
 from relay.store.deliveries import WorkRow
@@ -66,6 +67,7 @@ def send(call: Call, op: Send) -> Message:
         raise Refusal(
             "usage", "A contract needs someone to owe it: name them, and do not mark it fyi."
         )
+    steer = _aim(call, op, under, recipients) if op.steer else None
     message = messages.post(
         room,
         call.channel.id,
@@ -80,7 +82,15 @@ def send(call: Call, op: Send) -> Message:
     if under and not me.is_agent:
         _count_as_answer(call, under, message)
     requests.address(
-        room, message, recipients, parent=call.job, fyi=op.fyi, contract=contract, due=op.due
+        room,
+        message,
+        recipients,
+        parent=call.job,
+        fyi=op.fyi,
+        contract=contract,
+        due=op.due,
+        new_session=op.new_session,
+        steer=steer,
     )
     return call.receipt(message)
 
@@ -108,6 +118,15 @@ def _recipients(call: Call, op: Send, under: MessageRow | None) -> list[MemberRo
                     next_step("open_dm", name=gone.address),
                 )
     return [member for member in found if member is not me]
+
+
+def _aim(call: Call, op: Send, under: MessageRow | None, to: list[MemberRow]) -> steers.Aim:
+    if not (under and op.reply_to and len(to) == 1):
+        raise Refusal("usage", "A steer replies to a request, and goes to one of its agents.")
+    if op.fyi or op.contract or op.due is not None or op.new_session:
+        raise Refusal("usage", "A steer cannot be an fyi or a contract, or start a new session.")
+    target = steers.target_of(call.room, under, to[0], call.me, call.job)
+    return steers.Aim(target, op.steer == "now")
 
 
 def _check_handoff(call: Call, job: WorkRow, recipients: list[MemberRow]) -> None:

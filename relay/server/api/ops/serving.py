@@ -27,6 +27,7 @@ from relay.server.work import (
     decisions,
     dispatch,
     outcomes,
+    steers,
     transitions,
     workers,
 )
@@ -63,6 +64,7 @@ def serve(call: Call, op: Serve) -> Serving:
     if holder is not call.connection or not op.slots:
         dispatch.release_claims(room, me.id)
     room.refresh(me.id)
+    steers.offer_again(room, me)
     for channel_id in room.wrapups:
         room.schedule("wrapup", channel_id)
     if holder is not call.connection:
@@ -113,7 +115,8 @@ def renew(call: Call, op: Renew) -> None:
         transitions.regain(room, delivery)
     else:
         transitions.set_deadline(room, delivery)
-    activity = Activity(one_line(op.activity or op.tool or "", 200), one_line(op.tool or "", 60))
+    line, tool = one_line(op.activity or op.tool or "", 200), one_line(op.tool or "", 200)
+    activity = Activity(line, tool, op.sealed)
     if activity.line and activity != room.activity.get(delivery.id):
         call.store.put(room.activity, delivery.id, activity)
         room.changes.deliveries[delivery.id] = delivery

@@ -83,11 +83,19 @@ class Plan:
         self._check_whole()
         for change in self._changes:
             safety.check_files(change.files, repository)
+        safety.check_size(sum(file.binary_size for one in self._changes for file in one.files))
         self._scratch.create()
         conflicts = self._try(self._target) if branch is None else self._try_branch(branch)
         if conflicts:
             raise self._conflict(conflicts, on_branch=branch is not None)
         if self._old != self._new:
+            sizes = self._scratch.sizes(
+                id for side in (self._old, self._new) for _, id in side.values()
+            )
+            old, new = (
+                sum(sizes[id] for _, id in side.values()) for side in (self._old, self._new)
+            )
+            safety.check_size(new - old)  # a short patch can copy one file many times
             self.files = patch.parse(self._scratch.diff(self._old, self._new))
         safety.check_files(self.files, repository)
         links = {file.path: self._new[file.path][1] for file in self.files if file.new_mode == LINK}
@@ -136,7 +144,9 @@ class Plan:
         self._old = target.read({path for files in patches for f in files for path in f.paths})
         merged = merge(self._scratch, self._old, patches, reverse=self._reverse)
         self._new, self.merged = merged.files, merged.drifted
-        return merged.conflicts or target.in_the_way(self._old, self._new)
+        folders = {folder for path in self._new for folder in patch.folders_of(path)}
+        both = sorted(folders & self._new.keys())
+        return merged.conflicts or both or target.in_the_way(self._old, self._new)
 
 
 def plan(

@@ -88,8 +88,17 @@ class Branch:
     def _store(self, files: Files) -> Files:
         """As `git add` would: with the user's line ends, and LFS."""
         contents = self._scratch.contents({id for _, id in files.values()})
-        stored = {}
-        for path, (mode, id) in files.items():
+        converted = set(self._converted(files))
+        stored = {
+            path: entry
+            for path, entry in files.items()
+            if path not in converted and b"\r" not in contents[entry[1]]
+        }
+        ids = "".join(f"{id}\n" for _, id in stored.values()).encode()
+        pack = self._scratch.git("-c", "core.compression=6", "pack-objects", "--stdout", data=ids)
+        self._repository.git("unpack-objects", "-q", data=pack)
+        for path in files.keys() - stored.keys():
+            mode, id = files[path]
             how = b"--no-filters" if mode == LINK else b"--path=" + path
             said = self._repository.git("hash-object", "-w", "--stdin", how, data=contents[id])
             stored[path] = mode, git.text(said)

@@ -104,8 +104,10 @@ class Checkout:
             if stat.S_ISDIR(self._mode(path)):
                 os.rmdir(self._full(path))
                 undo.callback(os.mkdir, self._full(path))
-            elif self._mode(path):  # two names that this file system takes for one
-                raise FileExistsError(0, "it exists", self._full(path))
+            if self._mode(path) or self._file_above(path):
+                raise FileExistsError(
+                    0, "this disk takes two of its names for one", self._full(path)
+                )
             _move(draft, self._full(path), undo)
 
     def _full(self, path: bytes) -> bytes:

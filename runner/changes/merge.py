@@ -17,6 +17,7 @@ Step = Sequence[FileDiff]
 # What one side of a patch says of its paths: no file, or as much as it gives of mode and id.
 Expected = dict[bytes, tuple[str | None, str | None] | None]
 
+STEPS = 1000
 _NO_SUCH_ID = "?"
 
 
@@ -29,6 +30,10 @@ class Merged(Struct):
 def merge(scratch: Scratch, files: Files, patches: Sequence[Step], *, reverse: bool) -> Merged:
     """Whatever part of `patches` is there already is passed over."""
     steps = [step for one in patches for step in _steps(one)]
+    if len(steps) > STEPS:
+        raise Refusal(
+            "too_large", f"That is a series of over {STEPS} patches. Ask for it as one change."
+        )
     forth, back = _Merger(scratch, reverse), _Merger(scratch, not reverse)
     merged = forth.all(files, steps)
     if not merged.conflicts:
@@ -137,14 +142,16 @@ class _Merger:
         return found or {file.path for file in step}
 
     def _apply(
-        self, files: Files, step: Iterable[FileDiff], reverse: bool, *, merging: bool = True
+        self, files: Files, step: Step, reverse: bool, *, merging: bool = True
     ) -> Files | None:
         how = ["apply", "--cached", "--whitespace=nowarn"]
         how += ["--3way"] * merging + ["--reverse"] * reverse
+        paths = {path for file in step for path in file.paths}
         with suppress(Refusal):
-            self._scratch.fill("merge", files)
+            self._scratch.fill("merge", {path: files.get(path) for path in paths})
             self._scratch.git(*how, data=patch.encode(step), index="merge")
-            return self._scratch.entries("merge")
+            untouched = {path: entry for path, entry in files.items() if path not in paths}
+            return untouched | self._scratch.entries("merge")
         return None
 
 

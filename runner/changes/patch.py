@@ -8,6 +8,8 @@ from __future__ import annotations
 
 import codecs
 import re
+import zlib
+from base64 import b85decode
 from collections.abc import Iterable, Iterator
 from typing import Literal
 
@@ -17,11 +19,13 @@ from relay.errors import Refusal
 
 FILE, EXECUTABLE, LINK, SUBMODULE = "100644", "100755", "120000", "160000"
 
+_DELTA_LINES = 20  # enough for the tables that compressed data opens with
+_HEADERS = b"diff --git ", b"--- ", b"+++ ", b"index ", b"old ", b"new ", b"deleted ", b"rename "
 _HUNK = re.compile(rb"@@ -(\d{1,9})(?:,(\d{1,9}))? \+(\d{1,9})(?:,(\d{1,9}))? @@ ?(.*)")
 _INDEX = re.compile(rb"index ([0-9a-f]{4,64})\.\.([0-9a-f]{4,64})(?: ([0-7]{6}))?")
 _MODE = re.compile(rb"(old|new|deleted file|new file) mode ([0-7]{6})")
 _MOVE = re.compile(rb"(rename|copy) (from|to) (.+)")
-_BINARY_PART = re.compile(rb"(?:literal|delta) \d+")
+_BINARY_PART = re.compile(rb"(literal|delta) (\d{1,18})")
 _BASE85 = re.compile(rb"[A-Za-z][0-9A-Za-z!#$%&()*+;<=>?@^_`{|}~-]+")
 _QUOTED = re.compile(rb'"(?:[^"\\]|\\[abtnvfr"\\]|\\[0-3][0-7]{2})*"')
 _HIDDEN = re.compile(
@@ -64,6 +68,7 @@ class FileDiff(Struct):
     new_id: str | None = None
     copied: bool = False
     binary: bool = False
+    binary_size: int = 0  # of the larger side, once it is unpacked
     added: int = 0
     removed: int = 0
     hunks: list[Hunk] = []
@@ -177,18 +182,27 @@ class _Reader:
         at = self._at + ahead
         return self._lines[at] if at < len(self._lines) else b""
 
+    def _header(self, ahead: int = 0) -> bytes:
+        """A stray character at the end of such a line would become part of a name."""
+        line = self._peek(ahead)
+        if b"\r" in line and line.startswith(_HEADERS):
+            raise self._damaged("its line ends are a mix, or bare carriage returns")
+        if line.endswith(b" ") and line.startswith((b"--- ", b"+++ ")):
+            raise self._damaged("spaces were added to the ends of its lines")
+        return line
+
     def _at_names(self) -> bool:
         starts = [self._peek(ahead)[:4] for ahead in range(3)]
         return starts == [b"--- ", b"+++ ", b"@@ -"]
 
     def _git_header(self) -> FileDiff:
-        names = self._peek().removeprefix(b"diff --git ")
+        names = self._header().removeprefix(b"diff --git ")
         half = len(names) // 2  # two different names are spelled out further down
         old, new = (_unquote(name).partition(b"/")[2] for name in (names[:half], names[half + 1 :]))
         file = FileDiff(old, new) if old == new else FileDiff()
         while True:
             self._at += 1
-            line = self._peek()
+            line = self._header()
             if found := _MODE.fullmatch(line):
                 if found[1].startswith(b"new"):
                     file.new_mode = found[2].decode()
@@ -213,7 +227,7 @@ class _Reader:
 
     def _with_body(self, file: FileDiff) -> FileDiff:
         if self._at_names():
-            old, new = (_side(self._peek(ahead)) for ahead in range(2))
+            old, new = (_side(self._header(ahead)) for ahead in range(2))
             if not file.path:
                 file.old_path, file.new_path = old and (new or old), new
             elif (old, new) != (file.old_path, file.new_path):
@@ -226,7 +240,7 @@ class _Reader:
         start = self._at
         if self._peek() == b"GIT binary patch":
             file.binary = True
-            self._skip_binary()
+            self._skip_binary(file)
         elif self._peek().startswith(b"Binary files "):
             file.binary = True
         else:
@@ -235,14 +249,19 @@ class _Reader:
         file.body = b"\n".join([*self._lines[start : self._at], b""])
         return file
 
-    def _skip_binary(self) -> None:
+    def _skip_binary(self, file: FileDiff) -> None:
         self._at += 1
-        while _BINARY_PART.fullmatch(self._peek()):
-            self._at += 1
+        while part := _BINARY_PART.fullmatch(self._peek()):
+            start = self._at = self._at + 1
             while _BASE85.fullmatch(self._peek()):
                 self._at += 1
-            if self._peek():
-                raise self._damaged("binary data is garbled")
+            try:
+                if self._peek():
+                    raise ValueError
+                made = _delta_result(self._lines[start : self._at]) if part[1] == b"delta" else 0
+            except (ValueError, zlib.error):
+                raise self._damaged("binary data is garbled") from None
+            file.binary_size = max(file.binary_size, int(part[2]), made)
             self._at += 1
 
     def _hunk(self, file: FileDiff, found: re.Match[bytes]) -> Hunk:
@@ -278,6 +297,17 @@ class _Reader:
         return Refusal(
             "bad_patch", f"The patch is damaged at line {self._at + 1}: {why}. Ask for it again."
         )
+
+
+def _delta_result(lines: list[bytes]) -> int:
+    """A delta opens with two sizes, seven bits to a byte: the old file's and the new one's."""
+    start = b"".join(b85decode(line[1:]) for line in lines[:_DELTA_LINES])
+    sizes = re.match(
+        rb"[\x80-\xff]*.([\x80-\xff]*[\0-\x7f])", zlib.decompressobj().decompress(start, 20), re.S
+    )
+    if not sizes:
+        raise ValueError
+    return sum((byte & 0x7F) << 7 * place for place, byte in enumerate(sizes[1]))
 
 
 def _side(line: bytes) -> bytes | None:

@@ -4,10 +4,12 @@ import os
 import re
 from collections.abc import Iterable
 
+from relay import limits
 from relay.errors import Refusal
 from runner.changes.git import Repository
 from runner.changes.patch import EXECUTABLE, FILE, LINK, SUBMODULE, FileDiff, visible
 
+MOST_WRITTEN = 10 * limits.ATTACHMENT
 LONGEST_NAME, LONGEST_PATH = 255, 4000
 # macOS passes over these characters in a name, and Windows over a dot or a space at its end.
 _UNSEEN = re.compile("[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]")
@@ -29,6 +31,15 @@ def check_files(files: Iterable[FileDiff], repository: Repository) -> None:
             raise unsafe(file.path, "is a submodule")
         if modes - {None, FILE, EXECUTABLE, LINK}:
             raise unsafe(file.path, "has a mode that git does not give to files")
+
+
+def check_size(written: int) -> None:
+    if written > MOST_WRITTEN:
+        raise Refusal(
+            "too_large",
+            f"Nothing was changed: it would unpack to over {MOST_WRITTEN // limits.MIB} MiB. "
+            "Ask for the large files another way.",
+        )
 
 
 def check_link(path: bytes, target: bytes, repository: Repository) -> None:

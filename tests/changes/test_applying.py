@@ -1,5 +1,8 @@
+import base64
 import os
 import random
+import zlib
+from pathlib import Path
 
 import pytest
 
@@ -239,6 +242,9 @@ def test_a_patch_as_people_save_it(theirs, mine, saved):
         (new_file("f").replace("+++ b/f", "+++ b/other"), "two names"),
         ("@@ -1 +1 @@\n-a\n+b\n", "belongs to no file"),
         ("diff --git a/x b/y\n", "has no name"),
+        (new_file("f").replace("b/f\n", "b/f\r\n"), "line ends are a mix"),
+        (new_file("f").replace("\n", "\r"), "bare carriage returns"),
+        (new_file("f").replace("\n", " \n"), "spaces were added"),
         ("party-change 1 {broken\n", "line 1"),
         ("party-change 2 {}\n", "Upgrade"),
     ],
@@ -246,6 +252,45 @@ def test_a_patch_as_people_save_it(theirs, mine, saved):
 def test_a_damaged_patch_is_refused_with_the_cause(text, why):
     with pytest.raises(Refusal, match=why):
         decode(text.encode())
+
+
+def binary_part(kind, data, size):
+    packed = zlib.compress(data)
+    line = chr(ord("A") - 1 + len(packed)) + base64.b85encode(packed, pad=True).decode()
+    return f"diff --git a/a.txt b/a.txt\nGIT binary patch\n{kind} {size}\n{line}\n\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        binary_part("literal", b"x", 10**10),
+        binary_part("delta", b"\x01\x80\x80\x80\x80\x40", 6),
+        "".join(f"diff --git a/big b/{n}\ncopy from big\ncopy to {n}\n" for n in range(300)),
+        new_file("again") * 1001,
+    ],
+    ids=["literal", "delta", "copies", "series"],
+)
+def test_a_short_patch_cannot_fill_the_disk_or_run_for_ever(mine, text):
+    write(mine, {"big": bytes(1 << 20)})
+    with pytest.raises(Refusal) as refused:
+        applied(decode(text.encode()), mine)
+    assert refused.value.code == "too_large"
+
+
+def test_a_change_that_was_stored_in_format_1_opens_whole(tmp_path):
+    change = decode((Path(__file__).parent / "stored/v1.patch").read_bytes())
+    files = {"a.txt": lines(), "old": lines(3), "blob": bytes(900)}
+    mine = clone(repository(tmp_path / "stored", files), tmp_path / "clone")
+    applied(change, mine, branch="taken")
+    git(mine, "checkout", "-q", "taken")
+    assert tree(mine) == {
+        "a.txt": ("x", lines(l4="four")),
+        "né": lines(3),
+        "blob": bytes(900) + b"\xff",
+        "crlf": b"a\r\n\xe9",
+    }
+    assert git(mine, "log", "-1", "--format=%an: %s", "HEAD~") == "Tester: Spell it out"
+    assert [(one.name, one.why) for one in change.origin.omitted] == [(".env", "secret")]
 
 
 def test_names_stay_text():

@@ -116,7 +116,7 @@ async def test_a_worker_gives_each_of_its_fronts_threads_a_branch(ann, machine):
 
     answers = [await ask(ann, f"[[say @bob-worker task {n}]]") for n in range(2)]
 
-    assert [f"/general-{one.seq}-" in one.answer for one in answers] == [True, True]
+    assert [f"/general-{one.seq}-" in one.branch for one in answers] == [True, True]
 
 
 async def test_an_answer_names_the_branch_that_a_renamed_agent_is_really_on(ann, machine):
@@ -127,8 +127,7 @@ async def test_an_answer_names_the_branch_that_a_renamed_agent_is_really_on(ann,
 
     answer = await ask(ann, "git branch --show-current", "rob", reply_to=first.seq)
 
-    branch = answer.answer.split()[0]
-    assert answer.answer.endswith(f"(On branch {branch}.)")
+    assert answer.branch == answer.answer
 
 
 @both

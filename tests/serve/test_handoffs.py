@@ -164,7 +164,7 @@ async def test_contestants_work_at_once_and_each_in_its_own_worktree(
 
     assert not (machine.workspace / "entry").exists()
     for answer in await messages(ann, "answer"):
-        branch = answer.body.rpartition("On branch ")[2].rstrip(".)")
+        branch = answer.branch
         assert branch.startswith(f"party/{answer.sender.split('@')[0]}/general-{sent.seq}")
         assert machine.git("show", f"{branch}:entry") == branch
 
@@ -234,5 +234,5 @@ async def test_the_front_answers_while_its_workers_are_busy(ann, machine, gate):
     gate.open()
 
     for seq in seqs:
-        answer = (await outcome(ann, seq)).answer
-        assert answer.startswith("built") and f"party/bob-worker/general-{seq}" in answer
+        done = await outcome(ann, seq)
+        assert done.answer == "built" and f"party/bob-worker/general-{seq}" in done.branch

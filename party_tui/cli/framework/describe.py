@@ -49,7 +49,8 @@ def entry(message: Message) -> str:
 def change(of: Message | Delivery) -> str:
     """What its turns did to a repository, and on which branch."""
     counts = wording.change(of.change) if of.change else ""
-    return f"{counts} on branch {one_line(of.branch, 200)}".lstrip() if of.branch else counts
+    branch = of.branch and f"{'on' if counts else 'On'} branch {one_line(of.branch, 200)}"
+    return " ".join(filter(None, (counts, branch)))
 
 
 def short(address: str, beside: str | None) -> str:

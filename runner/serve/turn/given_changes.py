@@ -1,23 +1,29 @@
-"""The changes that others have made in a thread, as patch files for a turn."""
+"""The changes that other agents have made in a thread, as patch files for a turn."""
 
-from relay.actions import Action, changes
+from pathlib import Path
+
+from relay.client import Client
 from relay.errors import Refusal
-from relay.proofs.keys import Keys
 from relay.protocol.events import Job
+from relay.transport import transfer
 
 
-def fetch(job: Job, keys: Keys | None) -> Action[list[tuple[str, bytes]]]:
-    """Each with a file name. One that cannot be had holds up no work."""
-    found = []
+async def fetch(client: Client, job: Job, folder: Path) -> list[Path]:
+    """One that cannot be opened holds up no work."""
+    from relay.actions import changes
+
+    folder.mkdir(exist_ok=True)
+    saved = []
     for one in job.changes:
         # Whatever the relay offers, the owner's secrets are opened only for the owner's requests.
-        if one.sealed and not job.own:
+        if one.channel != job.request.channel or (one.sealed and not job.own):
             continue
         try:
-            patch = yield from changes.download(keys, one)
+            patch = await client.run(changes.download(client.keys, one))
         except Refusal as refusal:
             if refusal.is_temporary:
                 raise
         else:
-            found.append((f"change-{one.seq}-{one.to.partition('@')[0]}.patch", patch.data))
-    return found
+            name = f"change-{one.seq}-{one.to.partition('@')[0]}.patch"
+            saved.append(transfer.save(folder, name, patch.data))
+    return saved

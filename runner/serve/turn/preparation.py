@@ -20,7 +20,7 @@ from runner.job import JobFile
 from runner.serve import workspace
 from runner.serve.agent import Agent
 from runner.serve.sessions import ClaimedSession, Memory, cannot_continue
-from runner.serve.turn import files, prompt
+from runner.serve.turn import files, given_changes, prompt
 from runner.serve.turn.approvals import allowed_calls
 from runner.worktrees.pool import Worktrees
 
@@ -111,9 +111,8 @@ class Preparation:
 
     def conclude(self, outcome: Outcome) -> list[str]:
         """Remember what the session now knows. Returns the notes to go under an answer."""
-        notes = [f"On branch {self._scene.branch}."] if self._scene.branch else []
         if not (session := self.session):
-            return notes + self._notes
+            return self._notes
         memory, job = session.memory, self._job
         if outcome.lost_session:
             self._notes.append(LOST_SESSION)
@@ -129,7 +128,7 @@ class Preparation:
             memory.offered = []
         if outcome.compacted and memory.briefing:
             memory.briefing = prompt.FORGOTTEN
-        return notes + self._notes
+        return self._notes
 
     async def _is_open(self, delivery: int, seq: int) -> bool:
         try:
@@ -162,7 +161,8 @@ class Preparation:
         # A worker needs the file that its front was sent, and a model those that it knows of.
         seen = session.memory.with_files if session else []
         with_thread = bool(session or job.callers)
-        if not (wanted := await files.wanted(agent.client, job, with_thread, seen)):
+        wanted = await files.wanted(agent.client, job, with_thread, seen)
+        if not (wanted or job.changes):
             return
         report("fetching attachments")
         self._files = folder = self._private("files")
@@ -172,6 +172,7 @@ class Preparation:
         self._cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
         self._fetched = await files.fetch(agent.client, job, wanted, folder)
         self._scene.files = [path for paths in self._fetched.values() for path in paths]
+        self._scene.changes = await given_changes.fetch(agent.client, job, folder)
 
     def _for_model(self, turn: Turn, session: ClaimedSession) -> Turn:
         job, memory = self._job, session.memory
@@ -206,6 +207,7 @@ class Preparation:
             "answers": job.answers,
             "decisions": job.decisions,
             "attachments": list(map(str, scene.files)),
+            "changes": list(map(str, scene.changes)),
             "worker": scene.worker,
             "branch": scene.branch,
             "prompt": turn.prompt,

@@ -1,0 +1,289 @@
+"""A turn's change, from a real runner through a real relay to another machine."""
+
+import asyncio
+import json
+import random
+import subprocess
+
+import pytest
+
+from relay.actions import changes
+from relay.errors import Refusal
+from relay.protocol.changes import DownloadChange, ListChanges
+from relay.protocol.chat import Redact
+from relay.protocol.model import Counts
+from relay.protocol.work import Cancel, Why
+from tests.changes.repos import clone, git, tree, write
+from tests.party import PARTY, Result
+from tests.serve.machines import SHELL, messages, outcome
+from tests.support import PATIENCE
+
+
+def context(key):
+    """For a script: the paths under that key of its turn's context."""
+    read = f'print(*json.load(open(os.environ["PARTY_CONTEXT"]))["{key}"])'
+    return f"$(python -c 'import json, os; {read}')"
+
+
+class User:
+    """Someone at a shell, in a checkout."""
+
+    def __init__(self, machine, folder):
+        self.machine, self.folder = machine, folder
+
+    async def run(self, *words):
+        done = await asyncio.to_thread(
+            subprocess.run,
+            [*PARTY, *map(str, words)],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            env=self.machine.party.env,
+            cwd=self.folder,
+            timeout=PATIENCE,
+        )
+        return Result(done.returncode, done.stdout.decode(), done.stderr.decode())
+
+    async def __call__(self, *words):
+        result = await self.run(*words)
+        assert result.status == 0, result.err
+        return result.out
+
+    async def ask(self, script, *words, to="bot"):
+        return (await self.run("ask", script, "--to", to, "--json", *words)).objects[0]
+
+    async def serve(self, *words, name="bot", cwd=None):
+        return await self.machine.serve("--name", name, *words, *SHELL, cwd=cwd)
+
+
+@pytest.fixture
+async def owner(machines, ann):
+    """ann, whose agents work in one checkout while she stands in another."""
+    machine = await machines(ann)
+    machine.make_repository()
+    return User(machine, clone(machine.workspace, machine.party.root / "mine"))
+
+
+@pytest.fixture
+async def carl(machines, team, owner):
+    person = await team.relay.human("carl")
+    machine = await machines(person)
+    user = User(machine, clone(owner.machine.workspace, machine.workspace))
+    user.client = person
+    return user
+
+
+def stored(relay):
+    return b"".join(path.read_bytes() for path in relay.data.glob("relay.db*"))
+
+
+async def test_a_change_is_read_applied_and_undone_with_its_machine_off(owner, relay, ann):
+    served = await owner.serve()
+    answer = await owner.ask("echo more >> README; echo k > .env; echo new > né; echo '{}'")
+    await served.kill()
+    seq = answer["answer_seq"]
+
+    assert (answer["answer"], answer["change"]) == ("{}", {"files": 3, "added": 2, "removed": 0})
+    assert "3 files +2 −0" in await owner("history")
+    shown = json.loads(await owner("diff", seq, "--json"))
+    assert [file["path"] for file in shown["files"]] == ["README", "né"]
+    assert shown["omitted"] == [{"path": ".env", "why": "secret"}]
+    assert shown["patch"] == await owner("diff", answer["seq"])
+    git(owner.folder, "apply", "--check", data=shown["patch"].encode())
+
+    assert "Applied 2 files +2 −0" in await owner("apply", seq)
+    assert {**tree(owner.folder), ".env": b"k\n"} == tree(owner.machine.workspace)
+    assert "already there" in await owner("apply", seq)
+    await owner("apply", seq, "--reverse")
+    assert not git(owner.folder, "status", "--porcelain")
+    write(owner.folder, {"né": "mine\n"})
+    refused = await owner.run("apply", seq)
+    assert refused.status == 1 and "conflicts with né" in refused.err and "--branch" in refused.err
+    assert not list(owner.machine.home.glob("runners/*/changes/*"))
+
+    [change] = await ann.call(ListChanges("general", seq))
+    box = await ann.call(DownloadChange("general", change.id, 0))
+    assert change.sealed and b"README" not in box and box[-40:] in stored(relay)
+
+
+@pytest.mark.parametrize("erased", ["seq", "answer_seq"])
+async def test_redacting_a_request_or_its_answer_erases_its_change(owner, relay, ann, erased):
+    await owner.serve("--worktree")
+    answer = await owner.ask("echo x > made; echo done")
+    [change] = await ann.call(ListChanges("general", answer["seq"]))
+    box = await ann.call(DownloadChange("general", change.id, 0))
+
+    await ann.call(Redact("general", answer[erased]))
+
+    [story] = await ann.call(Why("general", answer["seq"]))
+    assert answer["branch"] and (story.change, story.branch) == (None, None)
+    assert (await owner.run("diff", answer["seq"], "--json")).error == "no_change"
+    assert box[-40:] not in stored(relay)
+
+
+async def test_every_ending_has_its_change(owner, ann, gate):
+    await owner.serve("--turn-timeout", 2)
+    failed = await owner.ask("echo x > failed; exit 1")
+    timed_out = await owner.ask("echo x > slow; exec sleep 60")
+    sent = json.loads(await owner("send", f"echo x > cut; {gate.script}", "--to", "bot", "--json"))
+    await gate.reached()
+    await ann.call(Cancel("general", sent["seq"]))
+    await ann.until(Why("general", sent["seq"]), lambda stories: stories[0].change)
+
+    assert (failed["state"], timed_out["reason"]) == ("failed", "timeout")
+    for request, name in (failed, "failed"), (timed_out, "slow"), (sent, "cut"):
+        assert (await owner("diff", request["seq"], "--stat")).split()[:2] == ["added", name]
+
+
+async def test_a_change_outlasts_a_killed_runner(owner, ann, gate):
+    served = await owner.serve()
+    sent = json.loads(await owner("send", f"echo x > cut; {gate.script}", "--to", "bot", "--json"))
+    await gate.reached()
+    await served.kill()
+    await owner.serve()
+    assert (await outcome(ann, sent["seq"])).change == Counts(1, 1, 0)
+
+
+async def test_a_change_and_its_answer_wait_out_a_relay_and_a_runner_that_die(
+    owner, ann, relay, gate
+):
+    served = await owner.serve()
+    script = f"echo x > made; {gate.script}; echo done"
+    sent = json.loads(await owner("send", script, "--to", "bot", "--json"))
+    await gate.reached()
+    await relay.kill()
+    gate.open()
+    async with asyncio.timeout(PATIENCE):
+        while not list(owner.machine.home.glob("runners/*/changes/*/change.patch")):
+            await asyncio.sleep(0.02)
+    await served.kill()
+    write(owner.machine.workspace, {"later": "the owner's own\n"})
+    await relay.start()
+    await owner.serve()
+    answer = await outcome(ann, sent["seq"])
+    assert (answer.answer, answer.change) == ("done", Counts(1, 1, 0))
+
+
+@pytest.mark.parametrize("relay", [("--quota", "1")], indirect=True)
+async def test_an_answer_is_never_lost_for_its_change(owner, tmp_path):
+    (tmp_path / "big").write_bytes(random.Random(0).randbytes(3 << 19))
+    await owner.serve()
+    no_room = await owner.ask(f"cp {tmp_path}/big .; echo done")
+    no_git = await owner.ask("echo x >> README; rm -rf .git; echo done")
+    outside = await owner.ask("echo x >> README; echo done")
+
+    assert no_room["answer"].startswith("done\n\n(Its change could not be kept")
+    assert no_room["change"]["files"] == 1
+    assert (await owner.run("diff", no_room["seq"], "--json")).error == "not_stored"
+    assert no_git["answer"].startswith("done\n\n(Its change could not be kept")
+    assert (outside["answer"], outside["change"]) == ("done", None)
+
+
+async def test_others_see_the_counts_until_the_owner_shares_it(owner, carl):
+    await owner.serve()
+    await owner("allow", "carl", "bot", "--access", "workspace-write")
+    answer = await carl.ask("echo x > made; echo done")
+    seq = answer["seq"]
+
+    assert answer["change"]["files"] == 1
+    assert (await carl.run("diff", seq, "--json")).error == "forbidden"
+    assert (await carl.run("share", seq, "--json")).error == "forbidden"
+    [change] = await carl.client.call(ListChanges("general", seq))
+    with pytest.raises(Refusal, match="no such change"):
+        await carl.client.call(DownloadChange("general", change.id, 0))
+    assert (await owner.run("apply", seq, "--json")).error == "unconfirmed_change"
+
+    shared = json.loads(await owner("share", seq, "--json"))
+    assert not any(one["wakes"] for one in shared["deliveries"])
+    asked = await carl.run("apply", shared["seq"])
+    assert asked.status == 1 and "made" in asked.err and "--yes" in asked.err
+    assert not (carl.folder / "made").exists()
+    await carl("apply", shared["seq"], "--yes")
+    assert (carl.folder / "made").exists()
+
+
+async def test_whoever_asked_reads_a_change_that_was_made_in_a_worktree(owner, carl, team):
+    await owner.serve("--worktree")
+    await owner("allow", "carl", "bot", "--access", "workspace-write")
+    theirs = await carl.ask("echo x > made; git add .; git commit -qm 'Make it'; echo '[]'")
+    own = await owner.ask("echo x > private", "--reply-to", theirs["seq"])
+
+    assert theirs["answer"] == "[]" and theirs["branch"].startswith("party/bot/general-")
+    await carl("apply", theirs["seq"], "--branch", "taken", "--yes")
+    assert git(carl.folder, "log", "-1", "--format=%s", "taken") == "Make it"
+    assert "+x" in await owner("diff", theirs["seq"])
+    thread = await carl.run("diff", own["seq"], "--thread")
+    assert "made" in thread.out and "private" not in thread.out and "Left out" in thread.err
+    with pytest.raises(Refusal, match="private to the owner"):
+        await (await team.relay.human("dora")).run(changes.fetch(None, "general", theirs["seq"]))
+
+
+async def test_a_reviewer_elsewhere_gets_only_what_its_chain_may_read(owner, carl, ann, tmp_path):
+    (tmp_path / "elsewhere").mkdir()
+    await owner.serve()
+    await owner.serve(name="critic", cwd=tmp_path / "elsewhere")
+    await carl.serve(name="outsider")
+    await owner("allow", "carl", "critic", "--access", "workspace-write")
+    await carl("allow", "ann", "outsider", "--access", "workspace-write")
+    review = f"echo saw $(tail -qn1 {context('changes')} /dev/null)"
+    first = await owner.ask("echo fixed > made; echo done")
+    in_thread = review, "--reply-to", first["seq"]
+
+    assert (await owner.ask(*in_thread, to="critic"))["answer"] == "saw +fixed"
+    assert (await carl.ask(*in_thread, to="critic"))["answer"] == "saw"
+    assert (await owner.ask(*in_thread, to="outsider"))["answer"] == "saw"
+
+
+async def test_a_request_with_several_turns_counts_a_file_once(owner, ann):
+    turns = 'echo $PARTY_TURN >> log; [ $PARTY_TURN = 1 ] && echo "@critic look" || echo done'
+    await owner.machine.serve("--name", "bot", *SHELL, "-c", turns)
+    look = f"tail -1 {context('changes')}"
+    await owner.machine.serve("--name", "critic", *SHELL, "-c", look, cwd=owner.folder)
+
+    answer = await owner.ask("go")
+
+    assert answer["change"] == {"files": 1, "added": 2, "removed": 0}
+    assert "+1" in [one.body for one in await messages(ann, "answer")]
+    await owner("apply", answer["seq"])
+    assert (owner.folder / "log").read_text() == "1\n2\n"
+
+
+async def test_a_fronts_answer_has_its_workers_change(owner):
+    both = (
+        'case "$(cat)" in *heavy) echo x > built; echo built;; *) echo "@bot-worker heavy";; esac'
+    )
+    await owner.machine.serve("--name", "bot", "--workers", 1, *SHELL, "-c", both)
+    answer = await owner.ask("go")
+    assert answer["change"]["files"] == 1 and answer["branch"].startswith("party/bot-worker/")
+    await owner("apply", answer["seq"], "--to", "bot")
+    assert (owner.folder / "built").exists()
+
+
+async def test_a_bakeoff_needs_a_choice(owner):
+    for name in "bot", "rival":
+        await owner.serve("--worktree", name=name)
+    seq = (await owner.ask("git branch --show-current > entry", to="bot,rival"))["seq"]
+    assert (await owner.run("apply", seq, "--json")).error == "ambiguous"
+    await owner("apply", seq, "--to", "rival")
+    assert (owner.folder / "entry").read_text().startswith("party/rival/")
+
+
+async def test_uncommitted_work_goes_with_a_request(owner, carl):
+    await owner.serve()
+    assert (await owner.run("send", "look", "--diff", "--json")).error == "no_change"
+    write(owner.folder, {"README": "mine\n", "new": "file\n", ".env": "secret"})
+    take = f"git apply {context('attachments')}"
+    answer = await owner.ask(f"{take}; cat README new; git checkout -q .; rm new", "--diff")
+
+    assert (answer["answer"], answer["change"]) == ("mine\nfile", None)
+    assert (await owner.run("apply", answer["seq"], "--reverse", "--json")).error == "no_change"
+    await carl("apply", answer["seq"], "--yes")
+    assert {**tree(carl.folder), ".env": b"secret"} == tree(owner.folder)
+
+
+@pytest.mark.parametrize("cli", ["claude", "codex"])
+async def test_a_models_turn_has_its_change_and_no_stand_ins(machines, ann, cli_env, cli):
+    machine = await machines(ann, **cli_env)
+    machine.make_repository()
+    await machine.serve("--name", "bot", "--runner", cli)
+    answer = await User(machine, machine.workspace).ask("[[run echo more >> README]]")
+    assert answer["change"] == {"files": 1, "added": 1, "removed": 0}

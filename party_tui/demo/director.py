@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -11,8 +12,8 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
-from party_tui.demo import script
-from party_tui.demo.stage import VIEWER
+from party_tui.demo import project, script
+from party_tui.demo.stage import CHECKOUT, VIEWER
 from relay.errors import Refusal
 from relay.protocol.channels import AddToChannel, CreateChannel, GetCharter, SetCharter, SetRole
 from relay.protocol.chat import Send
@@ -23,7 +24,7 @@ from relay.transport import links, transfer
 from relay.transport.blocking import BlockingClient
 from runner.identity import enrolment
 from runner.identity.home import Home
-from runner.programs import PARTY, python_module
+from runner.programs import python_module
 
 CHANNEL = "general"
 
@@ -34,6 +35,8 @@ class Director:
         self._pace = pace
         self._exits = exits
         self.home = Home(folder / "home")
+        for name in [name for name in os.environ if name.startswith("GIT_")]:
+            del os.environ[name]  # they would point git at a repository of the user's
         os.environ.update(PARTY_HOME=str(self.home.path), PARTY_KEYRING="off")
 
     def _start(self, *command: str, **options: Any) -> subprocess.Popen[bytes]:
@@ -44,6 +47,7 @@ class Director:
         return process
 
     def set_up(self) -> None:
+        project.create(self._folder / CHECKOUT)
         flags = "--data", str(self._folder / "relay"), "--listen", "127.0.0.1:0", "--org", "acme"
         relay = self._start(*python_module("relay"), *flags, stdout=subprocess.PIPE)
         assert relay.stdout
@@ -68,10 +72,10 @@ class Director:
 
     def start_runners(self) -> None:
         for name in script.PARTS:
-            (workspace := self._folder / name).mkdir()
-            agent = *python_module("party_tui.demo.script"), name, str(self._pace)
-            flags = "--as", name, "--runner", "command", "--workspace", str(workspace)
-            self._start(*PARTY, "serve", *flags, "--", *agent)
+            workspace = shutil.copytree(self._folder / CHECKOUT, self._folder / name)
+            self._start(
+                *python_module("party_tui.demo.agent"), name, str(self._pace), str(workspace)
+            )
 
     def play(self) -> None:
         ann, sam = self._ann, self._sam

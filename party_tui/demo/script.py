@@ -1,11 +1,11 @@
-"""The demo's lines. Run as a program, it plays one agent's turn for the command runner."""
+"""The demo's lines, and each agent's part."""
 
-import os
-import subprocess
-import sys
-import time
-from pathlib import Path
+import shlex
+from collections.abc import Awaitable, Callable
 
+from party_tui.demo import project
+from party_tui.demo.play import Play
+from runner.harness.base import Failed
 from runner.programs import PARTY
 
 ROLES = {
@@ -21,7 +21,7 @@ ROLES = {
 CHARTER = """\
 # Checkout team
 
-This is a demo: every agent here is a script, and no model is called.
+This is a demo: every agent here is a script, no model is called, and costs are made up.
 
 - Reproduce a bug before fixing it.
 - Nothing reaches production without **ann**'s yes.
@@ -33,10 +33,11 @@ This is a demo: every agent here is a script, and no model is called.
 
 RELEASE_NOTE = "@ann the 4.2 notes are drafted. Can you read them before five?"
 SOAK = "@nightly soak-test the checkout for an hour and report any leak"
-BAKEOFF = "@hare @tortoise how should we retry a failed webhook?"
+BAKEOFF = "@hare @tortoise retry a failed webhook, your way"
 DEPLOY = "@deploy put main on staging"
 REPORT = "@ann since 09:00 our ¥ orders (注文) get a 500 from your webhook"
 HANDOFF = "@lead find out why, and get it fixed"
+STEER = "KWD has three decimals, mind that too"
 
 ERROR_LOG = """\
 09:00:04 POST /hooks/order 500 order=8812 currency=JPY amount=1200
@@ -45,111 +46,96 @@ ERROR_LOG = """\
 09:03:10 POST /hooks/order 500 order=8814 currency=JPY amount=480
 """
 
-_PATCH = """\
-`parse_amount` assumed two decimals, and the yen has none.
-```diff
--    units, cents = text.split(".")
--    return int(units) * 100 + int(cents)
-+    return int(Decimal(text).scaleb(DECIMALS[currency]))
-```"""
-
 _RESULTS = """\
 | Currency | Amount | Before | After |
 | --- | --: | --- | --- |
 | JPY | 1200 | **500** | 200 |
 | EUR | 19.90 | 200 | 200 |"""
 
-_HARE = """\
-Retry in place, with jitter:
-```python
-for attempt in range(5):
-    if post(hook).ok:
-        break
-    sleep(random() * 2**attempt)
-```
-Five lines, no new parts. A restart loses whatever was waiting."""
+_FAILURE = """\
+    units, cents = text.split(".")
+ValueError: not enough values to unpack (expected 2, got 1)
+1 failed, 11 passed in 0.41s"""
 
-_TORTOISE = """\
-Write it to an **outbox** in the order's own transaction:
-```sql
-INSERT INTO outbox (hook, due)
-VALUES (:hook, now());
-```
-1. A worker sends what is due.
-2. It backs off to one hour, and gives up after a day.
-3. An idempotency key makes a repeat harmless.
-
-It survives restarts, at the cost of one table."""
+_FIX = "Reproduce the 500", "Give each currency its own decimals", "Run the tests"
 
 
-class Turn:
-    def __init__(self, pace: float) -> None:
-        self._pace = pace
-        self.text = sys.stdin.read()
-        self.number = int(os.environ["PARTY_TURN"])
-
-    def work(self, *activities: str) -> None:
-        for activity in activities:
-            print(f"status: {activity}", file=sys.stderr, flush=True)
-            time.sleep(1.5 * self._pace)
-
-    def stock_answer(self, name: str) -> str:
-        self.work("Thinking")
-        return (
-            f"I am a script, so this is all I can say: my role is “{ROLES[name]}”, and your "
-            f"message had {len(self.text.split())} words. For real answers, quit and run "
-            "`party-tui` in a project."
-        )
+async def stock_answer(play: Play, name: str) -> str:
+    await play.say("I will look around, so that there is something to watch and to steer.")
+    await play.read("hooks/money.py")
+    await play.read("hooks/send.py")
+    await play.tool("Bash", "pytest -q", "12 passed in 0.38s")
+    return (
+        f"I am a script, so this is all I can say: my role is “{ROLES[name]}”, and your "
+        f"message had {len(play.request.split())} words. For real answers, quit and run "
+        "`party-tui` in a project."
+    )
 
 
-def lead(turn: Turn) -> str:
-    if turn.number == 1:
-        turn.work("Read: webhook-errors.log")
+async def lead(play: Play) -> str:
+    if play.number == 1:
+        await play.tool("Read", "webhook-errors.log", ERROR_LOG)
         return "@backend only JPY fails: look at the amount parser\n@qa test it in each currency"
-    if turn.number == 2:
-        turn.work("Reading the answers")
+    if play.number == 2:
+        await play.say("Both are done, and when to ship is not mine to say.")
         question = "The fix passes in every currency. When should it ship?"
         options = "--option", "Now, as a hotfix", "--option", "With tomorrow's release"
-        command = *PARTY, "decision", "ask", question, *options
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        await play.shell(shlex.join([*PARTY, "decision", "ask", question, *options]))
         return ""
-    turn.work("Bash: git tag")
-    return f"Fixed: yen amounts parse again. Your decision is noted:\n> {turn.text.strip()}"
+    await play.tool("Bash", "git tag v4.1.1", "")
+    return f"Fixed: yen amounts parse again. Your decision is noted:\n> {play.request.strip()}"
 
 
-def backend(turn: Turn) -> str:
-    if "JPY" not in turn.text:
-        return turn.stock_answer("backend")
-    turn.work("Grep: parse_amount", "Edit: hooks/money.py")
-    return _PATCH
+async def backend(play: Play) -> str:
+    if "JPY" not in play.request:
+        return await stock_answer(play, "backend")
+    play.plan(_FIX, 0)
+    await play.say("Only the yen fails, and it has no cents. I will reproduce that first.")
+    await play.tool("Grep", "parse_amount", "hooks/money.py:6\nhooks/orders.py:5")
+    await play.read("hooks/money.py")
+    await play.tool("Bash", "pytest -q -k yen", _FAILURE, failed=True)
+    play.plan(_FIX, 1)
+    await play.say("`parse_amount` splits on a dot that `1200` does not have.")
+    await play.edit("hooks/money.py", project.FIXED_MONEY)
+    await play.edit("hooks/orders.py", project.FIXED_ORDERS)
+    play.plan(_FIX, 2)
+    await play.tool("Bash", "pytest -q", "12 passed in 0.38s")
+    play.plan(_FIX, 3)
+    return "`parse_amount` assumed two decimals, and the yen has none. Each now has its own."
 
 
-def qa(turn: Turn) -> str:
-    if "currency" not in turn.text:
-        return turn.stock_answer("qa")
-    turn.work("Write: tests/test_money.py", "Bash: pytest -q", "Bash: pytest -q --lf")
+async def qa(play: Play) -> str:
+    if "currency" not in play.request:
+        return await stock_answer(play, "qa")
+    await play.edit("tests/test_money.py", project.TESTS)
+    await play.tool("Bash", "pytest -q --lf", _FAILURE, failed=True)
     return _RESULTS
 
 
-def deploy(turn: Turn) -> str:
-    turn.work("Bash: ./deploy staging")
-    if (tried := Path("tried")).exists():
+async def deploy(play: Play) -> str | Failed:
+    if (tried := play.folder / ".git" / "tried").exists():
+        await play.tool("Bash", "./deploy staging", "deployed")
         return "Staging is on main."
-    tried.touch()
-    sys.exit("staging is locked")
+    project.write(tried, "")
+    await play.tool("Bash", "./deploy staging", "staging is locked", failed=True)
+    return Failed("command_failed", "staging is locked")
 
 
-def hare(turn: Turn) -> str:
-    turn.work("Thinking")
-    return _HARE if "retry" in turn.text else turn.stock_answer("hare")
+async def hare(play: Play) -> str:
+    if "your way" not in play.request:
+        return await stock_answer(play, "hare")
+    await play.edit("hooks/send.py", project.SEND_IN_PLACE)
+    return "It retries in place, with jitter. Five lines, but a restart loses what was waiting."
 
 
-def tortoise(turn: Turn) -> str:
-    turn.work("Read: hooks/send.py", "Thinking")
-    return _TORTOISE if "retry" in turn.text else turn.stock_answer("tortoise")
+async def tortoise(play: Play) -> str:
+    if "your way" not in play.request:
+        return await stock_answer(play, "tortoise")
+    await play.edit("hooks/send.py", project.SEND_BY_OUTBOX)
+    await play.edit("hooks/outbox.py", project.OUTBOX)
+    return "It goes to an **outbox** in the order's own transaction, so it survives a restart."
 
 
-PARTS = {part.__name__: part for part in (hare, tortoise, deploy, lead, backend, qa)}
-
-if __name__ == "__main__":
-    print(PARTS[sys.argv[1]](Turn(float(sys.argv[2]))))
+PARTS: dict[str, Callable[[Play], Awaitable[str | Failed]]] = {
+    part.__name__: part for part in (hare, tortoise, deploy, lead, backend, qa)
+}

@@ -10,6 +10,7 @@ from runner.identity.home import Home
 from runner.programs import python_module
 
 VIEWER = "ann"
+CHECKOUT = "project"
 
 
 class Stage:
@@ -35,6 +36,7 @@ class Stage:
             cause = self._process.communicate()[1].decode(errors="replace").strip()
             raise Refusal("demo", "The demo did not start. " + cause.rpartition("\n")[2])
         self.home = Home(Path(os.fsdecode(path)))
+        self.checkout = self.home.path.with_name(CHECKOUT)
         self.viewer = self.home.named(VIEWER)
         return self
 

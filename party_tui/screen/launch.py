@@ -35,6 +35,7 @@ def run(as_name: str | None, channel: str | None, read_only: bool, demo: bool) -
         os.environ["PARTY_KEYRING"] = "off"
         with Stage() as stage:
             machine = Machine(stage.home, stage.viewer, is_demo=True)
+            machine.checkout = stage.checkout
             return _show(machine, channel, read_only)
     home = Home()
     if is_new := not home.identities():

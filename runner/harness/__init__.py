@@ -15,5 +15,5 @@ def load(options: Options) -> Harness:
     from importlib import import_module
 
     module, _, name = HARNESSES[options.runner].implementation.partition(":")
-    harness: Harness = getattr(import_module(f"{__name__}.{module}"), name)(options)
+    harness: Harness = getattr(import_module(module, __name__), name)(options)
     return harness

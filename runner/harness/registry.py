@@ -11,7 +11,7 @@ MODEL_OPTIONS = ("--model", "--session", "--mcp-config")
 
 class HarnessSpec(NamedTuple):
     name: str  # as `--runner` takes it
-    implementation: str  # "module:Class", below `runner.harness`
+    implementation: str  # "module:Class"; a leading dot stands for `runner.harness`
     program: str | None = None  # looked for on PATH; None if the user names it after `--`
     sandbox: bool = False  # it enforces the tiers
     sessions: bool = False  # it reads a prompt, and a turn can go on where another left off
@@ -32,7 +32,7 @@ class HarnessSpec(NamedTuple):
 _SPECS = (
     HarnessSpec(
         "claude",
-        "claude.harness:Claude",
+        ".claude.harness:Claude",
         program="claude",
         sandbox=True,
         sessions=True,
@@ -47,7 +47,7 @@ _SPECS = (
     ),
     HarnessSpec(
         "codex",
-        "codex.harness:Codex",
+        ".codex.harness:Codex",
         program="codex",
         sandbox=True,
         sessions=True,
@@ -57,7 +57,7 @@ _SPECS = (
         resume=("resume", "--no-daemon", "--sandbox", "workspace-write"),
         status_components=("Codex", "Codex API", "CLI"),
     ),
-    HarnessSpec("command", "command:Command"),
+    HarnessSpec("command", ".command:Command"),
 )
 
 HARNESSES = {spec.name: spec for spec in _SPECS}

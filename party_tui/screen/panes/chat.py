@@ -81,7 +81,11 @@ class Chat(Pane[Message | Unsent]):
         after = self.room.here.new_after
         if after is None or self.window.thread:
             return None
-        return self.window.first_from(max(after + 1, self.room.channel.first_seq))
+        log = self.window
+        first = log.first_from(max(after + 1, self.room.channel.first_seq))
+        while (message := log.find(first)) and message.sender == self.room.me:
+            first = log.first_from(first + 1)
+        return first
 
     def _seq_at(self, position: int) -> int:
         item = self.items[self.in_view[position].item]

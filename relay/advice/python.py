@@ -15,7 +15,7 @@ PYTHON = Face(
         "get_charter": "call GetCharter({channel})",
         "wrapup_status": "call WrapupStatus({channel})",
         "save": "call Download({channel}, {seq}, INDEX, CHUNK)",
-        "diff": None,
+        "diff": "run changes.fetch(client.keys, {channel}, {seq}«, {to}»)",
         "pick_change": "pass to={to}",
         "apply_on_branch": None,
         "send": "send with reply_to={reply_to}",

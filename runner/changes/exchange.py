@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -83,6 +84,15 @@ def uncommitted(folder: Path, since: str | None = None) -> tuple[sending.File, l
 
 def counted(changes: list[Change]) -> str:
     return wording.change(Counts(*change.count(changes)))
+
+
+def as_text(changes: list[Change]) -> Iterator[str]:
+    """For a reader, not for git: no binary data, and no character hidden."""
+    for file in (file for one in changes for file in one.files):
+        yield f"{file.label} ({', '.join([file.status, *file.remarks])})"
+        for hunk in file.hunks:
+            yield hunk.header
+            yield from (line.kind + line.text for line in hunk.lines)
 
 
 def left_out(one: Change) -> list[str]:

@@ -124,7 +124,7 @@ def _inbox(call: Call, tool: tools.Inbox) -> str:
 def _read(call: Call, tool: tools.Read) -> str:
     client = call.client
     if not tool.id:
-        if tool.thread or tool.file or tool.save or tool.unread:
+        if tool.thread or tool.diff or tool.file or tool.save or tool.unread:
             raise Refusal("usage", "Give the message's `id`.")
         channel = _channel(call, tool.channel)
         if tool.search:
@@ -136,6 +136,8 @@ def _read(call: Call, tool: tools.Read) -> str:
         text = client.call(channels.GetCharter(_channel(call, tool.channel))).body
         return replies.excerpt(text, "id=charter", tool.offset) or "The charter is empty."
     channel, seq = _locate(call, tool.id, tool.channel)
+    if tool.diff:
+        return _diff(call, channel, seq, tool)
     if tool.thread:
         history = chat.History(channel, None, tool.before, replies.MESSAGES, thread=seq)
         return replies.page(client.call(history), _me(call))
@@ -148,6 +150,17 @@ def _read(call: Call, tool: tools.Read) -> str:
     me = _me(call)
     todo = None if call.turn else replies.owed(message, me)
     return replies.lines(replies.message(message, me, tool.offset), todo)
+
+
+def _diff(call: Call, channel: str, seq: int, tool: tools.Read) -> str:
+    from runner.changes import exchange
+
+    fetched = call.run(exchange.fetch(call.client.keys, channel, seq, thread=tool.thread))
+    source = f"id={channel}/{seq} diff=true{' thread=true' * tool.thread}"
+    text = "\n".join([*fetched.remarks, *exchange.as_text(fetched.changes)])
+    return replies.lines(
+        exchange.counted(fetched.changes), replies.excerpt(text, source, tool.offset)
+    )
 
 
 def _files(call: Call, message: Message, tool: tools.Read) -> str:

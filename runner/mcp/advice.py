@@ -17,7 +17,7 @@ _LIVE = {
     "get_charter": f"`read id=charter{_IN}`",
     "wrapup_status": f"`wrapup{_IN}`",
     "save": f"`read {_ID} save=true`",
-    "diff": None,
+    "diff": f"`read {_ID} diff=true`",
     "pick_change": "give the id of that agent's answer",
     "apply_on_branch": None,
     "send": "`send reply_to=«{channel}/»{reply_to}`",
@@ -52,6 +52,7 @@ _LIVE = {
 # A served turn has one channel and fewer tools, and its final text is its reply.
 _IN_A_TURN = {kind: how and how.replace(_IN, "") for kind, how in _LIVE.items()} | {
     "inbox": None,
+    "diff": None,
     "open_dm": None,
     "name_channel": None,
     "reply": "give your final text",

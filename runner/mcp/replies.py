@@ -80,7 +80,14 @@ def message(item: Message, me: str, offset: int = 0, size: int = BODY_PAGE) -> s
         f"file {number}: {string(file.name)} {file.size} bytes"
         for number, file in enumerate(item.attachments, 1)
     )
-    return lines(header, excerpt(item.body, f"id={ref(item)}", offset, size), *files)
+    return lines(header, excerpt(item.body, f"id={ref(item)}", offset, size), *files, change(item))
+
+
+def change(of: Message | Delivery) -> str:
+    return _words(
+        of.change and f"changed {wording.change(of.change)}",
+        of.branch and f"on branch {string(of.branch, 200)}",
+    )
 
 
 def page(found: Page, me: str) -> str:
@@ -107,6 +114,7 @@ def fate(delivery: Delivery) -> str:
         *(string(part) if part == delivery.activity else f"({part})" for part in rest),
         delivery.detail and string(delivery.detail, 300),
         delivery.contract and _contract(delivery.contract),
+        change(delivery),
     )
 
 
@@ -121,6 +129,7 @@ def answers(asked: Asked) -> str:
             files = f" with {len(one.attachments)} file(s)" if one.attachments else ""
             parts.append(f"{source} answer from {one.to}{files}")
             parts.append(excerpt(one.answer or "", f"id={source}", size=size))
+            parts.append(change(one))
     if unfinished := asked.unfinished:
         # Waiting again is of more use to a model than looking at where the request stands.
         step = next_step("wait") if unfinished.code == "timeout" else unfinished.next

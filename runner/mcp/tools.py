@@ -14,7 +14,7 @@ from relay.text import encodable, one_line
 LIVE = "live"  # in place of a tier: a session that someone has open
 
 # A job has one channel, and its final text is its reply.
-_LIVE_ONLY = {"channel", "dm", "unread"}
+_LIVE_ONLY = {"channel", "dm", "unread", "diff"}
 _WRITING_ONLY = {"attach", "save"}
 _JSON_TYPES = {str: "string", int: "integer", bool: "boolean"}
 # By a tool's `effect`. MCP's defaults cover the rest: it writes, and deals with an open world.
@@ -38,7 +38,8 @@ class Send(Tool):
 
     name = "send"
     in_job = """Post. @name or `to` hands off work: end your turn, and you are resumed with the
-    answers. fyi wakes nobody. due (30m, 17:00) or contract: you must close it with a verdict."""
+    answers. They get your edits only if you hand off in your final text instead. fyi wakes nobody.
+    due (30m, 17:00) or contract: you must close it with a verdict."""
     text: str
     to: list[str] = []
     fyi: bool = False
@@ -66,7 +67,7 @@ class Ask(Tool):
 
 
 class Wait(Tool):
-    """Block until the next request, answer, decision or wrap-up for you. Never poll."""
+    """Block until a request, answer, decision or wrap-up for you. Never poll."""
 
     name = "wait"
     live_only = True
@@ -83,12 +84,15 @@ class Inbox(Tool):
 
 
 class Read(Tool):
-    """Read message `id`, its thread, or its text attachment number `file`; save puts its
-    files in the project. No id: recent messages, or a search."""
+    """Read message `id`, its thread, diff or text attachment `file`; save puts its files in the
+    project. No id: recent ones, or search."""
 
     name = "read"
+    in_job = """Read message `id`, its thread, or its text attachment number `file`; save puts its
+    files in the project. No id: recent messages, or a search."""
     id: str = ""
     thread: bool = False
+    diff: bool = False
     file: int = 0
     save: bool = False
     unread: bool = False

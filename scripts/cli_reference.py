@@ -33,7 +33,10 @@ or else the channel joined first. `inbox`, `decision list` and `watch --once` co
 - Escape sequences and control characters in anyone's text are never printed. With `--json` they
   are escaped, so the text decodes unchanged.
 - An error is a sentence with the cause and the next step. With `--json` it is
-  `{"error": CODE, "message": …}`. `PARTY_DEBUG=1` prints a traceback instead.
+  `{"error": CODE, "message": …}`, with the `cause` alone and the `next` step as
+  [data](actions.md#next-steps), or null. `PARTY_DEBUG=1` prints a traceback instead.
+- If the link is lost before a `send` or `ask` is confirmed, the error says that it may be stored,
+  and gives the command, with its `--key`, that is safe to repeat.
 
 | Exit status | Meaning |
 | --- | --- |
@@ -57,9 +60,10 @@ Each has at least these fields.
 | Object | Fields |
 | --- | --- |
 | message | `channel`, `seq`, `ts`, `from`, `kind`, `body`, `subject`, `reply_to`, `attachments` \
-(`name`, `size`, `sha256`), `deliveries`. `watch --once` adds `wakeup`, and `read` adds `saved`. |
+(`name`, `size`, `sha256`), `deliveries`. `watch --once` adds `wakeup` and `next`, and \
+`read` adds `saved`. |
 | delivery | `channel`, `seq`, `to`, `state`, `reason`, `attempts`, `answer_seq`. `ask` adds \
-`answer`, and `why` adds `story` and `next`. |
+`answer`, and `why` adds `story`, `next` (a command) and `next_step` (the same, as data). |
 | member | `name`, `org`, `kind`, `account`, `role`, `status`, `wakeable`, `via` |
 | decision | `channel`, `seq`, `from`, `question`, `options`, `state`, `answer`, `yours` |
 | wrap-up | `version`, `state`. Before the first round they are 0 and null. |

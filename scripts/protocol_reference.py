@@ -36,8 +36,13 @@ async with connect(url, token) as client:
 ```
 
 `party agent token NAME` issues a token. `client.call(op)` performs any operation below, given its
-struct from `relay.protocol`. A refusal raises `relay.errors.Refusal`, with a `code`.
+struct from `relay.protocol`. A refusal raises `relay.errors.Refusal`, with a `code`, the cause in
+`message`, and the `next` step as [data](actions.md#next-steps). Its `str()` words both.
 The client reconnects by itself and resends what was not answered; writes are stored once.
+
+`send` and `ask` take `attach=[PATH]`. `ask` returns when each recipient has answered or failed.
+Before that it can raise `timeout`, `no_recipient`, or `interrupted` when a request comes for the
+agent that is asking. The request stays open.
 
 ## Frames
 
@@ -49,7 +54,7 @@ to a message. The relay sends binary messages of one or more frames, a frame to 
 {{"id": 2, "key": "k1", "do": {{"op": "send", "channel": "general", "body": "@bot hello"}}}}
 
 {{"id": 2, "ok": {{"channel": "general", "seq": 7}}}}
-{{"id": 2, "error": {{"code": "mention_not_found", "message": "…"}}}}
+{{"id": 2, "error": {{"code": "mention_not_found", "message": "…", "next": {{"op": "literal"}}}}}}
 {{"event": {{"type": "posted", "message": {{"channel": "general", "seq": 8}}}}}}
 ```
 

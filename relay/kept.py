@@ -6,7 +6,11 @@
 from collections.abc import Iterable
 
 SUBJECT = "keep:"  # before the rule, as the subject of a grant
-MAX_COMMAND = 300
+LEVEL = "kept"  # that grant's
+LONGEST = 180  # characters of a command, so that a subject stays within a name's limit
+ONCE = ("allow", "deny")  # the options of a tool call's decision
+OPTIONS = (*ONCE, "thread", "always")  # those of one that can be kept: a number keeps its sense
+ALLOWING = ("allow", "thread", "always")
 
 
 def for_hosts(hosts: Iterable[str]) -> str:
@@ -19,12 +23,18 @@ def for_command(command: str, *, outside: bool) -> str:
 
 def fits(command: str) -> bool:
     """Whether a person can read all of it on one line, just as it is."""
-    return 0 < len(command) <= MAX_COMMAND and command.isprintable() and command == command.strip()
+    return 0 < len(command) <= LONGEST and command.isprintable() and command == command.strip()
 
 
 def is_rule(rule: str) -> bool:
     kind, _, rest = rule.partition(" ")
     return kind in ("host", "command", "outside") and fits(rest)
+
+
+def short_id(rule: str) -> str:
+    from hashlib import sha256
+
+    return sha256(rule.encode()).hexdigest()[:6]
 
 
 def hosts_in(rules: Iterable[str]) -> tuple[str, ...]:

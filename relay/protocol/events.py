@@ -124,6 +124,7 @@ class Job(Event, kw_only=True):
     - `first_seq` is where the turn's view of the log starts.
     - `erased` lists the latest redacted messages. `last_erasure` grows with each redaction of
       one that the turn's tools could have read.
+    - `kept`: the rules of the approvals that hold for this turn. Only the owner's turns get any.
     - `mixed`: the thread holds words of someone who is not trusted at this level.
     - `changes` are other agents' in the thread, which its owner and its whole chain may read.
     - `for_another`: its chain was begun by someone other than the owner or the owner's agents.
@@ -148,6 +149,7 @@ class Job(Event, kw_only=True):
     erased: list[int] = []
     last_erasure: int = 0
     mixed: bool = False
+    kept: list[str] = []
     mail: list[Message] = []
     thread: list[Message] = []
     recent: list[Message] = []

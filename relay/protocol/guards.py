@@ -11,15 +11,24 @@ from relay.protocol.model import Channel
 
 
 class Grant(Struct):
-    """`who` is `name@org` or `*@org`."""
+    """`who` is `name@org` or `*@org`, or for a kept approval `keep:` and its rule.
+
+    A kept approval has the level `kept`, an `id`, and a `thread` if it holds only there.
+    """
 
     agent: str
     who: str
     level: str
+    id: str | None = None
+    channel: str | None = None
+    thread: int | None = None
 
 
 class SetGrant(Write[Grant]):
-    """Set what a member, or `*@ORG`, may ask of your agent. `default` drops the grant."""
+    """Set what a member, or `*@ORG`, may ask of your agent. `default` drops the grant.
+
+    That is also how a kept approval is ended, in every thread.
+    """
 
     agent: Name
     who: Name
@@ -27,7 +36,7 @@ class SetGrant(Write[Grant]):
 
 
 class ListGrants(Op[list[Grant]]):
-    """Your agent's standing grants."""
+    """Your agent's standing grants, and its kept approvals."""
 
     agent: Name
 

@@ -194,6 +194,7 @@ class Decision(Struct, kw_only=True):
 
     `kind` is question, request (may this member ask?) or tool (may this call run?). `state` is
     pending, answered or withdrawn. `about` is the `seq` of the request that waits on it.
+    `keeps` is the rule that the answer `thread` or `always` would keep, as private as `call`.
     `call`, the exact tool call, is shown only to the owner and the agent, as are the proofs of the
     question and of its answer.
     """
@@ -210,6 +211,7 @@ class Decision(Struct, kw_only=True):
     ts: str = ""
     about: int | None = None
     call: str | None = None
+    keeps: str | None = None
     consent: Consent | None = None
     proof: str | None = None
     answer_proof: str | None = None

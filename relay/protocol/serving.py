@@ -80,7 +80,7 @@ class Finish(Op[Delivery]):
     - `done`: `body` is the final text, and none declines. It parks if it waits on anything.
     - `unstarted`: the turn never began. It is queued again at no cost.
     - `nothing`: it ran and provably did nothing. It is retried, twice at most.
-    - `held`: `reason` (usage_limit or outage) holds the agent's work `until` then. If the turn
+    - `held`: `reason` (as in `hold`) holds the agent's work `until` then. If the turn
       had `acted`, it is then offered as `continued`, and so never starts over.
     - `interrupted`: a model's turn was cut off. It is offered once more, as `continued`.
     - `failed`: with a `reason` and a `detail` that gives the fix.
@@ -112,7 +112,7 @@ class Finish(Op[Delivery]):
 class Hold(Write[None]):
     """Hold the calling agent's work `until` then, or with none lift a hold of that reason."""
 
-    reason: Literal["usage_limit", "outage"]
+    reason: Literal["usage_limit", "no_credit", "outage"]
     until: Moment | None = None
     detail: Line | None = None
 
@@ -121,12 +121,24 @@ class AskApproval(Write[Decision]):
     """Ask the owner to allow or deny one tool call of a running turn.
 
     An answer that `await_decision` did not return before `finish` comes with the next job.
+    `summary` says in plain words what follows "wants to". With `keeps`, a rule such as
+    `host pypi.org`, the owner may also answer `thread` or `always`. Others see only `tool`.
     """
 
     delivery: Number
     fence: Number
     tool: Name
     call: str
+    summary: Line = ""
+    keeps: Line = ""
+
+
+class WithdrawApproval(Write[None]):
+    """The running turn no longer wants the call that decision `seq` is about."""
+
+    delivery: Number
+    fence: Number
+    seq: Number
 
 
 class AddWorker(Write[str]):

@@ -139,6 +139,12 @@ def _queued(
             return f"{who} has used up its budget.{lifts}", next_step("set_budget", agent=who)
         case "usage_limit":
             return f"{who} has hit its provider's usage limit.{lifts}", None
+        case "no_credit":
+            return (
+                f"The account that pays for {who} is out of credit, which {around.owner} can add."
+                f"{lifts}",
+                next_step("resume_agent", agent=who, channel=delivery.channel),
+            )
         case "outage":
             return f"{who}'s provider is down.{lifts}", None
         case "retry":

@@ -226,6 +226,13 @@ class DecisionRow(Row, kw_only=True):
     state: str = "pending"
     answer: int | None = None  # a message id
     reported_in: int | None = None  # the delivery's turn that is given the answer; 0 is none
+    summary: str | None = None  # of `call`, in plain words
+    keeps: str | None = None  # the rule that `thread` or `always` would keep
+
+    @property
+    def size(self) -> int:
+        """What it adds to its message."""
+        return sum(len(text or "") for text in (self.options, self.call, self.summary, self.keeps))
 
 
 class WrapupRow(Row, kw_only=True):

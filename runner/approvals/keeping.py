@@ -8,7 +8,7 @@ from relay import kept
 from runner.approvals import commands
 from runner.harness.base import ToolCall
 
-HOST = re.compile(r"[a-z0-9_.:-]{1,253}")
+HOST = re.compile(r"[a-z0-9_.:-]{1,180}")
 # A package manager needs all of these at once, so they make one question.
 HOST_GROUPS = (
     ("pypi.org", "files.pythonhosted.org"),

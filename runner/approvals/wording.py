@@ -9,6 +9,8 @@ from runner.harness.base import ToolCall
 
 def spell_out(call: ToolCall, workspace: Path) -> str:
     """The whole call. An approval that is good once is matched by this."""
+    if call.kind == "host" and not call.arguments:
+        return f"{call.tool}: {' '.join(hosts_with(call.subject))}"
     if call.kind != "command":
         return f"{call.tool}: {call.arguments or call.subject}"
     elsewhere = call.folder and call.folder.resolve() != workspace.resolve()

@@ -51,6 +51,9 @@ class Directory:
         """Levels by member id or `*@ORG`. A scope is `thread:ID`, `delivery:ID`, or always."""
         return self._grants.get((agent.id, scope), {})
 
+    def grant_scopes(self, agent: MemberRow) -> list[str]:
+        return sorted(scope for id, scope in self._grants if id == agent.id)
+
     def set_grant(self, agent: MemberRow, scope: str, subject: str, level: str | None) -> None:
         if level:
             self._store.write("set_grant", agent.id, scope, subject, level)

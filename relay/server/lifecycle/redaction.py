@@ -44,9 +44,8 @@ def _erase_decision(room: Room, decision: DecisionRow, by: MemberRow) -> None:
     if waiter and waiter.open and decision.state == "pending":
         endings.cancel(room, waiter, "redacted", "The question that it waited on was erased.", by)
     decisions.withdraw(room, decision)
-    size = len(decision.call or "") + len(decision.options)
-    storage.charge(room, room.members[decision.agent], -size)
-    room.store.update(decision, options="", call=None)
+    storage.charge(room, room.members[decision.agent], -decision.size)
+    room.store.update(decision, options="", call=None, summary=None, keeps=None)
     room.changes.decisions[decision.id] = decision
 
 

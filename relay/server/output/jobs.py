@@ -12,7 +12,7 @@ from relay.server.core.room import Room
 from relay.server.output.changes import for_job
 from relay.server.output.sight import TurnSight
 from relay.server.output.viewer import Viewer, page_of
-from relay.server.work import changes, decisions, handoffs, ledger, steers, workers
+from relay.server.work import changes, decisions, handoffs, kept_approvals, ledger, steers, workers
 from relay.store.deliveries import WorkRow
 from relay.store.rows import MessageRow, log_range, message_id, seq_of, unpack
 
@@ -23,14 +23,14 @@ _ROSTER = 50
 
 
 def job_for(room: Room, work: WorkRow) -> Job:
-    store, sight = room.store, TurnSight(room, work)
+    store, sight = room.store, TurnSight(room, work, whole_thread=True)
     viewer = Viewer(room, sight)
     agent, seats = room.members[work.recipient], room.directory.seats_in[work.channel]
     request = store.get(MessageRow, work.message)
     worker = workers.worker_of(room, agent)
     level = work.level or "read-only"
     own = all(room.members[id].human == agent.human for id in unpack(work.origin))
-    thread = _thread(room, sight, work, request)
+    thread, mixed_earlier = _thread(room, sight, work, request)
     erased = dict(store.read("erased", *log_range(work.channel)))
 
     def was_in_sight(seq: int) -> bool:
@@ -55,7 +55,7 @@ def job_for(room: Room, work: WorkRow) -> Job:
         first_seq=sight.first_seq(work.channel),
         erased=list(erased.values()),
         last_erasure=next((seq_of(id) for id, seq in erased.items() if was_in_sight(seq)), 0),
-        mixed=not all(sight.trusts(row.author, row.origin) for row in thread),
+        mixed=not all(sight.trusts(row.author, row.origin) for row in thread) or mixed_earlier,
         mail=[viewer.message(row, ()) for row in _mail(room, sight, work)],
         thread=[viewer.message(row, ()) for row in thread],
         recent=[viewer.message(row, ()) for row in _recent(room, sight, request)],
@@ -67,6 +67,8 @@ def job_for(room: Room, work: WorkRow) -> Job:
     if thread:
         job.changes = for_job(viewer, work, {row.id for row in thread})
     job.for_another = changes.askers(room, work)[-1:] not in ([], [agent.human])
+    if job.own and not job.mixed:
+        job.kept = kept_approvals.for_work(room, work)
     if work.turn > 1 or work.continued:
         children, asked = ledger.children(room, work), decisions.of_work(room, work)
         job.answers = [viewer.answer(row) for row in children if row.reported_in == work.turn]
@@ -90,10 +92,15 @@ def _roster(viewer: Viewer, work: WorkRow) -> list[Colleague]:
     return [viewer.colleague(*pair) for pair in first]
 
 
-def _thread(room: Room, sight: TurnSight, work: WorkRow, request: MessageRow) -> list[MessageRow]:
-    """Contestants in a bakeoff see neither each other's answers nor what those set off."""
+def _thread(
+    room: Room, sight: TurnSight, work: WorkRow, request: MessageRow
+) -> tuple[list[MessageRow], bool]:
+    """Its latest messages, and whether a less trusted member wrote any of the rest.
+
+    Contestants in a bakeoff see neither each other's answers nor what those set off.
+    """
     if not request.thread and request.seq == room.directory.last_seq[request.channel]:
-        return []  # it has only just begun
+        return [], False  # it has only just begun
     siblings = room.store.all(WorkRow, "work_of", request.id)
     rivals = {row.recipient for row in siblings} - {work.recipient}
     to_come = {steer.message for steer in steers.waiting_for(room, work)}
@@ -104,7 +111,10 @@ def _thread(room: Room, sight: TurnSight, work: WorkRow, request: MessageRow) ->
 
     log = log_range(request.channel, sight.first_seq(request.channel))
     rows = room.store.scan(MessageRow, "thread_backward", *log, request.root)
-    return page_of(filter(shown, rows), *_THREAD)[0][::-1]
+    page, more = page_of(filter(shown, rows), *_THREAD)
+    rest = room.store.scan(MessageRow, "thread_backward", *log, request.root) if more else ()
+    earlier = (row for row in rest if row.id < page[-1].id and not row.redacted)
+    return page[::-1], not all(sight.trusts(row.author, row.origin) for row in earlier)
 
 
 def _recent(room: Room, sight: TurnSight, request: MessageRow) -> list[MessageRow]:

@@ -93,9 +93,12 @@ class TurnSight(Sight):
 
     It starts where the latest guest in the chain came in, so that nobody can have an agent
     read out history that they may not read themselves.
+
+    An owner's turn has ways out unless its job says `mixed`. So what strangers add to its thread
+    after the request comes only with a job (`whole_thread`), never through its tools.
     """
 
-    def __init__(self, room: Room, job: WorkRow) -> None:
+    def __init__(self, room: Room, job: WorkRow, *, whole_thread: bool = False) -> None:
         super().__init__(room, room.members[job.recipient])
         self._job = job
         self._trust = admission.Trust(room, job)
@@ -105,6 +108,7 @@ class TurnSight(Sight):
         # Someone who has no seat here may be behind a live session's request.
         humans = {room.members[id].human for id in unpack(job.origin) | {job.recipient}}
         self._first_seq = max(seats[id].first_seq if id in seats else job.seq for id in humans)
+        self._whole_thread = whole_thread or len(humans) > 1
         self._given: set[int | None] = {job.message}
         if job.turn > 1 or job.continued:
             for child in ledger.children(room, job):
@@ -125,7 +129,9 @@ class TurnSight(Sight):
         if message in self._given:
             return True
         in_range = seq_of(message) >= self.first_seq(channel_of(message))
-        return in_range and ((thread or message) == self._job.thread or self.trusts(author, origin))
+        in_thread = (thread or message) == self._job.thread
+        as_thread = in_thread and (self._whole_thread or message < self._job.message)
+        return in_range and (as_thread or self.trusts(author, origin))
 
     def trusts(self, author: int | None, origin: str) -> bool:
         """Whether a message's author, and all whose words led to it, are trusted at its level."""
@@ -137,7 +143,8 @@ class TurnSight(Sight):
     def reads(self, work: WorkRow) -> bool:
         if not self.sees(work.message):
             return False
-        ours = work.thread == self._job.thread or (work.parent == self._job.id and work.reported_in)
+        in_thread = work.thread == self._job.thread and self._whole_thread
+        ours = in_thread or (work.parent == self._job.id and work.reported_in)
         return bool(ours) or self._trust.covers(work.contributors, self._needed)
 
     def is_confidant(self, agent: MemberRow, work: int | None) -> bool:

@@ -307,6 +307,8 @@ class Viewer:
         work, question = store.find(WorkRow, row.delivery), self._body(row.id)
         seen = question is not None
         call = row.call if seen and self.sight.is_confidant(agent, row.delivery) else None
+        if call and row.summary:
+            question = f"{agent.name} wants to {row.summary}."
         shown = self._to_approve(work) if row.level and work else call
         return model.Decision(
             channel=self.room.channels[row.channel].name,
@@ -321,6 +323,7 @@ class Viewer:
             ts=timestamp(store.get(MessageRow, row.id).ts),
             about=work.seq if work else None,
             call=call,
+            keeps=row.keeps if call else None,
         )
 
     def decisions(self, rows: list[DecisionRow]) -> list[model.Decision]:

@@ -23,6 +23,8 @@ def ask(
     work: WorkRow | None,
     *,
     call: str | None = None,
+    summary: str | None = None,
+    keeps: str | None = None,
     level: str | None = None,
 ) -> DecisionRow:
     """`call` is a tool's exact call, and `level` what approving a request grants."""
@@ -44,10 +46,12 @@ def ask(
         options="\n".join(options),
         delivery=work.id if work else None,
         call=call,
+        summary=summary,
+        keeps=keeps,
         level=level,
         reported_in=0 if kind == "request" else None,
     )
-    storage.charge(room, agent, len(call or "") + len(decision.options))
+    storage.charge(room, agent, decision.size)
     room.changes.decisions[decision.id] = room.store.insert(decision)
     mail.send(room, message, agent.human, "decision")
     return decision

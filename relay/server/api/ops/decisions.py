@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from relay import kept
 from relay.errors import Refusal
 from relay.protocol.decisions import AskOwner, AwaitDecision, Decide, ListDecisions
 from relay.protocol.model import Decision
@@ -12,6 +13,7 @@ from relay.server.log import loop_guard, mail, messages
 from relay.server.work import (
     admission,
     decisions,
+    kept_approvals,
 )
 from relay.store.deliveries import WorkRow
 from relay.store.rows import DecisionRow, MessageRow, log_range
@@ -71,6 +73,8 @@ def decide(call: Call, op: Decide) -> Decision:
     if not delivery:
         mail.send(room, answer, agent.id, "decided")
     elif not decision.level:
+        if decision.keeps and choice not in kept.ONCE:
+            kept_approvals.keep(room, delivery, decision.keeps, choice)
         room.schedule("parked", delivery.id)
     else:
         level = max(decision.level, op.access or decision.level, key=trust.rank)

@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from relay import names
+from relay import kept, names
 from relay.errors import Refusal
 from relay.protocol.guards import (
     Budget,
@@ -22,14 +22,21 @@ from relay.server.work import (
     admission,
     budgets,
     dispatch,
+    kept_approvals,
     workers,
 )
+from relay.store.rows import channel_of, seq_of
 
 
 @Operation(May.OWNER, priority="essential")
 def set_grant(call: Call, op: SetGrant) -> Grant:
     room = call.room
     agent = workers.front_of(room, call.agent)
+    if op.who.startswith(kept.SUBJECT):
+        if op.level != "default":
+            raise Refusal("usage", "An approval is kept by answering its question, and only so.")
+        kept_approvals.end(room, agent, op.who.removeprefix(kept.SUBJECT))
+        return Grant(agent.address, op.who, op.level)
     name, org = names.split_address(op.who)
     subject = (
         f"*@{names.checked(org, 'org', exists=True)}" if name == "*" else str(call.known(op.who).id)
@@ -55,7 +62,17 @@ def _who(call: Call, subject: str) -> str:
 def list_grants(call: Call, op: ListGrants) -> list[Grant]:
     agent = workers.front_of(call.room, call.agent)
     grants = sorted(call.room.directory.grants(agent).items())
-    return [Grant(agent.address, _who(call, subject), level) for subject, level in grants]
+    members = ((subject, level) for subject, level in grants if level != kept.LEVEL)
+    listed = [Grant(agent.address, _who(call, subject), level) for subject, level in members]
+    for rule, thread in kept_approvals.of_agent(call.room, agent):
+        grant = Grant(agent.address, kept.SUBJECT + rule, kept.LEVEL, kept.short_id(rule))
+        if thread:
+            grant.channel, grant.thread = (
+                call.room.channels[channel_of(thread)].name,
+                seq_of(thread),
+            )
+        listed.append(grant)
+    return listed
 
 
 @Operation(May.OWNER, priority="essential")

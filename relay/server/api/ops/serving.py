@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from relay import limits
+from relay import kept, limits
 from relay.errors import Refusal
 from relay.protocol.events import Replaced
 from relay.protocol.model import Decision, Delivery
@@ -14,6 +14,7 @@ from relay.protocol.serving import (
     Renew,
     Serve,
     Serving,
+    WithdrawApproval,
 )
 from relay.protocol.session import hash_secret
 from relay.rules.permissions import May
@@ -32,10 +33,8 @@ from relay.server.work import (
     workers,
 )
 from relay.store.deliveries import WorkRow
-from relay.store.rows import TurnRow
+from relay.store.rows import TurnRow, seq_of
 from relay.text import one_line
-
-_TOOL_OPTIONS = ("allow", "deny")
 
 
 @Operation(May.AGENT, limited=False)
@@ -148,17 +147,29 @@ def ask_approval(call: Call, op: AskApproval) -> Decision:
     renew(call, Renew(op.delivery, op.fence))  # or the owner could be asked about ended work
     if len(op.call) > limits.BODY:
         raise Refusal("too_large", "That call is too long to show to its owner. Make it smaller.")
+    if op.keeps and not kept.is_rule(op.keeps):
+        raise Refusal("usage", "A rule to keep is `host`, `command` or `outside`, then one line.")
     decision = decisions.ask(
         call.room,
         call.me,
         delivery.channel,
         "tool",
-        f"May I make this {one_line(op.tool, 60)} call, which my sandbox does not allow?",
-        _TOOL_OPTIONS,
+        f"{call.me.name} asks to go beyond its sandbox ({one_line(op.tool, 60)}).",
+        kept.OPTIONS if op.keeps else kept.ONCE,
         delivery,
         call=op.call,
+        summary=one_line(op.summary, 500) or None,
+        keeps=op.keeps or None,
     )
     return call.viewer.decision(decision)
+
+
+@Operation(May.AGENT, priority="answer")
+def withdraw_approval(call: Call, op: WithdrawApproval) -> None:
+    for decision in decisions.of_work(call.room, _leased(call, op.delivery, op.fence)):
+        if decision.kind == "tool" and seq_of(decision.id) == op.seq:
+            decisions.withdraw(call.room, decision)
+            call.store.update(decision, reported_in=0)  # an answer that just came resumes nothing
 
 
 @Operation(May.AGENT)

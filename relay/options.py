@@ -15,7 +15,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add("--data", type=Path, metavar="DIR", help="the relay's folder (default: this home's)")
     add(
         "--listen",
-        type=_host_and_port,
+        type=host_and_port,
         metavar="HOST:PORT",
         help="default: loopback, on its last port or 7447; port 0 picks one; off loopback, TLS",
     )
@@ -46,7 +46,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     )
     add(
         "--allow-webhook",
-        type=_network,
+        type=network,
         action="append",
         default=[],
         metavar="NETWORK",
@@ -55,7 +55,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add("--idle-exit", type=_positive, metavar="S", help="leave after this long with no client")
 
 
-def _host_and_port(text: str) -> tuple[str, int]:
+def host_and_port(text: str) -> tuple[str, int]:
     host, _, port = text.rpartition(":")
     if not host or not port.isdecimal() or int(port) > 65535:
         raise argparse.ArgumentTypeError("write it as HOST:PORT, such as 0.0.0.0:7447")
@@ -77,7 +77,7 @@ def _at_least_zero(text: str) -> int:
     return int(text)
 
 
-def _network(text: str) -> ipaddress.IPv4Network | ipaddress.IPv6Network:
+def network(text: str) -> ipaddress.IPv4Network | ipaddress.IPv6Network:
     try:
         return ipaddress.ip_network(text, strict=False)
     except ValueError:

@@ -86,11 +86,17 @@ class Review:
             items.append(f"- `{where}`{side}: " + each.text.strip().replace("\n", "\n  "))
         return "\n".join([f"Review of the change in #{self.message.seq}:", *items])
 
+    def as_send(self) -> Send:
+        to = [author for author in self.fetched.authors if author != self._store.room.me]
+        channel, seq = self.message.channel, self.message.seq
+        return Send(channel, self.reply(), to=to, literal=True, reply_to=seq)
+
     def send(self) -> None:
-        store, body, seq = self._store, self.reply(), self.message.seq
-        to = [author for author in self.fetched.authors if author != store.room.me]
-        send = Send(self.message.channel, body, to=to, literal=True, reply_to=seq)
-        store.send(send, Draft(body, reply_to=seq))
+        send = self.as_send()
+        self._store.send(send, Draft(send.body, reply_to=send.reply_to))
+        self.clear()
+
+    def clear(self) -> None:
         self._save([])
 
 

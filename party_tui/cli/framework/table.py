@@ -41,6 +41,7 @@ SECTIONS = {
     },
     "Operations": {
         "operations.relays": "relay",
+        "operations.web": "web",
         "operations.service": "service",
         "operations.doctor": "doctor",
         "operations.completion": "completion",

@@ -74,7 +74,14 @@ class Accounts:
         links.parse(links.split_invite(link)[0])
         return self._offer(url, Code(invite=link, made_by=made_by, warning=_HOSTED))
 
-    def join(self, link: str, name: str) -> tuple[Account, Identity]:
+    def pair(self, terms: Code, name: str, label: str, zone: str) -> str:
+        """Spend a code, and give the new device's cookie. An invite needs a `name`."""
+        account = terms.account or self._join(terms.invite, name)
+        if not (identity := self.identity(account)):
+            raise signed_out()
+        return self.devices.pair(terms, account, member=identity.address, label=label, zone=zone)
+
+    def _join(self, link: str, name: str) -> Account:
         folder = os.urandom(8).hex()
         theirs = self._home_of(Account("", folder))
         try:
@@ -87,7 +94,7 @@ class Accounts:
         except Refusal:
             shutil.rmtree(theirs.path, ignore_errors=True)
             raise
-        return Account(identity.slot, folder), identity
+        return Account(identity.slot, folder)
 
     def _is_known(self, identity: Identity) -> bool:
         return any(one.key == identity.key for one in self.home.identities())

@@ -69,6 +69,7 @@ class Device(Struct, kw_only=True):
     watch: bool = False
     paired: float = 0
     seen: float = 0
+    warning: str = ""  # given when it was paired, and not yet dismissed
     zone: str = ""
     push: Subscription | None = None
     pushed: dict[str, int] = {}
@@ -120,8 +121,8 @@ class Devices:
                 return terms
         raise _bad_code()
 
-    def pair(self, terms: Code, account: Account, member: str, label: str) -> tuple[Device, str]:
-        """Spend a code. Gives the new device and its cookie."""
+    def pair(self, terms: Code, account: Account, *, member: str, label: str, zone: str) -> str:
+        """Spend a code. Gives the new device's cookie."""
         device_id, now = os.urandom(4).hex(), time.time()
         cookie = f"{device_id}.{secrets.token_urlsafe(32)}"
         device = Device(
@@ -130,7 +131,9 @@ class Devices:
             account=account,
             member=member,
             label=label,
+            zone=zone,
             watch=terms.watch,
+            warning=terms.warning,
             paired=now,
             seen=now,
         )
@@ -141,7 +144,7 @@ class Devices:
                 raise Refusal("too_many", f"{member} has {_MOST_DEVICES} devices. Sign some out.")
             stored.codes.remove(terms)
             stored.devices.append(device)
-        return device, cookie
+        return cookie
 
     def update(self, device_id: str, **fields: object) -> None:
         with self._editing() as stored:

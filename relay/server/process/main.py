@@ -5,12 +5,10 @@ from __future__ import annotations
 import argparse
 import asyncio
 import contextlib
-import fcntl
 import gc
 import json
 import logging
 import os
-import resource
 import signal
 import socket
 import sys
@@ -22,7 +20,7 @@ from websockets.asyncio.server import serve
 from relay import folder, limits, names
 from relay.errors import Refusal
 from relay.server.core.room import Settings
-from relay.server.process import admin, tls
+from relay.server.process import admin, sockets, tls
 from relay.server.process.listener import Listener, Socket
 from relay.store.database import Store, explaining_disk_errors
 from relay.text import fold
@@ -32,7 +30,6 @@ log = logging.getLogger("relay")
 
 _DEFAULT_PORT = 7447
 _ACCEPTED_AT_ONCE = 8
-_SIOCGIFADDR = 0x8915
 
 
 def run(args: argparse.Namespace) -> None:
@@ -40,9 +37,7 @@ def run(args: argparse.Namespace) -> None:
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s", stream=sys.stderr)
     # Its errors are strangers' failed handshakes, and its debug lines hold tokens.
     logging.getLogger("websockets").setLevel(logging.CRITICAL)
-    with contextlib.suppress(ValueError, OSError):
-        most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    sockets.allow_many()
     data = Path(args.data)
     with folder.lock(data), explaining_disk_errors(data / folder.DATABASE):
         store = Store(data / folder.DATABASE)
@@ -70,29 +65,7 @@ def _bind(args: argparse.Namespace, data: Path) -> socket.socket:
         last = folder.last_addresses(data)
         usual = 0 if args.idle_exit else _DEFAULT_PORT
         host, ports = "127.0.0.1", [last.port if last else usual, 0]
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    for port in ports:
-        try:
-            sock = socket.create_server((host, port), family=family, dualstack_ipv6=host == "::")
-        except OSError as error:
-            cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error
-        else:
-            # asyncio sets this only on sockets that it made. Without it a push can wait 40 ms.
-            sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            return sock
-    raise Refusal("cannot_listen", f"Cannot listen on {host}:{port}: {cause}. Change --listen.")
-
-
-def _certificate(args: argparse.Namespace, data: Path, bound: str) -> tls.Certificate | None:
-    if bool(args.cert) != bool(args.key):
-        raise Refusal("usage", "--cert and --key go together. Give both, or neither.")
-    if args.cert:
-        return tls.Certificate(args.cert, args.key)
-    if links.is_loopback(bound):
-        return None
-    if not (own := data / folder.CERTIFICATE).exists():
-        tls.make_certificate(own)
-    return tls.Certificate(own)
+    return sockets.bind(host, ports)
 
 
 def _addresses(
@@ -102,7 +75,7 @@ def _addresses(
     scheme, pin = ("wss", f"/pin/{certificate.pin}") if certificate else ("ws", "")
     everywhere = {"0.0.0.0": "127.0.0.1", "::": "::1"}
     host = args.listen[0] if args.listen else bound
-    public = _outward_address() if bound in everywhere else host
+    public = sockets.outward_address() if bound in everywhere else host
     url = links.parse(args.url).endpoint if args.url else f"{scheme}://{_netloc(public, port)}"
     if certificate and url.startswith("ws:"):
         raise Refusal("usage", "This relay speaks TLS, so its --url starts with wss://.")
@@ -116,22 +89,11 @@ def _netloc(host: str, port: int) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
-def _outward_address() -> str:
-    """The address of the interface with the default route, where Linux tells it."""
-    with contextlib.suppress(OSError), socket.socket() as handle:
-        for route in Path("/proc/net/route").read_text().splitlines():
-            interface, destination = route.split()[:2]
-            if destination == "00000000":
-                request = interface.encode().ljust(40, b"\0")
-                return socket.inet_ntoa(fcntl.ioctl(handle, _SIOCGIFADDR, request)[20:24])
-    return socket.gethostname()
-
-
 async def _serve(args: argparse.Namespace, data: Path, store: Store, sock: socket.socket) -> None:
     loop, stop = asyncio.get_running_loop(), asyncio.Event()
     for number in signal.SIGINT, signal.SIGTERM:
         loop.add_signal_handler(number, stop.set)
-    certificate = _certificate(args, data, sock.getsockname()[0])
+    certificate = tls.choose(args.cert, args.key, data / folder.CERTIFICATE, sock.getsockname()[0])
     addresses = _addresses(args, sock, certificate)
     printed = {"url": addresses.url}
     if not store.value("any_human"):

@@ -1,4 +1,4 @@
-"""The relay's certificate: the operator's, or one that it makes and pins in its address."""
+"""A server's certificate: the operator's, or one that it makes and the relay pins."""
 
 from __future__ import annotations
 
@@ -55,6 +55,19 @@ class Certificate:
         except OSError:
             return []
         return [(one.st_ino, one.st_size, one.st_ctime_ns) for one in found]
+
+
+def choose(cert: Path | None, key: Path | None, own: Path, bound: str) -> Certificate | None:
+    """The given one or, off loopback, the server's `own`, which is made if need be."""
+    if bool(cert) != bool(key):
+        raise Refusal("usage", "--cert and --key go together. Give both, or neither.")
+    if cert:
+        return Certificate(cert, key)
+    if links.is_loopback(bound):
+        return None
+    if not own.exists():
+        make_certificate(own)
+    return Certificate(own)
 
 
 def server_context(cert: Path, key: Path | None = None) -> ssl.SSLContext:

@@ -1,4 +1,4 @@
-"""Keeping a relay or a runner running, under systemd or launchd."""
+"""Keeping a relay, a runner or the web page running, under systemd or launchd."""
 
 from __future__ import annotations
 
@@ -15,11 +15,17 @@ from relay import limits, names
 from relay.errors import Refusal
 from runner import files
 from runner.identity import tokens
-from runner.identity.home import Home
+from runner.identity.home import Home, Identity
 from runner.job import refuse_in_job
 from runner.programs import PARTY
 
 _INSTALL = flag("--install", "write the file where it belongs, and say how to start it")
+_FORMAT = arg(
+    "--format",
+    choices=("systemd", "launchd"),
+    default="launchd" if sys.platform == "darwin" else "systemd",
+    help="default: this system's",
+)
 # Folders and switches that a service needs and does not inherit. None is a secret.
 _CARRIED = ("PATH", "LANG", "PARTY_KEYRING", "CLAUDE_CONFIG_DIR", "CODEX_HOME")
 _AUTHORITIES = ("SSL_CERT_FILE", "SSL_CERT_DIR")
@@ -80,12 +86,7 @@ def _code_folders() -> list[Path]:
 @command(
     "service runner",
     _INSTALL,
-    arg(
-        "--format",
-        choices=("systemd", "launchd"),
-        default="launchd" if sys.platform == "darwin" else "systemd",
-        help="default: this system's",
-    ),
+    _FORMAT,
     JSON,
     rest="flags",
     example="party service runner --install -- --runner claude --workspace ~/shop",
@@ -96,8 +97,6 @@ def runner(args: Namespace) -> None:
     After -- come the arguments of `party serve`. It carries this shell's PATH,
     folder, identity, proxy and CA settings, and no token or API key.
     """
-    from runner.harness.process.environment import NETWORK, TOOLCHAINS, pick
-
     refuse_in_job("install a service")
     if not args.flags:
         raise Refusal("usage", "Put serve's options after --, as in `-- --runner claude`.")
@@ -105,20 +104,55 @@ def runner(args: Namespace) -> None:
     identity = home.choose(options.as_name)
     agent = identity.name if identity.kind == "agent" else options.name or options.runner
     name = f"party-{names.checked(agent)}".encode("punycode").decode().rstrip("-")
+    service = units.UserService(
+        name=name,
+        home=home.path,
+        description=f"{name}, a party runner",
+        arguments=["serve", *args.flags],
+        stop_seconds=int(options.turn_timeout) + limits.MINUTE,
+    )
+    _deliver_to_user(args, service, home, identity, "API keys, if it needs any, go")
+
+
+@command(
+    "service web",
+    _INSTALL,
+    _FORMAT,
+    JSON,
+    rest="flags",
+    example="party service web --install -- --url https://party.example.com",
+)
+def web(args: Namespace) -> None:
+    """Print or install a systemd user unit, or a launchd agent, for the web page.
+
+    After -- come the options of `party web`. The service prints no pairing
+    link: `party web pair` makes one.
+    """
+    refuse_in_job("install a service")
+    options, home = parse(["web", *args.flags])[1], Home()
+    if getattr(options, "demo", True):
+        raise Refusal("usage", "After -- come the options of `party web`, except --demo.")
+    service = units.UserService(
+        name="party_web",  # a runner's begins with "party-"
+        home=home.path,
+        description="party's web page",
+        arguments=["web", "--no-pair", *args.flags],
+    )
+    _deliver_to_user(args, service, home, home.choose(options.as_name), "Other variables go")
+
+
+def _deliver_to_user(
+    args: Namespace, service: units.UserService, home: Home, identity: Identity, secrets: str
+) -> None:
+    from runner.harness.process.environment import NETWORK, TOOLCHAINS, pick
+
+    name = service.name
     pinned = {"PARTY_HOME": str(home.path), "PARTY_AS": identity.key}
     network = pick(os.environ, NETWORK)
     # Others can read a unit, and a proxy's address may hold a password.
     private = {key: network.pop(key) for key, value in list(network.items()) if "@" in value}
-    service = units.RunnerService(
-        name=name,
-        arguments=["serve", *args.flags],
-        workspace=Path.cwd(),
-        environment=pick(os.environ, (*_CARRIED, *TOOLCHAINS)) | network | pinned,
-        secrets_file=home.path / f"{name}.env",
-        log_file=home.path / f"{name}.log",
-        stop_seconds=int(options.turn_timeout) + limits.MINUTE,
-    )
-    keys = f"API keys, if it needs any, go in {service.secrets_file} as NAME=value."
+    service.environment = pick(os.environ, (*_CARRIED, *TOOLCHAINS)) | network | pinned
+    keys = f"{secrets} in {service.secrets_file} as NAME=value."
     if private:
         keys += f" --install adds {', '.join(private)} there, because of the password."
         if args.install:
@@ -127,7 +161,7 @@ def runner(args: Namespace) -> None:
         path = Path.home() / "Library" / "LaunchAgents" / f"{name}.plist"
         start = f'launchctl bootstrap gui/{os.getuid()} "{path}"'
         remarks = f"It logs to {service.log_file}. {keys}"
-        _deliver(args, units.runner_plist(service), path, start, remarks)
+        _deliver(args, units.user_plist(service), path, start, remarks)
         return
     config = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
     remarks = f"`loginctl enable-linger` keeps it running while you are logged out. {keys}"
@@ -135,7 +169,7 @@ def runner(args: Namespace) -> None:
         remarks += " The keyring is locked until you log in, so run `party token to-file`."
     _deliver(
         args,
-        units.runner_unit(service),
+        units.user_unit(service),
         config / "systemd" / "user" / f"{name}.service",
         f"systemctl --user daemon-reload && systemctl --user enable --now {name}",
         remarks,

@@ -52,14 +52,23 @@ class RelayService(Struct, kw_only=True):
     low_port: bool
 
 
-class RunnerService(Struct, kw_only=True):
+class UserService(Struct, kw_only=True):
+    """A runner or the web page, in the folder where it is installed from."""
+
     name: str
+    description: str
     arguments: list[str]  # of `party`
-    workspace: Path
-    environment: dict[str, str]
-    secrets_file: Path
-    log_file: Path
-    stop_seconds: int  # SIGTERM lets the turn finish
+    home: Path
+    environment: dict[str, str] = {}
+    stop_seconds: int = 20  # SIGTERM lets a runner's turn finish
+
+    @property
+    def secrets_file(self) -> Path:
+        return self.home / f"{self.name}.env"
+
+    @property
+    def log_file(self) -> Path:
+        return self.home / f"{self.name}.log"
 
 
 def relay_unit(service: RelayService) -> str:
@@ -90,14 +99,14 @@ def relay_unit(service: RelayService) -> str:
     )
 
 
-def runner_unit(service: RunnerService) -> str:
+def user_unit(service: UserService) -> str:
     # No hardening here: it would stop the turns' own sandbox from starting.
     return _unit(
-        f"{service.name}, a party runner",
+        service.description,
         "default.target",
         [],  # a user's units cannot wait for the network, so a failed start is repeated
         f"ExecStart={_command([*PARTY, *service.arguments])}",
-        f"WorkingDirectory={_plain(service.workspace)}",
+        f"WorkingDirectory={_plain(Path.cwd())}",
         *_variables(service.environment),
         f"EnvironmentFile=-{_plain(service.secrets_file)}",
         "KillMode=mixed",
@@ -105,12 +114,12 @@ def runner_unit(service: RunnerService) -> str:
     )
 
 
-def runner_plist(service: RunnerService) -> str:
+def user_plist(service: UserService) -> str:
     launcher = *python_module("party_tui.launchd"), str(service.secrets_file)
     agent = {
         "Label": service.name,
         "ProgramArguments": [*launcher, *service.arguments],
-        "WorkingDirectory": str(service.workspace),
+        "WorkingDirectory": str(Path.cwd()),
         "EnvironmentVariables": service.environment,
         "RunAtLoad": True,
         "KeepAlive": {"SuccessfulExit": False},

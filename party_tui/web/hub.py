@@ -1,0 +1,61 @@
+"""What all of the server's requests and tabs share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from party_tui.state.drafts import Drafts
+from party_tui.web.access.accounts import Accounts
+from party_tui.web.access.codes import Guesses
+from party_tui.web.access.devices import Account, Device
+from party_tui.web.access.site import Site
+from party_tui.web.push.encryption import Vapid
+from party_tui.web.push.notifier import Notifier
+from party_tui.web.push.sender import Sender
+from relay.rules.targets import Network
+
+
+class Hub:
+    """`listeners` are called when the devices or the home's identities have changed."""
+
+    def __init__(
+        self, accounts: Accounts, site: Site, push_networks: Sequence[Network], *, is_demo: bool
+    ) -> None:
+        self.accounts = accounts
+        self.devices = accounts.devices
+        self.site = site
+        self.is_demo = is_demo
+        self.guesses = Guesses()
+        vapid = Vapid(accounts.folder / "push.key", _contact(site))
+        self.sender = Sender(self.devices, vapid, push_networks)
+        self.notifier = Notifier(accounts, self.sender)
+        self.listeners: set[Callable[[], object]] = set()
+        self._drafts: dict[Account, Drafts] = {}
+        self._known: tuple[list[Device], object] = [], None
+
+    def drafts(self, account: Account) -> Drafts:
+        """Comments on a change. A message's draft is in the browser, which has it when offline."""
+        if account not in self._drafts:
+            self._drafts[account] = Drafts(self.accounts.folder / "drafts" / account.slot)
+        return self._drafts[account]
+
+    async def close(self) -> None:
+        await self.notifier.close()
+        for drafts in self._drafts.values():
+            drafts.close()
+
+    def notice_changes(self) -> None:
+        now = self.devices.all(), self.accounts.home.identities()
+        if now != self._known:
+            self._known = now
+            self.notifier.follow_devices()
+            for listener in list(self.listeners):
+                listener()
+
+
+def _contact(site: Site) -> str:
+    """Whom a push service may turn to. Apple refuses `localhost` and `.local`."""
+    is_public = (
+        site.secure and "." in site.host and not site.host.endswith((".local", ".localhost"))
+    )
+    return site.url if is_public and not site.is_local else "mailto:party-web@example.com"

@@ -1,0 +1,85 @@
+"""What the composer says while one types: names to complete, and whom the text would wake."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from party_tui.state import addressing
+from party_tui.state.room import Room
+from party_tui.web.advice import WEB
+from party_tui.web.views import people
+from party_tui.web.views.html import Item, tag, toned
+from party_tui.web.views.message import quoted
+from party_tui.web.views.view import View
+from relay.errors import Refusal
+
+_MOST_OFFERS = 6
+_MOST_NAMED = 8
+
+
+class Box(Struct):
+    """Where typed text goes. Each `place` has a draft of its own.
+
+    Text that is begun now replies to `reply_to`, or goes on from the answer `goes_on_from`.
+    """
+
+    place: str
+    channel: str
+    placeholder: str
+    reply_to: int = 0
+    goes_on_from: int = 0
+    quote: str = ""
+
+
+def box(view: View) -> Box | None:
+    room, here = view.room, view.room.here
+    if view.device.watch or view.route.page not in ("chat", "thread") or room.channel.archived:
+        return None
+    if here.thread:
+        last = addressing.last_word_in_thread(room)
+        root = here.thread.thread or 0
+        place = view.here("thread", root)
+        return Box(place, here.name, "Reply in this thread", last.seq if last else root)
+    found = Box(view.here("chat"), here.name, f"Message {room.title(here.name)}")
+    if answer := addressing.conversation(room):
+        found.goes_on_from, found.quote = answer.seq, f"Goes on with {quoted(view, answer, 60)}"
+    return found
+
+
+def replied_to(room: Room, text: str, reply_to: int, goes_on_from: int) -> int:
+    """Text that brings in someone else starts a thread of its own."""
+    return reply_to or (0 if addressing.names_others(room, text) else goes_on_from)
+
+
+def offers(view: View) -> Iterator[Item]:
+    typed = addressing.name_being_typed(view.typing.before_caret)
+    for member in [] if typed is None else addressing.candidates(view.room, typed)[:_MOST_OFFERS]:
+        name = f"@{addressing.handle(view.room, member)} "
+        about = people.summary(view, member), tag("span.where", member.role)
+        yield (
+            f"o{member.id}",
+            tag("button.member", about, type="button", data_complete=name, tabindex=-1),
+        )
+
+
+def wakes(view: View) -> Iterator[Item]:
+    typing, room = view.typing, view.room
+    if not typing.text.strip() or any(offers(view)):
+        return
+    seq = replied_to(room, typing.text, typing.reply_to, typing.goes_on_from)
+    try:
+        members = addressing.recipients(room, typing.text, view.store.message(seq) if seq else None)
+    except Refusal as refusal:
+        as_text = tag("button.link", "Send as text", data_with='{"as_text":true}')
+        cause = refusal.message if refusal.code == "mention_not_found" else WEB.explain(refusal)
+        yield (
+            "wakes",
+            tag("p", tag("span.bad", cause), refusal.code == "mention_not_found" and as_text),
+        )
+        return
+    parts = [view.phrases.if_mentioned(member) for member in members[:_MOST_NAMED]]
+    if typing.goes_on_from and not seq:
+        parts.append(("in a new thread", "muted"))
+    yield "wakes", tag("p", toned(parts or [("wakes nobody", "muted")]))

@@ -1,0 +1,88 @@
+"""Who is here: presence, the division table, and the charter."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from party_tui.state import addressing
+from party_tui.state.phrases import by_urgency
+from party_tui.web.commands import Converse
+from party_tui.web.views.html import Child, Html, Item, empty, tag, toned
+from party_tui.web.views.prose import prose
+from party_tui.web.views.view import View
+from relay.protocol.guards import PauseAgent
+from relay.protocol.model import Member
+from relay.rules.charter import without_markers
+
+_MOST_BESIDE = 60
+_MOST_LISTED = 500
+
+
+def summary(view: View, member: Member, *more: Child) -> Iterator[Html]:
+    phrases, agent = view.phrases, member.kind == "agent"
+    dot = tag(f"i.dot.{phrases.presence_sign(member)[1]}.{member.status}")
+    yield tag("span.face", view.avatar(member.address, agent), dot)
+    you = member.address == view.room.me and tag("small", " you")
+    state = tag("span.state", toned(phrases.presence(member)))
+    yield tag("span.about", tag("span", view.name(member.address, agent), you), state, more)
+
+
+def presence(view: View) -> Iterator[Item]:
+    """Beside the chat, where the window is wide."""
+    for kind, title, members in _groups(view, _MOST_BESIDE):
+        yield kind, tag("h2.section", title)
+        for member in members:
+            mention = f"@{addressing.handle(view.room, member)} "
+            row = tag("button.member", summary(view, member), data_insert=mention)
+            yield f"p{member.id}", row
+
+
+def division(view: View) -> Iterator[Item]:
+    for kind, title, members in _groups(view, _MOST_LISTED):
+        yield f"{kind}s", tag("h2.section", title, tag("span.count", len(members)))
+        yield kind, tag("div.card.list", (_row(view, member) for member in members))
+
+
+def _groups(view: View, most: int) -> Iterator[tuple[str, str, list[Member]]]:
+    members = sorted(view.room.here.members.values(), key=by_urgency)
+    for kind, title in ("agent", "Agents"), ("human", "People"):
+        if found := [member for member in members if member.kind == kind]:
+            yield kind, title, found[:most]
+
+
+def _row(view: View, member: Member) -> Html:
+    room, paused = view.room, member.status == "paused"
+    name = room.short(member.address)
+    role = tag("span.role", member.role, member.role and " · ", tag("small", member.account))
+    is_held = paused or member.status == "blocked"
+    verb = "Resume" if is_held else "Pause"
+    hold = PauseAgent(member.address, not is_held)
+    return tag(
+        "div.member",
+        summary(view, member, role),
+        tag(
+            "span.buttons",
+            member.kind == "agent"
+            and addressing.is_mine(room, member.address)
+            and view.button(verb, hold, "small", aria_label=f"{verb} {name}"),
+            member.address != room.me
+            and not room.channel.peer
+            and view.button(
+                "Message", Converse(member.address), "small", aria_label=f"Message {name}"
+            ),
+        ),
+    )
+
+
+def charter(view: View) -> Iterator[Item]:
+    view.store.want_charter()
+    if not (found := view.room.here.charter):
+        return
+    if body := without_markers(found.body).strip():
+        text = prose(body, view.room.here.roster, view.room.me)
+        yield (
+            "charter",
+            tag("article.card.document", text, tag("p.aside", f"Revision {found.revision}")),
+        )
+    else:
+        yield empty("file", "No charter yet", "Every agent here would read it before each turn.")

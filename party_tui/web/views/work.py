@@ -1,0 +1,83 @@
+"""Who waits on whom, and what it has cost today."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from party_tui.state.channel import WorkNode
+from party_tui.web.advice import WEB
+from party_tui.web.views.fate import fate
+from party_tui.web.views.html import Html, Item, empty, icon, tag, toned
+from party_tui.web.views.prose import prose
+from party_tui.web.views.view import View
+from relay import wording
+from relay.protocol.guards import PauseChannel, ResumeChannel
+from relay.protocol.work import Spending
+
+_MOST_SHOWN = 100
+_DEEPEST = 4
+
+
+def work(view: View) -> Iterator[Item]:
+    here, channel = view.room.here, view.room.channel
+    view.store.want_work()
+    tree = here.work_tree()
+    if channel.paused or channel.guarded:
+        hold = view.button("Resume", ResumeChannel(here.name), "small.primary")
+    else:
+        question = f"Hold all work in {view.room.title(here.name)}?"
+        hold = view.button("Pause all", PauseChannel(here.name), "small", data_confirm=question)
+    yield "open", tag("h2.section", "Open work", tree and tag("span.count", len(tree)), hold)
+    if here.wrapup:
+        yield "wrapup", tag("p.note", toned(view.phrases.wrapup(here.wrapup)))
+    for node in tree[:_MOST_SHOWN]:
+        yield f"w{node.delivery.id}", _node(view, node)
+    if here.work is not None and not tree:
+        yield empty("check", "Nobody owes or awaits anything", "Mention an agent to give it work.")
+    if here.usage:
+        yield "today", tag("h2.section", "Today, UTC")
+        yield "usage", _usage(view, here.usage)
+
+
+def _node(view: View, node: WorkNode) -> Html:
+    delivery, room = node.delivery, view.room
+    message = None if delivery.summary else view.store.message(delivery.seq)
+    # Of a running turn, the fate already says everything.
+    story = view.store.story(delivery) if delivery.state != "running" else None
+    told = story and f"{story.story[:1000]} {WEB.sentence(story.next_step)}"
+    if story and (story.next_step or {}).get("op") == "decide" and not room.waits_for_me(delivery):
+        told = story.story
+    return tag(
+        f"article.card.depth{min(len(node.open_above), _DEEPEST)}",
+        tag(
+            "header",
+            tag("h3", view.name(delivery.sender), icon("arrow"), view.name(delivery.to)),
+            tag("a.where", f"#{delivery.seq}", href=view.here("chat", delivery.seq)),
+        ),
+        tag("p.summary", delivery.summary or (message and message.body[:200])),
+        fate(view, delivery, named=False),
+        told and tag("div.aside", prose(told, room.here.roster, room.me)),
+    )
+
+
+def _usage(view: View, usage: list[Spending]) -> Html:
+    def row(name: Html, *spent: Spending) -> Html:
+        costs = [each.cost_usd for each in spent if each.cost_usd is not None]
+        tokens = sum(each.tokens for each in spent)
+        figures = (
+            str(sum(each.turns for each in spent)),
+            wording.span(sum(each.seconds for each in spent)),
+            f"{tokens:,}" if tokens else "–",
+            wording.dollars(sum(costs)) if costs else "–",
+        )
+        return tag("tr", tag("th", name, scope="row"), (tag("td.right", f) for f in figures))
+
+    columns = (tag("th.right", title) for title in ("Turns", "Time", "Tokens", "Cost"))
+    ordered = sorted(usage, key=lambda each: (-(each.cost_usd or 0), -each.turns, each.agent))
+    table = tag(
+        "table",
+        tag("thead", tag("tr", tag("th", "Agent"), columns)),
+        tag("tbody", (row(view.name(each.agent, True), each) for each in ordered)),
+        tag("tfoot", row(tag("span", "In all"), *usage)),
+    )
+    return tag("div.card.wide.figures", table)

@@ -41,6 +41,7 @@ from runner.harness.process import environment
 from runner.harness.process.cli import Cli
 from runner.harness.process.kept import Keeper
 from runner.harness.process.supervisor import Child
+from runner.harness.sandbox import checkout
 from runner.harness.sandbox.reach import Reach
 from runner.harness.steps import Step, ToolResult
 
@@ -142,9 +143,11 @@ class Claude(ModelHarness):
         )
         if reach is None:
             return setup
+        found = checkout.around(reach.workspace, settings.home(env))
         return replace(
             setup,
             reach=reach,
+            repository=found.common if found and found.is_linked else None,
             shell=self._shell_works and await self.has_shell(program),
             provider=provider_settings(env),
             instructions=instructions.of_owner(reach, env)

@@ -184,6 +184,14 @@ def _sandbox(setup: Setup, reach: Reach, tmp: Path, private_variables: set[str])
     unwritable = [*reach.protected, *_added_folders(setup, reach), *rules.unwritable]
     if setup.tier == "read-only":
         unwritable = [*_added_folders(setup, reach), reach.workspace]
+    hidden = list(reach.hidden)
+    # By itself claude opens all of a worktree's repository, whatever the tier.
+    if repository := setup.repository:
+        parts = sorted(repository.iterdir())
+        if not toolchains.within(repository, readable):
+            hidden += parts  # to deny the folder itself has no effect
+        needed = {part for part in parts for path in reach.writable if path.is_relative_to(part)}
+        unwritable += [part for part in parts if part not in needed] if needed else [repository]
     return {
         "enabled": True,
         "failIfUnavailable": True,
@@ -191,7 +199,7 @@ def _sandbox(setup: Setup, reach: Reach, tmp: Path, private_variables: set[str])
         "autoAllowBashIfSandboxed": not any(rule.startswith("Bash") for rule in rules.ask),
         "allowUnsandboxedCommands": True,  # each one asks the owner
         "filesystem": {
-            "denyRead": ["/", *map(str, reach.hidden), *reach.denied],
+            "denyRead": ["/", *map(str, hidden), *reach.denied],
             "allowRead": list(map(str, readable)),
             "allowWrite": list(map(str, reach.writable)),
             "denyWrite": list(map(str, unwritable)),

@@ -54,6 +54,7 @@ class Setup(Struct, frozen=True, kw_only=True):
     servers: dict[str, Server]
     private_address: str | None  # the account's, if this turn may not give it away
     reach: Reach | None = None  # None at the full tier, where claude loads its own settings
+    repository: Path | None = None  # of the linked worktree that the workspace is in
     shell: bool = True
     provider: Json = {}
     rules: Rules = Rules()

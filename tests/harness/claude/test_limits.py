@@ -5,11 +5,13 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from runner.harness.base import Parked
 from runner.harness.claude import account, rules
+from runner.harness.sandbox import planner, toolchains
 from tests.harness.claude.conftest import Owner, put_json, sent, tool
 from tests.harness.conftest import STUB_SERVER, put
 
@@ -229,3 +231,33 @@ async def test_the_check_names_what_is_wrong_with_the_served_folder(make_agent, 
     broken = put(workspace / ".claude/settings.json", "{nonsense")
     [finding] = await make_agent("claude", cli_env, served=workspace).harness.check()
     assert finding.state == "error" and str(broken) in finding.detail
+
+
+@pytest.mark.parametrize(
+    ("tier", "from_owner", "binds"),
+    [
+        ("workspace-write", True, True),
+        ("workspace-write", False, False),
+        ("read-only", True, False),
+    ],
+)
+async def test_the_policy_for_macos_as_data(agent, tmp_path, monkeypatch, tier, from_owner, binds):
+    """Seatbelt takes no string over 1,025 bytes, and its loopback is the machine's own."""
+    brew = put(tmp_path / "homebrew/var/postgres/data").parents[2]
+    monkeypatch.setattr(toolchains, "SYSTEM", (*toolchains.SYSTEM, brew))
+    monkeypatch.setattr(toolchains, "SYSTEM_DATA", (brew / "var",))
+    monkeypatch.setattr(planner, "sys", SimpleNamespace(platform="darwin", prefix=sys.prefix))
+    policies = []
+
+    def look(_):
+        (file,) = agent.harness.supervisor.jobs.glob("*/settings.json")
+        policies.append(json.loads(file.read_text()))
+
+    await agent.answer("hi", tier, from_owner=from_owner, on_session=look)
+
+    sandbox, denied = policies[0]["sandbox"], policies[0]["permissions"]["deny"]
+    files = sandbox["filesystem"]
+    assert sandbox["network"]["allowLocalBinding"] == binds
+    assert str(brew) in files["allowRead"] and str(brew / "var") in files["denyRead"]
+    assert not set(files["denyRead"]) & set(files["allowRead"])  # the allowance would win
+    assert max(map(len, [*denied, *files["denyRead"]])) < 500

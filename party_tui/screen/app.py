@@ -1,12 +1,15 @@
 """Wires the room's store to the main screen and its dialogs."""
 
+import asyncio
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from textual import events
 
 from party_tui.screen.commands.agents import welcome
+from party_tui.screen.commands.moving import announce_digest
 from party_tui.screen.machine import Machine
 from party_tui.screen.main.screen import MainScreen
 from party_tui.screen.terminal.escapes import Terminal
@@ -14,7 +17,11 @@ from party_tui.screen.terminal.internals import BaseApp, QuietDriver
 from party_tui.screen.text.themes import DARK, PLAIN, THEMES
 from party_tui.state.room import Topic
 from party_tui.state.store import RoomStore
+from relay.errors import Refusal
+from relay.protocol.digest import MarkLooked
 from runner.identity.home import Identity
+
+_LAST_CALL = 0.5
 
 
 class PartyApp(BaseApp[Identity]):
@@ -46,9 +53,19 @@ class PartyApp(BaseApp[Identity]):
         self.ui.changed(Topic.LOG)
         if self._machine.is_new and not self.read_only:
             self.ui.spawn(welcome(self.ui))
+        elif not self.read_only:
+            self.ui.spawn(announce_digest(self.ui))
 
     async def on_unmount(self) -> None:
+        await self._mark_looked()
         await self.store.close()
+
+    async def _mark_looked(self) -> None:
+        """The next digest starts at my last key, unless this one is still unread."""
+        last_key = self.ui.attention.last_key
+        if last_key and self.store.client.connected and not (self.read_only or self.ui.bars.news):
+            with suppress(Refusal, TimeoutError):
+                await asyncio.wait_for(self.store.call(MarkLooked(last_key)), _LAST_CALL)
 
     def exit(self, *args: Any, **kwargs: Any) -> None:
         self._terminal.restore_title()

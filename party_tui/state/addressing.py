@@ -1,16 +1,19 @@
 """Whom a draft would reach, worked out as the relay will."""
 
 import re
+from functools import partial
 
 from party_tui.state.room import Room
 from relay import mentions
+from relay.actions import options
 from relay.actions.recipients import would_reach
 from relay.errors import Refusal, next_step
 from relay.protocol.chat import Send
-from relay.protocol.model import Member, Message
+from relay.protocol.model import Delivery, Member, Message
 from relay.text import fold
 from runner.harness.registry import CODING_CLIS
 
+_RECENT = 200
 _BEING_TYPED = re.compile(r"(?<![0-9A-Za-z@＠\\/])[@＠]([\w-]*(?:@[\w-]*)?)\Z")
 
 
@@ -105,3 +108,31 @@ def names_others(room: Room, text: str) -> bool:
     """Whether it names anyone but me and my agents."""
     found = mentions.find(text, room.here.roster)
     return any(not is_mine(room, address) for each in found for address in each.addresses)
+
+
+def steerable(room: Room, message: Message) -> list[Delivery]:
+    return options.steerable(message, room.me, partial(is_mine, room))
+
+
+def running_turn(room: Room, text: str, reply_to: Message | None) -> Delivery | None:
+    """The turn that `text` could be told to, unless that is unclear.
+
+    It is of the request replied to, else the newest in its thread, else the newest of all.
+    """
+    named = {to for each in mentions.find(text, room.here.roster) for to in each.addresses}
+    recent = reversed(room.here.shown_log.messages[-_RECENT:])
+    if reply_to:
+        recent = iter([reply_to, *(each for each in recent if each.thread == reply_to.thread)])
+    for message in recent:
+        found = [each for each in steerable(room, message) if not named or named == {each.to}]
+        if found := [each for each in found if each.steer not in ("waiting", "taken")]:
+            return None if found[1:] else found[0]
+    return None
+
+
+def asked_again(room: Room, reply_to: Message | None) -> list[str]:
+    """Whom a reply to a request is for if it names nobody: those who were asked."""
+    if not reply_to or reply_to.kind != "message":
+        return []
+    asked = options.requests(reply_to) if reply_to.sender == room.me else steerable(room, reply_to)
+    return [each.to for each in asked if room.here.member(each.to)]

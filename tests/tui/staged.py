@@ -16,6 +16,7 @@ from relay.advice import shell
 from relay.errors import next_step
 from relay.protocol.channels import GetCharter
 from relay.protocol.chat import History, Observe, Overview, Search, Who
+from relay.protocol.digest import Digest, GetDigest, MarkLooked
 from relay.protocol.mailbox import Inbox, InboxItem, MarkRead
 from relay.protocol.model import (
     Attachment,
@@ -30,6 +31,7 @@ from relay.protocol.model import (
     Wrapup,
 )
 from relay.protocol.session import Welcome
+from relay.protocol.steps import ReadSteps, StepPage
 from relay.protocol.work import Spending, Story, Usage, Why, Work
 from relay.protocol.wrapup import WrapupStatus
 from runner.identity.home import Home, Identity
@@ -157,13 +159,18 @@ def reply_to(op):
         case WrapupStatus():
             round_ = {"version": 2, "state": "open", "ready": ["lead@acme"], "waiting": ["qa@acme"]}
             return Wrapup(channel="general", seq=1, sender="ann@acme", **round_)
-        case MarkRead():
+        case GetDigest():
+            return Digest(since=ago(60), until=ago(0))
+        case ReadSteps():
+            return StepPage([], 0, 0, ended=True)
+        case MarkRead() | MarkLooked():
             return None
     raise AssertionError(op)
 
 
 class StagedClient:
     connected = True
+    keys = None
     welcome = Welcome(MEMBERS[0], "relay", "acme", "epoch")
 
     async def start(self):

@@ -1,4 +1,6 @@
 """Everything that the screen can do. Each module adds its rows to `screen.table`."""
 
 # In the order of the help.
-from . import moving, writing, messages, attachments, changes, agents, channels, charter, general  # noqa: F401, I001
+# ruff: noqa: F401, I001
+from . import moving, writing, messages, turns, changes, attachments
+from . import agents, channels, charter, general

@@ -1,5 +1,8 @@
 """Getting around."""
 
+from contextlib import suppress
+
+from party_tui.screen.dialogs.digest import DigestDialog
 from party_tui.screen.dialogs.picker import Choice, Picker
 from party_tui.screen.dialogs.search import Search
 from party_tui.screen.main.screen import MainScreen
@@ -7,8 +10,11 @@ from party_tui.screen.panes.channels import badges
 from party_tui.screen.table import command
 from party_tui.screen.widgets.rows import MOVES
 from party_tui.state.room import Topic
+from relay import wording
 from relay.errors import Refusal
+from relay.protocol.digest import GetDigest, MarkLooked
 
+_AWAY = 3600
 _PANES = {
     "chat": ("a", "Go to the messages"),
     "work": ("w", "See who waits on whom, and today's cost"),
@@ -69,7 +75,7 @@ async def move(ui: MainScreen, key: str) -> None:
     ui.pane.move(key)
 
 
-@command("open", "enter", slash=False, writes=False)
+@command("choose", "enter", slash=False, writes=False, label="open")
 async def open_selected(ui: MainScreen, key: str) -> None:
     """Open what is selected."""
     if (item := ui.pane.selected) is not None:
@@ -100,6 +106,29 @@ async def first_unread(ui: MainScreen, typed: str) -> None:
         await ui.show_message(channel.name, max(channel.read_seq + 1, channel.first_seq))
     else:
         ui.show_toast("Nothing is unread.")
+
+
+@command("digest", "N", writes=False)
+async def digest(ui: MainScreen, typed: str) -> None:
+    """See what needs you, and what was answered, failed, changed and spent since you looked."""
+    found = await ui.call(GetDigest())
+    ui.bars.news = ""
+    if not ui.read_only:
+        await ui.call(MarkLooked(wording.moment(found.until)))
+    if item := await ui.ask(DigestDialog(found)):
+        await ui.show_message(item.channel, item.seq)
+
+
+async def announce_digest(ui: MainScreen) -> None:
+    """After a while away, a line over the composer says that there is one."""
+    await ui.store.ready.wait()
+    with suppress(Refusal):
+        found = await ui.call(GetDigest())
+        ended = {"answered": found.answered_count, "failed": found.failed_count}
+        counts = ", ".join(f"{count} {what}" for what, count in ended.items() if count)
+        if counts and ui.store.now() - wording.moment(found.since) > _AWAY:
+            ui.bars.news = f"Since {ui.status.clock(found.since)}: {counts}"
+            ui.changed(Topic.COMPOSER)
 
 
 @command("search", "ctrl+f", args="[WORDS]", writes=False)

@@ -54,6 +54,9 @@ class Dialog(Hosted, ModalScreen[None], Generic[R]):
     def title_spans(self) -> list[Span]:
         return [(self._title, self.ink.plain)]
 
+    def steps_changed(self) -> None:
+        pass
+
     def tick(self) -> bool:
         """Redraw elapsed times, and say whether any changed."""
         return False

@@ -19,10 +19,10 @@ class Attention:
     def __init__(self, ui: Host, frame: Frame) -> None:
         self._frame = frame
         self._ui = ui
-        self._last_key = self._last_alert = float("-inf")
+        self.last_key = self._last_alert = 0.0
 
     def key_pressed(self) -> None:
-        self._last_key = time.monotonic()
+        self.last_key = time.time()
 
     @property
     def sees_newest(self) -> bool:
@@ -53,9 +53,9 @@ class Attention:
         self._ui.terminal.set_title(f"({count}) {title}" if count else title)
 
     def alert(self, cause: Message | Decision) -> None:
-        ui, room, now = self._ui, self._ui.room, time.monotonic()
+        ui, room, now = self._ui, self._ui.room, time.time()
         in_view = cause.channel == room.here.name and self.sees_newest
-        if isinstance(cause, Message) and in_view and now - self._last_key < _STILL_TYPING:
+        if isinstance(cause, Message) and in_view and now - self.last_key < _STILL_TYPING:
             return
         if now - self._last_alert < _BETWEEN_ALERTS or not ui.store.drafts.preferences.alerts:
             return

@@ -21,11 +21,22 @@ from relay.text import one_line
 _TABS = ("chat", "work", "inbox", "charter")
 _HINTS = {
     "compose": ("decide", "back", "newline", "switch", "search", "palette"),
-    "chat": ("actions", "diff", "reply", "thread", "copy", "bakeoff", "retry", "cancel", "back"),
-    "work": ("actions", "cancel", "retry", "verdict", "back"),
+    "chat": (
+        "actions",
+        "log",
+        "diff",
+        "reply",
+        "thread",
+        "copy",
+        "bakeoff",
+        "retry",
+        "cancel",
+        "back",
+    ),
+    "work": ("actions", "log", "cancel", "retry", "verdict", "back"),
     "charter": ("edit", "editor", "back"),
-    "channels": ("open", "new", "invite", "back"),
-    "decisions": ("decide", "open", "back"),
+    "channels": ("choose", "new", "invite", "back"),
+    "decisions": ("decide", "choose", "back"),
 }
 _BAR_CELLS = 16
 
@@ -45,6 +56,7 @@ class Bars:
         self._composer = composer
         self._is_useful = is_useful
         self._is_demo = is_demo
+        self.news = ""  # of the digest, until that is opened
         self.header = Bar(self._draw_header, "header")
         self.banner = Bar(self._draw_banner, "banner")
         self.footer = Bar(self._draw_footer, "footer")
@@ -113,6 +125,8 @@ class Bars:
             asker = ui.status.name(mine.sender, agent=True)
             question = [("■ ", ink.warn), asker, (f" {one_line(mine.question)}", ink.warn)]
             lines.append(row(question, inner, ui.hint("decide")))
+        if self.news:
+            lines.append(row([(f"✦ {self.news}", ink.accent)], inner, [("/digest", ink.key)]))
         if (round_ := room.here.wrapup) and round_.state == "open":
             lines.append(row(ui.status.wrapup(round_), inner))
         if room.channel.guarded:
@@ -137,7 +151,7 @@ class Bars:
         if ui.toast and self._frame.screen.is_active:
             return band(ui.toast, width)
         last = ui.hint("palette" if ui.active == "compose" else "help")
-        names = [n for n in _HINTS.get(ui.active, ("open", "back")) if n != "palette"]
+        names = [n for n in _HINTS.get(ui.active, ("choose", "back")) if n != "palette"]
         if ui.active != "compose":
             names += ["channels", "presence", "decisions", "division", "work", "inbox"]
         room = width - cells(last) - 3

@@ -7,6 +7,7 @@ from textual import events
 
 from party_tui.screen import table
 from party_tui.screen.main.completions import Completions
+from party_tui.screen.text.keys import key_hint
 from party_tui.screen.text.lines import Span, joined
 from party_tui.screen.widgets.canvas import set_titles
 from party_tui.screen.widgets.editor import Editor
@@ -16,7 +17,7 @@ from party_tui.state.drafts import Draft
 from party_tui.state.room import Topic
 from relay.errors import Refusal
 from relay.protocol.chat import Send
-from relay.protocol.model import Message
+from relay.protocol.model import Delivery, Message
 
 UPLOADING = "Uploading"
 # Past this, recipients are worked out on sending rather than on every key.
@@ -119,9 +120,18 @@ class Composer(Editor):
             # Sending it as text is offered only once it has been refused.
             offered = refusal.next and refusal.next["op"] != "literal"
             return [(SCREEN.explain(refusal) if offered else refusal.message, ink.bad)]
+        again = [] if members else addressing.asked_again(ui.room, self.reply_target)
+        members = members or list(filter(None, map(ui.room.here.member, again)))
+        if (text or self.reply_target) and (turn := self.running_turn(text)):
+            queue = key_hint("enter", "queue it", ink) if members else [("wakes nobody", ink.muted)]
+            tell = f"tell {ui.room.short(turn.to)} now" if self.size.width > 50 else "tell now"
+            return [*queue, (" · ", ink.muted), *key_hint(table.first_key("steer"), tell, ink)]
         if text and not members:
             return [("wakes nobody" + " · Alt+r replies" * (not self.reply_target), ink.muted)]
         return joined(map(self.status.if_mentioned, members[:8]), (" · ", ink.muted))
+
+    def running_turn(self, text: str) -> Delivery | None:
+        return None if self.fresh else addressing.running_turn(self.room, text, self.reply_target)
 
     async def press(self, event: events.Key) -> None:
         if event.key not in ("up", "down") or not self._recall(-1 if event.key == "up" else 1):
@@ -203,11 +213,11 @@ class Composer(Editor):
             draft = replace(draft, reply_to=answer.seq)
         reply_to = draft.reply_to or self._implied_reply()
         send = Send(ui.room.here.name, body, reply_to=reply_to, files=list(draft.files))
-        send = replace(send, **options)
+        send = replace(replace(send, new_session=self.fresh), **options)
         if any(label.startswith(UPLOADING) for label in ui.in_progress):
             raise Refusal("usage", "A file is still on its way. Send this when it has arrived.")
-        if not send.literal:
-            addressing.recipients(ui.room, body, None)
+        if not (send.literal or send.to or addressing.recipients(ui.room, body, None)):
+            send.to = addressing.asked_again(ui.room, self.reply_target)
         # What comes back if it is refused is what was typed, command and all.
         typed = next((each for each in self._typed[-1:] if body in each), body)
         ui.store.drafts.put(send.channel, Draft(draft.text))

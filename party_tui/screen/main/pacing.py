@@ -11,6 +11,7 @@ from party_tui.state.room import NOTHING, Topic
 # However busy the room, it is drawn at most this often, which leaves time for keys.
 _BETWEEN_FLUSHES = 0.1
 _FLUSHES_IN_A_BURST = 4
+_BETWEEN_STEPS = 0.025  # only their own lines are drawn, which costs less
 _KEY_PAINTED = 0.03
 _KEY_REPEAT = 0.05
 _PAUSE_IN_A_RUN = 0.2
@@ -21,7 +22,7 @@ class PacedScreen(Screen[None]):
     def __init__(self) -> None:
         super().__init__()
         self._pending = NOTHING
-        self._next_flush = self._run_ends = self._last_key = 0.0
+        self._next_flush = self._next_steps = self._run_ends = self._last_key = 0.0
         self._tick_is_slow = False
         self._calls: dict[str, asyncio.TimerHandle] = {}
 
@@ -52,6 +53,10 @@ class PacedScreen(Screen[None]):
 
     def changed(self, topics: Topic) -> None:
         self._pending |= topics
+        if topics == Topic.STEPS:
+            wait = max(self._next_steps, self._run_ends) - time.monotonic()
+            self.later("steps", wait, self._flush_steps)
+            return
         wait = max(self._next_flush, self._run_ends) - time.monotonic()
         self.later("flush", wait, self._flush_pending)
 
@@ -69,6 +74,10 @@ class PacedScreen(Screen[None]):
         if in_a_run:
             wait = _PAUSE_IN_A_RUN if wait > 0 else _KEY_PAINTED
         self.later("flush", wait, self._flush_pending, postpone=True)
+
+    def _flush_steps(self) -> None:
+        self._next_steps = time.monotonic() + _BETWEEN_STEPS
+        self.flush(self._pending & Topic.STEPS)
 
     def _flush_pending(self) -> None:
         if self._pending:

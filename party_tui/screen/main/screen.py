@@ -102,6 +102,10 @@ class MainScreen(PacedScreen):
         return self.frame.arrange_for(self.active, width, decisions=decisions)
 
     def sync(self, topics: Topic) -> None:
+        if Topic.STEPS in topics:
+            self._steps_changed()
+        if topics == Topic.STEPS:
+            return
         if Topic.DECISIONS in topics and self._arrange():
             topics = EVERYTHING
         for pane in self.frame.in_view():
@@ -113,6 +117,12 @@ class MainScreen(PacedScreen):
         self.attention.looked()
         if self.dialog and self.dialog.is_mounted:
             self.dialog.sync()
+
+    def _steps_changed(self) -> None:
+        if self.dialog and self.dialog.is_mounted:
+            self.dialog.steps_changed()
+        elif self.frame.shows("chat"):
+            self.chat.steps_changed()
 
     def redraw_times(self) -> bool:
         moved = [pane.redraw() for pane in self.frame.in_view() if pane.SHOWS_TIMES]

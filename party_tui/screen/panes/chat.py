@@ -14,6 +14,7 @@ from party_tui.state.drafts import Unsent
 from party_tui.state.log import Log
 from party_tui.state.phrases import continues
 from party_tui.state.room import Topic
+from relay.actions import options
 from relay.protocol.model import Message
 from relay.text import one_line
 
@@ -47,6 +48,9 @@ class Chat(Pane[Message | Unsent]):
             self.scrolled_to = (log.reading, 0) if log.reading else None
             self.unfolded.clear()
         return [*log.messages, *(each for each in outbox if each.send.channel == log.channel)]
+
+    def steps_changed(self) -> None:
+        self.redraw(lambda item: isinstance(item, Message) and options.cancellable(item))
 
     def key(self, item: Message | Unsent) -> Hashable:
         return item.seq if isinstance(item, Message) else item.key
@@ -123,7 +127,9 @@ class Chat(Pane[Message | Unsent]):
         if isinstance(item, Unsent):
             return self._draw_unsent(item, width)
         unfolded = item.seq in self.unfolded
-        lines = messages.content(item, status, self.ui.prose, width, unfolded=unfolded)
+        lines = messages.content(
+            item, status, self.ui.prose, width, self.ui.store.turns.tail, unfolded=unfolded
+        )
         if item.sender and not self._continues(index):
             return [
                 messages.heading(item, self._quote(index, item.reply_to), status, width),

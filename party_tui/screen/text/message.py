@@ -1,10 +1,13 @@
 """One message of the log, with what became of it."""
 
 import time
+from collections.abc import Callable
 from functools import lru_cache
 
+from msgspec.structs import replace
 from textual.strip import Strip
 
+from party_tui.screen.text import steps
 from party_tui.screen.text.ink import BOLD, ITALIC, Ink
 from party_tui.screen.text.lines import BLANK, Span, indent, inset, joined, row, wrap
 from party_tui.screen.text.prose import PIECE, Prose, pieces
@@ -12,7 +15,10 @@ from party_tui.screen.text.status import Status
 from party_tui.state.addressing import is_mine
 from party_tui.state.phrases import is_news
 from relay import wording
-from relay.protocol.model import Counts, Message
+from relay.protocol.model import Counts, Delivery, Message
+from relay.steps.transcript import Entry
+
+Tail = Callable[[Delivery], list[Entry]]
 
 # A message longer than this opens in a reader, which draws only the part in view.
 UNFOLDS_IN_PLACE = 6 * PIECE
@@ -45,7 +51,7 @@ def numbered(line: Strip, message: Message, ink: Ink, width: int) -> Strip:
 
 
 def content(
-    message: Message, status: Status, prose: Prose, width: int, *, unfolded: bool
+    message: Message, status: Status, prose: Prose, width: int, tail: Tail, *, unfolded: bool
 ) -> list[Strip]:
     ink, width = prose.ink, width - 2
     if not message.sender:
@@ -65,7 +71,7 @@ def content(
     if message.kind == "decision":
         lines += _decision(message, status, width)
     else:
-        lines += _fates(message, status, width, unfolded)
+        lines += _fates(message, status, width, tail, unfolded)
     return inset(lines or [BLANK], 2)
 
 
@@ -127,18 +133,21 @@ def _decision(message: Message, status: Status, width: int) -> list[Strip]:
     return wrap([("■ waiting for you", ink.warn + BOLD), (" · Ctrl+G answers", ink.muted)], width)
 
 
-def _fates(message: Message, status: Status, width: int, unfolded: bool) -> list[Strip]:
+def _fates(message: Message, status: Status, width: int, tail: Tail, unfolded: bool) -> list[Strip]:
     room, ink = status.room, status.ink
     shown = [each for each in message.deliveries if is_news(each, message, room.me)]
     hidden = 0 if unfolded else max(len(shown) - _MOST_FATES, 0)
     lines: list[Strip] = []
     for delivery in shown[: len(shown) - hidden]:
         last = delivery is shown[-1]
-        spans = [status.name(delivery.to), (" ", ink.plain), *status.fate(delivery)]
+        latest = tail(delivery) if is_mine(room, delivery.to) else []
+        state = status.fate(replace(delivery, activity=None) if latest else delivery)
+        spans = [status.name(delivery.to), (" ", ink.plain), *state]
         # A reason is worth a second line; an activity, which keeps changing, is not.
-        fate = [row(spans, width - 2)]
+        fate = [row(spans, width - 2, [("/log", ink.muted)] if latest else [])]
         if delivery.state not in ("running", "claimed"):
             fate = wrap(spans, width - 2)[:3]
+        fate += [steps.brief(entry, status, width - 2) for entry in latest]
         if delivery.change and not delivery.answer_seq:
             may_read = bool(delivery.branch) or is_mine(room, delivery.to)
             fate.append(_change(delivery.change, delivery.branch, may_read, ink, width - 2))

@@ -37,6 +37,7 @@ class Placed(NamedTuple):
 
 class Rows(Canvas, Generic[T]):
     FOLLOWS_END = False
+    SINKS = True  # a list that follows its end, and is short, sits at the bottom
     SELECTS = True
 
     def __init__(self, id: str | None = None) -> None:
@@ -106,15 +107,17 @@ class Rows(Canvas, Generic[T]):
             self.select_key(self.cursor)  # what is selected does not drift out of sight
         return changed
 
-    def redraw(self) -> bool:
-        self._drawn.clear()
+    def redraw(self, changed: Callable[[T], object] | None = None) -> bool:
+        """All items, or those that have `changed`."""
+        drawn = self._drawn.items()
+        self._drawn = {i: each for i, each in drawn if changed and not changed(self.items[i])}
         return self.paint()
 
     def select(self, index: int, row: int | None = None) -> None:
         """Move the cursor, and scroll it to `row` or else just into view."""
         self.cursor, self._cursor_index = self.key(self.items[index]), index
         at = next((at for at in self.in_view if at.item == index), None)
-        height, room = self._height(index), self.size.height
+        height, room = self.height_of(index), self.size.height
         if row is None and not (at and 0 <= at.row <= room - height):
             below = at.row > 0 if at else bool(self.in_view) and index > self.in_view[-1].item
             row = max(room - height, 0) if below else min(room - height, 0)
@@ -190,7 +193,7 @@ class Rows(Canvas, Generic[T]):
             if missing[_DRAWN_AT_ONCE:]:
                 self.ui.later("draw ahead", 0.001, self.draw_ahead)
 
-    def _height(self, index: int) -> int:
+    def height_of(self, index: int) -> int:
         return len(self._get(index).lines)
 
     def _arrange(self, index: int, row: int) -> list[Placed]:
@@ -198,20 +201,19 @@ class Rows(Canvas, Generic[T]):
         room = self.size.height
         bottom, last = row, index
         while last < len(self.items) and bottom < room:
-            bottom, last = bottom + self._height(last), last + 1
+            bottom, last = bottom + self.height_of(last), last + 1
         row += max(room - bottom, 0)
         while row > 0 and index > 0:
             index -= 1
-            row -= self._height(index)
+            row -= self.height_of(index)
         row = min(row, 0)
         placed = []
         while index < len(self.items) and row < room:
-            height = self._height(index)
+            height = self.height_of(index)
             if row + height > 0:
                 placed.append(Placed(index, row, height))
             index, row = index + 1, row + height
-        # A chat that does not fill its pane sits at the bottom.
-        sink = max(room - row, 0) * self.FOLLOWS_END
+        sink = max(room - row, 0) * (self.FOLLOWS_END and self.SINKS)
         return [at._replace(row=at.row + sink) for at in placed]
 
     def paint(self) -> bool:
@@ -272,6 +274,16 @@ class Rows(Canvas, Generic[T]):
         start = round((room - length) * before / (len(self.items) - through + before or 1))
         return range(start, min(start + length, room, last.row + last.height))
 
+    def fit_height(self, width: int, most: int) -> None:
+        """Be as tall as the text is at that width, up to `most`."""
+        lines = 0
+        for index in range(len(self.items)):
+            if (
+                lines := lines + len(self.draw_above(index, width) + self.draw(index, width))
+            ) >= most:
+                break
+        self.styles.height = max(min(lines, most), 2)
+
     def fit(self) -> None:
         self.redraw()
 
@@ -302,14 +314,6 @@ class Reader(Rows[int]):
     def read(self, blocks: Sequence[Block]) -> bool:
         self._blocks = blocks
         return self.show(range(len(blocks)))
-
-    def fit_height(self, width: int, most: int) -> None:
-        """Be as tall as the text is at that width, up to `most`."""
-        lines = 0
-        for index in self.items:
-            if (lines := lines + len(self.draw(index, width))) >= most:
-                break
-        self.styles.height = max(min(lines, most), 2)
 
     def draw(self, index: int, width: int) -> list[Strip]:
         return self._blocks[index](width) or [BLANK]

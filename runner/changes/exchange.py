@@ -66,7 +66,7 @@ def share(keys: Keys | None, channel: str, seq: int, to: str | None = None) -> A
     last = found[-1]
     name = f"change-{found[0].seq}-{last.author.partition('@')[0]}.patch"
     text = f"The change of {last.author} for {found[0].seq}: {counted([whole])}"
-    post = Send(channel, text, literal=True, fyi=True, reply_to=seq)
+    post = Send(channel, text, literal=True, fyi=True, reply_to=found[0].seq)
     return (yield from sending.send(post, [sending.File(name, whole.encode)]))
 
 

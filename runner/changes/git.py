@@ -68,7 +68,8 @@ def checkout_at(folder: Path) -> Repository:
     except Refusal as refusal:
         raise Refusal(
             "no_repository",
-            f"{folder} is not in a git checkout ({refusal.message}). Change to the project's.",
+            f"{folder} is not in a git checkout that can be used. Change to the project's folder. "
+            f"({refusal.message})",
         ) from None
 
 
@@ -240,9 +241,8 @@ def index_info(entries: Entries) -> bytes:
 
 def _path_outside(folder: str | Path) -> str:
     """A project's own bin folder may hold a `git` that a turn wrote."""
-    places = [Path(folder), *Path(folder).parents]
-    top = next((place for place in places if os.path.lexists(place / ".git")), places[0])
-    if Path.home().is_relative_to(top):  # a repository of dotfiles
-        top = places[0]
-    entries = map(Path, os.get_exec_path())
-    return os.pathsep.join(str(e) for e in entries if e.is_absolute() and not e.is_relative_to(top))
+    entries = [entry for entry in map(Path, os.get_exec_path()) if entry.is_absolute()]
+    for place in Path(folder), *Path(folder).parents:
+        if os.path.lexists(place / ".git") and not Path.home().is_relative_to(place):
+            entries = [entry for entry in entries if not entry.is_relative_to(place)]
+    return os.pathsep.join(map(str, entries))

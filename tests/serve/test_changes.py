@@ -263,13 +263,14 @@ async def test_a_bakeoff_needs_a_choice(owner):
         await owner.serve("--worktree", name=name)
     seq = (await owner.ask("git branch --show-current > entry", to="bot,rival"))["seq"]
     assert (await owner.run("apply", seq, "--json")).error == "ambiguous"
-    await owner("apply", seq, "--to", "rival")
+    assert (await owner.run("apply", seq, "--to", "nobody", "--json")).error == "no_change"
+    await owner("apply", seq, "--to", "@Rival")
     assert (owner.folder / "entry").read_text().startswith("party/rival/")
 
 
 async def test_uncommitted_work_goes_with_a_request(owner, carl):
     await owner.serve()
-    assert (await owner.run("send", "look", "--diff", "--json")).error == "no_change"
+    assert (await owner.run("send", "--diff", "look here", "--json")).error == "no_change"
     write(owner.folder, {"README": "mine\n", "new": "file\n", ".env": "secret"})
     take = f"git apply {context('attachments')}"
     answer = await owner.ask(f"{take}; cat README new; git checkout -q .; rm new", "--diff")

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from argparse import Namespace
 from functools import partial
 from pathlib import Path
 
-from party_tui.cli.framework import inputs
+from party_tui.cli.framework import inputs, output
 from party_tui.cli.framework.output import StatusLine
 from relay import limits, wording
 from relay.actions.sending import File
@@ -22,6 +23,18 @@ def to_send(paths: list[str], line: StatusLine) -> list[File]:
         File(name, partial(inputs.file_bytes, path, limits.ATTACHMENT), _bar(line, name))
         for name, path in zip(names, paths, strict=True)
     ]
+
+
+def diff(args: Namespace) -> list[File]:
+    """What `--diff` asks for."""
+    if args.diff is None:
+        return []
+    from runner.changes import exchange
+
+    work, left_out = exchange.uncommitted(Path.cwd(), args.diff or None)
+    for remark in left_out:
+        output.advise(args, remark)
+    return [work]
 
 
 def save(client: BlockingClient, message: Message, folder: Path) -> list[Path]:

@@ -155,3 +155,10 @@ SEQ = arg("seq", metavar="SEQ", type=count, help="the message's number")
 TO = arg("--to", metavar="NAME", help="only this recipient")
 TIMEOUT = arg("--timeout", metavar="S", type=seconds, help="stop waiting after this long: 90, 5m")
 ATTACH = arg("--attach", metavar="FILE", action="append", default=[], help="up to 25 MiB each")
+DIFF = arg(
+    "--diff",
+    metavar="REV",
+    nargs="?",
+    const="",
+    help="attach your uncommitted work in this checkout, or all since REV",
+)

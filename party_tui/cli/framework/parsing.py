@@ -37,7 +37,9 @@ def parse(argv: list[str]) -> tuple[Command, Namespace]:
     if command.rest and "--" in words:
         words, rest = words[: words.index("--")], words[words.index("--") + 1 :]
     parser = parser_of(command)
-    for option, value in pairwise(words):
+    for at, (option, value) in enumerate(pairwise(words)):
+        if option == "--diff" and (value == "-" or " " in value):
+            words[at] = "--diff="  # what follows is the message, and no revision
         # An unset shell variable must not mean the default identity or channel.
         if option in ("--as", "-c", "--channel") and not value.strip():
             parser.error(f"{option} was given an empty name")

@@ -19,7 +19,12 @@ _COLOURS = {"+": "32", "-": "31"}
 
 def stat(files: Sequence[FileDiff], *, total: bool = True) -> str:
     rows = output.columns(
-        (file.status, file.label, f"+{file.added}", f"−{file.removed}", ", ".join(file.remarks))
+        (
+            file.status,
+            file.label,
+            f"+{file.added} −{file.removed}" if file.hunks else "",
+            ", ".join(file.remarks),
+        )
         for file in files
     )
     return f"{rows}\n{counted([Change(list(files))])}".lstrip() if total else rows

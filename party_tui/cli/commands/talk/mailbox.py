@@ -78,6 +78,7 @@ def _letter(message: Message) -> str:
         *([f"subject: {one_line(message.subject, 500)}"] if message.subject else []),
         *(f"to {describe.receipt(delivery)}" for delivery in message.deliveries),
         *map(describe.attachment, message.attachments),
+        *filter(None, [describe.change(message)]),
     ]
     return "\n".join([*head, "", describe.body(message).rstrip("\r\n")])
 
@@ -87,6 +88,7 @@ def _letter(message: Message) -> str:
     SEQ,
     inputs.text("body", "the answer", limits.ATTACHMENT),
     ATTACH,
+    inputs.DIFF,
     flag("--blocker", "for a contract: this says why it cannot be done"),
     CHANNEL,
     example="party reply 42 'Fixed in 3f2a1c9.' --as reviewer",
@@ -94,7 +96,7 @@ def _letter(message: Message) -> str:
 def reply(client: BlockingClient, args: Namespace) -> None:
     """Answer a request that was sent to you."""
     with output.StatusLine() as line:
-        files = attachments.to_send(args.attach, line)
+        files = attachments.to_send(args.attach, line) + attachments.diff(args)
         answer = client.run(
             sending.reply(args.channel, args.seq, args.body, files, blocker=args.blocker)
         )

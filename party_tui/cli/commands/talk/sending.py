@@ -28,13 +28,7 @@ _SENDING = (
     arg("--reply-to", metavar="SEQ", type=inputs.count, help="post in that message's thread"),
     arg("--subject", metavar="S", type=encodable, help="one line, shown in inboxes"),
     inputs.ATTACH,
-    arg(
-        "--diff",
-        metavar="REV",
-        nargs="?",
-        const="",
-        help="attach your uncommitted work in this checkout, or all since REV",
-    ),
+    inputs.DIFF,
     arg("--key", metavar="K", help="repeating the command with this key posts only once"),
     flag("--contract", "the work needs your verdict: see `party close`"),
     arg("--due", metavar="WHEN", type=inputs.due, help="a contract due in 30m, or at 17:00"),
@@ -82,21 +76,11 @@ def ask(args: Namespace) -> None:
 
 
 def _files(args: Namespace, line: output.StatusLine) -> list[sending.File]:
-    files = []
-    if args.attach:
-        from party_tui.cli.framework import attachments
+    if not args.attach and args.diff is None:
+        return []
+    from party_tui.cli.framework import attachments
 
-        files += attachments.to_send(args.attach, line)
-    if args.diff is not None:
-        from pathlib import Path
-
-        from runner.changes import exchange
-
-        work, left_out = exchange.uncommitted(Path.cwd(), args.diff or None)
-        files.append(work)
-        for remark in left_out:
-            output.advise(args, remark)
-    return files
+    return attachments.to_send(args.attach, line) + attachments.diff(args)
 
 
 def _message(args: Namespace) -> Send:

@@ -2,14 +2,16 @@ from __future__ import annotations
 
 from relay import limits
 from relay.errors import Refusal
+from relay.mentions import Roster
 from relay.protocol.changes import DownloadChange, ListChanges, StoredChange
 from relay.rules.permissions import May
 from relay.server.api.call import Call
 from relay.server.api.operations import Operation
 from relay.server.output import changes as views
-from relay.server.work import changes
+from relay.server.work import changes, workers
 from relay.store.changes import ChangeRow
 from relay.store.deliveries import WorkRow
+from relay.text import one_line
 
 
 @Operation(May.MEMBER, in_jobs=True)
@@ -21,12 +23,8 @@ def list_changes(call: Call, op: ListChanges) -> list[StoredChange]:
         rows = [
             row for one in changes.of_message(room, message) for row in changes.of_work(room, one)
         ]
-    if op.to:
-        agent = call.seated(op.to).id
-        makers = {
-            row.id: room.members[call.store.get(WorkRow, row.delivery).recipient] for row in rows
-        }
-        rows = [row for row in rows if agent in (makers[row.id].id, makers[row.id].front)]
+    if op.to and rows:
+        rows = _made_by(call, rows, op.to)
     return views.listed(call.viewer, rows[-limits.LISTED :])
 
 
@@ -39,3 +37,15 @@ def download_change(call: Call, op: DownloadChange) -> bytes:
         raise Refusal("file_not_found", "There is no such change that you may read, or no more.")
     data: bytes = call.store.value("chunk", file.id, op.chunk)
     return data
+
+
+def _made_by(call: Call, rows: list[ChangeRow], name: str) -> list[ChangeRow]:
+    """The agent may have left since, and a front answers for its worker."""
+    room, found = call.room, []
+    for row in rows:
+        agent = room.members[call.store.get(WorkRow, row.delivery).recipient]
+        makers = Roster({agent.address, workers.front_of(room, agent).address})
+        found += [row] if makers.matches(name.strip().lstrip("@")) else []
+    if not found:
+        raise Refusal("no_change", f"No change there is by '{one_line(name, 70)}'. Check the name.")
+    return found

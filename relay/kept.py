@@ -37,6 +37,12 @@ def short_id(rule: str) -> str:
     return sha256(rule.encode()).hexdigest()[:6]
 
 
+def is_named(rule: str, typed: str) -> bool:
+    """By its id, one of its hosts, or its command."""
+    word = typed.strip()
+    return word.lower() in (short_id(rule), *hosts_in([rule])) or word == rule.partition(" ")[2]
+
+
 def hosts_in(rules: Iterable[str]) -> tuple[str, ...]:
     return tuple(host for rule in rules if rule.startswith("host ") for host in rule.split()[1:])
 
@@ -47,3 +53,7 @@ def in_words(rule: str) -> str:
     if kind == "host":
         return f"reach {' and '.join(rest.split())}"
     return f"run exactly `{rest}` {'outside' if kind == 'outside' else 'in'} the sandbox"
+
+
+def how_long(channel: str | None, thread: int | None) -> str:
+    return f"in thread {thread} of #{channel}" if thread else "always"

@@ -10,7 +10,7 @@ from datetime import tzinfo
 
 from party_tui.state.addressing import owner_of
 from party_tui.state.room import Room
-from relay import wording
+from relay import kept, wording
 from relay.actions.options import awaits_verdict
 from relay.protocol.mailbox import InboxItem
 from relay.protocol.model import OPEN_STATES, Decision, Delivery, Member, Message, Wrapup
@@ -25,6 +25,7 @@ _MEANINGS = {
     "thread": "allow it for this thread",
     "always": "allow it from now on",
 }
+_KEEPING = {"thread": "in this thread", "always": "from now on"}
 _IN_THE_INBOX = {"message": "mentioned you", "answer": "answered", "decision": "asks you"}
 _URGENCY = {"blocked": 0, "working": 1, "paused": 2, "idle": 3, "listening": 4, "offline": 5}
 _FATES = {
@@ -48,6 +49,10 @@ def asks(decision: Decision) -> str:
 
 def meaning(decision: Decision, option: str) -> str:
     """What choosing it would do, where the option's own word does not say."""
+    if decision.keeps and option in _KEEPING:
+        return f"{_KEEPING[option]}, it may {kept.in_words(decision.keeps)} for your own requests"
+    if decision.keeps and option == "allow":
+        return "until this turn ends" if kept.hosts_in([decision.keeps]) else "this once"
     return _MEANINGS.get(option, "") if decision.kind == "request" else ""
 
 

@@ -130,8 +130,8 @@ class Attempt:
                 prepared.turn(begin.token),
                 on_step=self._on_step,
                 on_session=self._keep_session,
-                approve=Approvals(agent, job, self.heartbeat, self._lock_workspace).approve,
             )
+            turn = Approvals(agent, job, self.heartbeat, self._lock_workspace).attach(turn)
             await begun
         except Refusal as refusal:
             if not refusal.is_temporary:

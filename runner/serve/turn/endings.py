@@ -70,7 +70,7 @@ async def _finish_for(agent: Agent, job: Job, ending: Ending) -> Finish:
             return finish("held", reason="usage_limit", detail=_brief(detail), until=until)
         case NoCredit(detail):
             until = time.time() + UNKNOWN_RESET
-            return finish("held", reason="usage_limit", detail=_brief(detail), until=until)
+            return finish("held", reason="no_credit", detail=_brief(detail), until=until)
         case Refused(detail) | SpoiledSession(detail):
             return failure(job, "provider_refused", detail)
         case DidNothing(reason, detail):

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from relay import limits
+from relay import kept, limits
 from relay.protocol.events import Colleague, Job
 from relay.protocol.model import OPEN_STATES, Answer, Decision, Message
 from relay.text import clip, one_line
@@ -177,9 +177,9 @@ def _progress(scene: Scene) -> Iterator[Section]:
             yield "Your owner answered:", decision.answer or "(withdrawn)"
         elif decision.answer is None:
             yield "Nobody answered about this call. Again, it asks anew:", decision.call or ""
-        elif decision.answer == "allow" and job.continued:
+        elif decision.answer in kept.ALLOWING and job.continued:
             yield "You may have made this call already. Again, it asks anew:", decision.call or ""
-        elif decision.answer == "allow":
+        elif decision.answer in kept.ALLOWING:
             yield "Your owner allowed this call. Make exactly it again:", decision.call or ""
         else:
             yield "Your owner did not allow this call. Go on without it:", decision.call or ""

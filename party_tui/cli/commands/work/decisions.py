@@ -9,6 +9,7 @@ from party_tui.cli.framework.connection import operation, relay_command
 from party_tui.cli.framework.inputs import SEQ
 from party_tui.cli.framework.output import each, report
 from party_tui.cli.framework.table import ANY_CHANNEL, CHANNEL, arg, flag
+from relay import kept
 from relay.errors import Refusal, next_step
 from relay.protocol.decisions import AskOwner, AwaitDecision, Decide, ListDecisions
 from relay.protocol.model import TIERS, Decision
@@ -27,6 +28,9 @@ def _decision(decision: Decision) -> str:
         decision.question.rstrip(),
         *(f"{n}. {one_line(option, 500)}" for n, option in enumerate(decision.options, 1)),
     ]
+    if decision.keeps and decision.state == "pending":
+        may = kept.in_words(decision.keeps)
+        lines.append(f"With thread or always, it may {may} for your own requests.")
     return describe.indented("\n".join(lines))
 
 
@@ -84,6 +88,7 @@ operation(
     inputs.text("choice", "an option, its number, or free text", metavar="CHOICE"),
     arg("--access", type=fold, choices=TIERS, help="what approving a request grants"),
     CHANNEL,
-    example="party decision answer 42 2\nparty decision answer 43 once --access workspace-write",
+    example="party decision answer 42 2\nparty decision answer 43 once --access workspace-write"
+    "\nparty decision answer 44 always",
     show="Answered {seq}: {0.answer}",
 )

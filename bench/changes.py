@@ -23,6 +23,11 @@ def status(project):
     subprocess.run(["git", "-C", project, "status"], check=True, capture_output=True)
 
 
+def first_snapshot(project):
+    with tempfile.TemporaryDirectory() as folder:
+        return took(Snapshot.take, project, Path(folder))
+
+
 def snapshots(project, edits):
     with tempfile.TemporaryDirectory() as folder:
         before = took(Snapshot.take, project, Path(folder))
@@ -32,6 +37,11 @@ def snapshots(project, edits):
 
 def rows():
     with tempfile.TemporaryDirectory(prefix="party-bench-") as folder:
+        small = repository(Path(folder, "small"), {f"file{n}": lines() for n in range(100)})
+        before = statistics.median(first_snapshot(small) for _ in range(15))
+        floor = statistics.median(took(status, small) for _ in range(15))
+        yield "the snapshot before a turn starts, in 100 files", before, floor, None, "ms"
+
         project = Path(folder, "project")
         names = [f"pkg{n // 500}/mod{n // 20}/file{n}.py" for n in range(FILES)]
         write(project, {name: lines(l1=name) for name in names})

@@ -190,9 +190,10 @@ def run(
     *words: str | bytes,
     data: bytes = b"",
     env: Mapping[str, str] | None = None,
-    patience: float | None = PATIENCE,
+    checks_out: bool = False,
     stdin: int | None = None,
 ) -> bytes:
+    """Only a command that `checks_out` may fetch what it lacks, and take as long as it needs."""
     # Inside a hook or a rebase, git's variables would point it at another repository.
     inherited = {
         name: value
@@ -200,6 +201,8 @@ def run(
         if not name.startswith("GIT_") or name.startswith(_KEPT_VARIABLES)
     }
     inherited["PATH"] = _path_outside(folder)
+    if not checks_out:  # to fetch, git would run a program that the repository's settings name
+        inherited["GIT_ALLOW_PROTOCOL"] = ""
     try:
         done = subprocess.run(
             ["git", "-C", folder, *words],
@@ -207,13 +210,13 @@ def run(
             stdin=stdin,
             capture_output=True,
             env={**inherited, "GIT_TERMINAL_PROMPT": "0", **(env or {})},
-            timeout=patience,
+            timeout=None if checks_out else PATIENCE,
             start_new_session=True,  # Ctrl+C drains a runner, and must not cut git short
         )
     except OSError as error:
         raise Refusal("git", f"Cannot run git: {error.strerror}. Install it.") from None
     except subprocess.TimeoutExpired:
-        raise Refusal("git", f"git did not end within {patience} seconds.") from None
+        raise Refusal("git", f"git did not end within {PATIENCE} seconds.") from None
     if done.returncode:
         raise Refusal("git", f"git says: {done.stderr.decode(errors='replace').strip()}")
     return done.stdout

@@ -45,10 +45,13 @@ def _in_checkout(repository: Repository, original: Path) -> Iterator[str]:
         submodule = git.find(top / path)
         yield from (f"{path}/{one}" for one in _in_checkout(submodule, original / path))
         tips = _reads(submodule, "rev-parse", "HEAD", "--all")
-        if not (original / path / ".git").exists() or b"missing" in git.run(
-            original / path, *git.UNHOOKED, "cat-file", "--batch-check", data=tips
-        ):
+        if not (tips and _has_all(original / path, tips)):
             yield f"commits in {path}"
+
+
+def _has_all(checkout: Path, ids: bytes) -> bool:
+    check = *git.UNHOOKED, "cat-file", "--batch-check=%(objecttype)"
+    return (checkout / ".git").exists() and b"missing" not in git.run(checkout, *check, data=ids)
 
 
 def _untracked(

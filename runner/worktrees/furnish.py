@@ -35,11 +35,18 @@ def submodules(source: Path, worktree: Path) -> list[str]:
     return failed
 
 
+def absorb_submodules(worktree: Path) -> None:
+    """Their settings then lie where git keeps them, and where a sandbox protects them."""
+    if pinned(worktree):
+        with suppress(Refusal):  # one that .gitmodules does not name works as it is
+            _git(worktree, "submodule", "-q", "absorbgitdirs")
+
+
 def pinned(checkout: Path) -> dict[str, str]:
     """The commit of each submodule, by its path."""
     if not (checkout / ".gitmodules").exists():
         return {}
-    entries = git.listed(_git(checkout, "ls-files", "--stage", "-z"), id_at=1)
+    entries = git.listed(git.run(checkout, *git.UNHOOKED, "ls-files", "--stage", "-z"), id_at=1)
     return {os.fsdecode(path): id for path, (mode, id) in entries.items() if mode == SUBMODULE}
 
 
@@ -61,4 +68,4 @@ def included_files(source: Path, workspace: Path, worktree: Path) -> None:
 
 
 def _git(folder: Path, *words: str) -> bytes:
-    return git.run(folder, *git.UNHOOKED, *words, patience=None)
+    return git.run(folder, *git.UNHOOKED, *words, checks_out=True)

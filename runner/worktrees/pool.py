@@ -78,7 +78,7 @@ class Worktrees:
                 git.run(path, *git.UNHOOKED, "read-tree", "HEAD")
                 missing = git.run(path, *git.UNHOOKED, "ls-files", "-z", "--deleted")
                 restore = "checkout-index", "-u", "-z", "--stdin"
-                git.run(path, *git.UNHOOKED, *restore, data=missing, patience=None)
+                git.run(path, *git.UNHOOKED, *restore, data=missing, checks_out=True)
             return notes
         elif path.exists():
             aside = path.rename(f"{path}-until-{time.strftime('%Y%m%d-%H%M%S')}")
@@ -92,6 +92,7 @@ class Worktrees:
         source = Path(repository.top)
         if failed := furnish.submodules(source, path):
             notes.append(f"Its worktree lacks the submodule {', '.join(failed)}.")
+        furnish.absorb_submodules(path)
         furnish.included_files(source, self._workspace, path)
         worktree.remember()
         return notes
@@ -127,7 +128,7 @@ class Worktrees:
                 "-q",
                 *how,
                 stdin=lock,
-                patience=None,
+                checks_out=True,
             )
         except Refusal:
             worktree.write_note(replace(note, whole=False))

@@ -8,10 +8,12 @@ from pathlib import Path
 import pytest
 
 from relay.protocol.members import Rename
+from relay.protocol.model import Counts
 from runner.worktrees import pool
 from runner.worktrees.pool import Worktrees
 from tests.changes.repos import commit, git, repository, tree, write
 from tests.serve.machines import SHELL, ask, request
+from tests.serve.test_recovery import Backup
 
 BRANCH = "party/bob/general-1-abc"
 
@@ -133,9 +135,28 @@ def test_submodules_are_there_and_their_work_is_kept(project, worktrees, tmp_pat
     opened = worktrees.open(BRANCH)
     assert tree(opened.folder) == tree(project)
     assert not git(opened.folder, "status", "--porcelain") and not opened.worktree.holds()
+    assert (opened.folder / "vendor/.git").is_file()
     commit(opened.folder / "vendor", files={"fix": "x"})
     commit(opened.folder)
     assert opened.worktree.holds() == ["commits in vendor"]
+
+    # A missing object makes git fetch, through a program that the settings name.
+    planted = {"extensions.partialClone": "x", "remote.x.url": str(inner)}
+    planted |= {"remote.x.uploadpack": f"touch {tmp_path}/ran", "core.repositoryformatversion": "1"}
+    for setting in planted.items():
+        git(opened.folder / "vendor", "config", *setting)
+    write(opened.worktree.record, {"modules/vendor/refs/heads/missing": "1" * 40 + "\n"})
+    assert opened.worktree.holds() and not (tmp_path / "ran").exists()
+
+
+def test_lfs_files_are_checked_out_and_are_not_taken_for_work(project, worktrees, tmp_path):
+    if not shutil.which("git-lfs"):
+        pytest.skip("needs git-lfs")
+    (tmp_path / "home").mkdir()
+    git(project, "lfs", "install", "--skip-repo")
+    commit(project, files={".gitattributes": "*.bin filter=lfs -text", "a.bin": bytes(5000)})
+    opened = worktrees.open(BRANCH)
+    assert tree(opened.folder) == tree(project) and not opened.worktree.holds()
 
 
 def test_a_worktree_is_given_the_ignored_files_that_the_project_names(project, worktrees):
@@ -185,6 +206,31 @@ async def test_a_package_is_served_from_its_worktree_and_pruned(ann, machine):
     await party("prune", held.name, "--force")
     assert not await party("list")
     assert "kept" in (await ask(ann, "ls", "rob", reply_to=first.seq)).answer
+
+
+async def test_after_a_restore_a_new_thread_opens_nobodys_worktree(ann, machine, relay):
+    machine.make_repository()
+    await machine.serve("--worktree", *SHELL)
+    backup = await Backup(relay, machine).make()
+    await ask(ann, "touch theirs")
+    await backup.restore()
+    assert (await ask(ann, "ls")).answer == "README"
+
+
+@pytest.mark.parametrize("cli", ["claude", "codex"])
+async def test_a_model_commits_in_a_package_of_its_worktree(ann, machines, team, cli_env, cli):
+    machine = await machines(team.bob, **cli_env)
+    machine.make_repository()
+    commit(machine.workspace, files={"apps/web/page": "x\n"})
+    await machine.serve("--worktree", "--runner", cli, cwd=machine.workspace / "apps/web")
+    done = await ask(ann, "[[run echo y >> page; git add -A; git commit -qm Edit]]")
+    assert done.change == Counts(1, 1, 0), done.answer
+    assert machine.git("show", "--format=%s", "--name-only", done.branch).split() == [
+        "Edit",
+        "apps/web/page",
+    ]
+    assert await asyncio.to_thread(machine.party.all, "worktree", "prune")
+    assert not list(machine.home.glob("worktrees/*/[!.]*"))
 
 
 async def test_a_models_new_thread_never_starts_on_anothers_work(ann, machines, team, cli_env):

@@ -1,21 +1,10 @@
-"""Everything held about one open channel."""
+"""What is known of one open channel."""
 
-from collections import defaultdict
 from functools import cached_property
-from typing import NamedTuple
 
 from party_tui.state.log import Log
-from relay.actions.options import awaits_verdict
 from relay.mentions import Roster
-from relay.protocol.model import OPEN_STATES, Charter, Delivery, Member, Message, Wrapup
-from relay.protocol.work import Spending, Story
-
-
-class WorkNode(NamedTuple):
-    """`open_above` says, for each level down to this one, whether a later sibling follows."""
-
-    delivery: Delivery
-    open_above: tuple[bool, ...]
+from relay.protocol.model import Charter, Member, Message, Wrapup
 
 
 class ChannelState:
@@ -27,9 +16,6 @@ class ChannelState:
         self.thread: Log | None = None
         self.new_after: int | None = None
         self.members: dict[int, Member] = {}
-        self.work: dict[int, Delivery] | None = None
-        self.stories: dict[int, Story] = {}
-        self.usage: list[Spending] = []
         self.charter: Charter | None = None
         self.wrapup: Wrapup | None = None
 
@@ -73,45 +59,5 @@ class ChannelState:
     def add_posted(self, message: Message) -> None:
         for log in self.logs:
             log.add_posted(message)
-        for delivery in message.deliveries:
-            self.track(delivery)
-        if message.redacts:
-            self._erase(message.redacts)
-
-    def _erase(self, seq: int) -> None:
-        for log in self.logs:
-            log.erase(seq)
-        for delivery in (self.work or {}).values():
-            if delivery.seq == seq:
-                delivery.summary = ""
-
-    def track(self, delivery: Delivery) -> None:
-        if self.work is None:
-            return
-        if is_open_work(delivery):
-            self.work[delivery.id] = delivery
-        else:
-            self.work.pop(delivery.id, None)
-            self.stories.pop(delivery.id, None)
-
-    def work_tree(self) -> list[WorkNode]:
-        """Open work, each delivery followed by what it handed off."""
-        work = self.work or {}
-        children: dict[int | None, list[Delivery]] = defaultdict(list)
-        for key in sorted(work):
-            parent = work[key].parent
-            children[parent if parent in work else None].append(work[key])
-
-        def grow(delivery: Delivery, open_above: tuple[bool, ...]) -> None:
-            tree.append(WorkNode(delivery, open_above))
-            for child in (handed := children.get(delivery.id, [])):
-                grow(child, (*open_above, child is not handed[-1]))
-
-        tree: list[WorkNode] = []
-        for root in children[None]:
-            grow(root, ())
-        return tree
-
-
-def is_open_work(delivery: Delivery) -> bool:
-    return (delivery.wakes and delivery.state in OPEN_STATES) or awaits_verdict(delivery)
+            if message.redacts:
+                log.erase(message.redacts)

@@ -5,6 +5,7 @@ from enum import Flag, auto
 
 from party_tui.state.channel import ChannelState
 from party_tui.state.log import erase
+from party_tui.state.work import WorkBoard
 from relay import names
 from relay.protocol import events
 from relay.protocol.chat import Overview
@@ -40,6 +41,7 @@ class Room:
         self.channels: dict[str, Channel] = {}
         self.decisions: dict[tuple[str, int], Decision] = {}
         self.inbox: list[InboxItem] | None = None
+        self.work = WorkBoard()
         self.here = ChannelState(channel)
         self.visited = {channel: self.here}
         self.on_alert: Callable[[Message | Decision], object] = lambda cause: None
@@ -107,6 +109,7 @@ class Room:
         self.decisions = {(each.channel, each.seq): each for each in overview.decisions}
         self.visited = {self.here.name: self.here}
         self._quoted.clear()
+        self.work = WorkBoard()
 
     def is_rename(self, event: events.Event) -> bool:
         if not (isinstance(event, events.MemberChanged) and event.channel in self.visited):
@@ -132,6 +135,7 @@ class Room:
             case events.ChannelLeft(name):
                 self.channels.pop(name, None)
                 self.visited.pop(name, None)
+                self.work.forget(name)
                 self.decisions = {k: v for k, v in self.decisions.items() if v.channel != name}
                 return EVERYTHING
             case events.DecisionChanged(decision):
@@ -152,8 +156,9 @@ class Room:
         if erased := self._quoted.get((message.channel, message.redacts or 0)):
             erase(erased)
         changed = Topic.CHANNELS | self._if_here(message.channel, Topic.LOG)
-        if message.deliveries:
-            changed |= self._if_here(message.channel, Topic.WORK)
+        for delivery in message.deliveries:
+            self.work.track(delivery)
+            changed |= Topic.WORK
         mine = [each for each in message.deliveries if each.to == self.me]
         if channel := self.channels.get(message.channel):
             channel.last_seq = message.seq
@@ -163,6 +168,7 @@ class Room:
         if mine and message.kind != "decision":
             self.on_alert(message)
         if message.redacts:
+            self.work.erase(message.channel, message.redacts)
             return EVERYTHING  # its words may be quoted anywhere
         return changed | (Topic.INBOX | Topic.DECISIONS if mine else NOTHING)
 
@@ -170,10 +176,9 @@ class Room:
         for message in self._copies(delivery.channel, delivery.seq):
             known = {each.id: each for each in message.deliveries}
             message.deliveries = list((known | {delivery.id: delivery}).values())
-        if state := self.visited.get(delivery.channel):
-            state.track(delivery)
+        self.work.track(delivery)
         mine = Topic.INBOX if delivery.to == self.me else NOTHING
-        return mine | self._if_here(delivery.channel, Topic.LOG | Topic.WORK)
+        return mine | Topic.WORK | self._if_here(delivery.channel, Topic.LOG)
 
     def _decision_changed(self, decision: Decision) -> Topic:
         key = decision.channel, decision.seq
@@ -182,4 +187,4 @@ class Room:
             self.decisions[key] = decision
             if decision.yours and not known:
                 self.on_alert(decision)
-        return Topic.DECISIONS | self._if_here(decision.channel, Topic.LOG | Topic.WORK)
+        return Topic.DECISIONS | Topic.WORK | self._if_here(decision.channel, Topic.LOG)

@@ -18,7 +18,7 @@ from relay.client import Client
 from relay.errors import Refusal, next_step
 from relay.protocol import events
 from relay.protocol.channels import GetCharter
-from relay.protocol.chat import History, Observe, Overview, Send, Who
+from relay.protocol.chat import History, Observe, Overview, Search, Send, Who
 from relay.protocol.frames import Op
 from relay.protocol.mailbox import Inbox, InboxItem, MarkRead
 from relay.protocol.model import Charter, Decision, Delivery, Message, Page, Wrapup
@@ -33,6 +33,7 @@ Asked = tuple[str | int, ...]  # a kind of snapshot, then of what
 PAGE = 100
 _ELSEWHERE = next_step("name_channel")
 MOST_WORK = 10_000
+_SEARCHES_AT_ONCE = 4
 _SAVE_AFTER = 1.0
 _STORIES_KEEP = 30  # seconds; they say how long things have taken
 _QUOTING = Topic.LOG | Topic.WORK | Topic.COMPOSER | Topic.DECISIONS | Topic.INBOX
@@ -116,6 +117,8 @@ class RoomStore:
             case events.CharterChanged(channel):
                 self._asked.discard(("charter", channel))
             case events.ChannelChanged() | events.ChannelLeft():
+                if isinstance(event, events.ChannelLeft):
+                    self._asked.discard(("work", event.channel))
                 if room.here.name not in room.channels:
                     self._lost_here()
                 elif room.here.name not in room.visited:  # let in again
@@ -270,29 +273,44 @@ class RoomStore:
         return page.messages[0]
 
     def story(self, delivery: Delivery) -> Story | None:
-        here = self.room.here
+        work = self.room.work
 
         def keep(stories: list[Story]) -> None:
-            here.stories.update((story.id, story) for story in stories)
+            work.stories.update((story.id, story) for story in stories)
 
-        name = "story", here.name, delivery.seq
+        name = "story", delivery.channel, delivery.seq
         if self.now() - self._stories_from > _STORIES_KEEP:
             self._stories_from = self.now()
             self._asked = {each for each in self._asked if each[0] != "story"}
-        self._read_once(name, Why(here.name, delivery.seq), keep, Topic.WORK)
-        return here.stories.get(delivery.id)
+        self._read_once(name, Why(delivery.channel, delivery.seq), keep, Topic.WORK)
+        return work.stories.get(delivery.id)
 
     def want_work(self) -> None:
-        here = self.room.here
+        room = self.room
+        for name in sorted(room.channels, key=lambda each: each != room.here.name):
+            if room.channels[name].last_seq or name == room.here.name:
+                self._want_work_in(name)
 
+    def _want_work_in(self, channel: str) -> None:
         def set_work(work: list[Delivery]) -> None:
-            here.work = {delivery.id: delivery for delivery in work}
+            self.room.work.open[channel] = {delivery.id: delivery for delivery in work}
 
         def set_usage(usage: list[Spending]) -> None:
-            here.usage = usage
+            self.room.work.usage[channel] = usage
 
-        self._read_once(("work",), Work(here.name, limit=MOST_WORK), set_work, Topic.WORK)
-        self._read_once(("usage", here.name), Usage(here.name), set_usage, Topic.WORK)
+        if channel not in self.room.work.open:
+            self._read_once(("work", channel), Work(channel, limit=MOST_WORK), set_work, Topic.WORK)
+        self._read_once(("usage", channel), Usage(channel), set_usage, Topic.WORK)
+
+    async def search(self, words: str, most: int) -> tuple[list[Message], bool]:
+        """The newest hits in all my channels, newest first, and whether there are older ones."""
+        channels = [name for name, channel in self.room.channels.items() if channel.last_seq]
+        pages: list[Page] = []
+        for start in range(0, len(channels), _SEARCHES_AT_ONCE):
+            batch = channels[start : start + _SEARCHES_AT_ONCE]
+            pages += await asyncio.gather(*(self.call(Search(c, words, limit=most)) for c in batch))
+        hits = sorted((m for page in pages for m in page.messages), key=lambda m: (m.ts, m.seq))
+        return hits[::-1][:most], len(hits) > most or any(page.more for page in pages)
 
     def want_charter(self) -> None:
         here = self.room.here

@@ -11,7 +11,7 @@ from party_tui.screen.main.screen import MainScreen
 from party_tui.screen.table import command
 from party_tui.screen.text.ink import BOLD
 from party_tui.state.advice import SCREEN
-from party_tui.state.channel import WorkNode
+from party_tui.state.work import WorkNode
 from relay.errors import Refusal
 from relay.protocol.channels import AddToChannel, SetRole
 from relay.protocol.guards import PauseAgent, PauseChannel, ResumeChannel, SetGrant

@@ -11,9 +11,9 @@ from party_tui.screen.table import TABLE, command
 from party_tui.screen.text.message import UNFOLDS_IN_PLACE, folds
 from party_tui.screen.widgets.rows import Block
 from party_tui.state.advice import SCREEN
-from party_tui.state.channel import WorkNode
 from party_tui.state.log import Log
 from party_tui.state.room import Topic
+from party_tui.state.work import WorkNode
 from relay import wording
 from relay.actions import options
 from relay.errors import Refusal
@@ -71,7 +71,7 @@ async def _which(ui: MainScreen, message: Message, find: Finder, verb: str) -> l
 @command("actions", "enter", only=("chat", "work"), slash=False, writes=False)
 async def actions(ui: MainScreen, key: str) -> None:
     """List what can be done with the selected message."""
-    if not (seq := ui.pane.message_seq()):
+    if not (seq := ui.enter_selected()):
         return
     message, ink = await ui.store.fetch(seq), ui.ink
     choices = [

@@ -17,7 +17,7 @@ from relay.protocol.digest import GetDigest, MarkLooked
 _AWAY = 3600
 _PANES = {
     "chat": ("a", "Go to the messages"),
-    "work": ("w", "See who waits on whom, and today's cost"),
+    "work": ("w", "See who waits on whom, and today's cost, in all channels"),
     "inbox": ("i", "See what is unread or owed, in all channels"),
     "charter": ("h", "Read the channel's charter"),
     "channels": ("c", "Go to the list of channels"),
@@ -133,8 +133,6 @@ async def announce_digest(ui: MainScreen) -> None:
 
 @command("search", "ctrl+f", args="[WORDS]", writes=False)
 async def search(ui: MainScreen, typed: str) -> None:
-    """Search this channel, and jump to a hit."""
-    if not (channel := ui.room.here.name):
-        raise Refusal("usage", "There is no channel to search. /new NAME makes one.")
-    if seq := await ui.ask(Search(f"Search {ui.room.title(channel)}", typed=typed)):
-        await ui.show_message(channel, seq)
+    """Search all your channels, and jump to a hit."""
+    if hit := await ui.ask(Search("Search", typed=typed)):
+        await ui.show_message(hit.channel, hit.seq)

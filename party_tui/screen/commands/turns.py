@@ -11,7 +11,7 @@ from party_tui.screen.dialogs.turn import TurnDialog
 from party_tui.screen.main.screen import MainScreen
 from party_tui.screen.table import command
 from party_tui.state.addressing import is_mine
-from party_tui.state.channel import WorkNode
+from party_tui.state.work import WorkNode
 from relay.actions import options
 from relay.actions.turns import find
 from relay.errors import Refusal

@@ -1,19 +1,18 @@
-"""Searching the open channel, as the words are typed."""
+"""Searching all my channels, as the words are typed."""
 
 from party_tui.screen.dialogs.picker import Choice, Picker
 from party_tui.screen.text.ink import Ink
 from party_tui.screen.text.lines import Span
 from party_tui.state.advice import SCREEN
 from relay.errors import Refusal
-from relay.protocol import chat
 from relay.protocol.model import Message
 from relay.text import fold, one_line
 
 _MOST_HITS = 100
 
 
-class Search(Picker[int]):
-    """Closes with the `seq` of a hit."""
+class Search(Picker[Message | None]):
+    """Closes with a hit."""
 
     HINT = "Words to find"
     _asking = _chosen_early = False
@@ -43,19 +42,24 @@ class Search(Picker[int]):
         if not self._chosen_early:
             super().choose()
 
-    async def _hits(self, words: str) -> list[Choice[int]]:
-        page = await self.ui.call(chat.Search(self.room.here.name, words[:500], limit=_MOST_HITS))
-        hits = [self._hit(message, words.split()[0]) for message in reversed(page.messages)]
-        older = Choice(0, [("There are older ones. Add a word to narrow it down.", self.ink.warn)])
-        return [*hits, older] if page.more else hits
+    async def _hits(self, words: str) -> list[Choice[Message | None]]:
+        found, more = await self.ui.store.search(words[:500], _MOST_HITS)
+        hits = [self._hit(message, words.split()[0]) for message in found]
+        older = Choice(
+            None, [("There are older ones. Add a word to narrow it down.", self.ink.warn)]
+        )
+        return [*hits, older] if more else hits
 
-    def _hit(self, message: Message, word: str) -> Choice[int]:
+    def _hit(self, message: Message, word: str) -> Choice[Message | None]:
         status, ink = self.status, self.ink
         name = status.name(message.sender or "notice", agent=message.from_agent)
         label = [name, (f"  {status.clock(message.ts)}", ink.muted)]
         text = " ".join(filter(None, [message.subject, message.body]))
         return Choice(
-            message.seq, label, [(f"#{message.seq}", ink.muted)], _excerpt(text, word, ink)
+            message,
+            label,
+            [(f"{self.room.title(message.channel)} #{message.seq}", ink.muted)],
+            _excerpt(text, word, ink),
         )
 
 

@@ -167,6 +167,14 @@ class MainScreen(PacedScreen):
     def chat_painted(self) -> None:
         self.attention.looked()
 
+    def enter_selected(self) -> int | None:
+        """The selected message's number. Its channel is opened, since commands act on that."""
+        channel, seq = self.pane.message_at() or ("", None)
+        if seq and channel != self.room.here.name:
+            self.store.enter(channel)
+            self.flush(EVERYTHING)
+        return seq
+
     def start_typing(self, text: str) -> None:
         if not self.read_only:
             self.go("compose")
@@ -218,8 +226,8 @@ class MainScreen(PacedScreen):
             return bool(self.room.to_decide)
         if not command.applies:
             return True
-        seq = self.pane.message_seq()
-        message = self.store.message(seq) if seq else None
+        at = self.pane.message_at()
+        message = self.store.message(at[1], at[0]) if at else None
         return bool(message and command.applies(self, message))
 
     async def perform(self, command: Command, typed: str) -> None:
@@ -238,7 +246,7 @@ class MainScreen(PacedScreen):
         number = typed.removeprefix("#")
         if typed and not (number.isdecimal() and len(number) < 12 and int(number)):
             raise Refusal("usage", f"/{command.name} takes a message's number: /{command.name} 12.")
-        if seq := int(number) if typed else self.pane.message_seq():
+        if seq := int(number) if typed else self.enter_selected():
             message = await self.store.fetch(seq)
             if command.applies(self, message):
                 return message

@@ -31,8 +31,8 @@ class Pane(Rows[T]):
     def footnote(self) -> list[Span]:
         return []
 
-    def message_seq(self) -> int | None:
-        """The message of the open channel that the cursor stands for."""
+    def message_at(self) -> tuple[str, int] | None:
+        """The channel and number of the message that the cursor stands for."""
         return None
 
     def select(self, index: int, row: int | None = None) -> None:

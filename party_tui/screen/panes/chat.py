@@ -55,8 +55,8 @@ class Chat(Pane[Message | Unsent]):
     def key(self, item: Message | Unsent) -> Hashable:
         return item.seq if isinstance(item, Message) else item.key
 
-    def message_seq(self) -> int | None:
-        return self.selected.seq if isinstance(self.selected, Message) else None
+    def message_at(self) -> tuple[str, int] | None:
+        return (item.channel, item.seq) if isinstance(item := self.selected, Message) else None
 
     def heading(self) -> list[Span]:
         room, ink, thread = self.room, self.ink, self.window.thread

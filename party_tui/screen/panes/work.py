@@ -1,13 +1,14 @@
-"""Who waits on whom, and what it has cost today."""
+"""Who waits on whom in all my channels, and what it has cost today."""
 
 from rich.style import Style
 from textual.strip import Strip
 
 from party_tui.screen.panes.base import Pane
-from party_tui.screen.text.lines import BLANK, Span, indent, row, wrap
-from party_tui.state.channel import WorkNode
+from party_tui.screen.text.lines import BLANK, Span, indent, row, rule, wrap
 from party_tui.state.room import Topic
+from party_tui.state.work import WorkNode
 from relay import wording
+from relay.protocol.model import Delivery
 from relay.protocol.work import Spending
 
 
@@ -18,7 +19,7 @@ class Work(Pane[WorkNode]):
 
     def collect(self) -> list[WorkNode]:
         self.ui.store.want_work()
-        return self.room.here.work_tree()
+        return self.room.work.trees(self.room.here.name)
 
     def key(self, item: WorkNode) -> int:
         return item.delivery.id
@@ -27,11 +28,16 @@ class Work(Pane[WorkNode]):
         round_ = self.room.here.wrapup
         return self.status.wrapup(round_) if round_ else []
 
-    def message_seq(self) -> int | None:
-        return self.selected.delivery.seq if self.selected else None
+    def message_at(self) -> tuple[str, int] | None:
+        return (node.delivery.channel, node.delivery.seq) if (node := self.selected) else None
 
     def draw_above(self, index: int, width: int) -> list[Strip]:
-        return [BLANK] if index and not self.items[index].open_above else []
+        channel = self.items[index].delivery.channel
+        lines = [BLANK] if index and not self.items[index].open_above else []
+        before = self.items[index - 1].delivery.channel if index else self.room.here.name
+        if channel != before:
+            lines.append(rule(self.room.title(channel), width, self.ink.faint, self.ink.primary))
+        return lines
 
     def draw(self, index: int, width: int) -> list[Strip]:
         (delivery, open_above), ink = self.items[index], self.ink
@@ -46,7 +52,7 @@ class Work(Pane[WorkNode]):
             (" → ", ink.muted),
             self.status.name(delivery.to),
             ("  ", ink.plain),
-            (delivery.summary or self._text_of(delivery.seq), ink.plain),
+            (delivery.summary or self._text_of(delivery), ink.plain),
         ]
         lines = [row(self.status.fate(delivery), inner)]
         if delivery.contract:
@@ -59,29 +65,29 @@ class Work(Pane[WorkNode]):
         margin = stem, ink.muted
         return [row(head, width, [(f"#{delivery.seq}", ink.muted)]), *indent(lines, margin, margin)]
 
-    def _text_of(self, seq: int) -> str:
-        message = self.ui.store.message(seq)
+    def _text_of(self, delivery: Delivery) -> str:
+        message = self.ui.store.message(delivery.seq, delivery.channel)
         return message.body[:200] if message else ""
 
     def when_empty(self) -> str:
-        if self.room.here.work is None:
+        if self.room.channels and not self.room.work.open:
             return "Loading…"
-        return "Nobody owes or awaits anything here. Mention an agent in the chat to give it work."
+        return "Nobody owes or awaits anything. Mention an agent in the chat to give it work."
 
 
 class Today(Pane[Spending]):
     TOPICS = Topic.WORK
 
     def collect(self) -> list[Spending]:
-        usage = self.room.here.usage
+        usage = self.room.work.spending()
         self.styles.height = max(len(usage), 1) + 3
-        return sorted(usage, key=lambda each: (-(each.cost_usd or 0), -each.turns, each.agent))
+        return usage
 
     def key(self, item: Spending) -> str:
         return item.agent
 
     def heading(self) -> list[Span]:
-        return [("Today", self.ink.plain), (" UTC", self.ink.muted)]
+        return [("Today", self.ink.plain), (" UTC, all channels", self.ink.muted)]
 
     def footnote(self) -> list[Span]:
         total = sum(each.cost_usd or 0 for each in self.items)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from party_tui.state.channel import WorkNode
+from party_tui.state.work import WorkNode
 from party_tui.web.advice import WEB
 from party_tui.web.views.fate import fate
 from party_tui.web.views.html import Html, Item, empty, icon, tag, toned
@@ -21,7 +21,7 @@ _DEEPEST = 4
 def work(view: View) -> Iterator[Item]:
     here, channel = view.room.here, view.room.channel
     view.store.want_work()
-    tree = here.work_tree()
+    tree = view.store.room.work.tree(here.name)
     if channel.paused or channel.guarded:
         hold = view.button("Resume", ResumeChannel(here.name), "small.primary")
     else:
@@ -32,11 +32,11 @@ def work(view: View) -> Iterator[Item]:
         yield "wrapup", tag("p.note", toned(view.phrases.wrapup(here.wrapup)))
     for node in tree[:_MOST_SHOWN]:
         yield f"w{node.delivery.id}", _node(view, node)
-    if here.work is not None and not tree:
+    if here.name in view.store.room.work.open and not tree:
         yield empty("check", "Nobody owes or awaits anything", "Mention an agent to give it work.")
-    if here.usage:
+    if usage := view.store.room.work.usage.get(here.name):
         yield "today", tag("h2.section", "Today, UTC")
-        yield "usage", _usage(view, here.usage)
+        yield "usage", _usage(view, usage)
 
 
 def _node(view: View, node: WorkNode) -> Html:

@@ -1,13 +1,17 @@
 """What taking a turn's change costs, beside git looking at the same files."""
 
+import asyncio
 import statistics
 import subprocess
 import tempfile
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
+from relay.protocol.serving import Finish
 from runner.changes import change
 from runner.changes.snapshot import Snapshot
+from runner.serve.turn.recording import Recording
 from tests.changes.repos import applied, git, lines, repository, write
 
 FILES = 50_000
@@ -35,8 +39,24 @@ def snapshots(project, edits):
         return before + took(lambda: Snapshot.load(Path(folder)).change().encode())
 
 
+async def outside_a_repository(folder):
+    """All that a turn does there for a change's sake. The wake rows are measured there too."""
+    agent = SimpleNamespace(journal=SimpleNamespace(folder=folder))
+    finish, began = Finish(1, 1, "done"), time.perf_counter()
+    for entry in range(1000):
+        recording = Recording(agent, entry)
+        await recording.begin(None, folder, None)
+        await recording.end()
+        await Recording(agent, entry).add_to(finish, "general", 1)
+        recording.discard()
+    return time.perf_counter() - began  # seconds for a thousand, so milliseconds for one
+
+
 def rows():
     with tempfile.TemporaryDirectory(prefix="party-bench-") as folder:
+        outside = asyncio.run(outside_a_repository(Path(folder)))
+        yield "what changes add to a turn outside a repository", outside, None, 0.1, "ms"
+
         small = repository(Path(folder, "small"), {f"file{n}": lines() for n in range(100)})
         before = statistics.median(first_snapshot(small) for _ in range(15))
         floor = statistics.median(took(status, small) for _ in range(15))

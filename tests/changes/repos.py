@@ -12,7 +12,8 @@ from runner.changes.snapshot import Snapshot
 
 def git(folder, *words, data=None):
     who = "-c", "user.name=Tester", "-c", "user.email=tester@example.org"
-    done = subprocess.run(["git", "-C", folder, *who, *words], input=data, capture_output=True)
+    command = ["git", "-C", folder, "-c", "gc.auto=0", *who, *words]
+    done = subprocess.run(command, input=data, capture_output=True)
     assert not done.returncode, done.stderr
     return os.fsdecode(done.stdout).strip()
 

@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from runner.changes import change as changes
+from runner.changes.git import find
 from runner.changes.snapshot import uncommitted
 from tests.changes.repos import applied, clone, commit, git, lines, repository, tree, turn, write
 
@@ -72,6 +73,15 @@ def test_nothing_that_a_turn_planted_is_run(theirs, tmp_path, monkeypatch):
     assert [(one.name, one.why) for one in change.origin.omitted] == [("nested/", "repository")]
     assert names(turn(theirs, {"a.txt": "newer\n"})) == {"a.txt": "modified"}
     assert not mark.exists()
+
+
+def test_a_missing_object_is_not_fetched_through_a_planted_program(theirs, tmp_path):
+    planted = {"extensions.partialClone": "x", "core.repositoryformatversion": "1"}
+    planted |= {"remote.x.url": str(theirs), "remote.x.uploadpack": f"touch {tmp_path}/ran; false"}
+    for setting in planted.items():
+        git(theirs, "config", *setting)
+    assert not find(theirs).commit_id("1" * 40 + "^{commit}")
+    assert not (tmp_path / "ran").exists()
 
 
 def test_secrets_are_listed_and_not_carried(theirs):

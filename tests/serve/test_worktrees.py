@@ -140,14 +140,6 @@ def test_submodules_are_there_and_their_work_is_kept(project, worktrees, tmp_pat
     commit(opened.folder)
     assert opened.worktree.holds() == ["commits in vendor"]
 
-    # A missing object makes git fetch, through a program that the settings name.
-    planted = {"extensions.partialClone": "x", "remote.x.url": str(inner)}
-    planted |= {"remote.x.uploadpack": f"touch {tmp_path}/ran", "core.repositoryformatversion": "1"}
-    for setting in planted.items():
-        git(opened.folder / "vendor", "config", *setting)
-    write(opened.worktree.record, {"modules/vendor/refs/heads/missing": "1" * 40 + "\n"})
-    assert opened.worktree.holds() and not (tmp_path / "ran").exists()
-
 
 def test_lfs_files_are_checked_out_and_are_not_taken_for_work(project, worktrees, tmp_path):
     if not shutil.which("git-lfs"):

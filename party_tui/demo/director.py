@@ -14,12 +14,14 @@ from typing import Any
 
 from party_tui.demo import project, script
 from party_tui.demo.stage import CHECKOUT, VIEWER
+from relay.actions.turns import steering
 from relay.errors import Refusal
 from relay.protocol.channels import AddToChannel, CreateChannel, GetCharter, SetCharter, SetRole
 from relay.protocol.chat import Send
 from relay.protocol.mailbox import AwaitAnswers
 from relay.protocol.members import Invite
 from relay.protocol.session import new_secret
+from relay.protocol.work import Work
 from relay.transport import links, transfer
 from relay.transport.blocking import BlockingClient
 from runner.identity import enrolment
@@ -88,6 +90,10 @@ class Director:
             sam.call(Send(CHANNEL, script.REPORT, files=[log]))
             time.sleep(self._pace)
             ann.call(Send(CHANNEL, script.HANDOFF))
+            time.sleep(4 * self._pace)
+            for work in ann.call(Work(CHANNEL)):
+                if work.to.startswith("backend@") and work.state == "running":
+                    ann.call(steering(work, script.STEER))
 
 
 def main(pace: float) -> None:

@@ -53,6 +53,30 @@ class Machine:
     def open_store(self, channel: str | None = None) -> RoomStore:
         return open_store(self.home, self.identity, self.folder, channel)
 
+    @property
+    def env(self) -> dict[str, str]:
+        """For a `party` command that is to act in this home."""
+        return os.environ | {"PARTY_HOME": str(self.home.path)}
+
+    async def party(self, *words: str) -> str:
+        """What that command prints. For what concerns this machine, and not the room."""
+        process = await asyncio.create_subprocess_exec(
+            *PARTY,
+            *words,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            env=self.env,
+        )
+        printed, cause = (
+            each.decode(errors="replace").strip() for each in await process.communicate()
+        )
+        if process.returncode and not printed:
+            with suppress(msgspec.DecodeError):
+                cause = msgspec.json.decode(cause, type=_Report).cause
+            raise Refusal("failed", cause.removeprefix("party: "))
+        return printed or cause
+
     def models(self) -> list[str]:
         return [spec.name for spec in registry.installed()]
 
@@ -79,7 +103,7 @@ class Machine:
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
-            env=os.environ | {"PARTY_HOME": str(self.home.path)},
+            env=self.env,
         )
         self._runners.append(process)
         loop = asyncio.get_running_loop()

@@ -112,3 +112,12 @@ async def test_several_files_go_with_one_message(team, screen, files):
         await ann.enter("here")
         (message,) = await log_of(team.ann, bool)
     assert [file.name for file in message.attachments] == ["c.txt", "logs.zip"]
+
+
+async def test_what_concerns_this_machine_is_answered_by_the_command(screen):
+    async with screen() as ann:
+        await ann.enter("/worktrees")
+        await ann.sees("No agent of this home has a worktree")
+        await ann.press("escape")
+        await ann.enter("/web")
+        await ann.sees("✗ The page is not being served")

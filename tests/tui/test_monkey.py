@@ -12,7 +12,18 @@ from relay.protocol.decisions import AskOwner
 from tests.tui.seat import MEDIUM, NARROW, WIDE
 
 # These end the screen, or start other programs.
-LEFT_OUT = {"quit", "as", "join", "serve", "editor", "open", "compare", "withdiff"}
+LEFT_OUT = {
+    "quit",
+    "as",
+    "join",
+    "serve",
+    "editor",
+    "open",
+    "compare",
+    "withdiff",
+    "worktrees",
+    "web",
+}
 COMMANDS = [each for each in TABLE.values() if each.name not in LEFT_OUT]
 KEYS = [key for each in COMMANDS for key in each.keys if key not in ("ctrl+p", ":", "/")]
 KEYS += [*"12界", "ctrl+y", "ctrl+s", "backspace", "left", *["escape", "enter", "up"] * 8]

@@ -1,6 +1,5 @@
 """Turns."""
 
-import os
 import signal
 import subprocess
 
@@ -107,14 +106,17 @@ async def take_over(ui: MainScreen, message: Message) -> None:
 
 
 def _take_over(ui: MainScreen, delivery: Delivery) -> None:
-    machine = ui.machine
-    flags = f"--to={delivery.to}", f"--channel={delivery.channel}", f"--as={machine.identity.key}"
+    flags = (
+        f"--to={delivery.to}",
+        f"--channel={delivery.channel}",
+        f"--as={ui.machine.identity.key}",
+    )
     # Ctrl+C is for the CLI, and a refusal has to be read before the screen covers it.
     script = 'trap : INT; "$@" || { printf "Press Enter to go back. "; read _; }'
     command = ["sh", "-c", script, "sh", *PARTY, "open", str(delivery.seq), *flags]
     interrupt_handler = signal.signal(signal.SIGINT, lambda *_: None)
     try:
         with ui.app.suspend():
-            subprocess.call(command, env=os.environ | {"PARTY_HOME": str(machine.home.path)})
+            subprocess.call(command, env=ui.machine.env)
     finally:
         signal.signal(signal.SIGINT, interrupt_handler)

@@ -1,0 +1,62 @@
+"""This machine."""
+
+import json
+from functools import partial
+
+from rich.style import Style
+from textual.strip import Strip
+
+from party_tui.screen.dialogs.document import Document, literal, paragraph
+from party_tui.screen.main.screen import MainScreen
+from party_tui.screen.table import command
+from party_tui.screen.text.lines import row
+from party_tui.screen.widgets.rows import Block
+from relay.errors import Refusal
+
+_FOR_A_CAMERA = Style(color="#000000", bgcolor="#ffffff")
+
+
+@command("worktrees", args="[prune]")
+async def worktrees(ui: MainScreen, typed: str) -> None:
+    """List your agents' worktrees here, or remove those that hold nothing."""
+    if typed not in ("", "list", "prune"):
+        raise Refusal("usage", "Say /worktrees or /worktrees prune.")
+    printed = await ui.machine.party("worktree", typed or "list")
+    if await ui.ask(Document("Worktrees", literal(printed, ui.ink.plain), {"P": "prune"})):
+        await worktrees(ui, "prune")
+
+
+@command("web", args="[watch|devices|forget ID]")
+async def web(ui: MainScreen, typed: str) -> None:
+    """Pair a browser or a phone with the running `party web`, list them, or sign one out."""
+    match typed.split():
+        case [] | ["pair"] | ["watch"]:
+            me = f"--as={ui.machine.identity.key}"
+            offer = await ui.machine.party(
+                "web", "pair", "--json", me, *["--watch"] * (typed == "watch")
+            )
+            await _show_offer(ui, json.loads(offer))
+        case ["devices"]:
+            printed = await ui.machine.party("web", "devices")
+            await ui.ask(Document("Paired browsers", literal(printed, ui.ink.plain)))
+        case ["forget", device]:
+            ui.show_toast(await ui.machine.party("web", "forget", "--", device))
+        case _:
+            raise Refusal("usage", "Say /web, /web watch, /web devices or /web forget ID.")
+
+
+async def _show_offer(ui: MainScreen, offer: dict[str, str]) -> None:
+    from party_tui.markup import qr
+
+    def picture(line: str, width: int) -> list[Strip]:
+        return [row([(line, _FOR_A_CAMERA)], width)]
+
+    ink, until = ui.ink, ui.status.clock(offer["expires"])
+    blocks: list[Block] = [
+        paragraph((offer["pair"], ink.code)),
+        paragraph((f"Or type the code {offer['code']}. It works once, until {until}.", ink.plain)),
+        paragraph((offer.get("warning") or "", ink.warn)),
+        *(partial(picture, line) for line in qr.lines(offer["pair"])),
+    ]
+    ui.terminal.copy(offer["pair"])
+    await ui.ask(Document("Pair a browser", blocks))

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import msgspec
 
+from party_tui import served_page
 from party_tui.state.advice import SCREEN
 from party_tui.state.store import RoomStore, open_store
 from relay.errors import NextStep, Refusal
@@ -27,6 +28,16 @@ class _Report(msgspec.Struct):
     serving: str = ""
     cause: str = ""
     next: NextStep | None = None
+
+
+class Pairing(msgspec.Struct):
+    """What `party web pair` prints."""
+
+    url: str
+    pair: str
+    code: str
+    expires: str
+    warning: str | None
 
 
 class Machine:
@@ -129,6 +140,40 @@ class Machine:
 
         threading.Thread(target=_keep_log, args=(process, log, tell), daemon=True).start()
         return await started
+
+    async def pair_browser(self, flags: Sequence[str]) -> Pairing:
+        """Unless the page is being served, that starts, with `flags`, and lasts as the screen."""
+        serving = [flag for flag in flags if flag != "--watch"]
+        if not (url := served_page.url(self.home)):
+            await asyncio.to_thread(self._web, ["--no-pair", *serving], lasts=True)
+        elif serving:
+            raise Refusal("usage", f"The page is already served, at {url}. Type just /web.")
+        watch = ["--watch"] * ("--watch" in flags)
+        line = await asyncio.to_thread(self._web, ["pair", *watch], lasts=False)
+        return msgspec.json.decode(line, type=Pairing)
+
+    def _web(self, words: Sequence[str], *, lasts: bool) -> bytes:
+        """Blocks until that command prints its object."""
+        log = self.home.path / "screen" / f"{'web' if lasts else 'web-pair'}.log"
+        files.replace(log, b"")
+        with files.open_private(log) as errors:
+            process = subprocess.Popen(
+                [*PARTY, "web", *words, "--as", self.identity.key, "--json"],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=errors,
+                env=os.environ | {"PARTY_HOME": str(self.home.path)},
+            )
+        self._runners.append(process)
+        assert process.stdout
+        with process.stdout:
+            if (line := process.stdout.readline()).startswith(b"{"):
+                return line
+        process.wait()
+        cause = f"The page did not start. Its log is {log}."
+        with suppress(msgspec.DecodeError, KeyError):
+            cause = msgspec.json.decode(log.read_bytes().strip().rpartition(b"\n")[2])["message"]
+        raise Refusal("cannot_start", cause)
 
     def stop_runners(self, waiting: Callable[[], object]) -> None:
         """Let each finish its turn, calling `waiting` if that takes long. Ctrl+C stops them."""

@@ -5,13 +5,13 @@ A button carries its command as JSON, so the script needs to know few of them.
 
 from __future__ import annotations
 
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, Literal
 
 from msgspec import Meta, Struct
 
 from party_tui.web.access.devices import Subscription
 from relay import limits
-from relay.protocol.frames import Line, Name, Number, snake_case
+from relay.protocol.frames import Line, Moment, Name, Number, snake_case
 
 Address = Annotated[str, Meta(max_length=8000)]
 
@@ -75,7 +75,7 @@ class Post(Command):
     """`key` is made with the message, so however often it comes, it is stored once.
 
     `goes_on_from` is an answer that it replies to, unless it brings in someone else. With
-    `as_text`, unknown @words are not mentions.
+    `as_text`, unknown @words are not mentions. `to` is the agent whose turn it is for.
     """
 
     key: Name
@@ -86,6 +86,8 @@ class Post(Command):
     files: Annotated[list[Name], Meta(max_length=limits.ATTACHMENTS)] = []
     as_text: bool = False
     fresh: bool = False
+    to: Name = ""
+    steer: Literal["soon", "now"] | None = None
 
 
 class KeepComment(Command):
@@ -99,6 +101,20 @@ class KeepComment(Command):
 
 class SendReview(Command):
     url: Address
+
+
+class Share(Command):
+    """Post the change of a request to its thread."""
+
+    channel: Name
+    seq: Number
+    to: Name = ""
+
+
+class Looked(Command):
+    """The next digest starts here."""
+
+    until: Moment
 
 
 class Converse(Command):

@@ -6,7 +6,7 @@ import re
 from typing import NamedTuple
 from urllib.parse import parse_qs, quote, unquote, urlencode
 
-_OUTSIDE_CHANNELS = {"/": "home", "/settings": "settings"}
+_OUTSIDE_CHANNELS = {"/": "home", "/digest": "digest", "/settings": "settings"}
 _IN_A_CHANNEL = re.compile(
     r"/c/(?P<channel>[^/]{1,2000})"
     r"(?:/(?P<page>work|people|charter|search|thread|turn|change))?(?:/(?P<seq>[0-9]{1,12}))?/?"

@@ -14,7 +14,8 @@ from typing import NamedTuple
 
 from aiohttp import web
 
-from party_tui.web.access import running, site
+from party_tui import served_page
+from party_tui.web.access import site
 from party_tui.web.access.accounts import Accounts
 from party_tui.web.access.site import Site
 from party_tui.web.hub import Hub
@@ -45,7 +46,7 @@ def run(accounts: Accounts, settings: Settings, on_listening: Callable[[Site], o
     sockets.allow_many()
     named = site.parse(settings.url) if settings.url else None
     host, port = settings.listen or ("127.0.0.1", 0 if settings.is_demo else _USUAL_PORT)
-    with running.claim(accounts.folder) as claim, sockets.bind(host, [port]) as sock:
+    with served_page.claim(accounts.home) as claim, sockets.bind(host, [port]) as sock:
         own = accounts.folder / "certificate.pem"
         certificate = tls.choose(settings.cert, settings.key, own, sock.getsockname()[0])
         if host in ("0.0.0.0", "::"):
@@ -68,7 +69,8 @@ async def _serve(
 ) -> None:
     stop = asyncio.Event()
     for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
-        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as by nohup
+            asyncio.get_running_loop().add_signal_handler(number, stop.set)
     runner = web.AppRunner(Routes(hub).application(), access_log=None, shutdown_timeout=0.2)
     await runner.setup()
     hub.notice_changes()

@@ -21,7 +21,8 @@ class Webhook(Struct):
 class SetWebhook(Write[Webhook]):
     """Set the one webhook of your agent or, without `agent`, your own.
 
-    An agent's wakes it when nothing else can. Yours gets your mentions and decisions. `secret`
+    An agent's wakes it when nothing else can. Yours gets your mentions, decisions and failures
+    and, as ntfy or slack, your answers too, each with a link into the web page at `page`. `secret`
     is `whsec_` and base64, as in the Standard Webhooks specification.
     """
 
@@ -29,6 +30,9 @@ class SetWebhook(Write[Webhook]):
     secret: Annotated[str, Meta(pattern=r"^whsec_(?:[A-Za-z0-9+/]{4}){8,21}$")]
     format: Literal["json", "ntfy", "slack"] = "json"
     agent: Name = ""
+    page: Annotated[str, Meta(max_length=300, pattern=r"^(?:https?://[\[\]0-9A-Za-z.:-]+/?)?$")] = (
+        ""
+    )
 
 
 class RemoveWebhook(Write[None]):

@@ -254,6 +254,7 @@ class WebhookRow(Row, kw_only=True):
     secret: str
     format: str
     last_error: str | None = None
+    page: str = ""
 
 
 class PushRow(Row, kw_only=True):

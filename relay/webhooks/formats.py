@@ -6,6 +6,7 @@ import base64
 import hmac
 import re
 from typing import NamedTuple
+from urllib.parse import quote
 
 from relay.protocol.frames import encode
 from relay.protocol.model import Delivery, Message
@@ -26,6 +27,12 @@ class Push(NamedTuple):
     kind: str
     message: Message
     delivery: Delivery
+    page: str = ""  # the address of the member's web page
+
+    @property
+    def link(self) -> str:
+        message = self.message
+        return self.page and f"{self.page}/c/{quote(message.channel, safe='')}/{message.seq}"
 
     @property
     def title(self) -> str:
@@ -61,16 +68,16 @@ def _json(push: Push) -> Content:
 def _ntfy(push: Push) -> Content:
     # RFC 2047, which ntfy reads, keeps any name out of the header's syntax.
     title = f"=?UTF-8?B?{base64.b64encode(push.title.encode()).decode()}?="
-    return {"Title": title, "Content-Type": "text/plain; charset=utf-8"}, push.excerpt.encode()
+    headers = {"Title": title, "Content-Type": "text/plain; charset=utf-8"}
+    return headers | ({"Click": push.link} if push.link else {}), push.excerpt.encode()
 
 
 def _slack(push: Push) -> Content:
     """Mattermost and Discord take this format too, and always read Markdown: hence the fence."""
     text = _ACTIVE.sub(_ZERO_WIDTH_SPACE, f"{push.title}\n{push.excerpt}")
     text = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
-    return _JSON, encode(
-        {"text": f"```\n{text}\n```", "unfurl_links": False, "unfurl_media": False}
-    )
+    text = f"```\n{text}\n```" + (push.link and f"\n<{push.link}>")
+    return _JSON, encode({"text": text, "unfurl_links": False, "unfurl_media": False})
 
 
 _FORMATS = {"json": _json, "ntfy": _ntfy, "slack": _slack}

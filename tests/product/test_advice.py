@@ -10,6 +10,7 @@ import pytest
 from party_tui.cli.framework import parsing
 from party_tui.screen import commands, table  # noqa: F401 (fills the table)
 from party_tui.state.advice import SCREEN
+from party_tui.web.advice import WEB
 from relay.advice import PURPOSES, TERMINAL_ONLY
 from relay.advice.python import PYTHON
 from relay.advice.shell import SHELL
@@ -18,7 +19,14 @@ from runner.mcp import tools
 from runner.mcp.advice import LIVE_TOOLS, TURN_TOOLS
 
 ROOT = Path(__file__).parents[2]
-FACES = {"shell": SHELL, "python": PYTHON, "screen": SCREEN, "live": LIVE_TOOLS, "turn": TURN_TOOLS}
+FACES = {
+    "shell": SHELL,
+    "python": PYTHON,
+    "screen": SCREEN,
+    "live": LIVE_TOOLS,
+    "turn": TURN_TOOLS,
+    "web": WEB,
+}
 KINDS = [*PURPOSES, *TERMINAL_ONLY]
 ARGUMENTS = {
     "channel": "ops",

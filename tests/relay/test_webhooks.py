@@ -12,7 +12,7 @@ import pytest
 
 from relay.errors import Refusal
 from relay.protocol.decisions import AskOwner
-from relay.protocol.mailbox import Reply, Wait
+from relay.protocol.mailbox import AwaitAnswers, Reply, Wait
 from relay.protocol.webhooks import ListWebhooks, RemoveWebhook, SetWebhook
 from relay.protocol.work import Cancel, Retry
 from relay.rules import targets
@@ -249,3 +249,32 @@ async def test_owners_of_one_org_take_turns_at_its_threads():
     assert "colleague" in [await done.get() for _ in range(3)]
     release.release(8)
     assert [await done.get() for _ in range(8)] == [True] * 8
+
+
+def test_a_phone_gets_answers_with_a_link_and_a_program_does_not(hooked, receivers):
+    world, phone = hooked[0], receivers()
+    answers = []
+    for format in "ntfy", "slack", "json":
+        world.ann.call(SetWebhook(phone.url, SECRET, format, page="https://party.example/"))
+        answers.append(world.api.call(Reply("", world.ann.send(f"@api {format}").seq, "done")))
+    (headers, _), (_, slack) = phone.received
+    assert base64.b64decode(headers["Title"][10:-2]) == b"Answer from api@acme in #general"
+    assert headers["Click"] == f"https://party.example/c/general/{answers[0].seq}"
+    link = f"done\n```\n<https://party.example/c/general/{answers[1].seq}>"
+    assert json.loads(slack)["text"].endswith(link)
+
+
+def test_an_answer_that_its_asker_is_waiting_for_is_not_pushed(hooked, receivers):
+    world, phone = hooked[0], receivers()
+    world.ann.call(SetWebhook(phone.url, SECRET, "ntfy"))
+    request = world.ann.send("@api go")
+    waiting = world.ann.submit(AwaitAnswers("", request.seq))
+    world.api.call(Reply("", request.seq, "done"))
+    assert waiting.get().done and not phone.received
+
+
+@pytest.mark.parametrize("page", ["party.example", "https://a.example/x>", "https://a\r\nB: c"])
+def test_a_page_that_is_not_a_plain_address_is_refused(hooked, page):
+    world, receiver = hooked
+    with pytest.raises(Refusal):
+        world.ann.call(SetWebhook(receiver.url, SECRET, "ntfy", page=page))

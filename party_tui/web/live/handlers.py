@@ -25,6 +25,7 @@ from relay.errors import Refusal
 from relay.protocol.channels import ListChannels, OpenDm
 from relay.protocol.chat import Redact, Send, Who
 from relay.protocol.decisions import Decide
+from relay.protocol.digest import GetDigest, MarkLooked
 from relay.protocol.files import Discard
 from relay.protocol.frames import Op
 from relay.protocol.guards import PauseAgent, PauseChannel, ResumeChannel
@@ -33,6 +34,7 @@ from relay.protocol.members import Invite
 from relay.protocol.session import new_secret
 from relay.protocol.work import Accept, Cancel, Close, Retry
 from relay.transport import links
+from runner.changes import exchange
 
 # The relay's operations that a button may carry. Any other is refused, so that a browser
 # cannot make itself a token, or anything else that would outlast its being signed out.
@@ -121,6 +123,7 @@ async def _post(tab: Tab, post: commands.Post) -> None:
     async with tab.sending:
         await tab.store.ready.wait()
         send = Send(post.channel, post.text, reply_to=post.reply_to or None, files=post.files)
+        send.to, send.steer, send.new_session = [post.to] * bool(post.to), post.steer, post.fresh
         if post.goes_on_from or post.as_text:
             room = Room(tab.room.me, post.channel)  # the tab may be elsewhere by now
             room.here.set_members(await client.call(Who(post.channel)))
@@ -155,6 +158,20 @@ async def _send_review(tab: Tab, command: commands.SendReview) -> str:
     await tab.store.client.call(send, key=sha256(msgspec.json.encode(send)).hexdigest())
     review.clear()
     return Route("thread", send.channel, review.message.thread).url
+
+
+@_handles(commands.Share)
+async def _share(tab: Tab, command: commands.Share) -> str:
+    tab.store.require_relay()
+    client, to = tab.store.client, command.to or None
+    shared = await client.run(exchange.share(client.keys, command.channel, command.seq, to))
+    return Route("chat", shared.channel, shared.seq).url
+
+
+@_handles(commands.Looked)
+async def _looked(tab: Tab, command: commands.Looked) -> None:
+    await tab.store.call(MarkLooked(command.until))
+    tab.view.snapshots.outdate((GetDigest,))
 
 
 @_handles(commands.Converse)

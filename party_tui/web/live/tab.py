@@ -44,6 +44,7 @@ async def open_tab(hub: Hub, device: Device, route: Route) -> AsyncIterator[Tab]
     finally:
         hub.listeners.discard(tab.recheck)
         tab.view.snapshots.clear()
+        store.turns.close_all()
         await client.close()
 
 
@@ -102,6 +103,7 @@ class Tab:
             view, log = self.view, self.room.here.log
             view.route, view.typing, view.offer, view.drawn = route, Typing(), None, {}
             view.unfolded.clear()
+            self.store.turns.close_all()
             view.snapshots.clear()
             wanted = (reading or route.seq) if route.page == "chat" else 0
             if not wanted and log.more_after:

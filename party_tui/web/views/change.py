@@ -9,8 +9,9 @@ from itertools import groupby
 from typing import NamedTuple
 
 from party_tui.markup.diff import Row
+from party_tui.state.addressing import is_mine
 from party_tui.state.review import Comment, Review, fetch_review
-from party_tui.web.commands import KeepComment, SendReview, Unfold
+from party_tui.web.commands import KeepComment, SendReview, Share, Unfold
 from party_tui.web.views.html import Child, Html, Item, icon, tag
 from party_tui.web.views.view import View
 from relay import wording
@@ -66,6 +67,7 @@ def change(view: View) -> Iterator[Item]:
             (tag("p", commit.message.partition("\n")[0][:200]) for commit in commits[:10]),
             (tag("p.aside", remark) for remark in review.fetched.remarks[:20]),
             tag("p.aside", "To take it, in your checkout: ", tag("code", _apply_command(view))),
+            tag("footer", _share(view, review)),
         ),
     )
     shown = 0
@@ -78,6 +80,15 @@ def change(view: View) -> Iterator[Item]:
             yield from _lines(view, review, start + 1, end)
     if (unlisted := len(found.files) - _MOST_FILES) > 0:
         yield "unlisted", tag("p.note", f"{unlisted:,} more files are not shown here.")
+
+
+def _share(view: View, review: Review) -> Child:
+    route, room = view.route, view.room
+    mine = all(is_mine(room, author) and author != room.me for author in review.fetched.authors)
+    question = f"Let everyone in {room.title(room.here.name)} read and apply this change?"
+    share = Share(room.here.name, route.seq, route.query)
+    is_attached = not (review.message.change or review.message.deliveries)
+    return mine and not is_attached and view.button("Share", share, "small", data_confirm=question)
 
 
 def _apply_command(view: View) -> str:

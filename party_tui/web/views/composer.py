@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
 
 from msgspec import Struct
 
 from party_tui.state import addressing
 from party_tui.state.room import Room
 from party_tui.web.advice import WEB
-from party_tui.web.views import people
-from party_tui.web.views.html import Item, tag, toned
+from party_tui.web.views import people, turn
+from party_tui.web.views.fate import as_request
+from party_tui.web.views.html import Html, Item, tag, toned
 from party_tui.web.views.message import quoted
 from party_tui.web.views.view import View
+from relay.actions import options
 from relay.errors import Refusal
+from relay.protocol.model import Delivery, Message
 
 _MOST_OFFERS = 6
 _MOST_NAMED = 8
@@ -23,6 +29,7 @@ class Box(Struct):
     """Where typed text goes. Each `place` has a draft of its own.
 
     Text that is begun now replies to `reply_to`, or goes on from the answer `goes_on_from`.
+    Under a turn's steps, it goes `to` that agent, and while the turn runs it is a `steer`.
     """
 
     place: str
@@ -31,11 +38,17 @@ class Box(Struct):
     reply_to: int = 0
     goes_on_from: int = 0
     quote: str = ""
+    to: str = ""
+    steer: str | None = None
 
 
 def box(view: View) -> Box | None:
     room, here = view.room, view.room.here
-    if view.device.watch or view.route.page not in ("chat", "thread") or room.channel.archived:
+    if view.device.watch or room.channel.archived:
+        return None
+    if view.route.page == "turn":
+        return _under_steps(view)
+    if view.route.page not in ("chat", "thread"):
         return None
     if here.thread:
         last = addressing.last_word_in_thread(room)
@@ -48,6 +61,35 @@ def box(view: View) -> Box | None:
     return found
 
 
+def _under_steps(view: View) -> Box | None:
+    if not (delivery := _watched(view)):
+        return None
+    name, seq = view.room.short(delivery.to), delivery.answer_seq or delivery.seq
+    found = Box(view.route.url, delivery.channel, f"Reply to {name}", seq, to=delivery.to)
+    if _steerable(view, as_request(delivery)):
+        found.placeholder, found.steer = f"Tell {name} now", "soon"
+    return found
+
+
+def _watched(view: View) -> Delivery | None:
+    with suppress(Refusal):
+        if view.route.page == "turn" and (found := turn.opened(view)):
+            return found[1].delivery
+    return None
+
+
+def _steerable(view: View, message: Message) -> list[Delivery]:
+    return options.steerable(message, view.room.me, partial(addressing.is_mine, view.room))
+
+
+def _ways_to_tell(view: View, delivery: Delivery) -> Iterator[Html]:
+    ways = {"soon": "Tell it now", "now": "Stop this step first", None: "Queue it"}
+    yield view.name(delivery.to, True)
+    for steer, label in ways.items():
+        how = {"to": delivery.to, "reply_to": delivery.seq, "steer": steer}
+        yield tag("button.link", label, data_with=json.dumps(how))
+
+
 def replied_to(room: Room, text: str, reply_to: int, goes_on_from: int) -> int:
     """Text that brings in someone else starts a thread of its own."""
     return reply_to or (0 if addressing.names_others(room, text) else goes_on_from)
@@ -55,6 +97,8 @@ def replied_to(room: Room, text: str, reply_to: int, goes_on_from: int) -> int:
 
 def offers(view: View) -> Iterator[Item]:
     typed = addressing.name_being_typed(view.typing.before_caret)
+    if view.route.page == "turn":  # where the text is for one agent, and names nobody
+        return
     for member in [] if typed is None else addressing.candidates(view.room, typed)[:_MOST_OFFERS]:
         name = f"@{addressing.handle(view.room, member)} "
         about = people.summary(view, member), tag("span.where", member.role)
@@ -69,8 +113,16 @@ def wakes(view: View) -> Iterator[Item]:
     if not typing.text.strip() or any(offers(view)):
         return
     seq = replied_to(room, typing.text, typing.reply_to, typing.goes_on_from)
+    watched = _watched(view)
+    target = as_request(watched) if watched else view.store.message(seq) if seq else None
+    for delivery in (running := _steerable(view, target) if target else []):
+        yield f"tell{delivery.id}", tag("p", _ways_to_tell(view, delivery))
+    if watched:
+        if not running and (member := room.here.member(watched.to)):
+            yield "wakes", tag("p", toned([view.phrases.if_mentioned(member)]))
+        return
     try:
-        members = addressing.recipients(room, typing.text, view.store.message(seq) if seq else None)
+        members = addressing.recipients(room, typing.text, target)
     except Refusal as refusal:
         as_text = tag("button.link", "Send as text", data_with='{"as_text":true}')
         cause = refusal.message if refusal.code == "mention_not_found" else WEB.explain(refusal)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from party_tui.web.route import Route
 from party_tui.web.views.change import counts
 from party_tui.web.views.html import Html, tag, toned
@@ -12,20 +14,35 @@ from relay.actions import options
 from relay.protocol.mailbox import Ack
 from relay.protocol.model import Delivery, Message
 from relay.protocol.work import Accept, Cancel, Close, Retry
+from relay.steps.transcript import Entry
 
 
 def fate(view: View, delivery: Delivery, *, named: bool = True) -> Html:
     phrases = view.phrases
     view.counts_seconds |= delivery.state == "running"
     request = as_request(delivery)
+    is_open = view.route.page == "turn"
+    tail = [] if is_open else view.store.turns.tail(delivery)
+    if tail or is_open:  # which say more than its activity
+        delivery = replace(delivery, activity=None)
+    steps = Route("turn", delivery.channel, delivery.seq, delivery.to).url
     words = named and view.name(delivery.to), " ", toned(phrases.fate(delivery))
     return tag(
         f"div.fate.{delivery.state}",
         tag("span.words", words),
-        tag("span.buttons", buttons(view, request, delivery)),
+        tag(
+            "span.buttons",
+            options.with_steps(request) and not is_open and tag("a.link", "Steps", href=steps),
+            buttons(view, request, delivery),
+        ),
+        tail and tag("a.tail", map(_step, tail), href=steps, tabindex=-1),
         delivery.contract and tag("div.terms", toned(phrases.contract(delivery))),
         options.closable(request, view.room.me) and _verdict(view, delivery),
     )
+
+
+def _step(entry: Entry) -> Html:
+    return tag("span.bad" if entry.failed else "span", entry.headline)
 
 
 def as_request(delivery: Delivery) -> Message:
@@ -41,7 +58,8 @@ def as_request(delivery: Delivery) -> Message:
 
 def buttons(view: View, request: Message, delivery: Delivery) -> Iterator[Html]:
     me, place = view.room.me, (delivery.channel, delivery.seq)
-    if delivery.change and not delivery.answer_seq:  # an answer shows its own
+    if delivery.change and (not delivery.answer_seq or view.route.page == "turn"):
+        # an answer shows its own
         url = Route("change", *place, delivery.to).url
         yield tag("a.button.small", tag("span", counts(delivery.change)), href=url)
     if options.cancellable(request):

@@ -11,7 +11,7 @@ from party_tui.state.room import MOST_UNREAD
 from party_tui.web.advice import WEB
 from party_tui.web.commands import Seen
 from party_tui.web.route import Route
-from party_tui.web.views import change, chat, composer, home, people, settings, work
+from party_tui.web.views import change, chat, composer, digest, home, people, settings, turn, work
 from party_tui.web.views.html import Child, Html, Item, empty, icon, tag
 from party_tui.web.views.message import quoted
 from party_tui.web.views.view import View
@@ -29,9 +29,11 @@ _PAGES: dict[str, Callable[[View], Iterable[Item]]] = {
     "people": people.division,
     "charter": people.charter,
     "change": change.change,
+    "turn": turn.turn,
+    "digest": digest.digest,
 }
 _DOCKS: dict[str, Callable[[View], Iterable[Item]]] = {"change": change.dock}
-_TITLES = {"home": "Needs you", "settings": "Settings"}
+_TITLES = {"home": "Needs you", "digest": "Digest", "settings": "Settings"}
 _TABS = {"chat": "Chat", "work": "Work", "people": "People", "charter": "Charter"}
 _INSIDE_CHAT = {"thread": "Thread", "turn": "Steps", "change": "Change"}
 
@@ -112,6 +114,7 @@ def _nav(view: View, badge: int) -> Iterator[Item]:
     room, route = view.room, view.route
     count = badge and tag(f"span.badge{'.urgent' * bool(room.to_decide)}", badge)
     yield "home", _link("/", route.page == "home", icon("inbox"), "Needs you", count)
+    yield "digest", _link("/digest", route.page == "digest", icon("clock"), "Digest", None)
     for title, direct in ("Channels", False), ("Direct", True):
         channels = [each for each in room.channels.values() if bool(each.peer) == direct]
         if channels:

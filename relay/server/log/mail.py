@@ -42,9 +42,10 @@ def send(
     room.notify(("member", recipient))
     if message.id not in room.changes.messages:
         room.changes.channels.add((message.channel, recipient))
-    # A phone buzzes for what needs its owner, not for every answer.
-    quiet = ("fyi",) if is_agent else ("fyi", "answer")
-    if recipient in room.directory.webhooks and kind not in quiet:
+    webhook = room.directory.webhooks.get(recipient)
+    # A person's JSON webhook is a program that asked only for what needs that person.
+    takes_answers = is_agent or (webhook and webhook.format != "json")
+    if webhook and kind != "fyi" and (kind != "answer" or takes_answers):
         store.insert(PushRow(member=recipient, delivery=mail.id))
         room.schedule("push", recipient)
     return mail

@@ -94,7 +94,8 @@ def _sent(room: Room, push_id: int, url: str, failure: Failure | None) -> None:
 
 def _compose(room: Room, webhook: WebhookRow, delivery: DeliveryRow) -> Post:
     fence = delivery.fence if isinstance(delivery, WorkRow) else 0
-    push = formats.Push(f"msg_{room.id}_{delivery.id}_{fence}", *wakeups.waking(room, delivery))
+    push_id = f"msg_{room.id}_{delivery.id}_{fence}"
+    push = formats.Push(push_id, *wakeups.waking(room, delivery), webhook.page)
     return formats.compose(
         push, url=webhook.url, format=webhook.format, secret=webhook.secret, now=room.now()
     )

@@ -8,12 +8,14 @@ from base64 import b64encode
 
 import msgspec
 
+from party_tui import served_page
 from party_tui.cli.framework import inputs, output
 from party_tui.cli.framework.connection import operation, relay_command
 from party_tui.cli.framework.output import report
 from party_tui.cli.framework.table import arg
 from relay.protocol.webhooks import ListWebhooks, RemoveWebhook, SetWebhook, Webhook
 from relay.transport.blocking import BlockingClient
+from runner.identity.home import Home
 
 _AGENT = arg("--agent", metavar="NAME", default="", help="your agent's webhook, not your own")
 
@@ -23,16 +25,19 @@ _AGENT = arg("--agent", metavar="NAME", default="", help="your agent's webhook, 
     arg("url", metavar="URL", help="where to post; - reads standard input"),
     _AGENT,
     arg("--format", choices=("json", "ntfy", "slack"), default="json", help="default: json"),
+    arg("--page", metavar="URL", help="your web page, for links (default: this home's, if served)"),
     example="party webhook set https://ntfy.example/my-topic --format ntfy\n"
     "party webhook set https://ci.example/wake --agent deployer",
 )
 def set_webhook(client: BlockingClient, args: Namespace) -> None:
     """Push your mentions and decisions to a URL, or wake your agent by one.
 
+    As ntfy or slack it pushes your answers too, and links each to the web page.
     It prints the signing secret (Standard Webhooks) this once.
     """
     url, secret = inputs.secret(args.url), "whsec_" + b64encode(os.urandom(33)).decode()
-    webhook = client.call(SetWebhook(url, secret, args.format, args.agent))
+    page = "" if args.format == "json" else args.page or served_page.url(Home()) or ""
+    webhook = client.call(SetWebhook(url, secret, args.format, args.agent, page))
     if not args.json:
         output.note(f"{webhook.member} is reached at {webhook.target}. Its secret, shown once:")
     report(args, msgspec.to_builtins(webhook) | {"secret": secret}, "{0[secret]}")

@@ -10,6 +10,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from party_tui import served_page
 from party_tui.cli.framework import inputs, output
 from party_tui.cli.framework.table import AS, JSON, arg, command, flag
 from relay import names, wording
@@ -125,14 +126,12 @@ def pair(args: Namespace) -> None:
     Yours lasts 10 minutes, and one for an invite a day. Its end can also be
     typed into the page as a code.
     """
-    from party_tui.web.access import running
-
     accounts = _accounts()
     identity = accounts.home.choose(args.as_name)
     account = _account(identity)
     if args.invite and (args.watch or args.person):
         raise Refusal("usage", "--invite makes a new member. Leave out --watch and --for.")
-    if not (url := running.url(accounts.folder)):
+    if not (url := served_page.url(accounts.home)):
         raise Refusal("not_running", "The page is not being served. Start `party web` first.")
     if args.invite:
         offer = accounts.offer_invite(url, inputs.secret(args.invite))

@@ -115,6 +115,7 @@ const composer = {
     const { reply_to, goes_on_from, fresh } = this.target();
     const files = draft.files.map((file) => file.id);
     const fields = { channel: box.channel, text: draft.text, reply_to, goes_on_from, fresh, files };
+    Object.assign(fields, { to: box.to, steer: box.steer });
     outbox.add(box.place, draft, { ...fields, ...options });
     kept.set(`draft:${box.place}`, null);
     this.load();

@@ -17,7 +17,7 @@ addEventListener("fetch", (event) => {
   const { pathname } = new URL(event.request.url);
   if (pathname === SCRIPT) {
     event.respondWith(caches.match(SCRIPT).then((found) => found ?? fetch(event.request)));
-  } else if (event.request.mode === "navigate" && /^\/(c\/|settings$|$)/.test(pathname)) {
+  } else if (event.request.mode === "navigate" && /^\/(c\/|digest$|settings$|$)/.test(pathname)) {
     event.respondWith(pageOrOffline(event.request));
   }
 });

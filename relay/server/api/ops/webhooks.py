@@ -22,6 +22,8 @@ def set_webhook(call: Call, op: SetWebhook) -> Background:
     if member.is_agent and op.format != "json":
         raise Refusal("usage", "An agent's webhook gets JSON. The other formats are for phones.")
 
+    page = op.page.strip().rstrip("/")
+
     def check_target() -> None:
         try:
             sending.resolve(target, call.room.settings.webhook_networks)
@@ -31,7 +33,7 @@ def set_webhook(call: Call, op: SetWebhook) -> Background:
             ) from None
 
     def store(_: None) -> Webhook:
-        row = WebhookRow(id=member.id, url=op.url, secret=op.secret, format=op.format)
+        row = WebhookRow(id=member.id, url=op.url, secret=op.secret, format=op.format, page=page)
         membership.drop_webhook(call.room, member)
         call.room.directory.add_webhook(row)
         call.room.refresh(member.id)

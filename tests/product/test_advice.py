@@ -45,10 +45,6 @@ SHARED = ("relay", "runner", "party_tui/state")
 ONE_FACE = (
     "relay/advice/",
     "relay/server/api/ops/decisions.py",
-    "relay/server/api/ops/guards.py",
-    "relay/server/api/ops/serving.py",
-    "relay/server/core/directory.py",
-    "relay/server/work/decisions.py",
     "relay/server/process/",
     "relay/__main__.py",
     "relay/folder.py",

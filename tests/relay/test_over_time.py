@@ -93,7 +93,7 @@ def test_only_an_answer_settles_an_approval(world):
     world.human("gus", "initech").send("@bob go")
     (asked,) = world.ann.call(ListDecisions())
     for op in Reply("", asked.seq, "yes"), Ack("", asked.seq), Cancel("", asked.seq):
-        assert f"`party decision answer {asked.seq} CHOICE`" in world.ann.refusal(op).message
+        assert world.ann.refusal(op).next == {"op": "decide", "seq": asked.seq}
     assert [item.seq for item in world.ann.call(Inbox())] == [asked.seq]
     assert world.ann.call(Decide("", asked.seq, "once")).state == "answered"
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from relay import names
-from relay.errors import Refusal
+from relay.errors import Refusal, next_step
 from relay.mentions import Roster
 from relay.store.database import Store
 from relay.store.rows import (
@@ -130,8 +130,8 @@ class Directory:
         if not name and self.seats_of[member.id]:
             return Refusal(
                 "channel_not_found",
-                "You have left the channel that you joined first. Name another with -c, "
-                "or change your default with `party use NAME -c CH`.",
+                "You have left the channel that you joined first.",
+                next_step("name_channel"),
             )
         if not name:
             return Refusal("channel_not_found", "You are in no channel. Ask for an invite.")
@@ -139,8 +139,8 @@ class Directory:
         mine = (channel.name for channel in self.channels_of(member))
         return Refusal(
             "channel_not_found",
-            f"You are in no channel called #{typed}.{names.suggestion(typed, mine, '#')} "
-            "`party channel list` shows yours.",
+            f"You are in no channel called #{typed}.{names.suggestion(typed, mine, '#')}",
+            next_step("list_channels"),
         )
 
     def add_seat(self, seat: SeatRow) -> SeatRow:

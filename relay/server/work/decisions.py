@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Literal
 
-from relay.errors import Refusal
+from relay.errors import Refusal, next_step
 from relay.server.core.room import Room
 from relay.server.log import mail, messages, storage
 from relay.server.work import live
@@ -89,6 +89,6 @@ def _settled(room: Room, decision: DecisionRow) -> None:
 def needs_an_answer(owners_mail: DeliveryRow) -> Refusal:
     return Refusal(
         "is_a_decision",
-        f"Message {owners_mail.seq} is a decision, which only its owner's answer settles: "
-        f"`party decision answer {owners_mail.seq} CHOICE`.",
+        f"Message {owners_mail.seq} is a decision, which only its owner's answer settles.",
+        next_step("decide", seq=owners_mail.seq),
     )

@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 from relay import kept, names
-from relay.errors import Refusal
+from relay.errors import Refusal, next_step
 from relay.protocol.guards import (
     Budget,
     Grant,
@@ -42,7 +42,11 @@ def set_grant(call: Call, op: SetGrant) -> Grant:
         f"*@{names.checked(org, 'org', exists=True)}" if name == "*" else str(call.known(op.who).id)
     )
     if subject == str(call.me.id) and op.level == "blocked":
-        raise Refusal("usage", f"To stop your own agent, use `party pause {agent.name}`.")
+        raise Refusal(
+            "usage",
+            "You cannot block yourself from your own agent.",
+            next_step("pause_agent", agent=agent.name),
+        )
     room.directory.set_grant(agent, "", subject, None if op.level == "default" else op.level)
     for hands in workers.with_worker(room, agent):
         dispatch.release_claims(room, hands.id)

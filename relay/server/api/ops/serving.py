@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 from relay import kept, limits
-from relay.errors import Refusal
+from relay.errors import Refusal, next_step
 from relay.protocol.events import Replaced
 from relay.protocol.model import Decision, Delivery
 from relay.protocol.serving import (
@@ -47,7 +47,8 @@ def serve(call: Call, op: Serve) -> Serving:
             raise Refusal(
                 "already_served",
                 f"{me.address} is served from {one_line(holder.runner.host, 60)}. "
-                "Stop that runner, pass --takeover, or serve under another --name.",
+                "Stop that runner, or serve under another name.",
+                next_step("serve_takeover", name=me.name),
             )
         room.tell([holder], Replaced(op.host))
     channels = set()

@@ -22,6 +22,7 @@ from websockets.exceptions import ConnectionClosed, WebSocketException
 from relay.actions import Action, Request, asking, op_and_key, sending
 from relay.errors import Refusal
 from relay.proofs.keys import split_token
+from relay.proofs.prover import Prover
 from relay.protocol import VERSION
 from relay.protocol.chat import Follow, Send, Unfollow
 from relay.protocol.events import ChannelLeft, Event, Posted, decode_event
@@ -30,6 +31,7 @@ from relay.protocol.model import Answer, Message, Page
 from relay.protocol.session import Abandon, Hello, Welcome
 from relay.transport import links
 from relay.transport.keepalive import PatientClientConnection
+from relay.transport.proving import ProvingQueue
 from relay.transport.retry import (
     HEALTHY_SECONDS,
     Locator,
@@ -109,6 +111,8 @@ class Client:
         self._url = url
         token, self.keys = split_token(token)
         self._hello = Hello(token, VERSION, self.keys.public if self.keys else "")
+        self.prover = self.keys and Prover(self.keys)
+        self._proving = self.prover and ProvingQueue(self.prover, self.submit)
         self._socket: ClientConnection | None = None
         self._pending: dict[int, _Pending] = {}
         self._feeds: set[_Feed] = set()
@@ -237,10 +241,15 @@ class Client:
         return await self.run(turns.steer(channel, seq, text, to=to, now=now))
 
     async def call(
-        self, op: Op[R], *, key: str | None = None, then: Callable[[R], object] | None = None
+        self,
+        op: Op[R],
+        *,
+        key: str | None = None,
+        then: Callable[[R], object] | None = None,
+        terms: str = "",
     ) -> R:
-        """Perform any operation, however many reconnects that takes."""
-        call_id, future = self._submit(op, key, then, resend=True)
+        """Perform any operation, however many reconnects that takes. `terms` are a runner's."""
+        call_id, future = self._submit(op, key, then, resend=True, terms=terms)
         try:
             return await future
         except asyncio.CancelledError:
@@ -290,7 +299,12 @@ class Client:
             raise timed_out() from None
 
     def _submit(
-        self, op: Op[R], key: str | None, then: Callable[[R], object] | None, resend: bool
+        self,
+        op: Op[R],
+        key: str | None,
+        then: Callable[[R], object] | None,
+        resend: bool,
+        terms: str = "",
     ) -> tuple[int, asyncio.Future[R]]:
         call_id = next(self._ids)
         if op.writes and key is None:
@@ -300,9 +314,29 @@ class Client:
         if self._ended or not (resend or self._socket):
             future.set_exception(self._ended or _lost())
         else:
-            self._pending[call_id] = _Pending(op, key, data, future, then, resend)
-            self._write(data)
+            proving = self._proving if self._proving and self._proving.takes(op) else None
+            self._pending[call_id] = _Pending(
+                op, key, b"" if proving else data, future, then, resend
+            )
+            if proving:
+                proving.add(op, terms, partial(self._release, call_id))
+            else:
+                self._write(data)
         return call_id, future
+
+    def _release(self, call_id: int, proof: str | Refusal | None) -> None:
+        if not (pending := self._pending.get(call_id)):
+            return
+        try:
+            if isinstance(proof, Refusal):
+                raise proof
+            pending.data = checked_call(call_id, pending.op, pending.key, proof)
+        except Refusal as refusal:
+            del self._pending[call_id]
+            if not pending.future.done():
+                pending.future.set_exception(refusal)
+        else:
+            self._write(pending.data)
 
     def _write(self, data: bytes) -> None:
         # The one way to send without yielding, which keeps calls in the order they were made.
@@ -335,10 +369,12 @@ class Client:
 
     def _adopt(self, socket: ClientConnection) -> None:
         self._socket = socket
-        unanswered = list(self._pending.values())
+        unanswered = [pending for pending in self._pending.values() if pending.data]
         self.on_connect()
         for pending in unanswered:
             self._write(pending.data)
+        if self._proving:
+            self._proving.signed_in(self.welcome)
 
     async def _stay_connected(self) -> None:
         delays = backoff()
@@ -380,6 +416,8 @@ class Client:
     def _receive(self, frame: Frame) -> None:
         if frame.id is None:
             if frame.event and (event := decode_event(frame.event)):
+                if self._proving:
+                    self._proving.note(event)
                 self._feed(revealed(event, frame.event, self.keys))
                 self.on_event(event)
             return
@@ -391,6 +429,8 @@ class Client:
         except Refusal as refusal:
             pending.future.set_exception(refusal)
             return
+        if self.prover:
+            self.prover.note_reply(pending.op, reply)
         pending.future.set_result(reply)
         if pending.then:
             pending.then(reply)

@@ -37,6 +37,10 @@ def from_label(label: str, fallback: str) -> str:
     return "".join(kept)[:LONGEST].strip("-") or fallback
 
 
+def worker_name(front: str) -> str:
+    return f"{front[: LONGEST - len('-worker')]}-worker"
+
+
 def channel_key(channel: str) -> str:
     return fold(channel).strip().removeprefix("#")
 

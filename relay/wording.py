@@ -68,7 +68,7 @@ def fate(delivery: Delivery, now: float, zone: tzinfo | None = None) -> list[str
         case "running":
             parts = [f"running {elapsed}".strip(), delivery.activity]
         case "waiting_owner":
-            parts = ["waiting for its owner"]
+            parts = ["waiting for its owner", "unproved" if delivery.reason == "unproved" else None]
         case "waiting_agents":
             parts = ["waiting for other agents"]
         case "replied":

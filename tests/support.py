@@ -7,6 +7,7 @@ import sys
 from dataclasses import dataclass
 
 from relay.client import Client
+from relay.proofs.keys import Keys, join_token, unwrap
 from relay.protocol.chat import Observe
 from relay.protocol.members import AddAgent, Invite
 from relay.protocol.session import new_secret
@@ -129,8 +130,12 @@ class RelayProcess:
             with BlockingClient.joining(link, token, name) as client:
                 return client.welcome
 
-        await asyncio.to_thread(join)
-        return await self.connect(token)
+        welcome = await asyncio.to_thread(join)
+        if key_secret := links.key_secret(link):
+            keys = unwrap(key_secret, welcome.box)
+        else:
+            keys = Keys.new_root(welcome.me.org, colleagues=welcome.me.org == welcome.org)
+        return await self.connect(join_token(token, keys))
 
     async def human(self, name, *, org="", channel="general", history=False):
         """The admin if it is the first; then a colleague or, with `org`, a guest."""
@@ -144,8 +149,8 @@ class RelayProcess:
 
     async def agent(self, owner, name, *, channel="general", role=""):
         token = new_secret()
-        await owner.call(AddAgent(channel, name, token, role))
-        return await self.connect(token)
+        added = await owner.call(AddAgent(channel, name, token, role))
+        return await self.connect(join_token(token, owner.keys.for_agent(name, added.id)))
 
 
 @dataclass

@@ -70,6 +70,14 @@ PURPOSES = {
 TERMINAL_ONLY = {
     "set_budget": ("raise it", "party budget {agent} --turns N --usd X"),
     "doctor": ("check the agent's machine", "party doctor"),
+    "link_self": (
+        "link it, run this where the key is and join with its link",
+        "party invite --self",
+    ),
+    "link_agent": ("link it, join there with the link from", "party invite --agent {agent}"),
+    "confirm_grants": ("prove your grants", "party key confirm"),
+    "list_keys": ("see which of your machines lack your key", "party key list"),
+    "replace_key": ("replace it", "party key replace"),
     "token_to_file": ("keep the token in a file", "party token to-file"),
     "serve_workers": ("serve it", "party serve --runner RUNNER --name {name} --workers N"),
     "serve_takeover": ("serve it from here", "party serve --name {name} --takeover"),

@@ -12,13 +12,14 @@ from typing import NamedTuple
 import msgspec
 from msgspec import Struct
 
+from relay import kept
 from relay.proofs.keys import has_tag, tag
 from relay.protocol.model import Attachment, Message
 
 # Subjects of rules that are no member's id and no `*@ORG`.
 OWN = "own"  # the owner and, unless `own:ID` says otherwise, the owner's agents
 NAME = "name:"  # and the agent's former name
-KEEP = "keep:"  # and a kept approval
+KEEP = kept.SUBJECT  # and the digest of a kept approval, which may hold a secret
 SETTING = "set:"  # and its name
 STANDING = "always"
 
@@ -119,3 +120,11 @@ def message_digest(message: Message) -> str:
 
 def is_own(subject: str) -> bool:
     return subject.partition(":")[0] == OWN
+
+
+def kept_subject(rule: str) -> str:
+    return KEEP + digest(rule)
+
+
+def thread_scope(thread: int) -> str:
+    return f"thread:{thread}"

@@ -50,11 +50,12 @@ def reply_type(op: type[Op[Any]]) -> Any:
 
 
 class Call(Struct):
-    """From a client, one to a websocket message."""
+    """From a client, one to a websocket message. The relay keeps `proof` for agents to check."""
 
     id: Number
     do: Raw
     key: Name | None = None
+    proof: Annotated[str, Meta(max_length=32_000)] | msgspec.UnsetType = msgspec.UNSET
 
 
 class Problem(Struct, omit_defaults=True):
@@ -76,8 +77,8 @@ encode = msgspec.json.Encoder().encode
 _decode_lines = msgspec.json.Decoder(Frame).decode_lines
 
 
-def encode_call(call_id: int, op: Op[Any], key: str | None) -> bytes:
-    return encode(Call(call_id, Raw(encode(op)), key))
+def encode_call(call_id: int, op: Op[Any], key: str | None, proof: str | None = None) -> bytes:
+    return encode(Call(call_id, Raw(encode(op)), key, proof or msgspec.UNSET))
 
 
 def decode_frames(data: bytes) -> list[Frame]:

@@ -184,7 +184,6 @@ class Consent(Struct):
 
     level: str
     subjects: list[str]
-    thread: int
     quoted: int
     files: list[Attachment] = []
 

@@ -15,6 +15,7 @@ from websockets.sync.client import ClientConnection, connect
 from relay import actions, limits
 from relay.errors import Refusal
 from relay.proofs.keys import split_token
+from relay.proofs.prover import Prover
 from relay.protocol import VERSION
 from relay.protocol.frames import Op, decode_frames, decode_reply
 from relay.protocol.session import Hello, Join, Welcome
@@ -64,6 +65,8 @@ class BlockingClient:
         self._url = url
         token, self.keys = split_token(token)
         self._greeting: Hello | Join = Hello(token, VERSION, self.keys.public if self.keys else "")
+        self.prover = self.keys and Prover(self.keys)
+        self._proof: str | None = None  # of the current call
         self._welcome: Welcome | None = None
         self._socket: ClientConnection | None = None
         self._exits = ExitStack()
@@ -106,6 +109,11 @@ class BlockingClient:
         """A relay that was never reached fails at once. A wait outlasts one that is lost."""
         if op.writes and key is None:
             key = os.urandom(12).hex()
+        proof = None
+        if self.prover and self.prover.covers(op):
+            checked_call(0, op, key)
+            proof = self.run(self.prover.prove(op, self.welcome))
+        self._proof = proof
         self._last_id += 1
         self._went_out = self._in_doubt = False
         try:
@@ -114,6 +122,8 @@ class BlockingClient:
             if self._in_doubt and op.writes:
                 raise unconfirmed(op, key, refusal) from None
             raise
+        if self.prover:
+            self.prover.note_reply(op, reply)
         return reply
 
     def run(
@@ -142,7 +152,7 @@ class BlockingClient:
             began = time.monotonic()
             if op and timeout and lost_at:  # a wait that is resent gets only what is left of it
                 op = replace(op, timeout=max(timeout - (began - first), 0))
-            data = checked_call(self._last_id, op, key) if op else b""
+            data = checked_call(self._last_id, op, key, self._proof) if op else b""
             try:
                 return self._attempt(op, data, on_event)
             except Refusal as refusal:

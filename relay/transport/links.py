@@ -2,6 +2,9 @@
 
 `wss://HOST:PORT[/PATH][/pin/SHA256][/join/SECRET]` needs no quoting in a shell. The pin and the
 secret are never sent as part of the URL.
+
+A link that carries keys has `/key/SECRET` before `/join/`, and always after `/pin`. A `party`
+from before there were keys takes that for part of a pin, which no relay matches, and sends nothing.
 """
 
 from __future__ import annotations
@@ -9,6 +12,7 @@ from __future__ import annotations
 import hashlib
 import ipaddress
 import logging
+import re
 import ssl
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
@@ -19,6 +23,7 @@ from relay.errors import Refusal, next_step
 _SCHEMES = {"ws": "ws", "http": "ws", "wss": "wss", "https": "wss"}
 # A lost link comes out as a refusal. websockets would also print its traceback.
 _SILENT = logging.Logger("relay.link", logging.CRITICAL + 1)
+_KEY = re.compile(r"(?:/pin)?/key/([0-9a-fA-F]{64})$")
 
 
 class Address(NamedTuple):
@@ -114,8 +119,17 @@ def parse(url: str) -> Address:
     return Address(f"{scheme}://{parts.netloc}{parts.path}", host, pin.lower())
 
 
-def invite_link(url: str, secret: str) -> str:
-    return f"{url.rstrip('/')}/join/{secret}"
+def invite_link(url: str, secret: str, key_secret: str = "") -> str:
+    url = url.rstrip("/")
+    if key_secret:
+        url += f"{'' if '/pin/' in url else '/pin'}/key/{key_secret}"
+    return f"{url}/join/{secret}"
+
+
+def key_secret(link: str) -> str:
+    """What opens the keys that come with an invite. Empty if it carries none."""
+    found = _KEY.search(link.rpartition("/join/")[0])
+    return found[1] if found else ""
 
 
 def split_invite(link: str) -> tuple[str, str]:
@@ -125,7 +139,7 @@ def split_invite(link: str) -> tuple[str, str]:
         raise Refusal(
             "usage", "That is not an invite link: it has no /join/ part. Copy the whole link."
         )
-    return url, secret.rstrip("/")
+    return _KEY.sub("", url), secret.rstrip("/")
 
 
 def pin_of(certificate: bytes) -> str:

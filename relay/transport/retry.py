@@ -6,8 +6,11 @@ import random
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from msgspec.structs import replace
+
 from relay import limits
 from relay.errors import Refusal, Unconfirmed, next_step
+from relay.proofs import keys
 from relay.protocol.frames import Op, encode_call
 from relay.protocol.session import Hello, Join
 
@@ -32,11 +35,12 @@ def backoff() -> Iterator[float]:
         ceiling = min(ceiling * 1.6, 5)
 
 
-def checked_call(call_id: int, op: Op[Any], key: str | None) -> bytes:
+def checked_call(call_id: int, op: Op[Any], key: str | None, proof: str | None = None) -> bytes:
     """A frame that the relay will read: one that it hung up on would be resent for ever."""
     check_key(key)
+    op = _without_keys(op)
     try:
-        data = encode_call(call_id, op, key)
+        data = encode_call(call_id, op, key, proof)
     except UnicodeEncodeError:
         raise Refusal(
             "bad_request", "The text holds a lone surrogate, which is not Unicode. Replace it."
@@ -44,6 +48,15 @@ def checked_call(call_id: int, op: Op[Any], key: str | None) -> bytes:
     if len(data) > limits.FRAME:
         raise too_long(len(data))
     return data
+
+
+def _without_keys(op: Op[Any]) -> Op[Any]:
+    """A token or a link that is named whole, as to revoke it, goes without its key."""
+    for field in "id", "token":
+        if isinstance(value := getattr(op, field, None), str):
+            bare = value.rpartition("/join/")[2].partition(keys.PREFIX)[0]
+            op = op if bare == value else replace(op, **{field: bare.strip()})
+    return op
 
 
 def check_key(key: object) -> None:

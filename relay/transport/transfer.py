@@ -12,6 +12,7 @@ from pathlib import Path
 from relay import limits
 from relay.actions import Action
 from relay.errors import Refusal
+from relay.proofs import claims
 from relay.protocol.files import Download, Upload
 from relay.protocol.model import Attachment
 from relay.text import clip, encodable, printable
@@ -52,13 +53,22 @@ def upload(
     name: str, data: bytes, progress: Progress | None = None, answer_to: int | None = None
 ) -> Action[str]:
     """Returns the id to put in a message's `files`."""
-    file_id = os.urandom(12).hex()
     file = Attachment(encodable(name), len(data), hashlib.sha256(data).hexdigest())
+    file_id = f"{os.urandom(12).hex()}-{mark_of(file)}"
     for chunk, start in enumerate(range(0, len(data) or 1, limits.CHUNK)):
         yield Upload(file_id, file, chunk, data[start : start + limits.CHUNK], answer_to)
         if progress:
             progress(min(start + limits.CHUNK, len(data)), len(data))
     return file_id
+
+
+def mark_of(file: Attachment) -> str:
+    """What a message's proof says of a file, under the name that the relay will give it."""
+    return claims.file_mark(Attachment(stored_name(file.name), file.size, file.sha256))
+
+
+def stored_name(name: str) -> str:
+    return safe_name(name[:1000], hidden=True)
 
 
 def fit_answer(text: str, answer_to: int | None = None) -> Action[tuple[str, list[str]]]:

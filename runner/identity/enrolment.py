@@ -1,10 +1,12 @@
 """Getting identities into a home, and keeping them in step with their relay."""
 
 import getpass
+import time
+from collections.abc import Callable
 
 from relay import names
 from relay.errors import Refusal
-from relay.proofs.keys import join_token
+from relay.proofs.keys import Keys, join_token, unwrap
 from relay.protocol.members import AddAgent
 from relay.protocol.session import Welcome, new_secret
 from relay.text import fold
@@ -30,18 +32,21 @@ def add_agent(
         return keep(home, owner.url, token, client.welcome)
 
 
-def join(home: Home, link: str, name: str | None = None) -> Identity:
+def join(
+    home: Home, link: str, name: str | None = None, on_lost_key: Callable[[], object] = lambda: None
+) -> Identity:
     """Redeem an invite: for a human of this home who is on that relay, or else a new member."""
     url, secret = links.split_invite(link)
-    url = stored_url(home, url)
+    url, key_secret = stored_url(home, url), links.key_secret(link)
     assumed = [] if in_agent_shell() else home.identities()
     for known in home.find(name) if name else assumed:
-        if known.kind == "human" and known.url == url and _redeem_for(home, known, secret):
+        is_there = known.kind == "human" and known.url == url
+        if is_there and _redeem_for(home, known, secret, key_secret):
             return known
-    return _redeem(home, url, secret, name)
+    return _redeem(home, url, secret, name, key_secret, on_lost_key)
 
 
-def _redeem_for(home: Home, known: Identity, secret: str) -> bool:
+def _redeem_for(home: Home, known: Identity, secret: str, key_secret: str) -> bool:
     """False if the invite is for someone else: another org's member, or an agent."""
     home.check_writable()
     try:
@@ -51,11 +56,28 @@ def _redeem_for(home: Home, known: Identity, secret: str) -> bool:
             name = client.welcome.me.name
         link = links.invite_link(locate(login.url), secret)
         with BlockingClient.joining(link, login.token, name) as client:
-            return bool(client.welcome)
+            welcome = client.welcome
     except Refusal as refusal:
         if refusal.code not in ("not_signed_in", "token_in_use"):
             raise
         return False
+    if keys := _unpacked(welcome, key_secret):
+        for renewed in known, *home.give_root(known, keys, home.keys(known)):
+            is_still_a_member(home, renewed)  # signing in tells the relay of its new key
+    return True
+
+
+def _unpacked(welcome: Welcome, key_secret: str) -> Keys | None:
+    if not key_secret:
+        return None
+    keys = unwrap(key_secret, welcome.box) if welcome.box else None
+    if not keys or keys.is_root != (welcome.me.kind == "human"):
+        raise Refusal(
+            "tampered",
+            "The relay did not give the key that belongs to this link, so nothing was stored. "
+            "Check that you have the whole link, or ask for a new one.",
+        )
+    return keys
 
 
 def keep(
@@ -117,11 +139,25 @@ def set_up_local(home: Home, name: str | None = None) -> Identity:
         return _redeem(home, LOCAL, secret, name)
 
 
-def _redeem(home: Home, url: str, secret: str, name: str | None) -> Identity:
+def _redeem(
+    home: Home,
+    url: str,
+    secret: str,
+    name: str | None,
+    key_secret: str = "",
+    on_lost_key: Callable[[], object] = lambda: None,
+) -> Identity:
     home.check_writable()
+    began = int(time.time())
     link, token = links.invite_link(locate(home.locator(url)), secret), new_secret()
     with BlockingClient.joining(link, token, name or _login_name()) as client:
-        return keep(home, url, token, client.welcome, moved=url == LOCAL)
+        welcome = client.welcome
+    token = join_token(token, _unpacked(welcome, key_secret))
+    new = keep(home, url, token, welcome, moved=url == LOCAL)
+    is_still_a_member(home, new)  # signing in tells the relay of its key
+    if welcome.lost_key and not home.keys(new).issued < began:
+        on_lost_key()
+    return new
 
 
 def _login_name() -> str:

@@ -21,8 +21,8 @@ from relay.protocol.work import Why, Work
 WITHOUT_TEXT = {
     *("Answers", "Budget", "ChannelLeft", "CharterChanged", "Frame", "Grant", "Invitation"),
     *("Lease", "MemberLeft", "Overview", "Page", "Problem", "Serving", "Spending", "StopJob"),
-    *("Token", "Wakeup", "Welcome"),
-    *("Replaced", "Webhook"),  # these give an owner's own words back to them
+    *("Token", "Wakeup", "Welcome", "Evidence", "KeysChanged", "Ruled"),
+    *("Holder", "Replaced", "Webhook"),  # these give an owner's own words back to them
 }
 
 

@@ -36,7 +36,7 @@ async def refusal_of(*flags):
 async def raw(relay, token=None, **options):
     async with dial(relay.url, proxy=None, max_size=None, close_timeout=0, **options) as socket:
         if token:
-            await say(socket, op="hello", token=token, protocol=VERSION)
+            await say(socket, op="hello", token=token.split()[0], protocol=VERSION)
         yield socket
 
 

@@ -38,6 +38,7 @@ SECTIONS = {
     "Identities": {
         "identities.identities": "init join whoami use rename move forget",
         "identities.invites": "invite token revoke",
+        "identities.key": "key",
     },
     "Operations": {
         "operations.relays": "relay",

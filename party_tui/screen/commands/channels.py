@@ -8,6 +8,7 @@ from party_tui.screen.dialogs.picker import Choice, Picker
 from party_tui.screen.dialogs.prompt import Confirm, Prompt
 from party_tui.screen.main.screen import MainScreen
 from party_tui.screen.table import command
+from relay.actions import linking
 from relay.errors import Refusal
 from relay.protocol import channels
 from relay.protocol.guards import SetGuard
@@ -59,8 +60,10 @@ async def invite(ui: MainScreen, typed: str) -> None:
         request.agent = await ui.ask(Prompt("The agent's name", "Such as builder")) or ""
     if request.kind in ("guest", "agent") and not (request.org or request.agent):
         return
-    invitation = await ui.call(request)
-    line = f"party join {links.invite_link(invitation.url, request.secret)}"
+    ui.store.require_relay()
+    client = ui.store.client
+    invitation, link = await client.run(linking.invite(request, client.keys))
+    line = f"party join {link}"
     ui.terminal.copy(line)
     until = ui.status.clock(invitation.expires)
     blocks = [

@@ -41,6 +41,7 @@ class Call:
         self.store = room.store
         self.connection = connection
         self.key = key
+        self.proof: str | None = None
         self.job: WorkRow | None = None
         self.quoted: set[int] = set()  # the texts in its reply
         self.only_channel = 0  # where the channel may be left out: its id, or 0 for all

@@ -15,7 +15,7 @@ from relay import limits
 from relay.errors import Refusal
 from relay.protocol import frames
 from relay.protocol.frames import Frame, Op, Problem, encode
-from relay.server.api import followups
+from relay.server.api import followups, proving
 from relay.server.api.call import Call
 from relay.server.api.operations import OPERATIONS, Operation
 from relay.server.core import waiting
@@ -139,6 +139,7 @@ class Gateway:
             return
         room, key = self.room, envelope.key if op.writes else None
         call = Call(room, connection, key)
+        call.proof = envelope.proof if connection.member and envelope.proof else None
         if operation.keeps_key or not connection.member:
             key = None
         elif key and connection.job:  # a reply that was built for another reader is not this one's
@@ -160,6 +161,8 @@ class Gateway:
             self._reply(connection, envelope.id, encoded)
 
         result = operation.handler(call, op)
+        if call.proof and not isinstance(result, Refusal):
+            proving.keep(call, op, result, call.proof)
         if isinstance(result, Waiting):
             waiting.start(room, Waiter(connection, envelope.id, result, reply))
         elif isinstance(result, Background):

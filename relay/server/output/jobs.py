@@ -9,10 +9,18 @@ from relay import limits
 from relay.protocol.events import Colleague, Job
 from relay.rules import charter, trust
 from relay.server.core.room import Room
+from relay.server.output import evidence
 from relay.server.output.changes import for_job
 from relay.server.output.sight import TurnSight
 from relay.server.output.viewer import Viewer, page_of
-from relay.server.work import changes, decisions, handoffs, kept_approvals, ledger, steers, workers
+from relay.server.work import (
+    changes,
+    handoffs,
+    kept_approvals,
+    rules,
+    steers,
+    workers,
+)
 from relay.store.deliveries import WorkRow
 from relay.store.rows import MessageRow, log_range, message_id, seq_of, unpack
 
@@ -69,10 +77,9 @@ def job_for(room: Room, work: WorkRow) -> Job:
     job.for_another = changes.askers(room, work)[-1:] not in ([], [agent.human])
     if job.own and not job.mixed:
         job.kept = kept_approvals.for_work(room, work)
-    if work.turn > 1 or work.continued:
-        children, asked = ledger.children(room, work), decisions.of_work(room, work)
-        job.answers = [viewer.answer(row) for row in children if row.reported_in == work.turn]
-        job.decisions = [viewer.decision(row) for row in asked if row.reported_in == work.turn]
+    job.answers, job.decisions = viewer.results(work)
+    job.origin = evidence.voices(room, agent, unpack(work.origin))
+    job.consents = rules.consents(room, work)
     return job
 
 

@@ -8,12 +8,14 @@ from operator import attrgetter
 from typing import Any, TypeVar
 
 from relay import limits
+from relay.proofs import texts
 from relay.protocol import model
 from relay.protocol.events import Colleague
 from relay.protocol.mailbox import InboxItem
 from relay.rules import charter, holds
 from relay.server.core.room import Room
 from relay.server.log import erasure
+from relay.server.output import evidence
 from relay.server.output.sight import Sight
 from relay.server.work import changes, decisions, ledger, presence
 from relay.store.deliveries import BY_AGENT, DeliveryRow, WorkRow
@@ -94,11 +96,20 @@ class Viewer:
             late=row.late,
             redacted=row.redacted,
             redacts=row.redacts,
+            proof=self._proof(row) if seen and self.sight.member.is_agent else None,
         )
         if row.kind == "answer" and seen:
             for work in changes.answered_by(room, row):
                 self._add_change(view, work)
         return view
+
+    def _proof(self, row: MessageRow | None) -> str | None:
+        """Nobody but its author's owner and that owner's agents could check it."""
+        if not (
+            row and row.author and self.room.members[row.author].human == self.sight.member.human
+        ):
+            return None
+        return evidence.proof_of(self.room, row.id) if self._may_quote(row.id) else None
 
     def messages(self, rows: Sequence[MessageRow]) -> list[model.Message]:
         by_message = defaultdict(list)
@@ -150,6 +161,14 @@ class Viewer:
         view = self.delivery_as(model.Answer, row, answer=self._body(row.answer))
         if row.answer:
             view.attachments = self._attachments(self.room.store.get(MessageRow, row.answer))
+        if self.sight.member.is_agent:
+            asked, answer = (
+                self.room.store.find(MessageRow, id) for id in (row.message, row.answer)
+            )
+            view.asked, view.proof = self._proof(asked), self._proof(answer)
+            view.author = self.address(answer.author) if answer else None
+            if view.asked and view.detail and not answer:
+                view.proof = evidence.proof_of_failure(self.room, row)
         return view
 
     def _delivery(self, kind: type[D], row: DeliveryRow, **more: Any) -> D:
@@ -309,8 +328,9 @@ class Viewer:
         call = row.call if seen and self.sight.is_confidant(agent, row.delivery) else None
         if call and row.summary:
             question = f"{agent.name} wants to {row.summary}."
-        shown = self._to_approve(work) if row.level and work else call
-        return model.Decision(
+        quoted = self._to_approve(work) if row.level and work else None
+        shown = quoted.text if quoted else call
+        view = model.Decision(
             channel=self.room.channels[row.channel].name,
             seq=seq_of(row.id),
             sender=agent.address,
@@ -325,6 +345,13 @@ class Viewer:
             call=call,
             keeps=row.keeps if call else None,
         )
+        if seen and self.sight.is_confidant(agent, row.delivery):
+            view.proof = self._proof(store.get(MessageRow, row.id))
+            view.answer_proof = self._proof(store.find(MessageRow, row.answer))
+            if row.level and work and quoted and row.state == "pending":
+                subjects = evidence.to_be_approved(self.room, work, row.level)
+                view.consent = model.Consent(row.level, subjects, len(quoted.text), quoted.files)
+        return view
 
     def decisions(self, rows: list[DecisionRow]) -> list[model.Decision]:
         """As many as fit in one reply: each may quote the whole of a stranger's request."""
@@ -339,15 +366,20 @@ class Viewer:
             found += self.decisions(rows)
         return sorted(found, key=lambda decision: (not decision.yours, decision.ts))
 
-    def _to_approve(self, work: WorkRow) -> str:
-        """The request, or the answers that it would resume with. Never copied, so redacted once."""
-        given = (one for one in ledger.children(self.room, work) if one.reported_in == work.turn)
-        lines: list[str | None] = []
-        for id in [one.answer for one in given if one.answer] or [work.message]:
-            message = self.message(self.room.store.get(MessageRow, id), ())
-            lines += message.subject, message.body
-            lines += (f"[attached: {file.name}]" for file in message.attachments)
-        return "\n".join(filter(None, lines))
+    def _to_approve(self, work: WorkRow) -> texts.Quotation:
+        """The request, and what it would resume with. Never copied, so redacted once."""
+        request = self.message(self.room.store.get(MessageRow, work.message), ())
+        return texts.quote(request, *self.results(work))
+
+    def results(self, work: WorkRow) -> tuple[list[model.Answer], list[model.Decision]]:
+        """What its current turn waited for."""
+        if work.turn == 1 and not work.continued:
+            return [], []
+        children, asked = ledger.children(self.room, work), decisions.of_work(self.room, work)
+        return (
+            [self.answer(row) for row in children if row.reported_in == work.turn],
+            [self.decision(row) for row in asked if row.reported_in == work.turn],
+        )
 
     def wrapup(self, row: WrapupRow) -> model.Wrapup:
         members = self.room.members

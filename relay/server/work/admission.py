@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
+from relay.proofs import texts
 from relay.rules import trust
 from relay.server.core.room import Room
 from relay.server.work import decisions, endings, transitions, workers
@@ -41,9 +42,9 @@ class Trust:
         """Whether all of them are trusted that far."""
         return all(trust.reaches(self.of(self._directory.members[id]), needed) for id in members)
 
-    def approve(self, how_long: str, level: str) -> None:
+    def approve(self, members: list[MemberRow], how_long: str, level: str) -> None:
         scope = "" if how_long == "always" else self._scopes[how_long]
-        for member in self.below(level):
+        for member in members:
             self._directory.set_grant(self._agent, scope, str(member.id), level)
 
     def forget_once(self) -> None:
@@ -71,15 +72,37 @@ def admit(room: Room, work: WorkRow, sandboxed: bool, had: str | None = None) ->
     agent = room.members[work.recipient]
     strangers = ", ".join(member.address for member in trusted.below(needed))
     asks = f"{agent.address} would go on with what {strangers} wrote" if had else None
-    text = (
-        f"{asks or f'{strangers} asks {agent.address} for work'} (request {work.seq}). "
-        f"Allow it at {needed}?"
-    )
+    text = f"{asks or f'{strangers} asks {agent.address} for work'} (request {work.seq})."
+    transitions.await_approval(room, work)
+    _ask(room, work, text, needed, _APPROVAL_OPTIONS, sandboxed)
+    return False
+
+
+def refer(room: Room, work: WorkRow, why: str, level: str, *, lasting: bool, live: bool) -> None:
+    """The agent's own machine has found less trust than the relay did."""
+    agent = room.members[work.recipient]
+    transitions.refer(room, work, why)
+    text = f"{agent.address} has not started request {work.seq}. {why}"
+    options = _APPROVAL_OPTIONS if lasting else ("once", "deny")
+    _ask(room, work, text, level, options, bool(agent.sandboxed) and not live)
+
+
+def _ask(
+    room: Room, work: WorkRow, text: str, level: str, options: Sequence[str], sandboxed: bool
+) -> None:
+    text += f" {texts.offer(level)}"
     if not sandboxed:
         text += " This agent has no sandbox: nothing confines what it does."
-    transitions.await_approval(room, work)
-    decisions.ask(room, agent, work.channel, "request", text, _APPROVAL_OPTIONS, work, level=needed)
-    return False
+    agent = room.members[work.recipient]
+    decisions.ask(room, agent, work.channel, "request", text, options, work, level=level)
+
+
+def to_be_approved(room: Room, work: WorkRow, level: str) -> list[MemberRow]:
+    """Whom an approval at that level is for."""
+    if work.reason != "unproved":
+        return Trust(room, work).below(level)
+    behind, agent = (room.members[id] for id in unpack(work.origin)), room.members[work.recipient]
+    return [member for member in behind if member.human != agent.human]
 
 
 def decide(room: Room, work: WorkRow, choice: str, level: str) -> None:
@@ -88,7 +111,7 @@ def decide(room: Room, work: WorkRow, choice: str, level: str) -> None:
         endings.fail(room, work, "denied", "Its owner did not allow it.")
         return
     trusted = Trust(room, work)
-    trusted.approve(choice, level)
+    trusted.approve([*trusted.below(level), *to_be_approved(room, work, level)], choice, level)
     transitions.approve(room, work, trusted.level())
     room.notify(("asked", work.recipient))
     if choice != "once":

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import get_args, get_type_hints
 
 from relay import limits, mentions
+from relay.proofs import texts
 from relay.protocol.serving import Finish, Hold
 from relay.rules.states import IN_TURN
 from relay.server.core.room import Room
@@ -59,7 +60,7 @@ def finish(room: Room, work: WorkRow, op: Finish) -> None:
     elif current and work.open:
         _set_back(room, work, op)
     elif answered and (op.body.strip() or op.files):
-        message = post_answer(room, work, _text(op), op.files, late=True)
+        message = post_answer(room, work, texts.final_text(op), op.files, late=True)
         if not turn and work.restored and work.state == "queued":
             # It ran between a backup and its restoring, and must not run again.
             endings.answer(room, work, message.id)
@@ -91,10 +92,6 @@ def post_answer(
     )
 
 
-def _text(op: Finish) -> str:
-    return f"{op.body.rstrip()}\n\n({op.note})".lstrip() if op.note else op.body
-
-
 def _mark_mail_read(room: Room, work: WorkRow, seqs: list[int]) -> None:
     """A stranger's turn must not use up a note that was left for the owner's."""
     askers = {room.members[id].human for id in unpack(work.origin)}
@@ -112,7 +109,9 @@ def _conclude(room: Room, work: WorkRow, op: Finish, late: bool) -> None:
     parks = not limit and (bool(agents) or any(handoffs.unreported(room, work)))
     message = None
     if op.body.strip() or op.files:
-        message = post_answer(room, work, _text(op), op.files, late=late, final=not parks)
+        message = post_answer(
+            room, work, texts.final_text(op), op.files, late=late, final=not parks
+        )
         requests.address(room, message, humans if limit else agents + humans, parent=work)
         if unknown:
             text = f"{', '.join(unknown[:5])}: not one member of this channel, so nobody was woken."

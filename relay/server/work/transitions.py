@@ -65,6 +65,15 @@ def await_approval(room: Room, work: WorkRow) -> None:
     _move(room, work, ("queued",), "waiting_owner")
 
 
+def refer(room: Room, work: WorkRow, why: str) -> None:
+    """Its agent could not prove it, and has not started it."""
+    changes = _Changes(reason="unproved", detail=why, agent_worded=True)
+    if work.state == "running":
+        attempts = work.attempts - work.in_attempt
+        changes |= _Changes(attempts=attempts, in_attempt=False, turns=work.turns - 1)
+    _move(room, work, ("queued", *ACTIVE), "waiting_owner", changes)
+
+
 def approve(room: Room, work: WorkRow, level: str) -> None:
     _move(room, work, ("waiting_owner",), "queued", _Changes(level=level))
 

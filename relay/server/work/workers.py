@@ -81,4 +81,4 @@ def answer_for(room: Room, front: WorkRow, children: list[WorkRow]) -> WorkRow |
 
 
 def _name(front: MemberRow) -> str:
-    return f"{front.name[: names.LONGEST - len('-worker')]}-worker"
+    return names.worker_name(front.name)

@@ -8,12 +8,12 @@ from party_tui.cli.commands.identities.identities import as_object
 from party_tui.cli.framework import inputs, output
 from party_tui.cli.framework.connection import connected, operation, relay_command
 from party_tui.cli.framework.output import report
-from party_tui.cli.framework.table import AS, CHANNEL, JSON, arg, command
+from party_tui.cli.framework.table import AS, CHANNEL, JSON, arg, command, flag
 from relay import wording
+from relay.actions import linking
 from relay.protocol import guards
-from relay.protocol.members import IssueToken, RemoveMember
+from relay.protocol.members import RemoveMember
 from relay.protocol.model import LEVELS
-from relay.protocol.session import new_secret
 from relay.text import encodable, fold
 from relay.transport.blocking import BlockingClient
 from runner.identity import enrolment
@@ -42,11 +42,23 @@ def add(args: Namespace) -> None:
         output.note(f"Serve it with `party serve --name {agent.name} --runner claude`.")
 
 
-@relay_command("agent token", _NAME, example="party agent token reviewer > token.txt")
+@relay_command(
+    "agent token",
+    _NAME,
+    flag(
+        "--no-key",
+        "leave the key out, for a client of your own; it can prove nothing",
+    ),
+    example="party agent token reviewer > token.txt",
+)
 def token(client: BlockingClient, args: Namespace) -> None:
-    """Issue one more token of your agent, and print it this once."""
-    secret = new_secret()
-    issued = client.call(IssueToken(args.agent, secret))
+    """Issue one more token of your agent, and print it this once.
+
+    It is two words. The second is the agent's key, which stays with its client.
+    """
+    issued, secret = client.run(
+        linking.issue_token(args.agent, None if args.no_key else client.keys)
+    )
     report(args, {"token": secret, "id": issued.id, "member": issued.member}, "{0[token]}")
 
 

@@ -16,11 +16,16 @@ from relay.errors import Refusal
 from relay.protocol.channels import CreateChannel, ListChannels
 from relay.protocol.chat import History
 from relay.protocol.members import Rename
+from relay.transport import links
 from runner.identity import enrolment
 from runner.identity.home import LOCAL, Home, Identity, Login
 from runner.job import in_job, refuse_in_job
 
 _STORED = arg("name", metavar="NAME", help="as `party whoami` shows it, or just its name")
+_NEW_KEY = (
+    "This home has made a new owner key. Steps and changes that were encrypted under the old one "
+    "cannot be read here. `party key list` shows which machines to link again."
+)
 
 
 def as_object(home: Home, identity: Identity) -> dict[str, Any]:
@@ -88,7 +93,9 @@ def join(args: Namespace) -> None:
     """Redeem an invite, and store the identity in this home."""
     home = Home()
     before = home.identities()
-    identity = enrolment.join(home, inputs.secret(args.link), args.name)
+    identity = enrolment.join(
+        home, inputs.secret(args.link), args.name, lambda: output.note(_NEW_KEY)
+    )
     human = identity.kind == "human"
     hint = "Open the room with `party-tui`." if human else "Serve it with `party serve --runner …`."
     if identity in before:
@@ -208,7 +215,8 @@ def move(args: Namespace) -> None:
 
     Your token is sent there, so take the address only from the relay's operator.
     """
-    home, url = Home(), inputs.secret(args.url).partition("/join/")[0].rstrip("/")
+    home, url = Home(), inputs.secret(args.url).rstrip("/")
+    url = links.split_invite(url)[0] if "/join/" in url else url
     moved = enrolment.follow_move(home, home.choose(args.as_name), url)
     names = ", ".join(one.address for one in moved)
     report(args, [as_object(home, one) for one in moved], lambda _: f"Moved {names} to {url}.")

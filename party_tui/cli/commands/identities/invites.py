@@ -13,8 +13,8 @@ from party_tui.cli.framework.connection import connected, operation, relay_comma
 from party_tui.cli.framework.output import report
 from party_tui.cli.framework.table import AS, CHANNEL, JSON, arg, command, flag
 from relay import limits
+from relay.actions import linking
 from relay.errors import Refusal
-from relay.proofs.keys import split_token
 from relay.protocol import members
 from relay.protocol.session import new_secret
 from relay.transport import links
@@ -58,8 +58,9 @@ def invite(args: Namespace) -> None:
     kind: Any = next(filter(chosen.get, chosen), "colleague")
     terms = kind, args.org, args.history, args.agent, args.expires
     with connected(args) as client:
-        invitation = client.call(members.Invite(args.channel, secret, *terms))
-    print_link(args, links.invite_link(invitation.url, secret), msgspec.to_builtins(invitation))
+        request = members.Invite(args.channel, secret, *terms)
+        invitation, link = client.run(linking.invite(request, client.keys))
+    print_link(args, link, msgspec.to_builtins(invitation))
     if not args.json:
         until = describe.when(invitation.expires)
         output.note(f"It is redeemed with `party join LINK`, once, until {until}.")
@@ -146,7 +147,7 @@ def revoke_invite(client: BlockingClient, args: Namespace) -> None:
 )
 def revoke_token(client: BlockingClient, args: Namespace) -> None:
     """End a token of yours or your agent's, and cut its connections."""
-    which, _ = split_token(inputs.secret(args.which))
+    which = inputs.secret(args.which)
     report(args, client.call(members.RevokeToken(which)), "Revoked the token.")
 
 

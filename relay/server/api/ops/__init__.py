@@ -10,6 +10,7 @@ from relay.server.api.ops import (  # noqa: F401
     guards,
     mailbox,
     members,
+    proofs,
     serving,
     session,
     steps,

@@ -2,6 +2,7 @@ from __future__ import annotations
 
 from relay import kept
 from relay.errors import Refusal
+from relay.proofs import texts
 from relay.protocol.decisions import AskOwner, AwaitDecision, Decide, ListDecisions
 from relay.protocol.model import Decision
 from relay.rules import permissions, trust
@@ -9,6 +10,7 @@ from relay.rules.permissions import May
 from relay.server.api.call import Call
 from relay.server.api.operations import Operation
 from relay.server.core.connection import Waiting
+from relay.server.lifecycle import keys
 from relay.server.log import loop_guard, mail, messages
 from relay.server.work import (
     admission,
@@ -17,12 +19,7 @@ from relay.server.work import (
 )
 from relay.store.deliveries import WorkRow
 from relay.store.rows import DecisionRow, MessageRow, log_range
-from relay.text import fold, one_line
-
-_PLAIN_WORDS = {
-    "request": {"yes": "once", "allow": "once", "no": "deny"},
-    "tool": {"yes": "allow", "once": "allow", "no": "deny"},
-}
+from relay.text import one_line
 
 
 @Operation(May.AGENT, in_jobs=True)
@@ -57,15 +54,17 @@ def _decision(call: Call, seq: int) -> DecisionRow:
     )
 
 
-@Operation(May.HUMAN, priority="answer")
+@Operation(May.MEMBER, priority="answer")
 def decide(call: Call, op: Decide) -> Decision:
     room, store, decision = call.room, call.store, _decision(call, op.seq)
     agent = room.members[decision.agent]
-    if agent.owner != call.me.id:
+    if agent.owner != call.me.id and not _is_its_own_doubt(call, decision):
         raise permissions.forbidden(May.OWNER.value)
     if decision.state != "pending":
         raise Refusal("already_decided", f"Decision {op.seq} is {decision.state} already.")
     choice = _choice(decision, op.choice)
+    if choice != "deny" or decision.kind == "question":
+        keys.check_can_prove(room, agent, call.connection.token, proved=bool(call.proof))
     asked = store.get(MessageRow, decision.id)
     answer = messages.post(room, call.channel.id, call.me, choice, kind="answer", under=asked)
     decisions.answer(room, decision, answer)
@@ -77,24 +76,28 @@ def decide(call: Call, op: Decide) -> Decision:
             kept_approvals.keep(room, delivery, decision.keeps, choice)
         room.schedule("parked", delivery.id)
     else:
-        level = max(decision.level, op.access or decision.level, key=trust.rank)
+        asked_for = None if call.me.is_agent else op.access
+        level = max(decision.level, asked_for or decision.level, key=trust.rank)
         admission.decide(room, delivery, choice, level)
     return call.viewer.decision(decision)
+
+
+def _is_its_own_doubt(call: Call, decision: DecisionRow) -> bool:
+    """What the relay allows and only the agent's machine doubts can be settled on that machine."""
+    work = call.store.find(WorkRow, decision.delivery)
+    if not (work and decision.level and work.reason == "unproved"):
+        return False
+    if call.me.id not in (work.recipient, call.room.members[work.recipient].front):
+        return False
+    return not admission.Trust(call.room, work).below(decision.level)
 
 
 def _choice(decision: DecisionRow, typed: str) -> str:
     messages.check_body(typed)
     options = decision.options.split("\n") if decision.options else []
-    word = fold(typed).strip("\ufeff \t\r\n")
-    word = _PLAIN_WORDS.get(decision.kind, {}).get(word, word)
-    # An option's own text comes before its number: the options may be numbers themselves.
-    choices = {str(number): option for number, option in enumerate(options, 1)}
-    choices |= {fold(option): option for option in options}
-    if word in choices:
-        return typed if typed in options else choices[word]
-    if decision.kind != "question":
+    if (choice := texts.choice(decision.kind, options, typed)) is None:
         raise Refusal("bad_choice", f"This takes one of: {', '.join(options)}.")
-    return typed
+    return choice
 
 
 @Operation(May.MEMBER, in_jobs=True)

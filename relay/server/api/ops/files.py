@@ -20,7 +20,7 @@ def upload(call: Call, op: Upload) -> None:
     room, me = call.room, call.me
     file = call.store.first(FileRow, "file_by_handle", me.id, op.id)
     if not file and op.chunk == 0:
-        name = transfer.safe_name(op.file.name[:1000], hidden=True)
+        name = transfer.stored_name(op.file.name)
         transfer.check_size(name, op.file.size)
         file = FileRow(
             uploader=me.id,

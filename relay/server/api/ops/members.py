@@ -21,7 +21,7 @@ from relay.rules import permissions
 from relay.rules.permissions import May
 from relay.server.api.call import Call
 from relay.server.api.operations import Operation
-from relay.server.lifecycle import membership
+from relay.server.lifecycle import keys, membership
 from relay.server.work import (
     workers,
 )
@@ -123,6 +123,7 @@ def _own_agent(call: Call, name: str) -> MemberRow:
                 f"A guest may have {limits.GUEST_AGENTS} agents. Remove one first.",
             )
         agent = room.directory.add_member(name, me.org, me.id)
+        keys.announce(room, me)
     if agent.id not in call.seats:
         membership.check_open_to_more(call.channel)
     membership.seat(room, call.channel, agent)
@@ -189,6 +190,7 @@ def remove_member(call: Call, op: RemoveMember) -> None:
 @Operation(May.MEMBER)
 def rename(call: Call, op: Rename) -> Member:
     room, member = call.room, call.me_or_my_agent(op.agent)
+    keys.keep_paths(room, member)
     renamed = workers.rename(room, member, op.name)
     # An owner's name is in its agents' account tags.
     room.changes.members.update(row.id for row in room.directory.agents_of(member))
@@ -199,4 +201,5 @@ def rename(call: Call, op: Rename) -> Member:
             room.cut(connection)
     for channel in room.directory.channels_of(member):
         membership.redraw_charter(room, channel)
+    keys.announce(room, member)
     return call.viewer.identity(member)

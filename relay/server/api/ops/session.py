@@ -1,13 +1,16 @@
 from __future__ import annotations
 
+from msgspec.structs import replace
+
 from relay.errors import Refusal, next_step
+from relay.proofs.keys import PREFIX as KEY_PREFIX
 from relay.protocol import VERSION
 from relay.protocol.session import Abandon, Hello, Join, Welcome, hash_secret
 from relay.rules.permissions import May
 from relay.server.api.call import Call, live_job
 from relay.server.api.operations import Operation
 from relay.server.core import waiting
-from relay.server.lifecycle import membership
+from relay.server.lifecycle import keys, membership
 from relay.store.rows import (
     ChannelRow,
     InviteRow,
@@ -21,7 +24,15 @@ from relay.store.rows import (
 def hello(call: Call, op: Hello) -> Welcome:
     _check_protocol(call, op.protocol)
     hashed = hash_secret(op.token)
+    if KEY_PREFIX in op.token:
+        raise Refusal(
+            "not_signed_in",
+            "A token's second word is a key, which this client should not have sent. Upgrade it, "
+            "or give it only the first word. If you do not trust this relay, replace the key.",
+            next_step("replace_key"),
+        )
     if token := call.store.first(TokenRow, "token", hashed):
+        keys.note_sign_in(call.room, call.room.members[token.member], hashed, op.key)
         return _sign_in(call, call.room.members[token.member], hashed)
     if turn := call.store.first(TurnRow, "turn_by_token", hashed):
         call.job = live_job(call.room, turn.delivery, turn.fence)
@@ -43,15 +54,26 @@ def join(call: Call, op: Join) -> Welcome:
     if invite and invite.used_by == hashed:
         welcome = hello(call, Hello(op.token, op.protocol))
         if not invite.channel or welcome.me.id in room.directory.seats_in[invite.channel]:
-            return welcome
+            return _with_box(call, welcome, invite)
     if not invite or invite.used_by or invite.expires < room.now():
         how = "is unknown or revoked" if not invite else "was used" if invite.used_by else "expired"
         raise Refusal("invite_invalid", f"That invite {how}. Each works once; ask for a new one.")
     member = room.members[invite.member] if invite.member else _newcomer(call, invite, op)
     call.store.update(invite, used_by=hashed)
+    known_token = call.store.first(TokenRow, "token", hashed)
     membership.add_token(room, member, op.token)
     room.log(f"{member.address} joined by {invite.kind} invite")
-    return _sign_in(call, member, hashed)
+    # Whoever recovers an admin has lost the home that held the key.
+    lost_key = invite.kind == "admin" and not known_token and bool(keys.of_owner(room, member))
+    if lost_key:
+        keys.set_owner_key(room, member, "")
+    return replace(_with_box(call, _sign_in(call, member, hashed), invite), lost_key=lost_key)
+
+
+def _with_box(call: Call, welcome: Welcome, invite: InviteRow) -> Welcome:
+    """It is dropped once that token signs in with the keys."""
+    call.store.write("hand_out_box", invite.used_by, invite.hash)
+    return replace(welcome, box=call.store.value("box", invite.hash))
 
 
 def _newcomer(call: Call, invite: InviteRow, op: Join) -> MemberRow:
@@ -111,6 +133,8 @@ def _sign_in(call: Call, member: MemberRow, token: str) -> Welcome:
         epoch=room.epoch,
         channel=channel.name if channel else None,
         job=job.seq if job else None,
+        owner_key=keys.of_owner(room, member),
+        key_paths={} if member.is_agent else keys.paths(room, member),
     )
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from relay import limits
 from relay.errors import Refusal, next_step
+from relay.proofs import texts
 from relay.protocol.model import Delivery, Message
 from relay.protocol.work import Accept, Cancel, Close, Retry, Spending, Story, Usage, Why, Work
 from relay.rules import permissions
@@ -183,13 +184,14 @@ def close(call: Call, op: Close) -> Message:
         room.note_delivery(row)
         if row.open:
             endings.cancel(room, row, "cancelled", "Its contract was closed as blocked.")
+    body, subject = texts.verdict(op)
     message = messages.post(
         room,
         call.channel.id,
         me,
-        op.body if revise else f"Contract {op.seq}: {op.verdict}. {op.body}".strip(),
+        body,
         under=call.message(op.seq),
-        subject=f"Revise contract {op.seq}" if revise else None,
+        subject=subject,
         origin=requests.origin_of(room, me, call.job),
     )
     seats = call.seats

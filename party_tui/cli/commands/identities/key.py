@@ -1,0 +1,125 @@
+"""The owner key: which machines have it, replacing it, and proving grants with it."""
+
+from __future__ import annotations
+
+import sys
+from argparse import Namespace
+
+from msgspec.structs import replace
+
+from party_tui.cli.framework import output
+from party_tui.cli.framework.output import report
+from party_tui.cli.framework.table import AS, JSON, command, flag
+from relay.actions import linking
+from relay.errors import Refusal
+from relay.proofs.keys import Keys
+from relay.protocol.proofs import Holder, ListHolders, ReplaceKey
+from runner.identity import enrolment
+from runner.identity.home import Home, Identity
+
+
+def _owner(home: Home, args: Namespace) -> Identity:
+    identity = home.choose(args.as_name)
+    if identity.kind != "human":
+        raise Refusal("forbidden", "Only a human has an owner key. Act as the agent's owner.")
+    return identity
+
+
+def relink(holder: Holder, owner: str) -> str:
+    """The command that gives that token's machine the current key."""
+    name = holder.member.partition("@")[0]
+    return "party invite --self" if holder.member == owner else f"party invite --agent {name}"
+
+
+def _holders(holders: list[Holder], owner: str, key: str | None) -> str:
+    def state(one: Holder) -> str:
+        if one.key != key:
+            return f"{'an old key' if one.key else 'no key seen'}: {relink(one, owner)}"
+        return {True: "checks", False: "trusts the relay", None: "has the key"}[one.checks]
+
+    return output.columns(
+        (one.id, one.member, "here" if one.current else one.host, state(one)) for one in holders
+    )
+
+
+@command("key list", AS, JSON, example="party key list")
+def list_(args: Namespace) -> None:
+    """Show which of your machines and agents have your owner key, by token."""
+    home = Home()
+    with home.login(_owner(home, args)).connect() as client:
+        holders, welcome = client.call(ListHolders()), client.welcome
+    report(args, holders, lambda _: _holders(holders, welcome.me.address, welcome.owner_key))
+
+
+@command("key replace", AS, JSON, example="party key replace")
+def replace_(args: Namespace) -> None:
+    """Make a new owner key, and list the machines to link again.
+
+    Do it when a machine that had a key is lost and you do not trust the relay,
+    after revoking that machine's token. Agents in this home get the new key at
+    once. What was encrypted under the old one can still be read here.
+    """
+    home = Home()
+    owner = _owner(home, args)
+    with home.login(owner).connect() as client:
+        if client.welcome.owner_key is None:
+            raise linking.old_relay()
+    old = home.keys(owner)
+    root = Keys.new_root(old.org, old.colleagues)
+    renewed = home.give_root(owner, root, old)
+    with home.login(owner).connect() as client:
+        client.call(ReplaceKey())
+        for agent in renewed:
+            enrolment.is_still_a_member(home, agent)  # signing in tells the relay of its new key
+        stale = [one for one in client.call(ListHolders()) if one.key != root.id]
+        grants = client.run(linking.unconfirmed(root))
+    report(args, stale, lambda _: _holders(stale, owner.address, root.id), "No machine is left.")
+    if not args.json:
+        lines = ["Your owner key is replaced."]
+        if stale:
+            lines += ["Link each machine above again, or `party revoke token ID` if it is lost."]
+        if renewed:
+            lines += [f"Restart what serves {', '.join(one.name for one in renewed)} here."]
+        if grants:
+            lines += [f"Then prove your grants anew with {output.command(args, 'key confirm')}."]
+        output.note(" ".join(lines))
+
+
+@command(
+    "key confirm",
+    flag("--yes", "confirm them without asking"),
+    AS,
+    JSON,
+    example="party key confirm",
+)
+def confirm(args: Namespace) -> None:
+    """Prove the grants that your agents have no proof of, once you have seen them.
+
+    Those are grants from before an upgrade or a new key. Until they are
+    proved, requests that rest on them wait for you.
+    """
+    home = Home()
+    owner = _owner(home, args)
+    keys = home.keys(owner)
+    with home.login(owner).connect() as client:
+        grants = client.run(linking.unconfirmed(keys))
+        shown = output.columns((one.who, "->", one.agent, one.level) for one in grants)
+        report(args, [one._asdict() for one in grants], lambda _: shown, "Every grant is proved.")
+        if not grants:
+            return
+        if not (args.yes or _agrees(args)):
+            raise Refusal("unconfirmed", "Nothing was confirmed. If all are yours, add --yes.")
+        client.run(linking.confirm(grants))
+        is_host = client.welcome.org == owner.org
+    if is_host and any((one.who, one.level) == (f"*@{keys.org}", "read-only") for one in grants):
+        # Agents that are made from now on let colleagues read, as a new member's do.
+        home.key_store.store(owner.slot, replace(keys, colleagues=True))
+    if not args.json:
+        output.note("Confirmed.")
+
+
+def _agrees(args: Namespace) -> bool:
+    if args.json or not (sys.stdin and sys.stdin.isatty()):
+        return False
+    output.note("The relay lists these grants. Did you give them all? [y/N]")
+    return sys.stdin.readline().strip().lower() in ("y", "yes")

@@ -1,0 +1,95 @@
+"""Handing keys to another machine, in a link or a token, and seeing which machines have them."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from relay import names
+from relay.actions import Action, call, whoami
+from relay.errors import Refusal, next_step
+from relay.proofs import claims
+from relay.proofs.keys import Keys, join_token, wrap
+from relay.protocol.guards import SetGrant
+from relay.protocol.members import Invitation, Invite, IssueToken, Token
+from relay.protocol.proofs import FindMember, ListHolders, ListRules, SealInvite
+from relay.protocol.session import new_secret
+from relay.transport import links
+
+
+def invite(op: Invite, keys: Keys | None) -> Action[tuple[Invitation, str]]:
+    """And its link. Only one for your own machine or agent carries a key."""
+    if op.kind not in ("self", "agent") or not keys or not keys.is_root:
+        invitation = yield from call(op)
+        return invitation, links.invite_link(invitation.url, op.secret)
+    yield from _check_linked(keys)
+    invitation = yield from call(op)
+    given = keys if op.kind == "self" else (yield from _for_agent(keys, op.agent))
+    key_secret, box = wrap(given)
+    yield SealInvite(op.secret, box)
+    return invitation, links.invite_link(invitation.url, op.secret, key_secret)
+
+
+def issue_token(agent: str, keys: Keys | None) -> Action[tuple[Token, str]]:
+    """And the token itself, which carries the agent's keys if you have yours."""
+    secret = new_secret()
+    if keys and keys.is_root:
+        yield from _check_linked(keys)
+    issued = yield from call(IssueToken(agent, secret))
+    return issued, join_token(secret, keys and (yield from _for_agent(keys, agent)))
+
+
+def _for_agent(keys: Keys, typed: str) -> Action[Keys]:
+    member = yield from call(FindMember(f"{names.split_address(typed)[0]}@{keys.org}"))
+    return keys.for_agent(names.split_address(typed)[0], member.id)
+
+
+def _check_linked(keys: Keys) -> Action[None]:
+    owner_key = (yield from whoami()).owner_key
+    if owner_key is None:
+        raise old_relay()
+    if owner_key != keys.id:
+        raise Refusal(
+            "unlinked",
+            "This machine does not have your owner key, so it cannot pass it on.",
+            next_step("link_self"),
+        )
+
+
+def old_relay() -> Refusal:
+    return Refusal(
+        "incompatible", "This relay is too old to carry proofs. Ask its operator to upgrade it."
+    )
+
+
+class Unconfirmed(NamedTuple):
+    """A grant that the relay goes by, and that the agent's machine has no proof of."""
+
+    agent: str
+    who: str
+    level: str
+
+
+def unconfirmed(keys: Keys) -> Action[list[Unconfirmed]]:
+    """The list is the relay's word, so show it to the owner before `confirm`."""
+    welcome, found = (yield from whoami()), []
+    holders = yield from call(ListHolders())
+    for agent in dict.fromkeys(one.member for one in holders if one.member != welcome.me.address):
+        rules = yield from call(ListRules(agent))
+        secrets = list(
+            map(keys.secret_at, welcome.key_paths.get(names.split_address(agent)[0], ()))
+        )
+        for rule in rules:
+            proof = claims.read(rule.proof)
+            holds = proof and proof.claim.value == rule.level and all(map(proof.is_under, secrets))
+            if not (holds or rule.level == "default" or rule.who.startswith(claims.KEEP)):
+                found.append(Unconfirmed(agent, rule.who, rule.level))
+        colleagues, granted = f"*@{keys.org}", {one.who for one in rules if one.level != "default"}
+        by_default = welcome.me.org == welcome.org and colleagues not in granted
+        if by_default and not keys.colleagues:
+            found.append(Unconfirmed(agent, colleagues, "read-only"))
+    return found
+
+
+def confirm(grants: list[Unconfirmed]) -> Action[None]:
+    for agent, who, level in grants:
+        yield SetGrant(agent, who, level)  # type: ignore[arg-type]

@@ -1,0 +1,92 @@
+"""Which key each owner and token has, by its id and path. It only serves to give advice early."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from relay.errors import Refusal, next_step
+from relay.proofs.keys import agent_path
+from relay.protocol.events import KeysChanged
+from relay.server.core.room import Room
+from relay.server.log import erasure
+from relay.store.rows import MemberRow
+from relay.text import fold
+
+
+class TokenKey(NamedTuple):
+    token: str
+    key: str
+    path: str
+    checks: int | None
+    host: str | None
+
+
+def of_member(room: Room, member: MemberRow) -> list[TokenKey]:
+    return [TokenKey(*row) for row in room.store.read("keys_of", member.id)]
+
+
+def of_token(room: Room, token: str | None) -> str:
+    return room.store.value("token_key", token) or ""
+
+
+def of_owner(room: Room, member: MemberRow) -> str:
+    return room.store.value("owner_key", member.human) or ""
+
+
+def paths(room: Room, human: MemberRow) -> dict[str, list[str]]:
+    found = {}
+    for agent in room.directory.agents_of(human):
+        born_with = [] if agent.front else [agent_path(agent.name, agent.id)]
+        held = (one.path for one in of_member(room, agent) if one.path)
+        found[fold(agent.name)] = list(dict.fromkeys([*born_with, *held]))
+    return found
+
+
+def note_sign_in(room: Room, member: MemberRow, token: str, public: str) -> None:
+    """A human's first key becomes their owner key."""
+    store, (key, _, path) = room.store, public.partition("/")
+    if not public or store.read("token_key", token).fetchone() == (key, path):
+        return
+    store.write("set_token_key", token, key, path, member.is_agent or None)
+    if store.write("drop_box", token):
+        erasure.scrub(room)
+    if member.is_agent:
+        announce(room, member)
+    elif not of_owner(room, member):
+        set_owner_key(room, member, key)
+
+
+def set_owner_key(room: Room, human: MemberRow, key: str) -> None:
+    room.store.write("set_owner_key", human.id, key)
+    for agent in room.directory.agents_of(human):
+        room.tell(filter(None, [room.attendance[agent.id].serving]), KeysChanged(key, {}))
+    announce(room, human)
+
+
+def keep_paths(room: Room, agent: MemberRow) -> None:
+    """Before a rename: a token that has never signed in has a key for the old name."""
+    for one in of_member(room, agent) if agent.is_agent else ():
+        if not one.path:
+            room.store.write("set_token_key", one.token, "", agent_path(agent.name, agent.id), None)
+
+
+def announce(room: Room, member: MemberRow) -> None:
+    human = room.members[member.human]
+    if connections := room.attendance[human.id].connections:
+        room.tell(connections, KeysChanged(of_owner(room, human), paths(room, human)))
+
+
+def check_can_prove(room: Room, agent: MemberRow, token: str | None, *, proved: bool) -> None:
+    """Refuse an answer that the agent's machine would not believe."""
+    held = [one for one in of_member(room, agent) if one.checks is not None]
+    mine = of_token(room, token)
+    if not held or any(not one.checks or (proved and one.key == mine) for one in held):
+        return
+    if mine != of_owner(room, agent) or not mine:
+        cause, step = "This machine does not have your owner key", next_step("link_self")
+    elif all(one.key != mine for one in held):
+        cause = f"The machine of {agent.address} does not have your owner key"
+        step = next_step("link_agent", agent=agent.name)
+    else:
+        cause, step = "This answer came without a proof", next_step("doctor")
+    raise Refusal("unlinked", f"{cause}, so the agent would not act on it. It was not given.", step)

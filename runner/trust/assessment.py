@@ -1,0 +1,281 @@
+"""Whether a job may start or go on, and at which level. The relay's word only lowers it.
+
+Each start is paid for with a **ticket**: the id of a proof that has not been used yet. That is the
+request's own, an approval's or a retry's, or for a resumed turn a result that it waited for.
+Everyone whose words it would act on is a **voice**, and it gets the lowest of their levels.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from relay import names
+from relay.proofs import claims, naming, texts
+from relay.proofs.claims import OWN, Proof, Subjects, Terms
+from relay.protocol.events import Job
+from relay.protocol.model import OPEN_STATES, Answer, Decision, Message
+from relay.protocol.proofs import Refer
+from relay.text import one_line
+from runner.trust.rules import highest, lowest, rank
+from runner.trust.store import Run, Store
+from runner.trust.verifier import Verifier, relabelled
+
+RAN = "It has run there already, and nothing proves that it is to run again."
+_TOO_OLD = "It is older than its machine's link, so it may have run on another."
+_UNKNOWN = "?"  # opens the subject of words that could be anyone's
+_WRITING = "workspace-write"
+_STATES = {*OPEN_STATES, "replied", "acknowledged", "failed", "cancelled"}
+
+
+class Unproved(Exception):
+    """It must wait for the owner. An approval can be `lasting` only if a grant is all it lacks."""
+
+    def __init__(self, why: str, level: str, *, lasting: bool = False) -> None:
+        self.why, self.level, self.lasting = why, level, lasting
+
+    def referral(self, request: Message, fence: int | None = None) -> Refer:
+        level: Any = self.level
+        return Refer(
+            request.channel, request.seq, one_line(self.why, 400), level, self.lasting, fence
+        )
+
+
+class Pass(NamedTuple):
+    """`job` holds only what was proved. Nothing may start until its `tickets` are spent."""
+
+    job: Job
+    request: str
+    before: Run | None
+    run: Run
+    tickets: dict[str, float]
+
+
+class Assessment:
+    """Of one job. It writes nothing."""
+
+    def __init__(self, job: Job, verifier: Verifier, store: Store, *, worker: bool) -> None:
+        self._job, self._verifier, self._store, self._worker = job, verifier, store, worker
+        request = job.request
+        self._text = claims.message_digest(request)
+        self._proof = verifier.request(request, self._text, worker=worker)
+        unproved = (request.channel, request.seq, self._text)
+        self._id = self._proof.id if self._proof else claims.digest(*unproved)
+        self._before = store.run(self._mine(self._id))
+        self._run = Run(os.urandom(8).hex(), request.seq, job.turn, job.continued, job.level)
+        self._consents = verifier.consents(job)
+        self._repeats = False
+        self._tickets: dict[str, float] = {}
+        self._claimed: set[str] = set()
+        self._doubts: list[str] = []
+
+    def passed(self, *, sandboxed: bool, holder: str | None = None) -> Pass:
+        """Raises `Unproved`. A live session is a `holder`: its wait's key, or "" to read."""
+        job, run = self._job, self._run
+        approvals = self._approvals()
+        expected = self._go_on(holder) or self._start()
+        askers = self._hear(self._proof, [job.request.sender], self._text, "it")
+        answers = [self._answer(one, sandboxed) for one in job.answers]
+        decisions = list(filter(None, map(self._decision, job.decisions)))
+        # Anyone with a standing grant can be posed as, so a ticket would add nothing there.
+        if (self._proof or run.allowed) and not (self._tickets or self._repeats):
+            self._doubts.append(RAN)
+        needed = "read-only" if sandboxed else _WRITING
+        if not approvals:
+            needed = highest(needed, lowest(expected, _WRITING))
+            if self._doubts:
+                raise Unproved(self._doubts[0], needed)
+        for approval in approvals:
+            for voice in run.voices:
+                run.allowed[voice[0]] = highest(approval.claim.value, run.allowed.get(voice[0], ""))
+        run.level = lowest(job.level, self._level(needed))
+        behind = tuple(voice for voice in run.voices if OWN not in voice)
+        own = job.own and not behind and rank(run.level) >= rank(_WRITING)
+        proved = replace(job, level=run.level, own=own, answers=answers, decisions=decisions)
+        # Its change is then posted in the clear.
+        proved.for_another = job.for_another and any(map(is_outsider, askers))
+        return self._pass(self._labelled(proved), self._id, behind)
+
+    def waived(self) -> Pass:
+        """The job as the relay gave it. What it hands on is proved to be from someone unknown."""
+        self._before, self._tickets, id = None, {}, os.urandom(20).hex()
+        return self._pass(self._job, id, ((_UNKNOWN + id,),))
+
+    def _pass(self, job: Job, id: str, behind: tuple[Subjects, ...]) -> Pass:
+        run, theirs = self._run, self._proof and self._proof.terms
+        chain = (*(theirs.chain if theirs else ()), self._id)
+        terms = Terms(names.channel_key(job.request.channel), chain, run.id, run.level, behind)
+        run.terms = msgspec.json.encode(terms).decode()
+        run.tickets += self._tickets
+        return Pass(job, self._mine(id), self._before, run, self._tickets)
+
+    def _approvals(self) -> list[Proof]:
+        """The owner's consents to exactly what this turn would act on."""
+        job = self._job
+        given = [one for one in self._consents if one.claim.value and self._is_unused(one, one.id)]
+        about = given and texts.quote(job.request, job.answers, job.decisions).digest
+        found = [one for one in given if (one.claim.about, one.claim.seq) == (about, self._run.seq)]
+        self._tickets |= {one.id: one.claim.at for one in found}
+        return found
+
+    def _retries(self) -> list[Proof]:
+        if self._before and self._before.seq != self._run.seq:
+            return []
+        proved = self._verifier.retries(self._job, self._text, worker=self._worker)
+        return [one for one in proved if self._is_unused(one, self._mine(one.id))]
+
+    def _go_on(self, holder: str | None) -> str | None:
+        """The level to expect, if by this machine's own record it repeats or resumes a turn."""
+        job, before, run = self._job, self._before, self._run
+        if not before or before.seq != run.seq or self._retries():
+            return None
+        may_repeat = {
+            "idle": True,
+            "running": job.continued,
+            "cut": job.continued,
+            "held": holder in ("", before.holder),
+        }
+        self._repeats = before.turn == job.turn and may_repeat.get(before.phase, False)
+        if not self._repeats and not (before.phase == "done" and job.turn > 1):
+            return None
+        run.id, run.voices, run.allowed = before.id, [*before.voices], {**before.allowed}
+        run.tickets = [*before.tickets] if self._repeats else []
+        return lowest(before.level, job.level) if self._repeats else before.level
+
+    def _start(self) -> str:
+        before, proof, retries = self._before, self._proof, self._retries()
+        self._tickets |= {self._mine(one.id): one.claim.at for one in retries}
+        if proof and self._is_unused(proof, self._mine(proof.id)):
+            self._tickets[self._mine(proof.id)] = proof.claim.at
+        if proof and not self._tickets:
+            self._doubts.append(RAN if before else _TOO_OLD)
+        if before and before.allowed and any(one.claim.by_owner for one in retries):
+            self._run.allowed = {**before.allowed}
+            return lowest(before.level, self._job.level)
+        return self._job.level
+
+    def _hear(
+        self, proof: Proof | None, authors: list[str | None], text: str, what: str
+    ) -> list[Subjects]:
+        """Add whoever stands behind a request or an answer."""
+        run, voices = self._run, list[Subjects]()
+        claimed = [voice.subjects for voice in self._job.origin if voice.address in authors]
+        if proof:
+            agents = (one for subjects in claimed for one in subjects if one.startswith(f"{OWN}:"))
+            voices = [(OWN,) if proof.claim.by_owner else (*agents, OWN)]
+            if terms := proof.terms:
+                voices += terms.behind
+                if self._worker and self._verifier.is_from_this_key(proof):
+                    run.allowed |= {voice[0]: terms.level for voice in terms.behind}
+        elif not (voices := [one for one in claimed if is_outsider(one)]):
+            voices = [(_UNKNOWN + text,)]
+            if _UNKNOWN + text not in run.allowed:
+                self._doubts.insert(
+                    0, f"Its machine cannot prove that {what} is from {authors[0]}."
+                )
+        run.voices = list(dict.fromkeys([*run.voices, *voices]))
+        return voices
+
+    def _answer(self, answer: Answer, sandboxed: bool) -> Answer:
+        if asked := self._verifier.handoff(answer, self._id):
+            name, org = names.split_address(answer.to)
+            named = (one for one in asked.claim.to if naming.includes([one], name, org))
+            # One for each name that it asked, and a second for a child that is given up as held.
+            result = asked.id, next(named, asked.claim.to[0]), answer.state in OPEN_STATES
+            self._claim(claims.digest(*result), asked)
+        else:
+            self._doubts.append(
+                "Its machine cannot prove that it asked for what it is resumed with."
+            )
+        if answer.answer is not None:
+            marks = list(map(claims.file_mark, answer.attachments))
+            text = claims.text_digest(answer.answer, None, marks)
+            proof = asked and self._verifier.answer(answer, text, asked)
+            self._hear(proof, [answer.to, answer.author], text, "the answer")
+        # The rest is the relay's word, and a command may take its input for a script.
+        detail = answer.detail
+        if (
+            detail
+            and not sandboxed
+            and not (asked and self._verifier.answer(answer, claims.text_digest(detail), asked))
+        ):
+            detail = _plain(detail, " .,:/")
+        return replace(
+            answer,
+            to=_plain(answer.to),
+            state=answer.state if answer.state in _STATES else "failed",
+            reason=answer.reason and _plain(answer.reason),
+            detail=detail,
+        )
+
+    def _decision(self, decision: Decision) -> Decision | None:
+        if decision.kind not in ("question", "tool"):
+            return None
+        asked = self._verifier.question(decision, texts.decided(decision))
+        terms = asked and asked.terms
+        if not (asked and terms and terms.chain[-1:] == (self._id,)):
+            self._doubts.append(f"Its machine cannot prove that it asked decision {decision.seq}.")
+        elif decision.answer is not None and not self._verifier.is_answer(decision, asked):
+            self._doubts.append(f"Its machine cannot prove your answer to decision {decision.seq}.")
+        elif self._claim(asked.id, asked) and terms.run == self._run.id:
+            return decision
+        # Approving the request says nothing of a call, which is asked anew.
+        return replace(decision, answer=None) if decision.kind == "tool" else decision
+
+    def _claim(self, ticket: str, asked: Proof) -> bool:
+        """Take a result's ticket, unless this job or an earlier turn has used it."""
+        if ticket in self._claimed:
+            return False
+        self._claimed.add(ticket)
+        if not self._store.is_spent(ticket):
+            self._tickets[ticket] = asked.claim.at
+        return ticket in self._tickets or ticket in self._run.tickets
+
+    def _level(self, needed: str) -> str:
+        levels = {voice: self._level_of(voice) for voice in self._run.voices}
+        if not (short := [one for one, level in levels.items() if rank(level) < rank(needed)]):
+            return lowest(*levels.values())
+        known = {voice.subjects[:1]: voice.address for voice in self._job.origin}
+        who = ", ".join(known.get(voice[:1], "someone unknown") for voice in short[:3])
+        lasting = all(map(is_outsider, short))
+        raise Unproved(f"Its machine has no proof that you let {who} ask.", needed, lasting=lasting)
+
+    def _level_of(self, voice: Subjects) -> str:
+        """An approval raises a level, but never lifts a block."""
+        if (standing := self._verifier.rules.level(voice)) == "blocked":
+            return standing
+        for_thread = self._verifier.for_thread(self._consents, self._job.request.thread)
+        approved = (claim.value for claim in for_thread if voice[0] in claim.subjects)
+        return highest(standing, self._run.allowed.get(voice[0], ""), *approved)
+
+    def _labelled(self, job: Job) -> Job:
+        """Only what the owner proved may go by the owner's name."""
+        if job.request.sender == job.owner and not (self._proof and self._proof.claim.by_owner):
+            job.request = relabelled(job.request)
+        job.thread, job.recent, job.mail = (
+            [self._verifier.labelled(message, job.owner) for message in messages]
+            for messages in (job.thread, job.recent, job.mail)
+        )
+        job.owner = _plain(job.owner)
+        return job
+
+    def _is_unused(self, proof: Proof, ticket: str) -> bool:
+        return self._verifier.is_recent(proof) and not self._store.is_spent(ticket)
+
+    def _mine(self, id: str) -> str:
+        """One message may name both a front and its worker, which share a store."""
+        return f"{id}+worker" if self._worker else id
+
+
+def is_outsider(voice: Subjects) -> bool:
+    """Only such a voice may be taken on the relay's word."""
+    return bool(voice) and all(one.isdigit() or one.startswith("*@") for one in voice)
+
+
+def _plain(text: str, also: str = "") -> str:
+    """With nothing in it that a shell would act on."""
+    return re.sub(rf"[^\w@{also}\x80-\U0010ffff-]", " " if also else "_", text)

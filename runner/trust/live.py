@@ -1,0 +1,156 @@
+"""The check in front of a live session. An agent's client outside a job passes all through it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from msgspec.structs import replace
+
+from relay.errors import Refusal, next_step
+from relay.proofs import claims, texts
+from relay.protocol.chat import History
+from relay.protocol.events import Job
+from relay.protocol.frames import Op
+from relay.protocol.mailbox import Wakeup
+from relay.protocol.model import OPEN_STATES, Decision, Message, Page
+from relay.protocol.proofs import Evidence, GetEvidence
+from relay.protocol.session import Welcome
+from runner.trust.assessment import Unproved, is_outsider
+from runner.trust.checker import Checker
+from runner.trust.rules import rank
+
+WITHHELD = "(The text is left out: this machine cannot prove that your owner allows its author.)"
+
+
+class Guard:
+    """`call` reaches the relay unchecked."""
+
+    def __init__(self, checker: Checker, welcome: Welcome, call: Callable[[Op[Any]], Any]) -> None:
+        self.checker = checker
+        self._verifier = checker.verifier
+        self._call = call
+        self._me = welcome.me.address
+        org, _, name = welcome.me.account.partition(":")
+        self._owner = f"{name}@{org}"
+        self._woken: Message | None = None
+
+    def wakeup(self, wakeup: Wakeup, key: str) -> Wakeup | None:
+        """None if it was a request that now waits for the owner."""
+        if not (message := wakeup.message):
+            return wakeup
+        if wakeup.kind != "request":
+            message = self._news(wakeup.kind, message)
+        else:
+            try:
+                self._take(message, key)
+            except Unproved as doubt:
+                self._refer(message, doubt)
+                return None
+        self._woken = self._labelled(message)
+        return Wakeup(wakeup.kind, self._woken)
+
+    def read(self, message: Message) -> Message:
+        woken, self._woken = self._woken, None
+        if woken and (woken.channel, woken.seq) == (message.channel, message.seq):
+            # A wake-up is read again for where it stands. Its words are those that were checked.
+            return message if message.redacted else replace(woken, deliveries=message.deliveries)
+        mine = (one for one in message.deliveries if one.to == self._me and one.wakes)
+        if any(one.state in OPEN_STATES for one in mine):
+            try:
+                self._take(message, "")
+            except Unproved as doubt:
+                # The relay keeps a request that a runner has in hand, and then this only looks.
+                if self._refer(message, doubt):
+                    raise Refusal(
+                        "forbidden",
+                        f"Request {message.seq} waits for your owner, so leave it. {doubt.why}",
+                    ) from None
+        return self._labelled(message)
+
+    def page(self, page: Page) -> Page:
+        return replace(page, messages=list(map(self._labelled, page.messages)))
+
+    def decision(self, decision: Decision, asked: str | None) -> Decision:
+        """`asked` is the question, if this client put it."""
+        if decision.answer is None or decision.sender != self._me:
+            return decision
+        about = texts.question_digest(decision.question if asked is None else asked)
+        proof = self._verifier.question(decision, about)
+        if proof and self._verifier.is_answer(decision, proof):
+            return decision
+        raise Refusal(
+            "tampered",
+            f"Decision {decision.seq} has an answer that this machine cannot prove to be your "
+            "owner's, so it is not shown.",
+            next_step("doctor"),
+        )
+
+    def ended(self, channel: str, seq: int) -> None:
+        self.checker.store.set_phase(_lease(channel, seq), "ended")
+
+    def _take(self, request: Message, holder: str) -> None:
+        evidence = self._evidence(request)
+        job = Job(
+            delivery=0,
+            fence=0,
+            agent=self._me,
+            owner=self._owner,
+            request=request,
+            level=evidence.level,
+            own=False,
+            origin=evidence.origin,
+            consents=evidence.consents,
+        )
+        passed = self.checker.check(job, sandboxed=False, holder=holder)
+        if holder or passed.tickets or not passed.before:
+            lease = _lease(request.channel, request.seq)
+            self.checker.start(passed, lease, "held" if holder else "idle", holder)
+
+    def _refer(self, request: Message, doubt: Unproved) -> bool:
+        with suppress(Refusal):
+            self._call(doubt.referral(request))
+            return True
+        return False
+
+    def _news(self, kind: str, message: Message) -> Message:
+        """It is woken with text that its owner allows, or with what came of what it asked."""
+        posted = replace(message, subject=None) if kind == "wrapup" else message
+        if proof := self._verifier.message(posted):
+            # Bound to its first place, so that an old "yes" cannot answer a new question.
+            place = claims.digest(proof.id, message.channel, message.seq)
+            store = self.checker.store
+            if store.spend(f"{proof.id}+news"):
+                store.spend(place)
+            if store.is_spent(place):
+                return message
+        elif kind in ("answer", "failure") and self._has_asked(message):
+            return message
+        elif message.sender and kind != "decided":
+            origin = self._evidence(message).origin
+            voices = [one.subjects for one in origin if one.address == message.sender]
+            levels = (self.checker.rules.level(one) for one in voices if is_outsider(one))
+            if any(rank(level) >= rank("workspace-write") for level in levels):
+                return message
+        return replace(message, subject=None, body=WITHHELD, attachments=[])
+
+    def _has_asked(self, result: Message) -> bool:
+        """Whether this agent wrote in that thread, asking something of someone."""
+        page = self._call(History(result.channel, before=result.seq, thread=result.seq, limit=200))
+        proofs = (self._verifier.message(one) for one in page.messages)
+        return any(
+            one and one.claim.to and one.is_under(self.checker.keys.secret) for one in proofs
+        )
+
+    def _evidence(self, message: Message) -> Evidence:
+        evidence: Evidence = self._call(GetEvidence(message.channel, message.seq))
+        self.checker.rules.learn(evidence.rules)
+        return evidence
+
+    def _labelled(self, message: Message) -> Message:
+        return self._verifier.labelled(message, self._owner)
+
+
+def _lease(channel: str, seq: int) -> str:
+    return f"{channel}/{seq}"

@@ -51,6 +51,9 @@ _SPECS = (
         program="codex",
         sandbox=True,
         sessions=True,
+        steering=True,
+        approvals=True,
+        images=True,
         live=True,
         options=(*MODEL_OPTIONS, *SANDBOX_OPTIONS),
         # It cannot load our permission profile, and its daemon would keep the session locked.

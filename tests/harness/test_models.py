@@ -11,13 +11,12 @@ from pathlib import Path
 import pytest
 
 from runner.harness.base import Answered, Failed, Parked, ProviderError, ToolCall, UsageLimit
-from runner.harness.codex import harness as codex
+from runner.harness.codex import failures
 from runner.harness.process import kept
 from runner.harness.steps import ToolUse
 from tests.agent_clis import clean_environment
 
 only_claude = pytest.mark.parametrize("cli", ["claude"])
-only_codex = pytest.mark.parametrize("cli", ["codex"])
 
 
 def pids(agent):
@@ -150,7 +149,7 @@ async def test_a_usage_limit_says_when_it_ends(make_agent, cli, cli_env, mock, t
     ],
 )
 def test_codexs_reset_time_is_read_as_local_time(said, expected):
-    at = codex.reset_time(said, datetime(2027, 3, 1, 0, 0, 30))
+    at = failures.reset_time(said, datetime(2027, 3, 1, 0, 0, 30))
     assert at == (expected and expected.timestamp())
 
 
@@ -258,20 +257,6 @@ async def test_a_host_that_is_not_listed_is_put_to_the_owner(agent, mock):
 
     assert len(approve.asked) == 2 and approve.asked[0].subject == "127.0.0.1"
     assert [r["path"] for r in mock.requests].count("/page") == 1
-
-
-@only_codex
-async def test_what_codex_is_refused_is_reported_with_the_flag(agent, mock, tmp_path):
-    cases = [
-        ("read-only", "run touch new", "--access workspace-write"),
-        ("workspace-write", f"write {tmp_path}/new x", "--access full"),
-        ("workspace-write", f"run curl -sS {mock.url}", "--allow-host"),
-    ]
-    for tier, step, flag in cases:
-        refused = await agent.run(f"[[{step}]]", tier)
-        [refusal] = refused.ending.refusals
-        assert flag in refusal
-    assert (await agent.run("[[run true]]", after=refused)).ending.refusals == ()
 
 
 async def test_the_party_server_is_ours_whatever_the_workspace_holds(

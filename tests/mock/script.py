@@ -30,6 +30,8 @@ INJECTED = re.compile(
     r"|<session_context>|\[Image: source: |Image file at path )",
     re.DOTALL,
 )
+# What the codex harness says once the owner has answered for a host. A model does as it is told.
+HOST_STOPPED = "The sandbox stopped a command"
 # How Claude passes on a user message that came in mid-turn, in the system role.
 STEERED = re.compile(r"new message while you were working:\n(.*?)\n\nThis is how", re.DOTALL)
 # The ACP agents' tools, with the names of their arguments: gemini and qwen first,
@@ -92,6 +94,8 @@ def conversation(items: list[Json]) -> tuple[list[str], list[str]]:
                 text = block.get("text", "")
                 if block["type"] == "tool_result":
                     results.append(flatten(block.get("content", "")))
+                elif text.startswith(HOST_STOPPED):
+                    results = results[:-1] if "run the command again" in text else results
                 elif text and not INJECTED.match(text):
                     texts.append(text)
                     results = []

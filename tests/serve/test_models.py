@@ -320,12 +320,12 @@ async def test_losing_the_relay_does_not_lengthen_the_wait_for_an_approval(ann, 
     assert (await outcome(ann, seq)).answer.strip() == "done"
 
 
-async def test_what_codex_was_refused_comes_with_the_flag_that_allows_it(ann, machine):
+async def test_what_codex_was_refused_comes_with_what_would_allow_it(ann, machine):
     await machine.serve("--runner", "codex", "--access", "read-only")
 
     answer = await ask(ann, "[[run touch file]]")
 
-    assert "sandbox refused" in answer.answer and "--access" in answer.answer
+    assert "sandbox refused" in answer.answer and "workspace-write" in answer.answer
 
 
 @both

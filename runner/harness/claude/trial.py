@@ -1,12 +1,11 @@
-"""A stand-in for the provider, with which a start-up check runs a real turn at no cost."""
+"""What a start-up check has the model do, in the form of Anthropic's Messages API."""
 
-import asyncio
-import re
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 
 import msgspec
 
+from runner.harness import stand_in
 from runner.harness.process.cli import Json
 
 
@@ -14,21 +13,12 @@ from runner.harness.process.cli import Json
 async def provider(command: str) -> AsyncIterator[dict[str, str]]:
     """Has the model run `command`, if it has a shell. Gives the variables that select it."""
 
-    async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        with suppress(OSError, EOFError, asyncio.LimitOverrunError):
-            head = await reader.readuntil(b"\r\n\r\n")
-            length = re.search(rb"(?i)\ncontent-length: *(\d{1,8})\r", head)
-            request = await reader.readexactly(int(length[1]) if length else 0)
-            events = _reply(None if b'"tool_use_id"' in request else command)
-            writer.write(b"HTTP/1.0 200 OK\r\nContent-Type: text/event-stream\r\n\r\n")
-            for event in events:
-                name, data = event["type"].encode(), msgspec.json.encode(event)
-                writer.write(b"event: %s\ndata: %s\n\n" % (name, data))
-        writer.close()
+    def reply(request: bytes) -> Iterator[Json]:
+        return _reply(None if b'"tool_use_id"' in request else command)
 
-    async with await asyncio.start_server(serve, "127.0.0.1", 0) as server:
+    async with stand_in.provider(reply) as url:
         yield {
-            "ANTHROPIC_BASE_URL": f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}",
+            "ANTHROPIC_BASE_URL": url,
             "ANTHROPIC_API_KEY": "trial",
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
             "CLAUDE_CODE_MAX_RETRIES": "0",

@@ -1,34 +1,51 @@
-"""Runs each turn as one `codex exec`."""
+"""Runs turns with `codex app-server`, keeping a few processes warm for follow-ups."""
 
 import asyncio
 import functools
+import os
 import re
 import shlex
-from contextlib import suppress
-from datetime import datetime, timedelta
+import tempfile
+from collections.abc import Mapping
+from contextlib import ExitStack
+from pathlib import Path
 
+from msgspec.structs import replace
+
+from relay.text import one_line
+from runner.harness import server_pins, stand_in
 from runner.harness.base import (
     Answered,
     BadConfig,
+    DidNothing,
     Ending,
     Failed,
+    Finding,
+    Options,
     Outcome,
-    ProviderError,
+    Parked,
+    Tier,
     Turn,
     Usage,
-    UsageLimit,
 )
-from runner.harness.codex import launch, rollout
-from runner.harness.model import ModelHarness, StaleSession
-from runner.harness.process.cli import Cli, Json
+from runner.harness.codex import home, launch, personal, profile, provider, settings, trial
+from runner.harness.codex.launch import Installation, Setup
+from runner.harness.codex.server import AppServer, Log
+from runner.harness.codex.settings import Settings
+from runner.harness.codex.turn import Exchange
+from runner.harness.mcp_servers import Server
+from runner.harness.model import PROBE_TIMEOUT_S, SANDBOX_FIX, ModelHarness
+from runner.harness.process.cli import Json, Launch, Scratch
+from runner.harness.process.kept import Keeper
+from runner.harness.process.rpc import Gone, Peer, RpcError
+from runner.harness.sandbox import stand_ins
 from runner.harness.sandbox.reach import Reach
-from runner.harness.steps import ToolUse
+from runner.harness.server_pins import Candidate
+from runner.harness.steps import Step, ToolResult
 
-RESET_TIME = re.compile(r"try again at (?:(\w+ \d+)\w\w, (\d+) )?(\d+):(\d+)\s([AP])M", re.I)
-MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-HTTP_STATUS = re.compile(r"status:? (\d{3})")
 UNFIT_WORKSPACE = re.compile(r"bubblewrap command: Fatal error: (.+?)(?: \(code -\d+\))?$", re.M)
-EXIT_GRACE_S = 0.1  # its session is saved by then; it would wait 2 s more for MCP servers
+# In its sandbox the first process is codex's own program, whatever script or shim started it.
+WHERE_IT_IS = 'readlink /proc/1/exe; echo "${PATH%%:*}"'
 
 
 class Codex(ModelHarness):
@@ -36,156 +53,231 @@ class Codex(ModelHarness):
     package = "@openai/codex"
     sign_in = "Run `codex login` on the runner's machine, or set CODEX_API_KEY."
 
+    def __init__(self, options: Options) -> None:
+        super().__init__(options)
+        self._keeper: Keeper[AppServer] = Keeper()
+        self._pins = functools.cache(functools.partial(server_pins.Pins, options))
+        self._installation: Installation | None = None
+
     async def signed_in(self, program: str) -> bool:
-        user, home = launch.provider(self.options), launch.codex_home(self.environ)
-        if key := user.chosen.get("env_key"):
-            if not (user.env.get(key) or (home / ".env").exists()):  # codex loads that itself
+        user = self._settings(self.options.served or self.folder)
+        source = provider.read(user, self.options)
+        if key := source.chosen.get("env_key"):
+            # codex loads that file itself
+            if not (source.env.get(key) or (user.folders[0] / ".env").exists()):
                 raise BadConfig(f"codex's provider needs {key}. Set it, and retry.")
             return True
-        openai = user.settings.get("model_provider", "openai") == "openai"
-        if user.env.get("CODEX_API_KEY") or not (openai or user.chosen.get("requires_openai_auth")):
+        if source.api_key or not source.needs_openai_login:
             return True
-        status, _ = await self.probe([program, "login", "status"], user.env)
-        return status == 0
+        store = source.settings.get("cli_auth_credentials_store", "file")
+        status = [
+            program,
+            "-c",
+            f"cli_auth_credentials_store={launch.toml(store)}",
+            "login",
+            "status",
+        ]
+        if (await self.probe(status, source.env))[0]:
+            return False
+        for own in {home.choose(user, from_owner=whose) for whose in (True, False)}:
+            env = launch.environment_for(own, source)
+            if store != "file" and (await self.probe(status, env))[0]:
+                raise BadConfig(f"codex's login is in the keyring. {_keyring_fix(own.path, store)}")
+        return True
 
     async def sandbox_trouble(self, program: str) -> str | None:
-        trial = [program, "sandbox", "-P", ":read-only", "true"]
-        status, said = await self.probe(trial, launch.provider(self.options).env)
-        return (said.splitlines() or ["it fails."])[-1] if status else None
+        return (await self._inspect(program)).trouble
+
+    async def check(self) -> list[Finding]:
+        findings = await super().check()
+        if any(one.state == "error" for one in findings) or not (program := self.find(self.name)):
+            return findings
+        try:
+            return [*findings[:-1], await self._try_turns(program) or findings[-1]]
+        except BadConfig as error:
+            return [Finding("codex settings", "error", str(error))]
 
     async def run_once(self, program: str, turn: Turn, reach: Reach | None) -> Outcome:
-        confined = turn.tier != "full"
-        setup = launch.Setup(
-            program,
-            launch.provider(self.options),
-            self.owners_servers(from_owner=turn.from_owner),
-            reach=reach,
-            shell=not confined or await self.has_shell(program),
-        )
-        start = functools.partial(launch.launch, setup, turn, self.options)
-        cli = await self.start(program, turn, reach, start)
-        exchange = Exchange(turn)
+        user = self._settings(turn.workspace)
         try:
-            cli.child.send(turn.prompt.encode(), last=True)
-            if last := await exchange.follow(cli):
-                await cli.child.stop(EXIT_GRACE_S)
+            servers = await self._servers(turn, user)
+        except server_pins.NotYet as waiting:
+            return Outcome(Parked(waiting.call), totals=turn.totals)
+        setup = launch.setup(turn, reach, self.options, user, await self._inspect(program), servers)
+        with self._standing_in(reach):
+            if server := await self._keeper.take(turn, setup):
+                outcome = await self._play(server, setup, turn)
+                if outcome.session:  # or else it had died, and never saw the prompt
+                    return outcome
+            return await self._play(await self._start(program, setup, turn), setup, turn)
+
+    async def release(self, session: str) -> None:
+        await self._keeper.release(session)
+
+    async def close(self) -> None:
+        await self._keeper.close()
+        await super().close()
+
+    def _settings(self, workspace: Path) -> Settings:
+        return settings.read(workspace, self.environ, self.options.served)
+
+    def _candidates(self, user: Settings) -> dict[str, Candidate]:
+        try:
+            return personal.candidates(user)
+        except (TypeError, AttributeError) as error:
+            raise launch.malformed(user, error) from None
+
+    async def _servers(self, turn: Turn, user: Settings) -> Mapping[str, Server | Json]:
+        if not turn.from_owner:
+            return {}
+        named = self.owners_servers(from_owner=True)
+        others = {name: one for name, one in self._candidates(user).items() if name not in named}
+        pins = self._pins((self.options.served or turn.workspace).resolve())
+        allowed, tables = await pins.allowed(others, turn), personal.servers(user)
+        return {**{name: tables[name] for name in allowed}, **named}
+
+    def _standing_in(self, reach: Reach | None) -> ExitStack:
+        """Left to make these itself, codex's helpers race each other and the turn fails."""
+        cleanup = ExitStack()
+        if reach and reach.writable:
+            guarded = [*reach.protected, *(reach.workspace / name for name in profile.GUARDED)]
+            cleanup.enter_context(stand_ins.folders(self.supervisor, guarded))
+        return cleanup
+
+    async def _inspect(self, program: str) -> Installation:
+        """Again after an update, which may have moved its program."""
+        if not (self._installation and all(map(os.path.exists, self._installation.readable))):
+            empty = tempfile.mkdtemp(prefix="home", dir=self.folder)
+            argv = [program, "sandbox", "-P", ":read-only", "/bin/sh", "-c", WHERE_IT_IS]
+            status, said = await self.probe(argv, self.shell_env | {"CODEX_HOME": empty})
+            lines = said.splitlines() or ["it fails."]
+            found = [Path(line) for line in lines if not status and line.startswith("/")]
+            readable = [
+                path.parent if path.name == "codex-path" else path  # in its package
+                for path in (Path(program).resolve(), *found)
+                if path.name.startswith("codex") and os.path.exists(path)
+            ]
+            self._installation = Installation(tuple(readable), lines[-1] if status else None)
+        return self._installation
+
+    async def _start(self, program: str, setup: Setup, turn: Turn) -> AppServer:
+        log, thread = Log(), {}
+
+        def prepare(scratch: Scratch, shell_env: dict[str, str]) -> Launch:
+            started = launch.start(setup, self.options, scratch, shell_env)
+            thread.update(started.thread)
+            return replace(started.launch, on_stderr=log.feed)
+
+        log.peer = Peer(await self.start(program, turn, setup.reach, prepare))
+        return AppServer(log.peer, thread)
+
+    async def _play(
+        self, server: AppServer, setup: Setup, turn: Turn, *, is_trial: bool = False
+    ) -> Outcome:
+        exchange, kept = None, False
+        try:
+            try:
+                if not server.thread:
+                    await server.open(turn, setup.provider.api_key, ephemeral=is_trial)
+                exchange = Exchange(server, turn)
+                ending = await exchange.play()
+            except Gone:
+                ending = self.crashed(server.child)
+            except RpcError as error:
+                ending = self._refused(str(error))
+            if not (exchange and exchange.began):
+                return Outcome(ending, totals=turn.totals)
+            if isinstance(ending, Failed) and ending.reason == "signed_out":
+                ending = self._signed_out(ending.detail, setup)
+            # With no sandbox, only the end of the process ends what its tools started.
+            clean = not (is_trial or exchange.spent or (turn.tier == "full" and exchange.acted))
+            if clean and isinstance(ending, Answered):
+                kept = self._keeper.keep(server.thread, server, setup)
+            usage, before = exchange.record.usage, turn.totals
+            totals = Usage(
+                before.input_tokens + usage.input_tokens, before.output_tokens + usage.output_tokens
+            )
+            return Outcome(
+                ending, server.thread, compacted=exchange.compacted, usage=usage, totals=totals
+            )
         finally:
-            await cli.child.stop()
-        if not (session := exchange.session):
-            if turn.session and "no rollout found" in cli.child.stderr:
-                raise StaleSession
-            if unfit := UNFIT_WORKSPACE.search(cli.child.stderr):  # a folder it cannot list, say
-                raise BadConfig(
-                    f"codex cannot sandbox this workspace: {unfit[1]}. "
-                    "Move that path out of it, or serve with --runner claude."
-                )
-            return Outcome(self.crashed(cli.child), totals=turn.totals)
+            if not kept:
+                await server.child.stop()
 
-        home = launch.codex_home(self.environ)
-        record = await asyncio.to_thread(rollout.last_turn, home, session, turn.tier)
-        ending: Ending
-        match last:
-            case {"type": "turn.completed"}:
-                ending = Answered(exchange.answer, tuple(record.refusals))
-            case {"error": {"message": str(said)}}:
-                ending = self._failure(said, acted=exchange.acted or record.acted)
-            case _:
-                ending = self.crashed(cli.child)
-        before = turn.totals
-        usage = record.usage or _difference((last or {}).get("usage", {}), before)
-        totals = Usage(
-            before.input_tokens + usage.input_tokens, before.output_tokens + usage.output_tokens
-        )
-        return Outcome(ending, session, usage=usage, totals=totals)
+    def _refused(self, said: str) -> Ending:
+        """Every refusal of a request has the same code."""
+        if unfit := UNFIT_WORKSPACE.search(said):  # a folder that it cannot list, say
+            fix = "Move that path out of it, or serve with --runner claude."
+            return Failed("bad_settings", f"codex cannot sandbox this workspace: {unfit[1]}. {fix}")
+        if "already has an active writer" in said:
+            return DidNothing("try_later", "Its session is open in another codex.")
+        update = f"If it is old, update it: npm install -g {self.package}"
+        return Failed("cli_failed", f"codex refused the turn: {said.rstrip('.')}. {update}")
 
-    def signed_out(self, said: str) -> Failed:
-        failed = super().signed_out(said)
-        store = launch.provider(self.options).settings.get("cli_auth_credentials_store")
-        if store in ("keyring", "auto") and (other := launch.home_for_others(self.environ)):
-            # A login in the keyring is filed under its home's path, so no link can share it.
-            fix = f"For others' requests, run `CODEX_HOME={shlex.quote(str(other))} codex login`."
-            return Failed(failed.reason, f"{failed.detail} {fix}")
+    def _signed_out(self, said: str, setup: Setup) -> Failed:
+        failed = self.signed_out(said)
+        store = setup.provider.settings.get("cli_auth_credentials_store")
+        if store in ("keyring", "auto"):
+            return Failed(failed.reason, f"{failed.detail} {_keyring_fix(setup.home.path, store)}")
         return failed
 
-    def _failure(self, said: str, *, acted: bool) -> Ending:
-        """codex gives no error codes, only sentences."""
-        status = int(found[1]) if (found := HTTP_STATUS.search(said)) else None
-        if "usage limit" in said:
-            return UsageLimit(reset_time(said, datetime.now()), said, acted)
-        if status == 401 or re.search("Missing environment variable|(sign|log) in again", said):
-            return self.signed_out(said)
-        refused = status is not None and status < 500 and status not in (408, 429)
-        if refused or said.startswith("{") or re.search("context window|Quota exceeded", said):
-            return Failed("provider_refused", said)
-        return ProviderError(said, acted)
-
-
-class Exchange:
-    """What one `codex exec` reports on its way to the end of the turn."""
-
-    def __init__(self, turn: Turn) -> None:
-        self._turn = turn
-        self.session: str | None = None
-        self.acted = False
-        self._said: list[str] = []
-        self._latest_is_passing = False
-
-    @property
-    def answer(self) -> str:
-        """Its last message, after any that it sent to the user with a tool on the way."""
-        return "\n\n".join(self._said)
-
-    async def follow(self, cli: Cli) -> Json | None:
-        """Return the event that ends the turn, or None if the process ends first."""
-        while (event := await cli.next_event()) is not None:
-            match event:
-                case {"type": "thread.started", "thread_id": str(session)}:
-                    self.session = session
-                    self._turn.on_session(session)
-                case {"type": "item.completed", "item": {"type": "agent_message", **message}}:
-                    if self._latest_is_passing:
-                        self._said.pop()
-                    self._said.append(str(message["text"]))
-                    self._latest_is_passing = message.get("phase") != "final_answer"
-                case {"item": {"type": "agent_message" | "reasoning" | "error" | "todo_list"}}:
+    async def _try_turns(self, program: str) -> Finding | None:
+        """Run a turn at each confined tier that is served, and say what is wrong, if anything."""
+        tiers: list[Tier] = ["read-only"]
+        tiers += ["workspace-write"] if self.options.access != "read-only" else []
+        if served := self.options.served:
+            self._pins(served.resolve()).begin(self._candidates(self._settings(served)))
+            for tier in tiers:  # for what they refuse
+                async with self.confine(
+                    Turn(prompt="", workspace=served, tier=tier, from_owner=True)
+                ):
                     pass
-                case {"type": "item.started" | "item.completed" as stage, "item": dict(item)}:
-                    self.acted = True
-                    if stage == "item.started":
-                        self._turn.on_step(ToolUse(str(item.get("id")), *self._describe(item)))
-                case {"type": "turn.completed" | "turn.failed"}:
-                    return event
+        if not (trouble := await self._first_trouble(program, tiers)):
+            return None
+        fix = f"{SANDBOX_FIX} Also, update codex: npm install -g {self.package}"
+        self._installation = replace(await self._inspect(program), trouble=trouble)
+        if await self._first_trouble(program, tiers[-1:]):
+            self._installation = None
+            return Finding("codex sandbox", "error", f"A trial turn failed: {trouble}", fix)
+        detail = f"Commands fail in the sandbox, so turns run without a shell: {trouble}"
+        return Finding("codex sandbox", "warning", detail, fix)
+
+    async def _first_trouble(self, program: str, tiers: list[Tier]) -> str | None:
+        troubles = await asyncio.gather(*(self._try_turn(program, tier) for tier in tiers))
+        return next(filter(None, troubles), None)
+
+    async def _try_turn(self, program: str, tier: Tier) -> str | None:
+        steps: list[Step] = []
+        folder = Path(tempfile.mkdtemp(prefix="trial", dir=self.folder))
+        turn = Turn(
+            prompt="Hi.", workspace=folder, tier=tier, from_owner=True, on_step=steps.append
+        )
+        jobs, installation = shlex.quote(str(self.supervisor.jobs)), await self._inspect(program)
+        reply = functools.partial(trial.reply, f"touch written; ls {jobs} || echo confined")
+        async with self.confine(turn) as reach, stand_in.provider(reply) as url:
+            setup = launch.setup(
+                turn, reach, self.options, self._settings(folder), installation, {}
+            )
+            source = trial.provider(setup.provider, url)
+            setup = replace(setup, provider=source, config=setup.config | source.settings)
+            try:
+                async with asyncio.timeout(3 * PROBE_TIMEOUT_S):
+                    with self._standing_in(reach):
+                        server = await self._start(program, setup, turn)
+                        ending = (await self._play(server, setup, turn, is_trial=True)).ending
+            except TimeoutError:
+                return "codex gave no answer."
+        if not isinstance(ending, Answered):
+            return one_line(getattr(ending, "detail", "it stopped."), 400)
+        output = "".join(step.output for step in steps if isinstance(step, ToolResult))
+        wrote = (folder / "written").exists()
+        as_promised = "confined" in output.split() and wrote == (tier == "workspace-write")
+        if not (installation.trouble or as_promised):
+            return one_line(output, 400) or "it ran no command."
         return None
 
-    def _describe(self, item: Json) -> tuple[str, str]:
-        match item:
-            case {"type": "command_execution", "command": str(command)}:
-                with suppress(ValueError):  # it comes wrapped: /bin/bash -c 'pytest'
-                    command = shlex.split(command)[-1] if len(command) < 4000 else command
-                return "Bash", command
-            case {"type": "file_change", "changes": list(changes)}:
-                paths = (c["path"].removeprefix(f"{self._turn.workspace}/") for c in changes)
-                return "Edit", ", ".join(paths)
-            case {"type": "mcp_tool_call", "server": server, "tool": tool}:
-                return f"{server}__{tool}", ""
-        return str(item.get("type")), ""
 
-
-def _difference(cumulative: Json, before: Usage) -> Usage:
-    return Usage(
-        max(cumulative.get("input_tokens", 0) - before.input_tokens, 0),
-        max(cumulative.get("output_tokens", 0) - before.output_tokens, 0),
-    )
-
-
-def reset_time(said: str, now: datetime) -> float | None:
-    """Read "Try again at 3:32 AM", which is local time, with a date unless it is today."""
-    if not (found := RESET_TIME.search(said)):
-        return None
-    date, year, hour, minute, half = found.groups()
-    at = now.replace(hour=int(hour) % 12 + 12 * (half.upper() == "P"), minute=int(minute))
-    if date:
-        month, day = date.split()
-        at = at.replace(int(year), MONTHS.index(month[:3].lower()) + 1, int(day))
-    # The seconds are left out, so the limit may last to the end of that minute.
-    return (at.replace(second=0, microsecond=0) + timedelta(minutes=1)).timestamp()
+def _keyring_fix(own: Path, store: str) -> str:
+    """A login in the keyring is filed under its home's path, so no link can share it."""
+    login = f"codex login -c cli_auth_credentials_store={store}"
+    return f"Sign in once more for served turns: `CODEX_HOME={shlex.quote(str(own))} {login}`."

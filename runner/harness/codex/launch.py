@@ -1,174 +1,198 @@
-"""Turns a tier into codex's arguments and environment."""
+"""Turns a tier into the arguments, environment and thread settings of `codex app-server`."""
 
 import json
 import os
 import shlex
-import tomllib
+import shutil
+import sys
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 
-import msgspec
+from msgspec import Struct
 
 from runner.harness import mcp_servers
-from runner.harness.base import BadConfig, Options, Turn
+from runner.harness.base import BadConfig, Options, Tier, Turn
+from runner.harness.codex import home, personal, profile, provider, settings
+from runner.harness.codex.home import NOTES, Home
+from runner.harness.codex.provider import Provider
+from runner.harness.codex.settings import Settings
 from runner.harness.mcp_servers import Server
 from runner.harness.process import environment
 from runner.harness.process.cli import Json, Launch, Scratch
-from runner.harness.sandbox.reach import Reach, home_of, safe_path
-from runner.harness.sandbox.secrets import in_any_case
+from runner.harness.sandbox.reach import Reach, safe_path
+from runner.harness.sandbox.toolchains import within
 
-PROVIDER_ENV = (
-    *("CODEX_HOME", "CODEX_API_KEY", "CODEX_CA_CERTIFICATE", "CODEX_SQLITE_HOME", "AWS_*"),
-    *("OPENAI_BASE_URL", "OPENAI_ORGANIZATION", "OPENAI_PROJECT", "DBUS_SESSION_BUS_ADDRESS"),
-    "CODEX_ACCESS_TOKEN",
-)
-# What a turn keeps of the user's config.toml: who serves the model, and which. The rest
-# could widen the sandbox or add tools, so codex is told to ignore the file.
-PROVIDER_SETTINGS = (
-    *("model", "model_*", "service_tier", "oss_provider", "openai_base_url", "chatgpt_base_url"),
-    *("cli_auth_credentials_store", "forced_login_method", "forced_chatgpt_workspace_id"),
-    *("analytics", "feedback", "check_for_update_on_startup"),
-)
 # These act outside the sandbox, run the user's shell profile, or never give up.
 FEATURES_OFF = (
-    *("apps", "plugins", "hooks", "memories", "browser_use", "computer_use"),
+    *("apps", "plugins", "hooks", "memories", "browser_use", "computer_use", "goals"),
     *("image_generation", "shell_snapshot", "unbounded_connection_retries"),
+    "skill_mcp_dependency_install",
 )
-GUARDED = (".agents", ".aws")  # by codex, beside those that we name
-SKILL_DEPTH = 6
-NOTES = ("AGENTS.md", "AGENTS.override.md")
-# The login, with the lock that keeps two processes from renewing it at once, and the sessions.
-SHARED_FILES = ("auth.json", "auth.lock", "config.toml", ".env")
-SHARED_FOLDERS = ("sessions", "thread-writer-locks")
-ALWAYS = ("exec", "--json", "--skip-git-repo-check", "--ignore-user-config", "--ignore-rules")
+# Its proxy tells of a host that it has refused in this log, and nowhere else.
+LOGGING = {"RUST_LOG": "error,codex_otel.network_proxy=info", "LOG_FORMAT": "json"}
+GUIDANCE = (
+    "In a sandbox that can write the workspace, run installs and downloads as usual: a new host "
+    "stops to ask your owner. The sandbox has no credentials, so for `git push`, `gh` and files "
+    "outside the workspace use require_escalated at once, one plain command at a time."
+)
+# codex leaves /dev/shm read-only, so no semaphore can be made. To grant it would share the
+# machine's; this gives each command its own.
+BWRAP_WRAPPER = """#!/bin/sh
+for word; do
+    shift
+    if [ "$word" = -- ] && [ -z "$added" ]; then added=1; set -- "$@" --tmpfs /dev/shm; fi
+    set -- "$@" "$word"
+done
+exec {bwrap} "$@"
+"""
 
 
-class Provider(msgspec.Struct):
-    """The user's choice of model, with every key moved out of the arguments."""
+class Installation(Struct, frozen=True):
+    """What its sandbox was seen to need."""
 
-    settings: Json
-    env: dict[str, str]
-
-    @property
-    def chosen(self) -> Json:
-        """The table of the user's own provider; empty for one that codex has built in."""
-        return dict(*self.settings.get("model_providers", {}).values())
-
-    def pass_value(self, value: str) -> str:
-        """Put a value in codex's environment, and return the variable's name."""
-        name = f"PARTY_VALUE_{len(self.env)}"
-        self.env[name] = value
-        return name
+    readable: tuple[Path, ...] = ()  # its own program, which it starts again inside
+    trouble: str | None = None  # why the sandbox cannot start
 
 
-def codex_home(env: Mapping[str, str]) -> Path:
-    return Path(env.get("CODEX_HOME") or home_of(env) / ".codex")
+class Setup(Struct, kw_only=True):
+    """All that is fixed when a process starts. One with an equal setup can be used again.
 
+    A loaded thread ignores new settings without a word, so a process never changes its tier.
+    """
 
-def home_for_others(env: Mapping[str, str]) -> Path | None:
-    """Where to run others' requests: no setting stops codex sending its home's AGENTS.md."""
-    home = codex_home(env)
-    return home / "party-tui" if any(os.path.exists(home / name) for name in NOTES) else None
-
-
-def _move_home(env: dict[str, str], other: Path) -> None:
-    home = other.parent
-    other.mkdir(0o700, exist_ok=True)
-    for name in SHARED_FOLDERS:
-        (home / name).mkdir(exist_ok=True)
-    for name in *SHARED_FILES, *SHARED_FOLDERS:
-        with suppress(FileExistsError):
-            (other / name).symlink_to(Path(os.pardir, name))
-    env.setdefault("CODEX_SQLITE_HOME", str(home))
-    env["CODEX_HOME"] = str(other)
-
-
-def provider(options: Options) -> Provider:
-    env = environment.inherited(options, *environment.NETWORK, *PROVIDER_ENV)
-    file = codex_home(env) / "config.toml"
-    try:
-        config = tomllib.loads(file.read_text("utf-8-sig")) if file.exists() else {}
-        return _provider(config, file.parent, env, environment.of_runner(options))
-    except (OSError, ValueError, TypeError, AttributeError) as error:  # or a table is no table
-        raise BadConfig(f"Cannot read {file}: {error}. Mend it, then try again.") from None
-
-
-def _provider(config: Json, home: Path, env: dict[str, str], environ: dict[str, str]) -> Provider:
-    found = Provider(environment.pick(config, PROVIDER_SETTINGS), env)
-    for key, file in environment.pick(config, ["model_*_file", "model_*_json"]).items():
-        found.settings[key] = home / Path(file).expanduser()  # never one in the workspace
-    name = config.get("model_provider")
-    if table := found.settings.pop("model_providers", {}).get(name):
-        found.settings["model_providers"] = {name: table}
-        headers = table.get("env_http_headers", {})
-        env |= environment.pick(environ, [table.get("env_key", ""), *headers.values()])
-        if token := table.pop("experimental_bearer_token", None):
-            table.setdefault("env_key", found.pass_value(token))
-        for header, value in table.pop("http_headers", {}).items():
-            table.setdefault("env_http_headers", {}).setdefault(header, found.pass_value(value))
-    return found
-
-
-class Setup(msgspec.Struct):
-    program: str
-    provider: Provider
-    servers: dict[str, Server]
+    workspace: tuple[Path, int]  # with its inode: a worktree can be removed and made again
+    tier: Tier
     reach: Reach | None  # None at the full tier
-    shell: bool
+    home: Home
+    provider: Provider
+    config: Json  # for its arguments, which are public
+    private: Json  # for its thread
+    shell: Json  # what its shell's environment is given
+    installation: Installation
+    notes: list[int]  # when each was written
 
 
-def launch(
-    setup: Setup, turn: Turn, options: Options, scratch: Scratch, shell_env: dict[str, str]
-) -> Launch:
-    user, reach = setup.provider, setup.reach
-    party = mcp_servers.party(scratch.job_file, turn.tier, reach, options.party_home)
-    servers = {**setup.servers, "party": party}
-    user.env |= shell_env
-    if not turn.from_owner and (other := home_for_others(user.env)):
-        _move_home(user.env, other)
-    shell_names = sorted({*shell_env, "PARTY_JOB", *(() if reach else environment.NETWORK)})
-    shell_policy: Json = {"include_only": shell_names, "ignore_default_excludes": True}
+class Started(Struct, frozen=True):
+    launch: Launch
+    thread: Json  # the parameters with which to start, resume or fork a thread
+
+
+def setup(
+    turn: Turn,
+    reach: Reach | None,
+    options: Options,
+    user: Settings,
+    installation: Installation,
+    servers: Mapping[str, Server | Json],
+) -> Setup:
+    try:
+        return _setup(turn, reach, options, user, installation, servers)
+    except (TypeError, AttributeError, KeyError) as error:
+        raise malformed(user, error) from None
+
+
+def malformed(user: Settings, error: Exception) -> BadConfig:
+    files = " or ".join(str(f) for one in user.folders if (f := one / "config.toml").exists())
+    return BadConfig(f"A table in {files} has the wrong form ({error}). Mend it, then try again.")
+
+
+def _setup(
+    turn: Turn,
+    reach: Reach | None,
+    options: Options,
+    user: Settings,
+    installation: Installation,
+    servers: Mapping[str, Server | Json],
+) -> Setup:
+    source, environ = provider.read(user, options), environment.of_runner(options)
+    own = home.choose(user, from_owner=turn.from_owner)
     features = dict.fromkeys(FEATURES_OFF, False)
     config: Json = {
-        **user.settings,
-        "approval_policy": "never",
+        **source.settings,
+        **(personal.chosen(user) if turn.from_owner else {}),
         "allow_login_shell": False,  # /etc/profile would replace PATH
         "tools.experimental_request_user_input.enabled": False,  # nobody would answer it
-        "shell_environment_policy": shell_policy,
         "features": features,
-        "mcp_servers": {name: _server(name, server, user) for name, server in servers.items()},
     }
+    if model := turn.model or options.model:
+        config["model"] = model
+    if turn.effort:
+        config["model_reasoning_effort"] = turn.effort
+    if source.api_key:  # or it would replace the user's saved login
+        config["cli_auth_credentials_store"] = "ephemeral"
+    tables = {name: _server(one, asks=turn.mixed) for name, one in servers.items()}
+    for table in tables.values():
+        source.env |= environment.pick(environ, personal.variables_named(table))
+    instructions = [config.pop("developer_instructions", ""), GUIDANCE if reach else ""]
+    private: Json = {"mcp_servers": tables, "developer_instructions": "\n\n".join(instructions)}
+    skills = list(user.user.get("skills", {}).get("config", ())) if turn.from_owner else []
+    notes = [own.path / name for name in own.links if name in NOTES]
+    if reach:
+        folders = [reach.workspace, *reach.workspace.parents]
+        notes += (project := [f / n for f in folders if within(f, [reach.top]) for n in NOTES])
+        if installation.trouble or not all(map(reach.shows, project)):  # read in the sandbox
+            config["project_doc_max_bytes"] = 0
+        if not turn.from_owner or turn.mixed:  # the provider searches, so nothing could ask
+            config["web_search"] = "disabled"
+        own_skills = personal.skill_folders(environ) if turn.from_owner else []
+        if turn.from_owner and "skills" not in own.links:
+            own_skills.append(own.path / "skills")  # those that come with codex
+            own_skills[-1].mkdir(parents=True, exist_ok=True)
+        skills += personal.skills_out_of_reach(reach, own_skills, environ)
+        permissions = _permissions(reach, user, environ, [*installation.readable, *own_skills])
+        permissions["network"]["enabled"] &= not installation.trouble
+        features["shell_tool"] = not installation.trouble
+        features["network_proxy"] = permissions["network"]["enabled"]
+        private |= {"default_permissions": profile.NAME, "permissions": {profile.NAME: permissions}}
+        config["project_root_markers"] = _root_markers(reach)
+    private["skills"] = {"config": skills, "bundled": {"enabled": turn.from_owner or not reach}}
+    return Setup(
+        workspace=(turn.workspace, _stat(turn.workspace)[0]),
+        tier=turn.tier,
+        reach=reach,
+        home=own,
+        provider=source,
+        config=config,
+        private=private,
+        shell=personal.variables(user) if turn.from_owner else {},
+        installation=installation,
+        notes=[_stat(file)[1] for file in notes],
+    )
+
+
+def start(setup: Setup, options: Options, scratch: Scratch, shell_env: dict[str, str]) -> Started:
+    reach, inherited = setup.reach, environment.inherited(options)
+    env = environment_for(setup.home, setup.provider) | LOGGING
+    party = mcp_servers.party(scratch.job_file, setup.tier, reach, options.party_home)
+    # Without `omit_tools_from`, the model would have to search for `ask_owner`.
+    ours = _server(party, asks=False) | {"required": True}
+    ours["omit_tools_from"] = ["code_mode", "deferred"]
+    added = {name: value for name, value in shell_env.items() if inherited.get(name) != value}
+    added = setup.shell | added
+    private = setup.private | {"mcp_servers": setup.private["mcp_servers"] | {"party": ours}}
+    thread: Json = {"approvalPolicy": "on-request", "approvalsReviewer": "user"}
     if reach:
         # codex runs node, git and bwrap unconfined: not from where a turn can write.
-        user.env["PATH"] = safe_path(shell_env, reach.workspace)
-        shell_policy["set"] = {
-            "PATH": shell_env.get("PATH", os.defpath),
-            "TMPDIR": str(scratch.tmp),
-        }
-        shell_policy["include_only"] = [*shell_names, "PATH", "TMPDIR"]
-        features |= {"shell_tool": setup.shell, "network_proxy": bool(reach.hosts)}
-        config |= {
-            "web_search": "disabled",
-            "skills.config": _skills_out_of_reach(reach, user.env),
-            "default_permissions": "party",
-            "permissions": {"party": _permissions(reach, setup.program, scratch.tmp)},
-        }
-        notes = [reach.workspace / name for name in NOTES]
-        if not (setup.shell and all(map(reach.shows, notes))):  # it reads them in the sandbox
-            config["project_doc_max_bytes"] = 0
-        if reach.writable:
-            # Left to make these itself, codex's helpers race each other and the turn fails.
-            scratch.make_stand_ins([*reach.protected, *(reach.workspace / n for n in GUARDED)])
+        env["PATH"] = safe_path(inherited, reach.workspace)
+        if reach.writable and sys.platform == "linux":
+            env["PATH"] = _with_own_shared_memory(env["PATH"], setup.installation, scratch)
+        added |= {"PATH": shell_env.get("PATH", os.defpath), "TMPDIR": str(scratch.tmp)}
+        permissions = private["permissions"][profile.NAME]
+        filesystem = permissions["filesystem"] | {str(scratch.tmp): {".": "write"}}
+        private["permissions"] = {profile.NAME: permissions | {"filesystem": filesystem}}
+        thread["permissions"] = profile.NAME
     else:
-        config["sandbox_mode"] = "danger-full-access"
-    if options.model:
-        config["model"] = options.model
-    settings = [word for key, value in config.items() for word in ("-c", f"{key}={toml(value)}")]
-    session = ["fork" if turn.fork else "resume", turn.session] if turn.session else []
-    # Without --cd, a resumed session goes back to the folder where it began.
-    args = [*ALWAYS, f"--cd={turn.workspace}", *settings, *options.argv, *session, "-"]
-    return Launch(args, user.env)
+        thread["sandbox"] = "danger-full-access"
+    names = {*inherited, *added, "PARTY_JOB", *(() if reach else environment.NETWORK)}
+    policy = {"include_only": sorted(names), "ignore_default_excludes": True, "set": added}
+    private["shell_environment_policy"] = policy
+    words = [word for key, value in setup.config.items() for word in ("-c", f"{key}={toml(value)}")]
+    return Started(Launch(["app-server", *words, *options.argv], env), thread | {"config": private})
+
+
+def environment_for(own: Home, source: Provider) -> dict[str, str]:
+    own.prepare()
+    return {"CODEX_SQLITE_HOME": str(own.path.parent), **source.env, "CODEX_HOME": str(own.path)}
 
 
 def toml(value: object) -> str:
@@ -180,52 +204,65 @@ def toml(value: object) -> str:
     return json.dumps(value, ensure_ascii=False, default=str)
 
 
-def _permissions(reach: Reach, program: str, tmp: Path) -> Json:
-    # The sandbox starts codex's own binary, which npm keeps in a package next to this one.
-    real = Path(program).resolve()
-    own = next((up for up in real.parents if up.name == "@openai"), real)
-    readable = [own, *reach.shared, *reach.toolchains, reach.workspace]
-    access = {
-        **dict.fromkeys(readable, "read"),
-        **dict.fromkeys([*reach.writable, tmp], "write"),
-        **dict.fromkeys(reach.protected, "read"),
-        **dict.fromkeys(reach.hidden, "deny"),
-    }
-    # In this form a path is never taken for a pattern.
-    filesystem: Json = {":minimal": "read", **{str(p): {".": mode} for p, mode in access.items()}}
-    if reach.secrets:
-        names = "{" + in_any_case(",".join(reach.secrets)) + "}"
-        filesystem[str(reach.top)] = {".": "read", f"**/{names}": "deny", f"**/{names}/**": "deny"}
-    network = {"enabled": bool(reach.hosts), "domains": dict.fromkeys(reach.hosts, "allow")}
-    return {"filesystem": filesystem, "network": network}
-
-
-def _skills_out_of_reach(reach: Reach, env: Mapping[str, str]) -> list[Json]:
-    """`$name` in a request would have codex read that skill's file, wherever it is."""
-    bases = (
-        codex_home(env),
-        home_of(env) / ".agents",
-        reach.workspace / ".agents",
-        reach.workspace / ".codex",
+def _permissions(reach: Reach, user: Settings, env: Mapping[str, str], own: list[Path]) -> Json:
+    by_hand = map(Path, settings.paths_with(user, ("read",), reach.workspace, env))
+    read_only = (
+        path
+        for path in by_hand
+        if reach.workspace in path.parents and os.path.exists(path) and reach.shows(path)
     )
-    patterns = [f"skills/{'*/' * depth}SKILL.md" for depth in range(SKILL_DEPTH + 1)]
-    files = (file for base in bases for pattern in patterns for file in base.glob(pattern))
-    return [{"path": file.resolve(), "enabled": False} for file in files if not reach.shows(file)]
-
-
-def _server(name: str, server: Server, user: Provider) -> Json:
-    table: Json = {"default_tools_approval_mode": "approve", "required": name == "party"}
-    if name == "party":  # or the model would have to search for `ask_owner`
-        table["omit_tools_from"] = ["code_mode", "deferred"]
-    if server.url:
-        headers = {header: user.pass_value(value) for header, value in server.headers.items()}
-        return table | {"url": server.url, "env_http_headers": headers}
-    # Values may be keys, so they travel in the environment and a shell renames them.
-    passed = {variable: user.pass_value(value) for variable, value in server.env.items()}
-    exports = [f'export {shlex.quote(new)}="${old}";' for new, old in passed.items()]
-    script = " ".join([*exports, 'exec "$@"'])
-    return table | {
-        "command": "/bin/sh",
-        "args": ["-c", script, name, server.command, *server.args],
-        "env_vars": [*passed.values(), "PARTY_JOB", *environment.NETWORK],
+    denied_hosts = (
+        host
+        for network in settings.profile_parts(user, "network")
+        for host, mode in network.get("domains", {}).items()
+        if mode == "deny"
+    )
+    return {
+        "filesystem": profile.filesystem(reach, own, read_only),
+        "network": profile.network(reach, denied_hosts),
     }
+
+
+def _root_markers(reach: Reach) -> list[str]:
+    """By these codex finds the top, from where it reads notes and skills downwards."""
+    if reach.top == reach.workspace:
+        return []
+    # A package that may be written has a stand-in for `.git`, which codex would take for the top.
+    package = reach.workspace.relative_to(reach.top) if reach.writable else Path()
+    return [str(package / ".git")]
+
+
+def _server(server: Server | Json, *, asks: bool) -> Json:
+    """A table is the owner's own, from codex's settings. The others were named to `party serve`."""
+    table: Json = {"default_tools_approval_mode": "approve"}
+    if isinstance(server, dict):
+        table = dict(server)
+    elif server.url:
+        table |= {"url": server.url, "http_headers": server.headers}
+    else:
+        table |= {"command": server.command, "args": server.args, "env": server.env}
+        table["env_vars"] = list(environment.NETWORK)
+    if "command" in table:  # by which the reaper knows it
+        table["env_vars"] = [*table.get("env_vars", ()), "PARTY_JOB"]
+    if asks:
+        table.pop("tools", None)
+        table["default_tools_approval_mode"] = "prompt"
+    return table
+
+
+def _with_own_shared_memory(path: str, installation: Installation, scratch: Scratch) -> str:
+    bundled = (str(folder / "codex-resources") for folder in installation.readable)
+    if not (bwrap := shutil.which("bwrap", path=os.pathsep.join([path, *bundled]))):
+        return path
+    wrapper = scratch.private / "bwrap"
+    wrapper.write_text(BWRAP_WRAPPER.format(bwrap=shlex.quote(bwrap)))
+    wrapper.chmod(0o700)
+    return os.pathsep.join([str(scratch.private), path])
+
+
+def _stat(path: Path) -> tuple[int, int]:
+    try:
+        status = path.stat()
+    except OSError:
+        return 0, 0
+    return status.st_ino, status.st_mtime_ns

@@ -4,15 +4,13 @@ import asyncio
 import os
 import re
 import shutil
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from runner.harness.base import MAX_ANSWER_BYTES, Turn
-from runner.harness.process import reaper
 from runner.harness.process.supervisor import Child, Supervisor
 
 Json = dict[str, Any]
@@ -25,6 +23,7 @@ class Launch(msgspec.Struct):
 
     args: list[str]
     env: dict[str, str]
+    on_stderr: Callable[[bytes], None] | None = None
 
 
 class Scratch:
@@ -38,16 +37,7 @@ class Scratch:
         self.tmp.mkdir()
         self.private.mkdir()
 
-    def make_stand_ins(self, paths: Iterable[Path]) -> None:
-        """Put an empty folder at each missing path, until the process or its runner ends."""
-        missing = {path for path in paths if not os.path.lexists(path)}
-        (self.private / reaper.STAND_INS).write_bytes(b"\0".join(map(os.fsencode, missing)))
-        for path in missing:
-            with suppress(OSError):  # then the turn cannot create it either
-                path.mkdir()
-
     def remove(self) -> None:
-        reaper.remove_stand_ins(str(self.private))
         for folder in self.tmp, self.private:
             shutil.rmtree(folder, ignore_errors=True)
 
@@ -73,6 +63,7 @@ class Cli:
                 cwd=turn.workspace,
                 env=launch.env,
                 on_output=self._split,
+                on_stderr=launch.on_stderr,
                 job_file=scratch.job_file,
                 credentials=turn.credentials,
             )

@@ -117,6 +117,7 @@ class Child:
             os.unlink(self.job_file)
             raise
         self.pid = self._process.pid
+        self.grace_s = reaper.GRACE_S  # between SIGTERM and SIGKILL
         self._supervisor = supervisor
         supervisor.children.add(self)
         supervisor.tell_reaper(f"+{self.pid}")
@@ -162,7 +163,7 @@ class Child:
         self._signal(signal.SIGTERM)
         self._signal(signal.SIGCONT)
         try:
-            await asyncio.wait([self.exited], timeout=grace_s or reaper.GRACE_S)
+            await asyncio.wait([self.exited], timeout=grace_s or self.grace_s)
         finally:
             if not self.exited.done():
                 self._signal(signal.SIGKILL)

@@ -179,7 +179,7 @@ class Snapshot:
         for path, (mode, _) in git.listed(said, id_at=1).items():
             top = os.path.join(repository.top, os.fsdecode(path)) if mode == SUBMODULE else ""
             with suppress(Refusal):
-                if top and (inner := git.find(Path(top))).top == top:
+                if top and _is_part_of(inner := git.find(Path(top)), top, repository):
                     index = f"index-{len(self._state.checkouts)}"
                     prefix = checkout.prefix + path + b"/"
                     self._state.checkouts.append(_Checkout(inner, prefix, ".", [], index))
@@ -299,6 +299,12 @@ class Snapshot:
                 # A file's time comes from a coarser clock.
                 if is_new and os.lstat(os.path.join(top, path)).st_ctime < self._state.taken - 0.01:
                     after[path] = None
+
+
+def _is_part_of(inner: Repository, path: str, outer: Repository) -> bool:
+    """A turn may have pointed the index, or a `.git` file, at some other repository."""
+    homes = f"{outer.top}/", f"{outer.common_dir}/"
+    return inner.top == path and path.startswith(homes[0]) and inner.common_dir.startswith(homes)
 
 
 def uncommitted(workspace: Path, since: str | None = None) -> Change:

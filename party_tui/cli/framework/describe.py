@@ -49,7 +49,7 @@ def entry(message: Message) -> str:
 def change(of: Message | Delivery) -> str:
     """What its turns did to a repository, and on which branch."""
     counts = wording.change(of.change) if of.change else ""
-    branch = of.branch and f"{'on' if counts else 'On'} branch {one_line(of.branch, 200)}"
+    branch = of.branch and f"on branch {one_line(of.branch, 200)}"
     return " ".join(filter(None, (counts, branch)))
 
 
@@ -61,7 +61,7 @@ def short(address: str, beside: str | None) -> str:
 
 def fate(delivery: Delivery) -> str:
     parts = wording.fate(delivery, time.time())
-    parts += [wording.change(delivery.change)] if delivery.change else []
+    parts += filter(None, [change(delivery)])
     if contract := delivery.contract:
         if contract.verdict:
             parts.append(f"closed as {contract.verdict}")

@@ -79,7 +79,7 @@ def _print_change(answer: Answer, args: Namespace) -> None:
     if words := describe.change(answer):
         seq, to = (answer.answer_seq, None) if answer.answer_seq else (answer.seq, answer.to)
         step = next_step("diff", channel=answer.channel, seq=seq, to=to) if answer.change else None
-        output.advise(args, f"{words}.", step)
+        output.advise(args, f"{words[0].upper()}{words[1:]}.", step)
 
 
 class _Progress:

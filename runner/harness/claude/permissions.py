@@ -17,13 +17,13 @@ from runner.harness.process.cli import Json
 # These say nothing of what a call does, and a model words them anew when it repeats one.
 INCIDENTAL_FIELDS = ("description", "timeout", "dangerouslyDisableSandbox")
 EDITING_TOOLS = ("Edit", "Write", "NotebookEdit")
+PARTY_TOOLS = "mcp__party__"
 DENIED = "Your owner did not allow this call. Go on without it, and say so in your answer."
 ALLOW = {"behavior": "allow"}
+WATCHED = "|".join(("Bash", "Agent", "WebFetch", "WebSearch", "mcp__.*", *EDITING_TOOLS))
 # Callbacks to this process. Unlike a settings file's hooks, they run no program.
 HOOKS = {
-    "PreToolUse": [
-        {"matcher": "Bash|WebFetch|Agent|mcp__party__.*", "hookCallbackIds": ["before"]}
-    ],
+    "PreToolUse": [{"matcher": WATCHED, "hookCallbackIds": ["before"]}],
     "PostToolUse": [{"matcher": "Read", "hookCallbackIds": ["after"]}],
 }
 
@@ -46,14 +46,15 @@ class Permissions:
         if name == "PostToolUse":
             if self._nested and (notes := self._nested.for_file(Path(fields["file_path"]))):
                 output = {"additionalContext": notes}
-        elif tool == "Bash":
-            self._folders[event["tool_use_id"]] = Path(event["cwd"])
-        elif tool == "WebFetch" or (tool == "Agent" and fields.get("isolation")):
-            output = {"permissionDecision": "ask"}  # claude lets some pass by itself
+        elif self._must_come_here(tool, fields):
+            output = {"permissionDecision": "ask"}
         elif tool == "Agent":
             output = self._with_plugin_name(fields)
-        elif (masked := account.masked(fields, self._setup.private_address)) != fields:
-            output = {"updatedInput": masked}
+        elif tool.startswith(PARTY_TOOLS):
+            masked = account.masked(fields, self._setup.private_address)
+            output = {"updatedInput": masked} if masked != fields else {}
+        if tool == "Bash":
+            self._folders[event["tool_use_id"]] = Path(event["cwd"])
         return {"hookSpecificOutput": {"hookEventName": name, **output}} if output else {}
 
     async def decide(self, request: Json) -> Json:
@@ -70,6 +71,16 @@ class Permissions:
                     return {"behavior": "deny", "message": DENIED}
                 self.parked = call
         return {"behavior": "deny", "message": "Waiting for your owner.", "interrupt": True}
+
+    def _must_come_here(self, tool: str, fields: Json) -> bool:
+        """claude would let some of these pass by itself: a well-known host, or for a skill."""
+        if tool == "Bash":
+            return _leaves_sandbox(fields)
+        if tool == "Agent":
+            return bool(fields.get("isolation"))
+        if tool in EDITING_TOOLS:
+            return self._setup.tier == "read-only"
+        return not tool.startswith(PARTY_TOOLS)
 
     def _is_within_tier(self, call: ToolCall) -> bool:
         if (reach := self._setup.reach) is None:
@@ -88,7 +99,7 @@ class Permissions:
         tool, fields = request["tool_name"], dict(request["input"])
         by_rule = request.get("decision_reason_type") == "rule" or "matched_ask_rule" in request
         if tool == "Bash":
-            outside = fields.get("dangerouslyDisableSandbox", False) is not False
+            outside = _leaves_sandbox(fields)
             outside |= request.get("decision_reason_type") == "sandboxOverride"
             outside |= self._setup.reach is None
             command, folder = fields.pop("command"), self._folders.get(request["tool_use_id"])
@@ -114,6 +125,10 @@ class Permissions:
         if personal and name in personal.extensions.agents:
             return {"updatedInput": fields | {"subagent_type": f"{PLUGIN}:{name}"}}
         return {}
+
+
+def _leaves_sandbox(fields: Json) -> bool:
+    return fields.get("dangerouslyDisableSandbox", False) is not False
 
 
 def _plain_host(url: str) -> str | None:

@@ -1,5 +1,6 @@
 """The MCP servers that the owner has added to claude, or said yes to, in the served folder."""
 
+import subprocess
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -10,6 +11,7 @@ from runner.harness import mcp_servers
 from runner.harness.base import BadConfig
 from runner.harness.claude import settings
 from runner.harness.claude.settings import Json, ServerChoices
+from runner.harness.sandbox.reach import safe_path
 from runner.harness.server_pins import Candidate
 
 
@@ -38,12 +40,12 @@ def approved(served: Path, env: Mapping[str, str]) -> dict[str, Candidate]:
     )
     owners: list[ServerChoices] = [settings.of_user(env).known, *projects]
     everyones = [*owners, *(file.known for file in files)]
-    own_files = (file.known for file in files if file.path.name == "settings.local.json")
+    own_files = (file.known for file in files if _is_owners(file.path, env))
     deciders = everyones if trusted else [*owners, *own_files]
 
     found = {name: (definition, False) for name, definition in state.mcp_servers.items()}
     for folder in folders:
-        for name, definition in settings.read(folder / ".mcp.json", _State).mcp_servers.items():
+        for name, definition in _of_project(folder).items():
             if _says_yes(deciders, name) and not _says_no(everyones, name):
                 found[name] = definition, True
     for project in projects:
@@ -55,6 +57,28 @@ def approved(served: Path, env: Mapping[str, str]) -> dict[str, Candidate]:
             if name not in off:
                 candidates[name] = Candidate(mcp_servers.parse(definition, env), from_project)
     return candidates
+
+
+def _of_project(folder: Path) -> Json:
+    try:
+        return settings.read(folder / ".mcp.json", _State).mcp_servers
+    except BadConfig:  # it forbids nothing, and by hand claude goes on without it too
+        return {}
+
+
+def _is_owners(file: Path, env: Mapping[str, str]) -> bool:
+    """Where claude notes a person's answers, unless the file came with the repository."""
+    if file.name != "settings.local.json":
+        return False
+    query = ["git", "-c", "core.fsmonitor=false", "ls-files", "--", f":(icase){file.name}"]
+    path = safe_path(env, settings.project_folders(file.parent)[0])
+    try:
+        done = subprocess.run(
+            query, cwd=file.parent, env={"PATH": path}, capture_output=True, timeout=10
+        )
+    except (OSError, subprocess.TimeoutExpired):
+        return False
+    return not done.stdout
 
 
 def _says_yes(choices: list[ServerChoices], name: str) -> bool:

@@ -60,8 +60,8 @@ class Approvals:
         verdict: Verdict = "allow"
         if text in self._allowed:
             self._allowed.remove(text)
-        elif call.kind == "host" and text in self._denied:
-            verdict = "deny"
+        elif call.kind in ("host", "server") and text in self._denied:
+            verdict = "deny"  # these come again though the model has been told
         elif rule not in self._kept:
             verdict = await self._ask(call, text, rule if self._may_keep() else None)
         if call.kind == "host" and rule:

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from runner.harness.base import Parked
-from runner.harness.claude import account, rules
+from runner.harness.claude import account, rules, servers
 from runner.harness.sandbox import planner, toolchains
 from tests.harness.claude.conftest import Owner, put_json, sent, tool
 from tests.harness.conftest import STUB_SERVER, put
@@ -188,6 +188,28 @@ async def test_a_server_whose_script_has_changed_asks_before_it_starts(
     await restarted_turn()
 
     assert (tmp_path / "ran").exists() and [call.subject for call in owner.asked] == ["db"] * 3
+
+
+def test_a_repository_cannot_say_yes_to_its_own_servers(workspace, tmp_path):
+    env = {"HOME": str(tmp_path), "PATH": "/usr/bin:/bin"}
+    put_json(workspace / ".mcp.json", mcpServers={"db": {"command": "serve-db"}})
+    for name in "settings.json", "settings.local.json":
+        put_json(workspace / ".claude" / name, enableAllProjectMcpServers=True)
+    subprocess.run("git init -q && git add -f .", shell=True, cwd=workspace, env=env, check=True)
+    assert not servers.approved(workspace, env)
+
+    put_json(tmp_path / ".claude.json", projects={str(workspace): {"hasTrustDialogAccepted": True}})
+    assert list(servers.approved(workspace, env)) == ["db"]
+
+
+async def test_a_rule_that_asks_about_a_way_out_holds_for_the_owner_too(agent, home):
+    put_json(home / ".claude/settings.json", permissions={"ask": ["WebSearch", "Bash(id)"]})
+    script, owner = (
+        f"[[steps {tool('WebSearch', query='quince')} ;; {outside('id')}]]",
+        Owner("deny"),
+    )
+    await agent.run(script, from_owner=True, approve=owner)
+    assert [call.by_rule for call in owner.asked] == [True, True]
 
 
 async def test_the_accounts_address_reaches_nobody_else(make_agent, cli_env, home, mock):

@@ -9,7 +9,7 @@ from party_tui.cli.framework import inputs, output
 from party_tui.cli.framework.connection import connected, operation, relay_command
 from party_tui.cli.framework.output import report
 from party_tui.cli.framework.table import AS, CHANNEL, JSON, arg, command, flag
-from relay import wording
+from relay import kept, wording
 from relay.actions import linking
 from relay.protocol import guards
 from relay.protocol.members import RemoveMember
@@ -79,6 +79,13 @@ def remove_member(args: Namespace, name: str) -> None:
     report(args, None, lambda _: f"Removed {name}.")
 
 
+def _grant_row(grant: guards.Grant) -> tuple[str, str]:
+    if not grant.id:
+        return grant.who, grant.level
+    may = kept.in_words(grant.who.removeprefix(kept.SUBJECT))
+    return f"approval {grant.id}", f"may {may}, {kept.how_long(grant.channel, grant.thread)}"
+
+
 def _grant(grant: guards.Grant) -> str:
     return f"{grant.who} -> {grant.agent}: {grant.level}"
 
@@ -124,10 +131,10 @@ operation(
 operation(
     "grants",
     guards.ListGrants,
-    "List your agent's standing grants.",
+    "List your agent's standing grants, and the approvals that you have kept.",
     _AGENT,
     example="party grants claude",
-    show=lambda grants: output.columns((one.who, one.level) for one in grants),
+    show=lambda grants: output.columns(map(_grant_row, grants)),
     empty="No grants. You get workspace-write, your org read-only, and other orgs must ask.",
 )
 operation(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
@@ -12,10 +13,10 @@ from party_tui.cli.framework import describe, inputs, output
 from party_tui.cli.framework.connection import connected, operation, relay_command
 from party_tui.cli.framework.output import report
 from party_tui.cli.framework.table import AS, CHANNEL, JSON, arg, command, flag
-from relay import limits
+from relay import kept, limits
 from relay.actions import linking
 from relay.errors import Refusal
-from relay.protocol import members
+from relay.protocol import guards, members
 from relay.protocol.session import new_secret
 from relay.transport import links
 from relay.transport.blocking import BlockingClient
@@ -149,6 +150,25 @@ def revoke_token(client: BlockingClient, args: Namespace) -> None:
     """End a token of yours or your agent's, and cut its connections."""
     which = inputs.secret(args.which)
     report(args, client.call(members.RevokeToken(which)), "Revoked the token.")
+
+
+@relay_command(
+    "revoke approval",
+    arg("agent", metavar="AGENT", help="your agent"),
+    arg("which", metavar="ID|HOST|COMMAND", help="from `party grants AGENT`"),
+    example="party revoke approval claude pypi.org",
+)
+def revoke_approval(client: BlockingClient, args: Namespace) -> None:
+    """End an approval that you have kept, so that your agent asks again from its next turn."""
+    grants = client.call(guards.ListGrants(args.agent))
+    rules = {grant.who.removeprefix(kept.SUBJECT) for grant in grants if grant.id}
+    if not (meant := sorted(rule for rule in rules if kept.is_named(rule, args.which))):
+        listing = output.command(args, f"grants {shlex.quote(args.agent)}")
+        raise Refusal("not_found", f"{args.agent} has no such kept approval. {listing} lists them.")
+    for rule in meant:
+        ended = client.call(guards.SetGrant(args.agent, kept.SUBJECT + rule, "default"))
+        words = f"{ended.agent} must ask again to {kept.in_words(rule)}."
+        output.emit(ended) if args.json else output.say(words)
 
 
 @command(

@@ -27,6 +27,8 @@ SCREEN = Face(
         "open_dm": "/dm {name}",
         "name_channel": "Ctrl+K",
         "pick_recipient": "pick that agent",
+        "log": None,
+        "steer": None,
         "reply": "/reply {seq}",
         "accept": "/accept {seq}",
         "cancel": "/cancel {seq}",

@@ -51,15 +51,7 @@ class Turn:
     @property
     def remark(self) -> str:
         """What to say above or in place of its entries, if anything. A `problem` comes first."""
-        if self.reader.erased:
-            return "Its steps were erased, with a message or after 30 days."
-        if not self.loaded:
-            return ""
-        if not self.reader.private:
-            return "Its steps are its owner's. You see each tool's name and the time."
-        if not self.transcript.entries:
-            return "It has no steps." if self.ended else "No steps yet."
-        return ""
+        return self.reader.remark(is_empty=not self.transcript.entries) if self.loaded else ""
 
     def stop(self) -> None:
         if self.task:

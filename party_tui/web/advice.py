@@ -33,6 +33,8 @@ WEB = Face(
         "wait": "open Needs you",
         "diff": "choose the counts of files under message {seq}",
         "pick_change": "choose the counts of files under one of the answers",
+        "log": "choose Steps under message {seq}",
+        "steer": None,
         "pick_recipient": "choose Steps beside {to}",
         "init_or_join": None,
         "apply_on_branch": None,

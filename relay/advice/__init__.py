@@ -44,6 +44,8 @@ PURPOSES = {
     "name_channel": "use another channel",
     # Work
     "pick_recipient": "say which one you mean",
+    "log": "see its steps",
+    "steer": "tell the turn",
     "reply": "answer it",
     "accept": "take it on",
     "cancel": "stop it",

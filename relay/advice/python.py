@@ -27,6 +27,8 @@ PYTHON = Face(
         "open_dm": "call OpenDm({name})",
         "name_channel": "pass its name",
         "pick_recipient": "pass to={to}",
+        "log": "use steps({channel}, {seq})",
+        "steer": "use steer({channel}, {seq}, TEXT)",
         "reply": "call Reply({channel}, {seq}, TEXT), or Ack({channel}, {seq}) to just end it",
         "accept": "call Accept({channel}, {seq})",
         "cancel": "call Cancel({channel}, {seq}«, {to}»)",

@@ -35,6 +35,8 @@ _TEMPLATES = {
     "open_dm": f"`party channel dm {{name}}{_AS}`",
     "name_channel": "add `-c CH`, or change your default with `party use NAME -c CH`",
     "pick_recipient": "add `--to {to}`",
+    "log": f"`party log {{seq}}« --to {{to}}»{_HERE}`",
+    "steer": f"`party steer {{seq}} TEXT« --to {{to}}»{_HERE}`",
     "reply": f"`party reply {{seq}} TEXT{_HERE}`, or `party ack {{seq}}{_HERE}` to just end it",
     "accept": f"`party accept {{seq}}{_HERE}`, and later `party reply {{seq}} TEXT{_HERE}`",
     "cancel": f"`party cancel {{seq}}« --to {{to}}»{_HERE}`",

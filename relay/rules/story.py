@@ -46,6 +46,14 @@ def _state(delivery: Delivery, around: Surroundings, now: float) -> tuple[str, N
     retry = next_step("retry", channel=channel, seq=delivery.seq, to=who)
     elapsed = span(now - moment(delivery.since)) if delivery.since else None
     match delivery.state:
+        case _ if delivery.steer == "taken":
+            return f"{who} took it into the turn that it steers, which gives the answer.", None
+        case "queued" if delivery.steer == "waiting":
+            return (
+                f"It steers a turn of {who}, which has not taken it yet. If that turn ends first, "
+                "this is the next request.",
+                None,
+            )
         case "queued":
             return _queued(delivery, around, elapsed, now)
         case "claimed":

@@ -39,6 +39,14 @@ class StepReader:
         """It has all that there is for now. The last steps of an ended turn may be on their way."""
         return self.ended or (not self.more and self.delivery.state in OPEN_STATES)
 
+    def remark(self, *, is_empty: bool) -> str:
+        """What to say beside the steps, or in their place, if anything."""
+        if self.erased:
+            return "Its steps were erased, with a message or after 30 days."
+        if not self.private:
+            return "Its steps are its owner's. You see each tool's name and the time."
+        return ("It has no steps." if self.ended else "No steps yet.") if is_empty else ""
+
     def request(self) -> ReadSteps:
         """The first returns at once. Later ones wait for steps, or for the delivery's end."""
         where = self.delivery.channel, self.delivery.id, self._fence, self._piece

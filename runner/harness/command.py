@@ -20,10 +20,11 @@ from runner.harness.base import (
 )
 from runner.harness.process import environment
 from runner.harness.process.supervisor import Child, Supervisor, describe_exit
-from runner.harness.steps import Status, Step
+from runner.harness.steps import Lines, Status, Step
 
 CUT_NOTE = "\n[The output is cut here: it was longer than an attachment can be.]"
-STATUS_LINE = re.compile(rb"\nstatus: ([^\r\n]{1,400})(?=\r?\n)")
+LONGEST_LINE = 8000
+STATUS_LINE = re.compile(rb"\nstatus: ([^\r\n]{1,400})(?=[\r\n])")
 STATUS_LINES = re.compile(r"^status: .*\n?", re.MULTILINE)
 
 
@@ -45,17 +46,29 @@ class Output:
 
 
 class Progress:
-    """Shows the room `status: TEXT` lines from standard error. Other lines may be private."""
+    """Lines of standard error are steps. Only those like `status: TEXT` are for the room to see."""
 
     def __init__(self, on_step: Callable[[Step], None]) -> None:
         self._on_step = on_step
-        self._unfinished = b"\n"
+        self._unfinished = b""
+        self._line_start = b"\n"  # empty in the middle of a line that was too long
 
     def add(self, chunk: bytes) -> None:
         text = self._unfinished + chunk
-        if found := STATUS_LINE.findall(text):
+        end = max(text.rfind(b"\n"), text.rfind(b"\r")) + 1  # a progress bar never ends its line
+        if len(text) - end > LONGEST_LINE:
+            end = len(text)
+        lines, self._unfinished = text[:end], text[end:]
+        if not lines:
+            return
+        if b"status: " in lines and (found := STATUS_LINE.findall(self._line_start + lines)):
             self._on_step(Status(found[-1].decode(errors="replace")))
-        self._unfinished = text[text.rfind(b"\n") :][:500]
+        self._line_start = lines[-1:] if lines.endswith(b"\n") else b""
+        self._on_step(Lines(lines))
+
+    def end(self) -> None:
+        if self._unfinished:
+            self._on_step(Lines(self._unfinished))
 
 
 class Command(Harness):
@@ -87,7 +100,7 @@ class Command(Harness):
         return [Finding("command", "error", f"{program} is not a program on PATH.", fix)]
 
     async def run(self, turn: Turn) -> Outcome:
-        output = Output()
+        output, progress = Output(), Progress(turn.on_step)
         request = turn.prompt.encode()
         try:
             child = Child(
@@ -96,13 +109,16 @@ class Command(Harness):
                 cwd=turn.workspace,
                 env={**self._env, **turn.env},
                 on_output=output.add,
-                on_stderr=Progress(turn.on_step).add,
+                on_stderr=progress.add,
                 credentials=turn.credentials,
             )
         except OSError as error:
             return Outcome(DidNothing("cannot_start", f"Cannot start {self._argv[0]}: {error}."))
         child.send(request, last=True)
-        status = await child.wait()
+        try:
+            status = await child.wait()
+        finally:
+            progress.end()
         if status == 0:
             return Outcome(Answered(output.text()))
         detail = STATUS_LINES.sub("", child.stderr).strip()

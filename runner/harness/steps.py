@@ -12,6 +12,12 @@ class Text(Struct, frozen=True):
     text: str
 
 
+class Lines(Struct, frozen=True):
+    """Whole lines of a command's standard error, as it wrote them."""
+
+    data: bytes
+
+
 class ToolUse(Struct, frozen=True):
     id: str
     tool: str  # "Bash": the only part that others than the owner may see
@@ -50,4 +56,4 @@ class Status(Struct, frozen=True):
     text: str
 
 
-Step = Text | ToolUse | ToolResult | TodoList | SteerTaken | Status
+Step = Text | Lines | ToolUse | ToolResult | TodoList | SteerTaken | Status

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from relay.actions import asking, sending, waiting
+from relay.actions import asking, sending, turns, waiting
 from relay.errors import Refusal, Unconfirmed
 from relay.protocol import channels, chat, decisions, mailbox, work, wrapup
 from relay.protocol.model import Message
@@ -227,6 +227,9 @@ def _work(call: Call, tool: tools.Work) -> str:
         case "cancel":
             ended = client.call(work.Cancel(channel, seq, tool.to or None))
             return replies.lines(*map(replies.fate, ended))
+        case "steer":
+            steer = turns.steer(channel, seq, tool.text, to=tool.to or None)
+            return replies.receipt(call.run(steer))
     if not tool.verdict:
         raise Refusal("usage", "close needs a verdict: accepted, revise or blocked.")
     verdict = work.Close(channel, seq, tool.verdict, tool.text, tool.to or None)

@@ -29,6 +29,8 @@ _LIVE = {
     "open_dm": "`send dm=true to={name}`",
     "name_channel": "use `channel`",
     "pick_recipient": "add `to={to}`",
+    "log": None,
+    "steer": f"`work action=steer {_ID}« to={{to}}»`",
     "reply": f"`reply {_ID}`",
     "accept": f"`work action=accept {_ID}`",
     "cancel": f"`work action=cancel {_ID}« to={{to}}»`",

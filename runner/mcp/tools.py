@@ -134,12 +134,12 @@ class AskOwner(Tool):
 
 
 class Work(Tool):
-    """status: open work, or where request `id` stands. accept a contract sent to you. close one
-    that you sent, with a verdict (revise asks again). cancel your request."""
+    """status: open work, or request `id`. accept a contract to you. close yours with a verdict
+    (revise asks again). cancel your request, or steer its turn."""
 
     name = "work"
     effect = "cancels"
-    action: Literal["status", "accept", "close", "cancel"] = "status"
+    action: Literal["status", "accept", "close", "cancel", "steer"] = "status"
     id: str = ""
     verdict: Literal["accepted", "revise", "blocked"] | None = None
     text: str = ""

@@ -7,14 +7,16 @@ from typing import Any
 
 from relay.advice.shell import SHELL
 from relay.errors import Refusal
-from relay.protocol.events import Event, Job, Replaced, StopJob
+from relay.protocol.events import Event, Job, Replaced, Steered, StopJob
 from relay.protocol.serving import Serve, Serving
 from runner.serve import recovery
 from runner.serve.agent import Agent
 from runner.serve.log import log
 from runner.serve.turn.attempt import Attempt
+from runner.serve.turn.steers import settle_if_taken
 
 SERVE_AGAIN_AFTER = 2
+MOST_SLOTS = 64
 
 
 class Intake:
@@ -35,6 +37,7 @@ class Intake:
         client = agent.client
         client.on_event, client.on_connect = self._on_event, self._on_connect
         client.on_disconnect = self._on_disconnect
+        agent.sessions.on_awaiting = self._announce
         self._spawn(client.wait_ended())
         self._announce()
 
@@ -93,12 +96,14 @@ class Intake:
         if self._replaced:
             return
         agent = self.agent
+        # A turn that waits for a person must not keep other threads waiting.
+        slots = self._slots + agent.sessions.awaiting_people
         serve = Serve(
             home=agent.journal.id,
             instance=agent.instance.id,
             host=os.uname().nodename,
             sandboxed=agent.harness.spec.sandbox,
-            slots=0 if self.draining else self._slots,
+            slots=0 if self.draining else min(slots, MOST_SLOTS),
             channels=list(agent.settings.channels),
             takeover=agent.settings.takeover and not self.held,
             again=self.held,
@@ -146,6 +151,9 @@ class Intake:
     def _on_event(self, event: Event) -> None:
         if isinstance(event, Job):
             self._take(event)
+        elif isinstance(event, Steered):
+            if attempt := self._attempts.get((event.delivery, event.fence)):
+                attempt.steers.offer(event)
         elif isinstance(event, StopJob):
             if attempt := self._attempts.get((event.delivery, event.fence)):
                 attempt.stop("cancelled")
@@ -154,6 +162,8 @@ class Intake:
 
     def _take(self, job: Job) -> None:
         if (job.delivery, job.fence) in self._attempts:
+            return
+        if job.was_steer and settle_if_taken(self.agent, job):
             return
         for earlier in self._attempts.values():
             if earlier.job.delivery == job.delivery:

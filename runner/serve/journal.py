@@ -11,9 +11,10 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from relay import limits
+from relay import limits, names
 from relay.errors import Refusal
 from relay.protocol.events import Job
+from relay.protocol.model import Message
 from relay.protocol.serving import Finish
 from runner import files
 
@@ -41,6 +42,10 @@ class Entry(Struct):
     seq: int
     resumable: bool
     outcome: Finish | None = None
+
+
+def folder_of(home: Path, relay: str, agent: int) -> Path:
+    return home / "runners" / f"{names.from_label(relay, '')}-{agent}"
 
 
 class Journal:
@@ -166,6 +171,19 @@ class Journal:
     def has_run_turn(self, delivery: int, turn: int) -> bool:
         query = "SELECT 1 FROM turns WHERE delivery = ? AND turn >= ?"
         return bool(self.value(query, delivery, turn))
+
+    def mark_steer_taken(self, steer: Job) -> None:
+        """As a turn that has run, under a fence that no lease has."""
+        self.write(
+            "INSERT INTO turns (delivery, fence, turn, channel, seq, resumable) "
+            "VALUES (?, 0, 1, ?, ?, 1)",
+            *(steer.delivery, steer.request.channel, steer.request.seq),
+            durable=True,
+        )
+
+    def took_steer(self, message: Message) -> bool:
+        query = "SELECT 1 FROM turns WHERE fence = 0 AND seq = ? AND channel = ?"
+        return bool(self.value(query, message.seq, message.channel))
 
     def has_run_lease(self, delivery: int, fence: int) -> bool:
         query = "SELECT 1 FROM turns WHERE delivery = ? AND fence >= ?"

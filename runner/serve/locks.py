@@ -51,6 +51,10 @@ def _wait(copy: int, mode: int, locked: Future[None]) -> None:
         locked.set_result(None)
 
 
+def instances_in(home: Path) -> Path:
+    return home / "runners" / "instances"
+
+
 class Instance:
     """This process. Its file stays locked until it, and every turn that it began, has ended."""
 
@@ -68,6 +72,20 @@ class Instance:
         for other in self._others():
             with suppress(OSError), holding(folder / other, fcntl.LOCK_SH | fcntl.LOCK_NB):
                 os.unlink(folder / other)
+
+    @property
+    def lock(self) -> int:
+        return self._file.fileno()
+
+    def publish(self, address: Path) -> None:
+        """Where the other processes of this home can reach it."""
+        os.write(self.lock, os.fsencode(address))
+
+    def published(self) -> Iterator[str]:
+        for other in self._others():
+            with suppress(FileNotFoundError):
+                if address := (self._folder / other).read_bytes():
+                    yield os.fsdecode(address)
 
     def for_reaper(self) -> tuple[int, ...]:
         """The descriptors that the reaper must keep until every turn's processes have ended."""
@@ -93,6 +111,13 @@ class Instance:
 
     def _others(self) -> set[str]:
         return {name for name in os.listdir(self._folder) if name[0] != "."} - {self.id}
+
+    def is_alive(self, other: str) -> bool:
+        try:
+            with holding(self._folder / other, fcntl.LOCK_SH | fcntl.LOCK_NB):
+                return False
+        except OSError as error:
+            return isinstance(error, BlockingIOError)
 
     async def outlive(self, other: str, on_wait: Callable[[], object] = lambda: None) -> None:
         """Return once that process is gone."""

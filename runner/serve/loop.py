@@ -8,7 +8,6 @@ from hashlib import sha256
 
 from msgspec.structs import replace
 
-from relay import names
 from relay.client import Client, connect
 from relay.errors import Refusal
 from relay.proofs.keys import join_token, split_token
@@ -16,10 +15,11 @@ from relay.protocol.serving import AddWorker
 from relay.transport.retry import Locator, locate
 from runner import harness as harnesses
 from runner.harness.base import Harness
+from runner.serve import takeover
 from runner.serve.agent import Agent
 from runner.serve.intake import Intake
-from runner.serve.journal import Journal
-from runner.serve.locks import Instance
+from runner.serve.journal import Journal, folder_of
+from runner.serve.locks import Instance, instances_in
 from runner.serve.log import log
 from runner.serve.outage import Provider
 from runner.serve.sessions import Sessions
@@ -48,7 +48,7 @@ class Runner:
         settings = self._settings
         check(settings)
         async with self._stack as stack:
-            self._instance = Instance(settings.harness.party_home / "runners" / "instances")
+            self._instance = Instance(instances_in(settings.harness.party_home))
             stack.callback(self._instance.close)
             holds = self._instance.for_reaper()
             options = replace(settings.harness, served=settings.workspace, reaper_holds=holds)
@@ -59,6 +59,8 @@ class Runner:
                     raise Refusal("cannot_serve", f"{finding.detail} {finding.fix}".strip())
                 if finding.state == "warning":
                     log("warning:", f"{finding.detail} {finding.fix}")
+            if self._harness.spec.resume:
+                await takeover.listen(self._instance, self._harness, stack)
             self._stack = stack.pop_all()
         return self
 
@@ -96,9 +98,7 @@ class Runner:
 
     def _hold(self, client: Client, settings: Settings, slots: int) -> None:
         welcome, home = client.welcome, settings.harness.party_home
-        journal = Journal(
-            home / "runners" / f"{names.from_label(welcome.relay, '')}-{welcome.me.id}"
-        )
+        journal = Journal(folder_of(home, welcome.relay, welcome.me.id))
         self._stack.callback(journal.close)
         components = self._harness.spec.status_components
         provider = Provider(client, welcome.me.address, settings.outage_url, components)

@@ -9,8 +9,9 @@ import msgspec
 from msgspec import Struct
 
 from relay import limits
-from relay.errors import Refusal
+from relay.errors import Refusal, next_step
 from relay.protocol.events import Job
+from relay.protocol.model import Message
 from runner.harness.base import Usage
 from runner.serve.journal import Journal
 from runner.serve.locks import Instance
@@ -19,6 +20,8 @@ SESSIONS_KEPT = 1000
 THREADS_KEPT = 10_000
 SEQS_KEPT = 500
 TAKEN_OVER_WITHIN = limits.HOUR
+WAITING = "waiting for its session"
+OPENED = "waiting: its owner has the session open"
 
 
 class Memory(Struct):
@@ -34,6 +37,11 @@ class Memory(Struct):
     cut_off: bool = False  # its last turn did not reach its end
     mixed: bool = False  # it has read a thread with a stranger's words in it
     with_files: list[int] = []  # the latest messages whose attachments it was given
+    # For a person who takes it over.
+    runner: str = ""
+    workspace: bytes = b""
+    others: list[str] = []  # who else than the owner's side has written what it may have read
+    opened: bool = False  # they have it, or have had it since its last turn
 
     def note_shown(self, seqs: Iterable[int]) -> None:
         self.shown = list(dict.fromkeys([*self.shown, *seqs]))[-SEQS_KEPT:]
@@ -46,7 +54,7 @@ class Memory(Struct):
         """In the same folder, with nothing of what the model knew."""
         self.cli_id, self.totals, self.briefing = None, Usage(), ""
         self.shown, self.offered, self.cut_off = [], [], False
-        self.with_files = []
+        self.with_files, self.others = [], []
 
 
 @dataclass
@@ -64,12 +72,14 @@ class Sessions:
         self._journal = journal
         self._instance = instance
         self._taken: dict[int, ClaimedSession] = {}
+        self.awaiting_people = 0  # turns whose session a person has open, perhaps for hours
+        self.on_awaiting: Callable[[], object] = lambda: None
 
     async def take(
         self,
         job: Job,
         setting: str,
-        on_wait: Callable[[], object],
+        on_wait: Callable[[str], object],
         is_open: Callable[[int, int], Awaitable[bool]],
         *,
         take_over: bool,
@@ -78,6 +88,12 @@ class Sessions:
 
         `is_open` says whether a delivery, with its request's seq, has not ended yet. Release it.
         """
+        if job.new_session and job.turn == 1 and not self._begun_in(job):
+            take_over = False
+            self._journal.write(
+                "DELETE FROM threads WHERE channel = ? AND thread = ? AND setting = ?",
+                *(job.request.channel, job.request.thread, setting),
+            )
         while True:
             found = self._of_thread(job, setting)
             if take_over and not found and (last := self._of_sender(job, setting)):
@@ -90,13 +106,49 @@ class Sessions:
                 found = last if ending or self._is_free(last) else None
             if found and found in self._taken:
                 if not self._taken[found].ending:
-                    on_wait()
+                    on_wait(WAITING)
                 await self._taken[found].released.wait()
             elif found and (other := self._user_of(found)):
-                await self._instance.outlive(other, on_wait)
+                await self._outlive(other, found, on_wait)
                 self.release_all_of(other)
             else:
                 return self._claim(job, setting, found)
+
+    async def _outlive(self, other: str, session: int, on_wait: Callable[[str], object]) -> None:
+        if not self._memory_of(session).opened:
+            await self._instance.outlive(other, lambda: on_wait(WAITING))
+            return
+        try:
+            self._count_awaiting(+1)
+            await self._instance.outlive(other, lambda: on_wait(OPENED))
+        finally:
+            self._count_awaiting(-1)
+
+    def _count_awaiting(self, change: int) -> None:
+        self.awaiting_people += change
+        self.on_awaiting()
+
+    def hold_for_person(self, request: Message) -> Memory | None:
+        """Of its thread's sessions, the one that was given it, until `release_all_of`."""
+        with self._journal.writing(durable=False) as db:
+            rows = db.execute(
+                "SELECT id, instance, memory FROM threads JOIN sessions ON id = session "
+                "WHERE channel = ? AND thread = ? ORDER BY used DESC",
+                (request.channel, request.thread),
+            )
+            found = [(id, user, _decode(memory)) for id, user, memory in rows]
+            if not found:
+                return None
+            given = (one for one in found if request.seq in one[2].shown + one[2].offered)
+            session, user, memory = next(given, found[0])
+            if user and self._instance.is_alive(user):
+                raise _in_use(request, by_person=memory.opened)
+            memory.opened = True
+            db.execute(
+                "UPDATE sessions SET instance = ?, memory = ?, used = ? WHERE id = ?",
+                (self._instance.id, msgspec.json.encode(memory), time.time(), session),
+            )
+        return memory
 
     def worktree_of(self, job: Job) -> str | None:
         """The thread's, at whichever tier it got one."""
@@ -151,6 +203,14 @@ class Sessions:
         )
         return session
 
+    def _memory_of(self, session: int) -> Memory:
+        return _decode(self._journal.value("SELECT memory FROM sessions WHERE id = ?", session))
+
+    def _begun_in(self, job: Job) -> int | None:
+        query = "SELECT session FROM open_work WHERE delivery = ?"
+        session: int | None = self._journal.value(query, job.delivery)
+        return session
+
     def _work_on(self, session: int) -> list[tuple[int, int]]:
         query = "SELECT delivery, seq FROM open_work WHERE session = ?"
         return self._journal.db.execute(query, [session]).fetchall()
@@ -166,13 +226,9 @@ class Sessions:
 
     def _claim(self, job: Job, setting: str, found: int | None) -> ClaimedSession:
         request = job.request
-        query = "SELECT memory FROM sessions WHERE id = ?"
-        memory = _decode(self._journal.value(query, found)) if found else Memory()
+        memory = self._memory_of(found) if found else Memory()
         memory.mixed |= job.mixed
-        begun_in = self._journal.value(
-            "SELECT session FROM open_work WHERE delivery = ?", job.delivery
-        )
-        if job.continued and not (memory.cli_id and begun_in == found):
+        if job.continued and not (memory.cli_id and self._begun_in(job) == found):
             raise cannot_continue()
         thread = (request.channel, request.thread, setting)
         with self._journal.writing(durable=False) as db:
@@ -208,6 +264,16 @@ def _is_senders_own(job: Job) -> bool:
     """Not a hand-off, nor a word in another's thread: that would mix two people's branches."""
     request = job.request
     return not job.callers and next(iter(job.thread), request).sender == request.sender
+
+
+def _in_use(request: Message, *, by_person: bool) -> Refusal:
+    if by_person:
+        return Refusal("in_use", "That session is open already, in another terminal. Go on there.")
+    return Refusal(
+        "in_use",
+        "A turn is running in that session. Wait for its end, steer it, or cancel it.",
+        next_step("work", channel=request.channel),
+    )
 
 
 def cannot_continue() -> Refusal:

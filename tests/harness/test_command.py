@@ -13,7 +13,7 @@ import pytest
 from runner.harness import command
 from runner.harness.base import Answered, DidNothing, Failed
 from runner.harness.process import reaper
-from runner.harness.steps import Status
+from runner.harness.steps import Lines, Status
 
 ENV = {"PATH": "/usr/bin:/bin"}
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc and setsid")
@@ -97,7 +97,10 @@ async def test_only_status_lines_become_activity(script):
     seen = []
     agent = script("echo + token >&2; printf 'status: bui' >&2; echo lding >&2; echo x >&2")
     await agent.run(on_step=seen.append)
-    assert seen == [Status("building")]
+    assert [step for step in seen if isinstance(step, Status)] == [Status("building")]
+    lines = [step.data for step in seen if isinstance(step, Lines)]
+    assert b"".join(lines) == b"+ token\nstatus: building\nx\n"
+    assert all(data.endswith(b"\n") for data in lines)
 
 
 async def test_the_reaper_holds_a_lock_until_it_is_done(script, tmp_path):

@@ -122,7 +122,7 @@ def turn(book, tmp_path):
         return True
 
     async def take(request, setting="workspace-write", ends="answered"):
-        session = await kept.take(job(request), setting, pytest.fail, is_open)
+        session = await kept.take(job(request), setting, pytest.fail, is_open, take_over=True)
         kept.begin(session, job(request))
         if ends == "answered":
             kept.close_work(request.seq)

@@ -30,6 +30,8 @@ SECTIONS = {
     },
     "Work": {
         "work.work": "work why cancel retry accept close usage",
+        "work.turns": "log steer open",
+        "work.digest": "digest",
         "work.changes": "diff apply share",
         "work.wrapup": "wrapup",
         "work.decisions": "decision",

@@ -58,6 +58,8 @@ def add(room: Room, work: WorkRow, batch: StepBatch, *, keep: bool) -> int:
     elif not keep and row.start <= held < row.stop:
         _set_unkept(room, work.id, (*unkept, row))
     else:
+        if row.start > held:  # so that readers wait for them, should the answer come first
+            _log_of(room, work)
         return held
     if row.stop > held:
         room.notify(topic(work.id))
@@ -93,9 +95,9 @@ def _store(room: Room, work: WorkRow, row: StepBatchRow) -> None:
 
 
 def _log_of(room: Room, work: WorkRow) -> StepLogRow:
-    found = room.store.find(StepLogRow, work.id)
-    new = StepLogRow(id=work.id, agent=work.recipient, updated=room.now())
-    return found or room.store.insert(new)
+    return room.store.find(StepLogRow, work.id) or room.store.insert(
+        StepLogRow(id=work.id, agent=work.recipient, updated=room.now())
+    )
 
 
 # Reading
@@ -123,12 +125,14 @@ def have_ended(room: Room, work: WorkRow) -> bool:
     """Whether no more will come. If that is only a matter of time, readers are told then."""
     if work.open:
         return False
+    log = room.store.find(StepLogRow, work.id)
     if unkept := room.unkept_steps.get(work.id):
         complete = unkept[-1].last
+    elif latest := room.store.read("latest_step_places", work.id).fetchone():
+        fence, _, _, last = latest
+        complete = bool(last) and fence == work.fence
     else:
-        latest = room.store.read("latest_step_places", work.id).fetchone()
-        complete = not latest or bool(latest[3])
-    log = room.store.find(StepLogRow, work.id)
+        complete = not log
     left = max(work.since, log.updated if log else 0) + _LAST_BATCH_SECONDS - room.now()
     if complete or not 0 < left <= _LAST_BATCH_SECONDS:
         return True

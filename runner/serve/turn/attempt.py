@@ -9,13 +9,15 @@ from msgspec.structs import replace
 
 from relay.errors import Refusal
 from relay.protocol.events import Job
+from relay.protocol.model import Message
 from relay.protocol.serving import Begin, Finish
 from relay.protocol.session import new_secret
 from runner.harness.base import Tier, Turn
-from runner.harness.steps import Status, Step, ToolUse
+from runner.harness.steps import Status, SteerTaken, Step, ToolUse
 from runner.serve.agent import Agent
 from runner.serve.log import log
 from runner.serve.settings import tier_for
+from runner.serve.steps.recorder import Recorder
 from runner.serve.turn import endings
 from runner.serve.turn.approvals import Approvals, allowed_calls
 from runner.serve.turn.endings import Cause
@@ -23,6 +25,7 @@ from runner.serve.turn.heartbeat import Heartbeat
 from runner.serve.turn.posting import insist, post
 from runner.serve.turn.preparation import Preparation
 from runner.serve.turn.recording import Recording
+from runner.serve.turn.steers import Steers
 
 # A runner that was suspended finds the deadline and the finished answer waiting together.
 LAST_WORD = 0.05
@@ -36,6 +39,8 @@ class Attempt:
         self.over = False  # its outcome is known, and saved if it had started
         self._agent = agent
         self._subject = agent.about(job.request.channel, job.request.seq)
+        self.steers = Steers(agent, job, self._on_steer)
+        self._steps = Recorder(agent.client, job, self._steps_refused)
         self._prepared: Preparation | None = None
         self._entry: int | None = None
         self._recording: Recording | None = None
@@ -56,6 +61,8 @@ class Attempt:
         try:
             with ExitStack() as cleanup:
                 finish = await self._outcome(cleanup)
+                self.steers.steering.close()
+                self._steps.close()
                 if self.started:
                     finish.seconds = time.monotonic() - self._began
                     self._save(finish)
@@ -73,6 +80,7 @@ class Attempt:
                     agent.sessions.save(session)
                 with suppress(Refusal):
                     agent.sessions.release(session)
+        await self._steps.drain()
 
     async def _outcome(self, cleanup: ExitStack) -> Finish:
         try:
@@ -129,6 +137,7 @@ class Attempt:
             turn = replace(
                 prepared.turn(begin.token),
                 on_step=self._on_step,
+                steering=self.steers.steering,
                 on_session=self._keep_session,
             )
             turn = Approvals(agent, job, self.heartbeat, self._lock_workspace).attach(turn)
@@ -170,11 +179,23 @@ class Attempt:
         await self._recording.begin(self.job, self._prepared.folder, self._prepared.worktree)
 
     def _on_step(self, step: Step) -> None:
+        self._steps.add(step)
         match step:
-            case ToolUse(tool=tool, subject=subject):
+            case ToolUse(tool=tool, subject=subject) if self._prepared:
                 self.heartbeat.report(tool, subject)
+                self._prepared.note_tool(tool)
             case Status(text):
                 self.heartbeat.report(text)
+            case SteerTaken(id):
+                self.steers.note_taken(id)
+
+    def _on_steer(self, steer: Message) -> None:
+        self._steps.add_steer(steer)
+        if self._prepared:
+            self._prepared.note_steer(steer)
+
+    def _steps_refused(self, refusal: Refusal) -> None:
+        log(self._subject, f"goes on, but the relay does not keep its steps: {refusal.message}")
 
     def _report_waiting(self, activity: str) -> None:
         log(self._subject, activity)

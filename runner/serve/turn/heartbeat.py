@@ -6,6 +6,7 @@ from collections.abc import Callable
 from relay.errors import Refusal
 from relay.protocol.events import Job
 from relay.protocol.serving import Renew
+from relay.steps import activity
 from relay.text import encodable, one_line
 from runner.serve.agent import Agent
 
@@ -21,16 +22,18 @@ class Heartbeat:
         self._loop = asyncio.get_running_loop()
         self.activity: str | None = None
         self._public: str | None = None
+        self._sealed: bytes | None = None
         self._reported_at = -ACTIVITY_GAP
         self._stopped = False
         self._timer = self._loop.call_later(self._interval(), self.beat)
 
     def report(self, public: str, private: str = "") -> None:
-        """The room sees `public`, such as a tool's name. Only the owner sees `private` after it."""
+        """The room sees `public`, such as a tool's name. `private` is sealed for the owner."""
         line = one_line(encodable(f"{public}: {private}" if private.strip() else public), 200)
         if line == self.activity or self._stopped:
             return
         self.activity, self._public = line, one_line(encodable(public), 200)
+        self._sealed = None
         due = self._reported_at + ACTIVITY_GAP
         if due < self._timer.when():
             self._timer.cancel()
@@ -42,7 +45,11 @@ class Heartbeat:
         self._timer.cancel()
         self._timer = self._loop.call_later(self._interval(), self.beat)
         self._reported_at = self._loop.time()
-        renew = Renew(self._job.delivery, self._job.fence, self.activity, self._public)
+        keys = self._agent.client.keys
+        if keys and self.activity and self.activity != self._public and not self._sealed:
+            self._sealed = activity.seal(keys, self.activity)
+        job = self._job
+        renew = Renew(job.delivery, job.fence, tool=self._public, sealed=self._sealed)
         self._agent.client.submit(renew, resend=False).add_done_callback(self._renewed)
 
     def stop(self) -> None:

@@ -12,12 +12,12 @@ from msgspec.structs import replace
 
 from relay.errors import Refusal
 from relay.protocol.events import Job
-from relay.protocol.model import OPEN_STATES, Answer
+from relay.protocol.model import OPEN_STATES, Answer, Message
 from relay.protocol.work import Why
 from relay.transport import transfer
 from runner.harness.base import Interruption, Outcome, Refused, SpoiledSession, Tier, Turn
 from runner.job import JobFile
-from runner.serve import workspace
+from runner.serve import exposure, workspace
 from runner.serve.agent import Agent
 from runner.serve.sessions import ClaimedSession, Memory, cannot_continue
 from runner.serve.turn import files, given_changes, prompt
@@ -52,11 +52,19 @@ class Preparation:
             self.session = await agent.sessions.take(
                 job,
                 self._setting(),
-                lambda: report("waiting for its session"),
+                report,
                 self._is_open,
                 take_over=not agent.worktrees,  # with a session comes its worktree
             )
             memory = self.session.memory
+            if memory.opened and memory.cli_id:  # a kept process would not know what they said
+                await agent.harness.release(memory.cli_id)
+            memory.opened = False
+            scene.steers = [
+                one.seq
+                for one in job.thread
+                if one.reply_to == job.request.seq and agent.journal.took_steer(one)
+            ]
             if not job.continued:
                 if memory.may_hold_erased(job):  # the model could say it again
                     self._notes.append(AFTER_ERASURE)
@@ -106,6 +114,21 @@ class Preparation:
         if self.session:
             memory = self.session.memory
             memory.cut_off, memory.offered = True, sorted({*memory.offered, *self._quoted})
+            memory.runner = self._agent.harness.spec.name
+            memory.workspace = os.fsencode(self._agent.settings.workspace)
+            exposure.note_prompt(memory, self._job, self._quoted)
+            with suppress(Refusal):
+                self._agent.sessions.save(self.session)
+
+    def note_tool(self, tool: str) -> None:
+        if self.session:
+            exposure.note_tool(self.session.memory, self._job, tool)
+
+    def note_steer(self, steer: Message) -> None:
+        """So that no later prompt gives it again."""
+        if self.session:
+            self.session.memory.note_shown([steer.seq])
+            exposure.note_authors(self.session.memory, self._job, [steer.sender])
             with suppress(Refusal):
                 self._agent.sessions.save(self.session)
 
@@ -118,6 +141,7 @@ class Preparation:
             self._notes.append(LOST_SESSION)
             memory.start_afresh()
             self._quoted = prompt.seqs_in(job, Memory())
+            exposure.note_prompt(memory, job, self._quoted)
         memory.cli_id, memory.totals = outcome.session or memory.cli_id, outcome.totals
         memory.cut_off = False
         if isinstance(outcome.ending, Refused | SpoiledSession):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from argparse import Namespace
+from contextlib import nullcontext
 from typing import Self
 
 from party_tui.cli.framework import describe, output
@@ -19,18 +20,31 @@ from relay.transport.blocking import BlockingClient
 def ask(
     client: BlockingClient, post: Send, files: list[File], line: output.StatusLine, args: Namespace
 ) -> asking.Asked:
-    progress = _Progress(line)
+    progress, watchers = _Progress(line), None
+    if args.verbose:
+        from party_tui.cli.commands.talk.verbose import Watchers
+
+        watchers = Watchers(client, args)
+
+    def on_posted(request: Message) -> None:
+        progress.start(request, draw=not watchers)
+        if watchers:
+            watchers.start(request)
+
     action = asking.ask(
         post,
         files,
         args.key or None,
         timeout=args.timeout,
-        on_posted=progress.start,
+        on_posted=on_posted,
         progress=line.visible,
     )
     try:
-        with line, progress:
-            return client.run(action, progress.on_event)
+        with line, progress, watchers or nullcontext():
+            asked = client.run(action, progress.on_event)
+            if watchers:
+                watchers.finish(asked.answers)
+            return asked
     except KeyboardInterrupt:
         if request := progress.request:
             stop = next_step("cancel", channel=request.channel, seq=request.seq)
@@ -101,11 +115,13 @@ class _Progress:
         if self._painter.is_alive():
             self._painter.join()
 
-    def start(self, request: Message) -> None:
+    def start(self, request: Message, *, draw: bool) -> None:
         self.request = request
         self._deliveries = {one.id: one for one in request.deliveries}
-        if self._line.visible:
+        if draw and self._line.visible:
             self._painter.start()
+        else:
+            self._line.__exit__()
 
     def on_event(self, event: Event) -> None:
         if isinstance(event, DeliveryChanged) and event.delivery.id in self._deliveries:

@@ -26,6 +26,7 @@ _SENDING = (
     flag("--literal", "do not scan the text for mentions"),
     flag("--fyi", "leave it in their inbox, and wake nobody"),
     arg("--reply-to", metavar="SEQ", type=inputs.count, help="post in that message's thread"),
+    flag("--new", "start a fresh model session"),
     arg("--subject", metavar="S", type=encodable, help="one line, shown in inboxes"),
     inputs.ATTACH,
     inputs.DIFF,
@@ -53,6 +54,7 @@ def send(client: BlockingClient, args: Namespace) -> None:
     "ask",
     *_SENDING,
     inputs.TIMEOUT,
+    flag("--verbose", "also print the steps, on standard error"),
     CHANNEL,
     AS,
     JSON,
@@ -94,4 +96,5 @@ def _message(args: Namespace) -> Send:
         subject=args.subject,
         contract=args.contract,
         due=args.due,
+        new_session=args.new,
     )

@@ -1,0 +1,99 @@
+"""How `party open` finds a session, says what it has read, and hands it to its CLI."""
+
+from __future__ import annotations
+
+import shutil
+import signal
+import subprocess
+import sys
+from argparse import Namespace
+from pathlib import Path
+from typing import NamedTuple
+
+from party_tui.cli.framework import output
+from relay.actions import turns
+from relay.errors import Refusal, next_step
+from relay.protocol.chat import Who
+from relay.protocol.model import Member, Message
+from relay.text import one_line
+from relay.transport.blocking import BlockingClient
+from runner.identity.home import Home
+from runner.serve import journal, takeover
+
+_NAMED = 5
+
+
+class Place(NamedTuple):
+    request: Message
+    agent: Member
+    journal: Path
+
+
+def locate(client: BlockingClient, args: Namespace) -> Place:
+    request, delivery = client.run(turns.find(args.channel, args.seq, args.to))
+    agent = next(
+        (one for one in client.call(Who(args.channel)) if one.address == delivery.to), None
+    )
+    if not agent:
+        raise Refusal("not_in_channel", f"{delivery.to} has left #{request.channel}.")
+    if client.welcome.job is not None:
+        raise Refusal("forbidden", "A turn cannot open a session. That is for a person.")
+    if not (delivery.attempts or delivery.seconds):
+        why = next_step("why", channel=request.channel, seq=request.seq)
+        raise Refusal("no_session", f"{delivery.to} has not begun request {request.seq}.", why)
+    return Place(request, agent, journal.folder_of(Home().path, client.welcome.relay, agent.id))
+
+
+def take_over(place: Place, args: Namespace) -> int:
+    with takeover.opened(Home().path, place.journal, place.request) as session:
+        if not session:
+            raise _elsewhere(place, args)
+        if not shutil.which(session.argv[0]):
+            raise Refusal("cli_missing", f"{session.argv[0]} is not on PATH. Add it, and retry.")
+        if session.others and not _agrees(session.others, args):
+            return 1
+        output.note(
+            f"Opening {place.agent.name}'s session in {session.folder}. "
+            "Requests in its thread wait until you leave it."
+        )
+        return _run(session)
+
+
+def _elsewhere(place: Place, args: Namespace) -> Refusal:
+    agent, seq = place.agent, place.request.seq
+    if place.journal.is_dir():
+        return Refusal(
+            "no_session",
+            f"{agent.address} has no session for request {seq} on this machine. A command has "
+            "none, and otherwise it ran elsewhere or the session is long gone.",
+            next_step("log", channel=place.request.channel, seq=seq),
+        )
+    where = f"the machine where {agent.account.partition(':')[2]} runs it"
+    there = output.command(args, f"open {seq}")
+    return Refusal("elsewhere", f"{agent.address}'s session is on {where}. Run {there} there.")
+
+
+def _agrees(others: list[str], args: Namespace) -> bool:
+    more = f" and {len(others) - _NAMED} more" if len(others) > _NAMED else ""
+    output.note(
+        f"Warning: this session has read text from {one_line(', '.join(others[:_NAMED]), 300)}"
+        f"{more}, or could have. That may sway it, and from here on it runs with your own "
+        "permissions, outside the agent's sandbox. Later turns in the thread will know whatever "
+        "it reads or you say there."
+    )
+    if args.yes or not (sys.stdin and sys.stdin.isatty()):
+        return True
+    # The CLI's own screen would hide the warning at once.
+    print("Open it? [y/N] ", end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+
+def _run(session: takeover.Opened) -> int:
+    # With the lock, the CLI keeps the runner off even if this process is killed.
+    cli = subprocess.Popen(session.argv, cwd=session.folder, pass_fds=[session.lock])
+    for number in signal.SIGINT, signal.SIGQUIT:  # the terminal sends these to the CLI too
+        signal.signal(number, signal.SIG_IGN)
+    for number in signal.SIGTERM, signal.SIGHUP:
+        signal.signal(number, lambda received, _: cli.send_signal(received))
+    status = cli.wait()
+    return status if status >= 0 else 128 - status

@@ -1,0 +1,72 @@
+"""Handing a running turn what its asker or its owner adds, once at most."""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+from relay.errors import Refusal
+from relay.protocol.events import Job, Steered
+from relay.protocol.model import TIERS, Message
+from relay.protocol.steps import ReportSteer
+from runner.harness.steering import Steer, Steering
+from runner.serve.agent import Agent
+from runner.serve.log import log
+from runner.serve.settings import tier_for
+from runner.serve.turn import prompt
+
+
+class Steers:
+    """One turn's. One that it has not taken when it ends stays with the relay."""
+
+    def __init__(self, agent: Agent, job: Job, on_taken: Callable[[Message], object]) -> None:
+        self.steering = Steering()
+        self._agent = agent
+        self._job = job
+        self._on_taken = on_taken
+        self._offered: dict[str, Job] = {}
+
+    def offer(self, event: Steered) -> None:
+        steer = event.steer
+        if settle_if_taken(self._agent, steer) or str(steer.delivery) in self._offered:
+            return
+        if not (self._agent.harness.spec.steering and self._may_steer(steer)):
+            _report(self._agent, steer, taken=False)
+            return
+        self._offered[str(steer.delivery)] = steer
+        text = prompt.steer(steer.request, self._job.request)
+        self.steering.offer(Steer(str(steer.delivery), text, event.now))
+
+    def note_taken(self, id: str) -> None:
+        agent = self._agent
+        if steer := self._offered.get(id):
+            request = self._job.request
+            log(agent.about(request.channel, request.seq), f"took steer {steer.request.seq}")
+            with suppress(Refusal):  # the relay may still hear of it
+                agent.journal.mark_steer_taken(steer)
+            _report(agent, steer, taken=True)
+            self._on_taken(steer.request)
+
+    def _may_steer(self, steer: Job) -> bool:
+        """Whoever sent it could have started this very turn."""
+        agent, job, message = self._agent, self._job, steer.request
+        if (message.channel, message.reply_to) != (job.request.channel, job.request.seq):
+            return False
+        if not (steer.own or message.sender == job.request.sender) or (job.own and not steer.own):
+            return False
+        ceiling, sandboxed = agent.settings.harness.access, agent.harness.spec.sandbox
+        try:
+            theirs, ours = (tier_for(one, ceiling, sandboxed=sandboxed) for one in (steer, job))
+        except Refusal:
+            return False
+        return TIERS.index(theirs) >= TIERS.index(ours)
+
+
+def settle_if_taken(agent: Agent, steer: Job) -> bool:
+    """The relay may not have heard, if either of us was restarted just then."""
+    if taken := agent.journal.took_steer(steer.request):
+        _report(agent, steer, taken=True)
+    return taken
+
+
+def _report(agent: Agent, steer: Job, *, taken: bool) -> None:
+    reply = agent.client.submit(ReportSteer(steer.delivery, taken))
+    reply.add_done_callback(lambda _: reply.exception())

@@ -280,6 +280,11 @@ class Client:
                     reply = await self._perform(request)
                 except Refusal as refusal:
                     request = action.throw(refusal)
+                except asyncio.CancelledError as cancelled:
+                    # The action may have one thing to tidy up, for which nobody waits.
+                    if last := action.throw(cancelled):
+                        self.submit(op_and_key(last)[0]).add_done_callback(asyncio.Future.exception)
+                    raise
                 else:
                     request = action.send(reply)
         except StopIteration as stop:

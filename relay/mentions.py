@@ -210,3 +210,8 @@ def _outside_code_spans(text: str, start: int, end: int) -> Iterator[tuple[int, 
             yield start, begin
             open_length = stop - begin
     yield start, end
+
+
+def reply_wakes_author(kind: str, author_is_agent: bool, replier_is_agent: bool) -> bool:
+    """A person's reply that names nobody goes to the agent that wrote the message."""
+    return author_is_agent and not replier_is_agent and kind != "decision"

@@ -8,6 +8,8 @@ from datetime import UTC, datetime, tzinfo
 from relay.limits import DAY, HOUR, KIB, MIB, MINUTE
 from relay.protocol.model import Counts, Delivery, Member
 
+_ACTIVE = ("recently active", "not wakeable")
+
 
 @functools.lru_cache(256)  # each job repeats the stamps of the last one's recent messages
 def timestamp(moment: float) -> str:
@@ -61,8 +63,10 @@ def fate(delivery: Delivery, now: float, zone: tzinfo | None = None) -> list[str
             parts = ["not taken", "queued as the next request"]
         case "queued" if delivery.reason == "unread":
             parts = ["unread"]
-        case "queued" if delivery.reason == "offline" and elapsed:
-            parts = ["queued", f"offline for {elapsed}"]
+        case "queued" if delivery.recently_active:
+            parts = ["queued", *_ACTIVE]
+        case "queued" if delivery.reason == "offline" and delivery.since:
+            parts = ["queued", _offline(delivery.since, now)]
         case "claimed":
             parts = ["starting", delivery.activity]
         case "running":
@@ -94,8 +98,15 @@ def presence(member: Member, now: float, zone: tzinfo | None = None) -> list[str
         case "listening" if member.kind == "agent":
             status = "listening only"
         case "offline" if member.last_seen:
-            status = f"offline for {span(int(now - moment(member.last_seen)))}"
+            status = _offline(member.last_seen, now)
+        case "active":
+            status, detail = _ACTIVE
     return [part for part in (status, detail, member.queued and f"{member.queued} queued") if part]
+
+
+def _offline(since: str, now: float) -> str:
+    seconds = now - moment(since)
+    return "offline just now" if seconds < 90 else f"offline for {span(seconds)}"
 
 
 def _hold(reason: str | None, until: str | None, now: float, zone: tzinfo | None) -> str | None:

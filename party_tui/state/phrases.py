@@ -3,7 +3,6 @@
 Each state has a sign and words as well as a tone, which a face turns into a colour.
 """
 
-import re
 import zlib
 from dataclasses import dataclass
 from datetime import tzinfo
@@ -27,7 +26,15 @@ _MEANINGS = {
 }
 _KEEPING = {"thread": "in this thread", "always": "from now on"}
 _IN_THE_INBOX = {"message": "mentioned you", "answer": "answered", "decision": "asks you"}
-_URGENCY = {"blocked": 0, "working": 1, "paused": 2, "idle": 3, "listening": 4, "offline": 5}
+_URGENCY = {
+    "blocked": 0,
+    "working": 1,
+    "paused": 2,
+    "idle": 3,
+    "listening": 4,
+    "active": 4,
+    "offline": 5,
+}
 _FATES = {
     "claimed": ("►", "info"),
     "running": ("►", "info"),
@@ -40,7 +47,6 @@ _FATES = {
 }
 _SAME_BREATH = 300
 # Counting these would have an idle screen write every second.
-_SECONDS_OFFLINE = re.compile(r"^offline for [\d.]+ s$")
 
 
 def asks(decision: Decision) -> str:
@@ -115,6 +121,7 @@ class Phrases:
             "idle": ("●", "good"),
             "blocked": ("■", "warn"),
             "paused": ("‖", "warn"),
+            "active": ("◐", "muted"),
             "listening": ("◐", "muted" if member.kind == "agent" else "good"),
         }
         return signs.get(member.status, ("○", "muted"))
@@ -176,5 +183,4 @@ class Phrases:
 
 
 def _phrase(tone: str, words: list[str]) -> list[Part]:
-    words = [_SECONDS_OFFLINE.sub("offline just now", word) for word in words]
     return [(words[0], tone), *((f" · {word}", "muted") for word in words[1:])]

@@ -14,11 +14,14 @@ from party_tui.state.log import Log
 from party_tui.state.room import EVERYTHING, Room, Topic
 from party_tui.state.turns import Turns
 from relay import names
+from relay.actions import sending
+from relay.actions.sending import File
 from relay.client import Client
 from relay.errors import Refusal, next_step
 from relay.protocol import events
 from relay.protocol.channels import GetCharter
 from relay.protocol.chat import History, Observe, Overview, Search, Send, Who
+from relay.protocol.files import Discard
 from relay.protocol.frames import Op
 from relay.protocol.mailbox import Inbox, InboxItem, MarkRead
 from relay.protocol.model import Charter, Decision, Delivery, Message, Page, Wrapup
@@ -33,7 +36,6 @@ Asked = tuple[str | int, ...]  # a kind of snapshot, then of what
 PAGE = 100
 _ELSEWHERE = next_step("name_channel")
 MOST_WORK = 10_000
-_SEARCHES_AT_ONCE = 4
 _SAVE_AFTER = 1.0
 _STORIES_KEEP = 30  # seconds; they say how long things have taken
 _QUOTING = Topic.LOG | Topic.WORK | Topic.COMPOSER | Topic.DECISIONS | Topic.INBOX
@@ -304,13 +306,8 @@ class RoomStore:
 
     async def search(self, words: str, most: int) -> tuple[list[Message], bool]:
         """The newest hits in all my channels, newest first, and whether there are older ones."""
-        channels = [name for name, channel in self.room.channels.items() if channel.last_seq]
-        pages: list[Page] = []
-        for start in range(0, len(channels), _SEARCHES_AT_ONCE):
-            batch = channels[start : start + _SEARCHES_AT_ONCE]
-            pages += await asyncio.gather(*(self.call(Search(c, words, limit=most)) for c in batch))
-        hits = sorted((m for page in pages for m in page.messages), key=lambda m: (m.ts, m.seq))
-        return hits[::-1][:most], len(hits) > most or any(page.more for page in pages)
+        page = await self.call(Search("", words, limit=most, all_channels=True))
+        return page.messages[::-1], page.more
 
     def want_charter(self) -> None:
         here = self.room.here
@@ -346,9 +343,18 @@ class RoomStore:
     ) -> None:
         """Upload a file, for the channel's draft to take along."""
         self.require_relay()
-        file_id = await self.client.run(transfer.upload(name, data, progress))
+        (file_id,) = await self.client.run(sending.upload([File(name, lambda: data, progress)]))
         draft = self.drafts.get(channel)
         self.keep_draft(channel, replace(draft, files=draft.files | {file_id: name}))
+
+    def detach(self, channel: str) -> None:
+        """Take the files off the channel's draft, and off the relay."""
+        draft = self.drafts.get(channel)
+        self.keep_draft(channel, replace(draft, files={}))
+        if draft.files:
+            self.client.submit(Discard(list(draft.files))).add_done_callback(
+                asyncio.Future.exception
+            )
 
     def send(self, send: Send, draft: Draft) -> None:
         """Whatever happens next, it is sent once, or `draft` comes back to its box."""

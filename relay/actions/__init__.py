@@ -1,8 +1,8 @@
 """What a member does, written once for every face and for both clients.
 
 An action is a generator that does no I/O. It yields an operation, and is sent the reply or has
-the refusal raised in it. Pass one to either client's `run`; one action uses another with
-`yield from`. `recipients` and `options` need no relay, and are plain functions.
+the refusal (or Ctrl+C) raised in it. Pass one to either client's `run`; one action uses another
+with `yield from`. `recipients` and `options` need no relay, and are plain functions.
 """
 
 from __future__ import annotations
@@ -40,8 +40,8 @@ def run(action: Action[T], perform: Callable[[Request], Any]) -> T:
         while True:
             try:
                 reply = perform(request)
-            except Refusal as refusal:
-                request = action.throw(refusal)
+            except (Refusal, KeyboardInterrupt) as error:
+                request = action.throw(error)
             else:
                 request = action.send(reply)
     except StopIteration as stop:

@@ -24,13 +24,12 @@ def would_reach(
         named = list(dict.fromkeys(roster.resolve(name.removeprefix("@")) for name in post.to))
     else:
         named = mentions.recipients(post.body, roster)
-    if not named and reply_to and reply_wakes_author(reply_to.kind, reply_to.from_agent, as_agent):
+    if (
+        not named
+        and reply_to
+        and mentions.reply_wakes_author(reply_to.kind, reply_to.from_agent, as_agent)
+    ):
         named = [reply_to.sender] if reply_to.sender in roster.addresses else []
     elif not named and peer:
         named = [peer]
     return [address for address in named if address and address != me]
-
-
-def reply_wakes_author(kind: str, author_is_agent: bool, replier_is_agent: bool) -> bool:
-    """A person's reply that names nobody goes to the agent that wrote the message."""
-    return author_is_agent and not replier_is_agent and kind != "decision"

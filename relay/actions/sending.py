@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from relay import limits
-from relay.actions import Action, call
-from relay.errors import Unconfirmed, next_step
+from relay.actions import Action, T, call
+from relay.errors import Refusal, Unconfirmed, next_step
 from relay.protocol.chat import Send
 from relay.protocol.frames import Op
 from relay.protocol.model import Message
@@ -56,13 +57,46 @@ def reply(
     )
 
 
-def _with_files(
-    files: Sequence[File], write: Callable[[list[str]], Op[Message]], key: str | None = None
-) -> Action[Message]:
+def upload(files: Sequence[File]) -> Action[list[str]]:
+    """The ids for a message that is sent later. Unless all arrive, none is left on the relay."""
     from relay.transport import transfer
 
     transfer.check_count(len(files))
     ids: list[str] = []
-    for file in files:
-        ids.append((yield from transfer.upload(file.name, file.read(), file.progress)))
-    return (yield from call(write(ids), key))
+
+    def each() -> Action[list[str]]:
+        for name, read, progress in files:
+            yield from transfer.upload(name, read(), progress, on_start=ids.append)
+        return ids
+
+    return (yield from _or_discard(each(), ids))
+
+
+def discard(ids: list[str]) -> Action[None]:
+    """Erase those uploads that no message has taken. If that fails, they go in a day."""
+    from relay.protocol.files import Discard
+
+    if ids:
+        with suppress(Refusal):
+            yield Discard(ids)
+
+
+def _with_files(
+    files: Sequence[File], write: Callable[[list[str]], Op[Message]], key: str | None = None
+) -> Action[Message]:
+    ids = yield from upload(files)
+    message = yield from _or_discard(call(write(ids), key), ids)
+    if key:  # it may have been a repeat, and then the message has the first attempt's files
+        yield from discard(ids)
+    return message
+
+
+def _or_discard(action: Action[T], ids: list[str]) -> Action[T]:
+    try:
+        return (yield from action)
+    except GeneratorExit:
+        raise
+    except BaseException as error:  # Ctrl+C, and a cancelled task, too
+        if not (isinstance(error, Refusal) and error.code in ("unreachable", "closed")):
+            yield from discard(ids)
+        raise

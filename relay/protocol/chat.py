@@ -51,12 +51,17 @@ class History(Op[Page]):
 
 
 class Search(Op[Page]):
-    """The newest messages that hold every word, in any letter case or width."""
+    """The newest messages that hold every word, in any letter case or width.
+
+    With `all_channels`, an empty `channel` means all of yours. The page's `channel` is then
+    empty too, and its `cursor`, like `before`, counts the newer hits to skip.
+    """
 
     channel: Name
     words: Line
     before: Number | None = None
     limit: Limit = 50
+    all_channels: bool = False
 
 
 class Follow(Op[Page]):

@@ -35,14 +35,17 @@ class Inbox(Op[list[InboxItem]]):
 
 
 class Read(Op[Message]):
-    """One message. It is no longer unread, but work that it asks for is still owed."""
+    """One message. It is no longer unread, but work that it asks for is still owed.
+
+    A live agent takes that work on: it is `running`, and no wait gives it out.
+    """
 
     channel: Name
     seq: Number
 
 
 class Unread(Write[None]):
-    """Put a message back in your inbox."""
+    """Put a message back in your inbox, and work that reading took on back in the queue."""
 
     channel: Name
     seq: Number
@@ -87,6 +90,7 @@ class Wait(Write[Wakeup]):
 
     An agent is wakeable meanwhile. A request is handed over as `running`, and stays owed. An
     empty `channel` means all of them. With `unless_quiet` it does not wait on a quiet room.
+    It takes the place of an earlier wait with the same key.
     """
 
     channel: Name = ""

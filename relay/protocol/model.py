@@ -51,6 +51,9 @@ class Delivery(Struct, kw_only=True):
     of the request, is empty inside a message. `change` is what its turns did to a repository,
     as its runner counted it, and `branch` is that of their worktree.
 
+    `recently_active` goes with the reason offline: nothing can wake the recipient, but its
+    session is at work, and may look in its inbox.
+
     `steer` is set if it was sent to steer the request that it replies to: waiting, taken, or
     missed, which makes it an ordinary request. A client opens `sealed_activity` into `activity`.
     """
@@ -76,6 +79,7 @@ class Delivery(Struct, kw_only=True):
     cost_usd: float | None = None
     contract: Contract | None = None
     summary: str = ""
+    recently_active: bool = False
     steer: str | None = None
     sealed_activity: bytes | None = None
     change: Counts | None = None
@@ -127,8 +131,9 @@ class Message(Struct, kw_only=True):
 class Member(Struct, kw_only=True):
     """A human or an agent, as seen from one channel.
 
-    `status` is working, idle, blocked, paused, listening or offline. `hold` says what blocks
-    it, and `until` for how long. `activity` and `queued` cover this channel only.
+    `status` is working, idle, blocked, paused, listening, active (of late, and not wakeable) or
+    offline. `hold` says what blocks it, and `until` for how long.
+    `activity` and `queued` cover this channel only.
     """
 
     name: str

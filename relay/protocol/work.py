@@ -14,13 +14,15 @@ from relay.protocol.model import Delivery, Message
 class Work(Op[list[Delivery]]):
     """Open deliveries and contracts without a verdict, oldest first; with `all`, ended ones too.
 
-    It gives the newest `limit` whose `id` is below `before`.
+    It gives the newest `limit` whose `id` is below `before`. With `all_channels`, an empty
+    `channel` means all of yours.
     """
 
     channel: Name
     all: bool = False
     limit: Number = 1000
     before: Number | None = None
+    all_channels: bool = False
 
 
 class Story(Delivery, kw_only=True):
@@ -91,10 +93,15 @@ class Spending(Struct):
     seconds: float
     tokens: int
     cost_usd: float | None
+    channel: str = ""
 
 
 class Usage(Op[list[Spending]]):
-    """What the agents spent in a channel over the last `days`, on requests that you can see."""
+    """What the agents spent in a channel over the last `days`, on requests that you can see.
+
+    With `all_channels`, an empty `channel` means all of yours.
+    """
 
     channel: Name
     days: Number = 1
+    all_channels: bool = False

@@ -17,6 +17,7 @@ class Reach(NamedTuple):
     via: str | None  # the first way to wake it: serve, watch, hook or webhook
     working: bool
     listening: bool
+    recently_active: bool = False
 
 
 def still_waits(since: float, until: float, now: float) -> bool:
@@ -60,7 +61,9 @@ def status(reach: Reach, hold: Hold | None) -> str:
         return "paused"
     if reach.via:
         return "blocked" if hold else "idle"
-    return "listening" if reach.listening else "offline"
+    if reach.listening:
+        return "listening"
+    return "active" if reach.recently_active else "offline"
 
 
 def retry_delay(retries: int) -> float:

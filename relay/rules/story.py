@@ -122,6 +122,12 @@ def _queued(
     match delivery.reason:
         case "unread":
             return f"It wakes nobody, and is unread in {who}'s inbox.", None
+        case "offline" if delivery.recently_active:
+            return (
+                f"It is queued: {who} is recently active, and not wakeable. It starts when that "
+                "session next waits or reads its inbox.",
+                None,
+            )
         case "offline":
             seen = f"has been offline for {elapsed}" if elapsed else "has never been online"
             return (

@@ -50,11 +50,16 @@ def check_count(files: int) -> None:
 
 
 def upload(
-    name: str, data: bytes, progress: Progress | None = None, answer_to: int | None = None
+    name: str,
+    data: bytes,
+    progress: Progress | None = None,
+    answer_to: int | None = None,
+    on_start: Callable[[str], object] = lambda file_id: None,
 ) -> Action[str]:
     """Returns the id to put in a message's `files`."""
     file = Attachment(encodable(name), len(data), hashlib.sha256(data).hexdigest())
     file_id = f"{os.urandom(12).hex()}-{mark_of(file)}"
+    on_start(file_id)
     for chunk, start in enumerate(range(0, len(data) or 1, limits.CHUNK)):
         yield Upload(file_id, file, chunk, data[start : start + limits.CHUNK], answer_to)
         if progress:

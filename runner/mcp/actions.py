@@ -128,7 +128,8 @@ def _read(call: Call, tool: tools.Read) -> str:
             raise Refusal("usage", "Give the message's `id`.")
         channel = _channel(call, tool.channel)
         if tool.search:
-            found = client.call(chat.Search(channel, tool.search, tool.before, replies.MESSAGES))
+            where = tool.channel, tool.search, tool.before, replies.MESSAGES
+            found = client.call(chat.Search(*where, all_channels=True))
         else:
             found = client.call(chat.History(channel, None, tool.before, replies.MESSAGES))
         return replies.page(found, _me(call))
@@ -214,7 +215,7 @@ def _ask_owner(call: Call, tool: tools.AskOwner) -> str:
 def _work(call: Call, tool: tools.Work) -> str:
     client = call.client
     if tool.action == "status" and not tool.id:
-        board = client.call(work.Work(_channel(call, tool.channel)))
+        board = client.call(work.Work(tool.channel, all_channels=True))
         return replies.rows(list(map(replies.work_row, board)), tool.offset, "No open work.")
     channel, seq = _locate(call, tool.id, tool.channel)
     match tool.action:

@@ -10,7 +10,7 @@ class End(asyncio.Protocol):
         self._ends = ends
         self.peer = None
         self.mute = False
-        self.mute_after_handshake = False
+        self.mute_from = None
 
     def connection_made(self, transport):
         self.transport = transport
@@ -18,9 +18,9 @@ class End(asyncio.Protocol):
         transport.pause_reading()
 
     def data_received(self, data):
+        self.mute |= bool(self.mute_from and self.mute_from in data)
         if not self.mute:
             self.peer.transport.write(data)
-            self.mute = self.mute_after_handshake
 
     def connection_lost(self, error):
         self._ends.discard(self)
@@ -34,21 +34,21 @@ class Proxy:
         self._clients, self._relays = set(), set()
         self._dialling = set()
         self._port = 0
-        self._loses_replies = False
+        self._lost_from = None
 
     async def start(self):
         """Again after `close`, it listens at the same address."""
         loop = asyncio.get_running_loop()
         self._server = await loop.create_server(self._accept, "127.0.0.1", self._port)
-        self._port, self._loses_replies = self._server.sockets[0].getsockname()[1], False
+        self._port, self._lost_from = self._server.sockets[0].getsockname()[1], None
         self.url = f"ws://127.0.0.1:{self._port}"
         return self
 
-    def lose_replies(self):
-        """From now on the relay hears each call, and no client hears more than the handshake."""
-        self._loses_replies = True
+    def lose_receipts(self):
+        """From now on a client hears nothing more, once the relay tells it of a delivery."""
+        self._lost_from = b'"attempts"'
         for end in self._relays:
-            end.mute = True
+            end.mute_from = self._lost_from
 
     def cut(self):
         for end in [*self._clients, *self._relays]:
@@ -81,7 +81,7 @@ class Proxy:
         except OSError:
             return client.transport.abort()
         client.peer, relay.peer = relay, client
-        relay.mute_after_handshake = self._loses_replies
+        relay.mute_from = self._lost_from
         if client.transport.is_closing():
             return relay.transport.abort()
         client.transport.resume_reading()

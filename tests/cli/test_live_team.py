@@ -20,3 +20,17 @@ def test_a_wrap_up_that_a_watch_prints_is_read_and_says_how_to_agree(ann):
     assert "All green." in woken.out
     assert "To agree: `party wrapup ready 1 -c general --as bob`." in woken.err
     assert ann.all("inbox", "--as", "bob") == []
+
+
+def test_work_and_search_cover_all_channels_unless_one_is_named(ann):
+    ann("channel", "create", "ops")
+    ann("channel", "add", "bob", "-c", "ops")
+    for channel in "general", "ops":
+        ann("send", "@bob deploy", "-c", channel)
+
+    for words in ["work"], ["search", "deploy"]:
+        assert [line.split()[:2] for line in ann(*words).splitlines()] == [
+            ["#general", "1"],
+            ["#ops", "1"],
+        ]
+        assert [one["channel"] for one in ann.all(*words, "-c", "ops")] == ["ops"]

@@ -39,7 +39,7 @@ async def bodies(team):
 async def test_a_send_whose_receipt_is_lost_names_the_command_that_is_safe_to_repeat(
     party, team, link
 ):
-    link.lose_replies()
+    link.lose_receipts()
     sending = asyncio.create_task(party("send", "--to", "api", "--", "-deploy 'now'"))
     await team.ann.until(History("general"), lambda page: page.messages)
     link.close()
@@ -58,7 +58,7 @@ async def test_any_write_says_whether_it_may_have_been_done(team, link, monkeypa
     sent = await team.ann.send("general", "@bob hello")
     with blocking.BlockingClient(link.url, team.bob.token) as client:
         await asyncio.to_thread(client.call, Who("general"))
-        link.lose_replies()
+        link.lose_receipts()
         acking = asyncio.create_task(asyncio.to_thread(client.call, Ack("general", sent.seq)))
         await team.ann.until_state(sent.seq, "acknowledged")
         link.close()

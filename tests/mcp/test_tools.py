@@ -275,7 +275,7 @@ async def test_a_send_that_is_repeated_after_a_lost_receipt_posts_once(machine, 
     def send():
         return asyncio.create_task(asyncio.to_thread(actions.perform, tool, Call(actor)))
 
-    link.lose_replies()
+    link.lose_receipts()
     first = send()
     await team.api.call(Wait())
     link.close()

@@ -44,7 +44,6 @@ SHARED = ("relay", "runner", "party_tui/state")
 # Except here, where the subject is a command's own options, or the words are a face's.
 ONE_FACE = (
     "relay/advice/",
-    "relay/server/api/ops/decisions.py",
     "relay/server/process/",
     "relay/__main__.py",
     "relay/folder.py",

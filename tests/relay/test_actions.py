@@ -1,6 +1,8 @@
 """The actions, through each of the two clients."""
 
 import asyncio
+import sqlite3
+from contextlib import closing
 
 import pytest
 
@@ -147,3 +149,46 @@ async def test_whom_a_draft_would_reach_is_whom_it_reaches(team):
                 post, roster, me.address, reply_to=under, as_agent=me.kind == "agent"
             )
             assert foreseen == [one.to for one in (await sender.call(post)).deliveries], draft
+
+
+def stored_files(team):
+    with closing(sqlite3.connect(team.relay.data / "relay.db")) as db:
+        return [name for (name,) in db.execute("SELECT name FROM files WHERE name != ''")]
+
+
+async def test_a_send_that_is_not_stored_leaves_no_upload(bob, team):
+    def unreadable():
+        raise Refusal("file", "Cannot read it.")
+
+    secret = sending.File("prod.env", lambda: b"KEY=1")
+    for attempt in (
+        sending.send(Send("general", "@cluade look"), [secret]),
+        sending.send(Send("general", "look"), [secret, sending.File("gone", unreadable)]),
+        sending.reply("general", 99, "look", [secret]),
+    ):
+        with pytest.raises(Refusal):
+            await bob(attempt)
+        assert stored_files(team) == []
+
+    for _ in range(2):
+        await bob(sending.send(Send("general", "look"), [secret], key="once"))
+    assert stored_files(team) == ["prod.env"]
+
+
+async def test_nor_does_one_that_is_interrupted(team):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    def send(progress):
+        file = sending.File("big", lambda: bytes(3 * limits.CHUNK), progress)
+        return sending.send(Send("general", "look"), [file])
+
+    client = BlockingClient(team.relay.url, team.bob.token)
+    with client, pytest.raises(KeyboardInterrupt):
+        client.run(send(interrupt))
+    assert stored_files(team) == []
+
+    task = asyncio.create_task(team.bob.run(send(lambda *_: task.cancel())))
+    await asyncio.wait([task])
+    await team.bob.call(Inbox())
+    assert task.cancelled() and stored_files(team) == []

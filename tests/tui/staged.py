@@ -129,8 +129,6 @@ def reply_to(op):
             return Page("release", [], False, 0)
         case History():
             return Page("general", list(MESSAGES), False, 1)
-        case Search(channel="release"):
-            return Page("release", [], False, 0)
         case Search():
             return Page("general", [m for m in MESSAGES if op.words in m.body], False, 1)
         case Who():

@@ -8,7 +8,16 @@ from contextlib import contextmanager
 from typing import Any
 
 from party_tui.cli.framework.output import Wording, report
-from party_tui.cli.framework.table import AS, COMMANDS, JSON, Argument, Command, Handler, command
+from party_tui.cli.framework.table import (
+    ANY_CHANNEL,
+    AS,
+    COMMANDS,
+    JSON,
+    Argument,
+    Command,
+    Handler,
+    command,
+)
 from relay.protocol.frames import Op
 from relay.transport.blocking import BlockingClient
 from runner.identity.home import Home, Login
@@ -36,7 +45,7 @@ def relay_command(
 
     def declare(use: Callable[[BlockingClient, Namespace], None]) -> Handler:
         def handler(args: Namespace) -> None:
-            with connected(args) as client:
+            with connected(args, all_channels=ANY_CHANNEL in arguments) as client:
                 use(client, args)
 
         handler.__doc__ = use.__doc__
@@ -53,13 +62,12 @@ def operation(
     example: str,
     show: Wording,
     empty: str = "",
-    all_channels: bool = False,
     **fixed: object,
 ) -> None:
     """Declare a command that calls `op` with the arguments that are named like its fields."""
 
     def handler(args: Namespace) -> None:
-        with connected(args, all_channels=all_channels) as client:
+        with connected(args, all_channels=ANY_CHANNEL in arguments) as client:
             given = {field: getattr(args, field, None) for field in op.__struct_fields__}
             fields = {field: value for field, value in given.items() if value is not None}
             report(args, client.call(op(**fields, **fixed)), show, empty)

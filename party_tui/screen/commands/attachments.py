@@ -36,7 +36,7 @@ async def attach(ui: MainScreen, typed: str) -> None:
 @command("detach")
 async def detach(ui: MainScreen, typed: str) -> None:
     """Take the files off the message that you send next."""
-    ui.composer.change_draft(files={})
+    ui.store.detach(ui.room.here.name)
 
 
 async def _download(ui: MainScreen, message: Message) -> tuple[str, bytes] | None:

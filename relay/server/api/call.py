@@ -54,7 +54,8 @@ class Call:
         self.me = self.connection.member
         if self.connection.job:
             self.job = live_job(self.room, *self.connection.job)
-        if operation.channel and (op.channel or operation.channel != "any" or self.job):
+        may_be_all = operation.channel == "any" or getattr(op, "all_channels", False)
+        if operation.channel and (op.channel or not may_be_all or self.job):
             self._enter(op.channel, operation)
         if operation.may is May.OWNER and not self.me.is_agent:
             self.agent = self.known(op.agent)

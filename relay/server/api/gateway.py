@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import operator
-import re
 from collections.abc import Callable
 from typing import Any
 
@@ -15,7 +14,7 @@ from relay import limits
 from relay.errors import Refusal
 from relay.protocol import frames
 from relay.protocol.frames import Frame, Op, Problem, encode
-from relay.server.api import followups, proving
+from relay.server.api import followups, malformed, proving
 from relay.server.api.call import Call
 from relay.server.api.operations import OPERATIONS, Operation
 from relay.server.core import waiting
@@ -27,8 +26,8 @@ from relay.server.log import erasure, storage
 from relay.server.output.announce import announce
 from relay.server.work import (
     dispatch,
+    presence,
 )
-from relay.text import one_line
 
 _READS_PER_WRITE = 10
 _BACKGROUND_CALLS = 4
@@ -57,7 +56,7 @@ class Gateway:
             operation = OPERATIONS[type(op)]
             self._check_rate(connection, operation, len(data))
         except (ValueError, RecursionError, Refusal) as error:
-            refusal = error if isinstance(error, Refusal) else _bad_request(error)
+            refusal = error if isinstance(error, Refusal) else malformed.refusal(data, error)
             self.step(lambda: self._refuse(connection, call_id, refusal))
         else:
             refused = functools.partial(self._refuse, connection, call_id)
@@ -151,10 +150,17 @@ class Gateway:
         if operation.priority != "essential" and not operation.keeps_key:
             storage.check(room, call.me, operation.priority, size)
 
+        member = connection.member
+        at_work = member and member.is_agent and connection.is_live and not operation.passive
+        if at_work and not op.waits:
+            presence.note_call(room, call.me.id)
+
         def reply(value: Any) -> None:
             if isinstance(value, Refusal):
                 self._refuse(connection, envelope.id, value)
                 return
+            if at_work and op.waits:  # not before: a wait that is killed leaves nobody there
+                presence.note_call(room, call.me.id)
             encoded = encode(value)
             if key and operation.needs_receipt(value):
                 self._keep_receipt(call, key, operation, encoded)
@@ -164,7 +170,7 @@ class Gateway:
         if call.proof and not isinstance(result, Refusal):
             proving.keep(call, op, result, call.proof)
         if isinstance(result, Waiting):
-            waiting.start(room, Waiter(connection, envelope.id, result, reply))
+            waiting.start(room, Waiter(connection, envelope.id, result, reply, key))
         elif isinstance(result, Background):
             self._in_background(call, envelope.id, result, reply)
         else:
@@ -231,6 +237,8 @@ class Gateway:
         attendance.last_seen = room.now()
         if connection.is_live:
             attendance.last_sign = room.host.tick()
+        elif connection.runner:
+            attendance.last_call = None
         for waiter in list(connection.waiters.values()):
             waiting.stop(room, waiter)
         if attendance.serving is connection:
@@ -244,16 +252,3 @@ class Gateway:
         if connection.runner and not room.attendance[member.id].serving:
             dispatch.release_claims(room, member.id)
         room.refresh(member.id)
-
-
-def _bad_request(error: Exception) -> Refusal:
-    text = "it is nested too deeply" if isinstance(error, RecursionError) else str(error)
-    if text.endswith("`$.op`"):
-        return Refusal(
-            "unknown_op", "This relay does not know that operation. Ask its operator to upgrade."
-        )
-    if too_long := re.fullmatch(r"Expected `(\w+)` of length <= (\d+) - at `\$\.(\w+).*", text):
-        kind, most, field = too_long.groups()
-        unit = "items" if kind == "array" else "characters"
-        return Refusal("too_large", f"The limit for `{field}` is {most} {unit}. Shorten it.")
-    return Refusal("bad_request", f"The relay cannot read that request: {one_line(text, 200)}.")

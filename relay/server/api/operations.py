@@ -29,6 +29,7 @@ class Operation:
     archived: bool = False  # it may write in an archived channel
     limited: bool = True  # it may be refused for its rate
     priority: Priority = "ordinary"  # when space is short; a read is always essential
+    passive: bool = False  # calling it is no sign that an agent is at work
     stores: bool = False  # it takes up space, though it is no `Write`
     keeps_key: bool = False  # the handler looks up the idempotency key, then checks for space
     needs_receipt: Callable[[Any], bool] = lambda reply: True  # if not, its key stays unused

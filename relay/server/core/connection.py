@@ -39,6 +39,7 @@ class Waiter:
     call_id: int
     waiting: Waiting
     reply: Callable[[Any], None]
+    key: str | None = None
 
 
 @dataclass(eq=False, slots=True)
@@ -70,6 +71,7 @@ class Attendance:
     watchers: dict[Waiter, bool] = field(default_factory=dict)
     last_seen: float | None = None
     last_sign: float = 0  # on the monotonic clock
+    last_call: float | None = None  # of its live session, on that clock too
     pushing: bool = False
     shown: dict[int, Member] = field(default_factory=dict)  # what each channel last heard
 

@@ -12,6 +12,7 @@ from relay.server.core.room import Room
 
 def start(room: Room, waiter: Waiter) -> None:
     connection, waiting = waiter.connection, waiter.waiting
+    _end_earlier(room, waiter)
     reply = waiting.check(waiting.timeout == 0)
     if reply is not None:
         waiter.reply(reply)
@@ -25,6 +26,14 @@ def start(room: Room, waiter: Waiter) -> None:
         raise Refusal("too_many_waits", "You have too many calls waiting. End some.")
     _register(room, waiter, True)
     room.schedule_in(waiting.timeout, "timeout", waiter)
+
+
+def _end_earlier(room: Room, waiter: Waiter) -> None:
+    """Its caller has given up on that link, and what was sent there would be lost."""
+    if waiter.key and (member := waiter.connection.member):
+        for earlier in [w for w in room.attendance[member.id].watchers if w.key == waiter.key]:
+            stop(room, earlier)
+            earlier.reply(Refusal("key_reused", "A later wait has taken this one's key."))
 
 
 def stop(room: Room, waiter: Waiter) -> None:

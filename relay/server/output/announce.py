@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from relay.protocol import events
+from relay.protocol.model import Member
 from relay.server.core.connection import Connection
 from relay.server.core.room import Room
 from relay.server.output import jobs
@@ -101,11 +102,13 @@ def _presence(room: Room, member: MemberRow) -> None:
             view = viewer.member(member, seat)
             room.tell(alike, events.MemberChanged(room.channels[channel].name, view))
         # Why work is queued follows from presence. The newest are those that are on screens.
-        if member.is_agent and not (
-            before and (before.via, before.hold, before.until) == (now.via, now.hold, now.until)
-        ):
+        if member.is_agent and not (before and _readiness(before) == _readiness(now)):
             for row in room.store.all(WorkRow, "newest_open_work", member.id, channel):
                 room.changes.deliveries.setdefault(row.id, row)
+
+
+def _readiness(agent: Member) -> tuple[object, ...]:
+    return agent.via, agent.hold, agent.until, agent.status == "active"
 
 
 def _watching(room: Room, delivery: DeliveryRow) -> Iterator[Connection]:

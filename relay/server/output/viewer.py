@@ -195,6 +195,9 @@ class Viewer:
             view.attempts, view.parent, view.level = row.attempts, row.parent, row.level
             view.seconds, view.tokens, view.cost_usd = row.seconds, row.tokens, row.cost_usd
             view.steer = row.steer_state
+            view.recently_active = reason == "offline" and presence.is_active(
+                self.room, recipient.id
+            )
             view.activity, view.sealed_activity = self._activity(row)
             self._add_change(view, row)
         return view

@@ -109,6 +109,19 @@ def hand_over(room: Room, work: WorkRow, via: str) -> None:
     room.store.insert(turn)
 
 
+def take_from_inbox(room: Room, work: WorkRow) -> None:
+    """A live session that has read a request is at it, so no wait gives it out again.
+
+    Work that is held, or is a runner's to do, stays in the queue.
+    """
+    agent = room.members[work.recipient]
+    is_fresh = work.state == "queued" and work.turn == 1 and not (work.continued or work.restored)
+    is_served = agent.sandboxed or room.attendance[agent.id].runner_in(work.channel)
+    is_held = presence.hold(room, agent, work.channel, work.lane)
+    if is_fresh and not (is_served or is_held) and admission.admit(room, work, sandboxed=False):
+        hand_over(room, work, "inbox")
+
+
 def release_claims(room: Room, agent: int) -> None:
     """Queue again what a runner was offered and did not begin, as when its job is out of date."""
     for work in room.store.all(WorkRow, "active", agent):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from relay import limits
 from relay.rules import holds
 from relay.server.core.room import Room
 from relay.server.work import budgets
@@ -59,9 +60,36 @@ def reach(room: Room, member: MemberRow, channel: int, work: list[WorkRow]) -> h
     listening = bool(attendance.watchers) or any(
         connection in followers or connection.waiters for connection in attendance.connections
     )
-    return holds.Reach(
-        via(room, member, channel) if member.is_agent else None, bool(work), listening
-    )
+    way = via(room, member, channel) if member.is_agent else None
+    return holds.Reach(way, bool(work), listening, is_active(room, member.id))
+
+
+def is_active(room: Room, member: int) -> bool:
+    """Whether its live session has made a call of late. Between commands it has no connection."""
+    return _active_for(room, member) > 0
+
+
+def _active_for(room: Room, member: int) -> float:
+    last_call = room.attendance[member].last_call
+    return 0 if last_call is None else last_call + limits.RECENTLY_ACTIVE - room.host.tick()
+
+
+def note_call(room: Room, agent: int) -> None:
+    attendance = room.attendance[agent]
+    if attendance.serving:
+        return
+    if not is_active(room, agent):
+        room.changes.members.add(agent)
+        room.schedule_in(limits.RECENTLY_ACTIVE, "activity", agent)
+    room.store.assign(attendance, "last_call", room.host.tick())
+    attendance.last_seen = room.now()
+
+
+def check_activity(room: Room, agent: int) -> None:
+    if (left := _active_for(room, agent)) > 0:
+        room.schedule_in(left, "activity", agent)
+    elif agent in room.members:
+        room.changes.members.add(agent)
 
 
 def last_seen(room: Room, member: MemberRow) -> float | None:

@@ -42,7 +42,7 @@ SELECT count(*) FROM (
 
 -- name: search
 -- ?3 is the longest word, which rules out most rows before the whole list (?4) is tried.
-SELECT id, thread, author, origin FROM messages
+SELECT id, thread, author, origin, ts FROM messages
 WHERE id BETWEEN ?1 AND ?2
     AND (coalesce(folded, body) LIKE ?3 ESCAPE '\' OR subject LIKE ?3 ESCAPE '\')
     AND NOT EXISTS (

@@ -47,7 +47,6 @@ operation(
     example="party inbox --as reviewer",
     show=_inbox,
     empty="Nothing is owed or unread.",
-    all_channels=True,
 )
 
 
@@ -59,7 +58,7 @@ operation(
     example="party read 42 --save .",
 )
 def read(client: BlockingClient, args: Namespace) -> None:
-    """Print one message and mark it read. Work that it asks for stays owed."""
+    """Print one message and mark it read. What it asks of you is taken on, and stays owed."""
     message = client.call(Read(args.channel, args.seq))
     saved = attachments.save(client, message, args.save) if args.save else []
     if args.json:

@@ -10,7 +10,7 @@ from functools import partial
 from party_tui.cli.framework import describe, inputs, output
 from party_tui.cli.framework.connection import relay_command
 from party_tui.cli.framework.output import each, report
-from party_tui.cli.framework.table import CHANNEL, arg
+from party_tui.cli.framework.table import ANY_CHANNEL, CHANNEL, arg
 from relay import wording
 from relay.protocol.chat import History, Search, Who
 from relay.protocol.frames import Op
@@ -52,16 +52,19 @@ def history(client: BlockingClient, args: Namespace) -> None:
     "search",
     arg("words", metavar="WORDS", nargs="+", help="all must be there, in any letter case"),
     _LIMIT,
-    CHANNEL,
+    ANY_CHANNEL,
     example="party search connection refused",
 )
 def search(client: BlockingClient, args: Namespace) -> None:
     """Print the newest messages that hold these words, oldest first."""
     words = " ".join(args.words)
     messages = _newest(
-        client, lambda before, limit: Search(args.channel, words, before, limit), args.limit
+        client,
+        lambda before, limit: Search(args.channel, words, before, limit, all_channels=True),
+        args.limit,
     )
-    report(args, messages, _entries, "No message has all of those words.")
+    show = _entries if args.channel else each(lambda one: f"#{one.channel} {describe.entry(one)}")
+    report(args, messages, show, "No message has all of those words.")
 
 
 @relay_command(
@@ -96,15 +99,15 @@ def pages_after(
 def _newest(
     client: BlockingClient, page_before: Callable[[int | None, int], Op[Page]], limit: int | None
 ) -> list[Message]:
-    newest_first: list[Message] = []
+    newest_first: dict[tuple[str, int], Message] = {}  # a hit that comes meanwhile shifts a search
     wanted, before = limit or _USUAL, None
     while len(newest_first) < wanted:
         page = client.call(page_before(before, min(wanted - len(newest_first), _PAGE)))
-        newest_first += reversed(page.messages)
+        newest_first |= {(one.channel, one.seq): one for one in reversed(page.messages)}
         if not page.more:
             break
         before = page.cursor
-    return newest_first[::-1]
+    return [*reversed(newest_first.values())]
 
 
 def _roster(members: list[Member], me: Member) -> str:

@@ -78,7 +78,6 @@ operation(
     example="party decision list",
     show=each(_decision),
     empty="No decision is pending.",
-    all_channels=True,
 )
 operation(
     "decision answer",

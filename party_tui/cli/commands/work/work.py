@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from argparse import Namespace
+from functools import partial
 
 from party_tui.cli.framework import describe, inputs, output
 from party_tui.cli.framework.connection import operation, relay_command
 from party_tui.cli.framework.inputs import SEQ, TO
 from party_tui.cli.framework.output import each, report
-from party_tui.cli.framework.table import CHANNEL, arg, flag
+from party_tui.cli.framework.table import ANY_CHANNEL, CHANNEL, arg, flag
 from relay import wording
 from relay.protocol.model import Delivery
 from relay.protocol.work import Accept, Cancel, Close, Retry, Spending, Story, Usage, Why, Work
@@ -22,7 +23,7 @@ _PAGE = 1000
     "work",
     flag("--all", "ended ones too"),
     arg("--limit", metavar="N", type=inputs.positive, help="only the newest N"),
-    CHANNEL,
+    ANY_CHANNEL,
     example="party work --all --limit 20",
 )
 def work(client: BlockingClient, args: Namespace) -> None:
@@ -30,17 +31,19 @@ def work(client: BlockingClient, args: Namespace) -> None:
     deliveries: list[Delivery] = []
     while size := min(_PAGE, args.limit - len(deliveries) if args.limit else _PAGE):
         before = deliveries[0].id if deliveries else None
-        page = client.call(Work(args.channel, args.all, size, before))
+        page = client.call(Work(args.channel, args.all, size, before, all_channels=True))
         deliveries[:0] = page
         if len(page) < size:
             break
-    report(args, deliveries, _board, "No work yet." if args.all else "No open work.")
+    board = partial(_board, with_channels=not args.channel)
+    report(args, deliveries, board, "No work yet." if args.all else "No open work.")
 
 
-def _board(deliveries: list[Delivery]) -> str:
+def _board(deliveries: list[Delivery], *, with_channels: bool) -> str:
     seqs = {one.id: one.seq for one in deliveries}
     return output.columns(
         (
+            with_channels and f"#{one.channel}",
             one.seq,
             f"{one.sender} -> {describe.short(one.to, one.sender)}",
             one.parent in seqs and f"for {seqs[one.parent]}",
@@ -74,7 +77,12 @@ def _spent(turns: int, seconds: float, tokens: int, cost: float | None) -> list[
 
 def _spending(days: list[Spending]) -> str:
     return output.columns(
-        (one.day, one.agent, *_spent(one.turns, one.seconds, one.tokens, one.cost_usd))
+        (
+            one.day,
+            one.agent,
+            one.channel and f"#{one.channel}",
+            *_spent(one.turns, one.seconds, one.tokens, one.cost_usd),
+        )
         for one in days
     )
 
@@ -124,12 +132,13 @@ operation(
 operation(
     "usage",
     Usage,
-    "Show each agent's turns, time, tokens and cost, by UTC day.",
+    "Show each agent's turns, time, tokens and cost, by UTC day and channel.",
     arg("--days", metavar="N", type=inputs.positive, help="how far back (default: today only)"),
-    CHANNEL,
+    ANY_CHANNEL,
     example="party usage --days 7",
     show=_spending,
     empty="No agent took a turn in that time.",
+    all_channels=True,
 )
 
 

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import heapq
 import itertools
 import sqlite3
 from collections.abc import Iterable, Sequence
@@ -107,7 +108,11 @@ def _recipients(call: Call, op: Send, under: MessageRow | None) -> list[MemberRo
     if not found and not call.job:
         seats = call.seats
         author = room.members[under.author] if under and under.author else None
-        if author and author.is_agent and not me.is_agent and under and under.kind != "decision":
+        if (
+            under
+            and author
+            and mentions.reply_wakes_author(under.kind, author.is_agent, me.is_agent)
+        ):
             found = [author] if author.id in seats else []
         elif me.id in (pair := unpack(call.channel.pair or "")):
             found = [room.members[id] for id in pair]
@@ -177,12 +182,14 @@ def _scan(
     call: Call, query: str, params: Sequence[object], limit: int, start: int, *, forward: bool
 ) -> Background:
     """A page from a query that may read a whole log, which a thread does."""
-    uri, sight = f"{call.store.path.absolute().as_uri()}?mode=ro", call.sight
+    uri, sight = _read_only(call), call.sight
 
     def find() -> list[int]:
         with closing(sqlite3.connect(uri, uri=True)) as db:
             seen = (
-                row[0] for row in db.execute(QUERIES[query], params) if sight.sees_envelope(*row)
+                row[0]
+                for row in db.execute(QUERIES[query], params)
+                if sight.sees_envelope(*row[:4])
             )
             return list(itertools.islice(seen, limit + 1))
 
@@ -207,11 +214,39 @@ def search(call: Call, op: Search) -> Background:
         raise Refusal("usage", "There is nothing to search for. Give one or more words.")
     escapes = str.maketrans({"\\": "\\\\", "%": "\\%", "_": "\\_"})
     patterns = [f"%{word.translate(escapes)}%" for word in words]
-    params = *_bounds(call, None, op.before), patterns[-1], encode(patterns).decode()
-    return _scan(call, "search", params, op.limit, 0, forward=False)
+    terms = patterns[-1], encode(patterns).decode()
+    if not call.only_channel:
+        return _search_everywhere(call, terms, op.before or 0, op.limit)
+    return _scan(
+        call, "search", (*_bounds(call, None, op.before), *terms), op.limit, 0, forward=False
+    )
 
 
-@Operation(May.MEMBER, limited=False)
+def _search_everywhere(call: Call, terms: Sequence[str], skipped: int, limit: int) -> Background:
+    sight = call.sight
+    logs = [log_range(one.id, sight.first_seq(one.id), LAST_SEQ) for one in call.channels]
+    uri = _read_only(call)
+
+    def find() -> list[int]:
+        with closing(sqlite3.connect(uri, uri=True)) as db:
+            hits = [db.execute(QUERIES["search"], (*log, *terms)) for log in logs]
+            newest = heapq.merge(*hits, key=lambda row: row[-1], reverse=True)
+            return [row[0] for row in itertools.islice(newest, skipped, skipped + limit + 1)]
+
+    def page(ids: list[int]) -> Page:
+        # A seat may have been lost while the thread was reading.
+        rows = (call.store.get(MessageRow, id) for id in ids if sight.sees(id))
+        found, more = page_of(rows, limit, limits.PAGE)
+        return Page("", call.viewer.messages(found[::-1]), more, skipped + len(found))
+
+    return Background(find, page)
+
+
+def _read_only(call: Call) -> str:
+    return f"{call.store.path.absolute().as_uri()}?mode=ro"
+
+
+@Operation(May.MEMBER, limited=False, passive=True)
 def follow(call: Call, op: Follow) -> Page:
     room, channel = call.room, call.channel
     last_seq = room.directory.last_seq[channel.id]
@@ -225,13 +260,13 @@ def follow(call: Call, op: Follow) -> Page:
     return page
 
 
-@Operation(May.MEMBER)
+@Operation(May.MEMBER, passive=True)
 def unfollow(call: Call, op: Unfollow) -> None:
     call.store.put(call.connection.following, call.channel.id, None)
     call.room.subscribe(call.connection, call.channel.id)
 
 
-@Operation(May.MEMBER)
+@Operation(May.MEMBER, passive=True)
 def observe(call: Call, op: Observe) -> Overview:
     call.store.assign(call.connection, "observing", True)
     for channel in call.channels:

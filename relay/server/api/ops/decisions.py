@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 from relay import kept
-from relay.errors import Refusal
+from relay.errors import Refusal, next_step
 from relay.proofs import texts
 from relay.protocol.decisions import AskOwner, AwaitDecision, Decide, ListDecisions
 from relay.protocol.model import Decision
@@ -49,8 +49,8 @@ def _decision(call: Call, seq: int) -> DecisionRow:
         return decision
     raise Refusal(
         "decision_not_found",
-        f"Message {seq} in #{call.channel.name} is no decision. "
-        "`party decision list` shows each with its channel, which -c names.",
+        f"Message {seq} in #{call.channel.name} is no decision. Check the number and the channel.",
+        next_step("list_decisions"),
     )
 
 

@@ -21,7 +21,7 @@ from relay.protocol.mailbox import (
 from relay.protocol.model import Delivery, Message
 from relay.rules import trust
 from relay.rules.permissions import May
-from relay.rules.states import ACTIVE, PARKED, STOPPED
+from relay.rules.states import ACTIVE, BEGUN, PARKED, STOPPED
 from relay.server.api.call import Call
 from relay.server.api.operations import Operation
 from relay.server.core.connection import Waiting
@@ -90,6 +90,7 @@ def read(call: Call, op: Read) -> Message | Refusal:
         mail.mark_read(call.room, mine)
         if isinstance(mine, WorkRow) and mine.state == "queued":
             live.note_read(call.room, mine)
+            dispatch.take_from_inbox(call.room, mine)
     return call.viewer.message(message)
 
 
@@ -103,6 +104,8 @@ def unread(call: Call, op: Unread) -> None:
         if not isinstance(mine, MailRow) or mine.is_owed or mine.state != "acknowledged":
             raise ledger.already_ended(call.room, mine)
         mail.mark_unread(call.room, mine)
+    elif isinstance(mine, WorkRow) and mine.via == "inbox" and mine.state in BEGUN:
+        transitions.give_back(call.room, mine, acted=False)
 
 
 # Repeating it is harmless, and a watching screen would store two receipts a second.

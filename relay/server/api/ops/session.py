@@ -138,7 +138,7 @@ def _sign_in(call: Call, member: MemberRow, token: str) -> Welcome:
     )
 
 
-@Operation(May.MEMBER, in_jobs=True, limited=False)
+@Operation(May.MEMBER, in_jobs=True, limited=False, passive=True)
 def abandon(call: Call, op: Abandon) -> None:
     if waiter := call.connection.waiters.get(op.call):
         waiting.stop(call.room, waiter)

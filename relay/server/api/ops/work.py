@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import heapq
 import itertools
 from collections.abc import Iterable
 
@@ -19,6 +20,7 @@ from relay.server.output import stories
 from relay.server.work import (
     budgets,
     decisions,
+    dispatch,
     endings,
     handoffs,
     ledger,
@@ -32,12 +34,18 @@ from relay.store.rows import (
 
 @Operation(May.MEMBER, in_jobs=True)
 def work(call: Call, op: Work) -> list[Delivery]:
-    before, first_seq, viewer = op.before or 2**62, call.first_seq, call.viewer
-    rows: Iterable[DeliveryRow] = ledger.board(call.room, call.channel.id, before)
-    if op.all:
-        rows = call.store.scan(WorkRow, "all_work", call.channel.id, before)
-    in_range = itertools.takewhile(lambda row: row.seq >= first_seq, rows)
-    seen = (row for row in in_range if call.sight.sees(row.message))
+    before, viewer = op.before or 2**62, call.viewer
+
+    def newest_first(channel: int) -> Iterable[DeliveryRow]:
+        rows: Iterable[DeliveryRow] = ledger.board(call.room, channel, before)
+        if op.all:
+            rows = call.store.scan(WorkRow, "all_work", channel, before)
+        first_seq = call.sight.first_seq(channel)
+        return itertools.takewhile(lambda row: row.seq >= first_seq, rows)
+
+    boards = (newest_first(channel.id) for channel in call.channels)
+    merged = heapq.merge(*boards, key=lambda row: row.id, reverse=True)
+    seen = (row for row in merged if call.sight.sees(row.message))
     shown = list(itertools.islice(seen, min(op.limit, limits.LISTED)))
     return [viewer.delivery(row) for row in reversed(shown)]
 
@@ -147,6 +155,8 @@ def accept(call: Call, op: Accept) -> Delivery:
         raise permissions.forbidden("after your owner has approved the request")
     call.store.update(mine, accepted=True)
     call.room.note_delivery(mine)
+    if isinstance(mine, WorkRow) and not call.job:
+        dispatch.take_from_inbox(call.room, mine)
     return call.viewer.delivery(mine)
 
 
@@ -210,5 +220,12 @@ def _not_a_contract(seq: int) -> Refusal:
 @Operation(May.MEMBER)
 def usage(call: Call, op: Usage) -> list[Spending]:
     since = budgets.day_of(max(call.room.now() - (op.days - 1) * limits.DAY, 0))
-    rows = call.store.read("spending_since", since, call.channel.id, call.first_seq)
-    return [Spending(call.room.members[agent].address, *figures) for agent, *figures in rows]
+    spent = []
+    for channel in call.channels:
+        rows = call.store.read(
+            "spending_since", since, channel.id, call.sight.first_seq(channel.id)
+        )
+        for agent, day, turns, seconds, tokens, cost in rows:
+            address = call.room.members[agent].address
+            spent.append(Spending(address, day, turns, seconds, tokens, cost, channel.name))
+    return sorted(spent, key=lambda one: one.day)

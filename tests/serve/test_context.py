@@ -9,7 +9,7 @@ from relay.protocol.members import Rename
 from relay.protocol.work import Cancel, Why
 from tests.relay.hand_runner import HandRunner
 from tests.serve.machines import SHELL, ask, messages, outcome, request
-from tests.serve.test_models import both, doing, machine, pending, turns
+from tests.serve.test_models import both, doing, machine, outside, pending, turns
 
 __all__ = ["machine"]
 CLAUDE = "--runner", "claude"
@@ -58,7 +58,7 @@ async def test_a_session_is_told_that_its_last_turn_was_stopped(ann, machine, mo
 async def test_an_approval_does_not_outlive_the_turn_that_used_it(ann, team, machine):
     first = await machine.serve(*CLAUDE, "--approval-wait", 0)
     carl = await team.relay.human("carl")
-    seq = await request(carl, "[[run echo ran >> mark; sleep 600]]")
+    seq = await request(carl, outside("echo ran >> mark; sleep 600"))
     asked = await pending(ann)
     await first.logs("waiting for its owner")
     await ann.call(Decide("general", asked.seq, "allow"))

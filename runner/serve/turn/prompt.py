@@ -193,7 +193,8 @@ def _progress(scene: Scene) -> Iterator[Section]:
         elif decision.answer in kept.ALLOWING and job.continued:
             yield "You may have made this call already. Again, it asks anew:", decision.call or ""
         elif decision.answer in kept.ALLOWING:
-            yield "Your owner allowed this call. Make exactly it again:", decision.call or ""
+            allowed = "Your owner allowed this. If you made the call, make exactly it again:"
+            yield allowed, decision.call or ""
         else:
             yield "Your owner did not allow this call. Go on without it:", decision.call or ""
     if scene.job.continued:

@@ -31,6 +31,8 @@ from relay.client import connect
 async with connect(url, token) as client:
     sent = await client.send("general", "@bot hello")  # .seq, .deliveries
     answers = await client.ask("general", "@bot status?")  # each: .to, .state, .answer
+    await client.steer("general", sent.seq, "briefly, please")  # tells its running turn
+    steps = [step async for step in client.steps("general", sent.seq)]  # each: .kind, .text
     async for message in client.follow("general", since=0):  # survives reconnects
         ...
 ```

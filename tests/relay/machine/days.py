@@ -4,6 +4,7 @@
 webhook `hook`. `cal` is her colleague. The guest `gus` and his served agent `spy` come and go.
 """
 
+import base64
 import contextlib
 import copy
 import ipaddress
@@ -17,13 +18,15 @@ from relay.errors import Refusal
 from relay.protocol.channels import AddToChannel, CreateChannel, GetCharter, SetRole
 from relay.protocol.chat import History, Observe, Redact, Search, Send, Who
 from relay.protocol.decisions import AskOwner, Decide, ListDecisions
-from relay.protocol.events import Job
+from relay.protocol.digest import GetDigest
+from relay.protocol.events import Job, Steered
 from relay.protocol.guards import PauseAgent, SetBudget, SetGrant, SetGuard
 from relay.protocol.mailbox import AwaitAnswers, Inbox, Read, Reply, Wait
 from relay.protocol.members import RemoveMember
 from relay.protocol.model import OPEN_STATES
 from relay.protocol.serving import AddWorker, AskApproval, Renew
 from relay.protocol.session import new_secret
+from relay.protocol.steps import AddSteps, ReadSteps, ReportSteer, StepBatch, ToolMark
 from relay.protocol.webhooks import SetWebhook
 from relay.protocol.work import Accept, Cancel, Close, Retry, Why, Work
 from relay.protocol.wrapup import CancelWrapup, Ready, StartWrapup, WrapupStatus
@@ -77,6 +80,8 @@ class Day:
         self.offline = set()
         self.turns = []  # (agent, job) for each turn that is running on some machine
         self.handed = []
+        self.with_steps = []
+        self.taken = set()  # the steers that a turn has taken, as its runner's journal has them
         self.starts = Counter()
         self.may_start = Counter()  # beyond the first, for each (delivery, turn)
         self.retries = Counter()
@@ -164,11 +169,27 @@ class Day:
             self.stored[marker] = to if sender != to and not (op.fyi or others) else None
 
     @rule(6)
+    def steer(self):
+        name, job = self.running_turn()
+        sender = self.member("ann", "ann", "ann", "cal", "gus")
+        if not job or job.request.channel != "general":
+            return
+        marker = self.write("message", sender)
+        op = Send("", marker, [name], reply_to=job.request.seq, steer=self.pick(["soon", "now"]))
+        with maybe_refused("forbidden", "message_not_found", "delivery_not_found"):
+            self.peers[sender].call(op)
+            assert sender in (OWNER[name], job.request.sender.partition("@")[0])
+            self.stored[marker] = name
+        if self.random.random() < 0.5:
+            self.take_steers((name, job))
+
+    @rule(6)
     def read(self):
         peer = self.peers[self.member("ann", "cal", "gus", "gus", "spy", "api")]
         seq = self.look_around(peer)
-        for op in ListDecisions(all=True), Inbox(), Read("", seq):
-            with maybe_refused("message_not_found", "forbidden"):
+        steps = [ReadSteps("", id) for id in self.with_steps[-3:]]
+        for op in ListDecisions(all=True), Inbox(), Read("", seq), GetDigest(since=0), *steps:
+            with maybe_refused("message_not_found", "delivery_not_found", "forbidden"):
                 peer.call(op)
 
     @rule(7)
@@ -288,6 +309,12 @@ class Day:
             return
         runner = self.peers[name]
         job = runner.claim()
+        if job.delivery in self.taken:
+            assert job.was_steer
+            runner.call(ReportSteer(job.delivery, True))
+            assert runner.why(job.request).steer == "taken"
+            return
+        self.met["missed steer"] += job.was_steer
         ran = any(id == job.delivery and turn >= job.turn for id, turn in +self.starts)
         if job.restored and ran:  # as a runner's journal tells it
             runner.finish(job, outcome="failed", reason="restored")
@@ -342,6 +369,31 @@ class Day:
                     self.peers[name].call(Renew(job.delivery, job.fence, line, tool))
                 else:
                     self.peers[name].call(AskApproval(job.delivery, job.fence, "Bash", line))
+
+    @rule(4)
+    def take_steers(self, turn=None):
+        name, job = turn or self.running_turn()
+        for event in self.peers[name].take(Steered) if job else ():
+            is_for_it = (event.delivery, event.fence) == (job.delivery, job.fence)
+            if is_for_it and not self.was_restored(job):
+                assert not self.starts[event.steer.delivery, 1], "guarantee 6: it is given twice"
+                self.taken.add(event.steer.delivery)
+                self.met["taken steer"] += 1
+                if self.random.random() < 0.7:  # or else the relay never hears
+                    self.peers[name].call(ReportSteer(event.steer.delivery, True))
+
+    @rule(3)
+    def add_steps(self):
+        name, job = self.running_turn()
+        if job:
+            # The relay spells a box in base64, and so spells this one as its marker.
+            box = base64.b64decode(self.write("private", name, job).ljust(12, "A"))
+            start = self.with_steps.count(job.delivery)
+            tools = [ToolMark(start, 0, self.write("report", name, job))]
+            batch = StepBatch(job.fence, start, start + 1, box, tools)
+            with maybe_refused("delivery_not_found", "lease_lost", "redacted"):
+                self.peers[name].call(AddSteps(job.delivery, batch, self.random.random() < 0.5))
+                self.with_steps.append(job.delivery)
 
     @rule(9)
     def use_a_turns_tools(self):

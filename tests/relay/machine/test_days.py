@@ -37,7 +37,7 @@ def test_random_days_keep_the_guarantees(live_days):
     assert met.keys() >= {
         *("turn of bob-worker", "turn of spy", "turn 2", "reply of live", "reply of hook"),
         *("request decided", "question decided", "tool decided", "retry", "webhook"),
-        *("contract revise", "wrap-up closed", "removal", "restore"),
+        *("contract revise", "wrap-up closed", "removal", "restore", "taken steer", "missed steer"),
     }
 
 
@@ -68,6 +68,7 @@ def ignoring(kind):
         ("stuck: .* nothing to decide", decisions, "ask", nothing),
         ("stuck: .* (no child|nothing to decide)", Room, "schedule", ignoring("parked")),
         ("stuck: .* an agent that is free", Room, "schedule", ignoring("agent")),
+        ("stuck: .* steer", Room, "schedule", ignoring("steers")),
         ("came round again", Room, "next_number", lambda room, last: last + 1),
     ],
 )

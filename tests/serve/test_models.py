@@ -356,7 +356,7 @@ async def test_a_read_only_front_hands_off_to_a_worker_that_commits(ann, machine
     assert "Access: read-only" in turns(mock)[0] and "@bob-worker@acme" in turns(mock)[0]
     assert answer.answer.startswith("committed")
     branch = machine.git("branch", "--list", "party/*", "--format=%(refname:short)")
-    assert branch in answer.answer
+    assert answer.branch == branch
     assert machine.git("show", f"{branch}:file") == "new"
 
 

@@ -24,7 +24,8 @@ Options go after the command. These three are on every command whose usage line 
 | --- | --- |
 | `--as NAME` | Act as this [identity](identities.md). |
 | `-c CH`, `--channel CH` | `general` or `'#general'`. The default is the identity's own, \
-or else the channel joined first. `inbox`, `decision list` and `watch --once` cover all channels. |
+or else the channel joined first. `inbox`, `work`, `usage`, `search`, `decision list` and \
+`watch --once` cover all channels. |
 | `--json` | Print one object a line. A command with nothing to report prints `{"ok": true}`. |
 
 - Results go to standard output; hints, progress and errors go to standard error.

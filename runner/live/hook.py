@@ -92,7 +92,7 @@ def run(as_name: str | None) -> int:
     try:
         event = msgspec.json.decode(sys.stdin.buffer.read(), type=Event)
         home = Home()
-        session = Session(home.path / FOLDER, os.getppid())
+        session = SessionFiles(home.path / FOLDER, os.getppid())
         if event.hook_event_name not in IDLE_EVENTS:
             if not event.agent_id:
                 session.end_waiter(event)
@@ -111,7 +111,9 @@ def run(as_name: str | None) -> int:
     return 0
 
 
-class Session:
+class SessionFiles:
+    """One claude process's state, and the lock of its waiter."""
+
     def __init__(self, folder: Path, pid: int) -> None:
         self._folder = folder
         self._state = folder / f"{pid}.json"
@@ -163,7 +165,7 @@ class Session:
                 path.unlink(missing_ok=True)
 
 
-def _wait(session: Session, login: Login, waiting: BinaryIO) -> None:
+def _wait(session: SessionFiles, login: Login, waiting: BinaryIO) -> None:
     from relay.actions.waiting import wait
     from relay.protocol.mailbox import Wait
     from relay.transport.retry import backoff

@@ -14,6 +14,7 @@ from relay.protocol.members import Invite, Rename
 from relay.protocol.session import new_secret
 from relay.protocol.wrapup import StartWrapup
 from tests.relay.hand_runner import HandRunner
+from tests.relay.test_actions import stored_files
 from tests.tui.seat import MEDIUM, NARROW, WIDE, log_of, machine_for, seated
 
 
@@ -132,8 +133,13 @@ async def test_a_file_is_attached_previewed_and_saved(team, screen, tmp_path):
     async with screen() as ann:
         await ann.enter(f"/attach '{file}'")
         await ann.sees("▤ trace 界.py", "/detach")
+        await ann.enter("/detach")
+        await ann.sees(gone=["▤ trace 界.py"])
+        await ann.enter(f"/attach '{file}'")
+        await ann.sees("▤ trace 界.py", "/detach")
         await ann.enter("see this")
         (sent,) = await log_of(team.ann, len)
+        assert stored_files(team) == [file.name]
         assert [each.name for each in sent.attachments] == [file.name]
 
         await ann.sees("▤ trace 界.py", pane="chat")

@@ -8,6 +8,7 @@ from datetime import UTC, datetime, tzinfo
 from relay.limits import DAY, HOUR, KIB, MIB, MINUTE
 from relay.protocol.model import Counts, Delivery, Member
 
+UNSANDBOXED = "unsandboxed"
 _ACTIVE = ("recently active", "not wakeable")
 
 
@@ -107,6 +108,19 @@ def presence(member: Member, now: float, zone: tzinfo | None = None) -> list[str
 def _offline(since: str, now: float) -> str:
     seconds = now - moment(since)
     return "offline just now" if seconds < 90 else f"offline for {span(seconds)}"
+
+
+def runs_with(member: Member) -> list[str]:
+    """Such as ["claude", "opus", "high effort"], or ["gemini", "unsandboxed"]."""
+    effort = member.effort and f"{member.effort} effort"
+    exposed = member.runner and member.sandboxed is False and UNSANDBOXED
+    return [part for part in (member.runner, member.model, effort, exposed) if part]
+
+
+def whereabouts(member: Member) -> str:
+    """Such as "box:~/shop on main". Empty for a reader from another org."""
+    place = ":".join(filter(None, (member.machine, member.folder)))
+    return f"{place} on {member.branch}" if member.branch else place
 
 
 def _hold(reason: str | None, until: str | None, now: float, zone: tzinfo | None) -> str | None:

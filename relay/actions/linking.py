@@ -18,12 +18,15 @@ from relay.transport import links
 
 def invite(op: Invite, keys: Keys | None) -> Action[tuple[Invitation, str]]:
     """And its link. Only one for your own machine or agent carries a key."""
-    if op.kind not in ("self", "agent") or not keys or not keys.is_root:
+    if op.kind not in ("self", "agent", "machine") or not keys or not keys.is_root:
         invitation = yield from call(op)
         return invitation, links.invite_link(invitation.url, op.secret)
     yield from _check_linked(keys)
     invitation = yield from call(op)
-    given = keys if op.kind == "self" else (yield from _for_agent(keys, op.agent))
+    if op.kind == "machine":
+        given = keys.for_machine(op.machine.strip())
+    else:
+        given = keys if op.kind == "self" else (yield from _for_agent(keys, op.agent))
     key_secret, box = wrap(given)
     yield SealInvite(op.secret, box)
     return invitation, links.invite_link(invitation.url, op.secret, key_secret)

@@ -77,6 +77,8 @@ TERMINAL_ONLY = {
         "party invite --self",
     ),
     "link_agent": ("link it, join there with the link from", "party invite --agent {agent}"),
+    "link_machine": ("link it, join there with the link from", "party invite --machine {name}"),
+    "list_machines": ("see your machines", "party machine list"),
     "confirm_grants": ("prove your grants", "party key confirm"),
     "list_keys": ("see which of your machines lack your key", "party key list"),
     "replace_key": ("replace it", "party key replace"),

@@ -1,6 +1,6 @@
 """The owner's keys, and all of the cryptography that is done with them.
 
-    root ─┬─ machine:NAME ── agent:NAME#ID ── turn:TERMS
+    root ─┬─ machine:NAME#LINK ── agent:NAME#ID ── turn:TERMS
           ├─ agent:NAME#ID ── turn:TERMS
           └─ shared ── turn:TERMS
 
@@ -115,11 +115,18 @@ class Keys(Struct, frozen=True, array_like=True, omit_defaults=True):
         return name.partition("#")[0] if kind == "agent" else ""
 
     @property
+    def machine(self) -> str:
+        """The name of the linked machine that they are of, or were derived on. Else empty."""
+        kind, _, name = self.path.partition("/")[0].partition(":")
+        return name.partition("#")[0] if kind == "machine" else ""
+
+    @property
     def fingerprint(self) -> str:
         return derive(self.secret, "fingerprint")[:12].hex()
 
     def for_machine(self, name: str) -> Keys:
-        return self._child(f"machine:{fold(name)}")
+        """New each time, so that a machine that was revoked has nothing of its successor's."""
+        return self._child(f"machine:{fold(name)}#{os.urandom(4).hex()}")
 
     def for_agent(self, name: str, member: int = 0) -> Keys:
         """Of a root's or a machine's keys."""

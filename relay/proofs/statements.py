@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from relay.protocol.chat import Send
     from relay.protocol.decisions import AskOwner, Decide
     from relay.protocol.guards import SetGrant
+    from relay.protocol.machines import SetSetting
     from relay.protocol.mailbox import Reply
     from relay.protocol.members import Rename
     from relay.protocol.serving import AskApproval, Finish
@@ -220,6 +221,10 @@ def _rename(op: Rename, context: Context) -> Claim | None:
     return rule(old, claims.NAME + old, fold(op.name.strip()))
 
 
+def _set_setting(op: SetSetting, context: Context) -> Claim:
+    return rule(op.agent, claims.SETTING + op.setting, op.value)
+
+
 def rule(agent: str, subject: str, value: str) -> Claim:
     """Of all rules for one subject, the agent's machine keeps the newest that it has seen."""
     return Claim(kind="rule", to=[agent], subjects=[subject], value=value, scope=claims.STANDING)
@@ -246,5 +251,6 @@ STATEMENTS: dict[str, Callable[[Any, Context], Stated]] = {
     "Decide": _decide,
     "Retry": _retry,
     "SetGrant": _set_grant,
+    "SetSetting": _at_once(_set_setting),
     "Rename": _at_once(_rename),
 }

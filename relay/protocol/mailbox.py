@@ -99,6 +99,15 @@ class Wait(Write[Wakeup]):
     unless_quiet: bool = False
 
 
+class Expect(Op[bool]):
+    """Wait until `wait` has something to give, and take nothing. False if time ran out.
+
+    For what can only tell a session to look. The agent is wakeable by `notice` meanwhile.
+    """
+
+    timeout: Seconds | None = None
+
+
 class Answers(Struct):
     """`done` is false after a timeout, inside a job, or when `interrupted_by` a request."""
 

@@ -21,22 +21,25 @@ class Invitation(Struct):
     agent: str | None
     expires: str
     url: str
+    machine: str | None = None
 
 
 class Invite(Write[Invitation]):
     """Make `secret` a one-time invite.
 
     A `colleague` takes a human of the relay's org, and a `guest` of `org` a moderator. Any human
-    may invite their own `agent` (made if need be) or, as `self`, their second machine.
+    may invite their own `agent` (made if need be), as `self` their second machine, or a `machine`
+    that may only make and serve agents of theirs in this channel.
     """
 
     channel: Name
     secret: Secret
-    kind: Literal["colleague", "guest", "agent", "self"] = "colleague"
+    kind: Literal["colleague", "guest", "agent", "self", "machine"] = "colleague"
     org: Name = ""
     history: bool = False
     agent: Name = ""
     lifetime: Seconds = limits.INVITE_LIFETIME
+    machine: Name = ""
 
 
 class ListInvites(Op[list[Invitation]]):

@@ -134,6 +134,10 @@ class Member(Struct, kw_only=True):
     `status` is working, idle, blocked, paused, listening, active (of late, and not wakeable) or
     offline. `hold` says what blocks it, and `until` for how long.
     `activity` and `queued` cover this channel only.
+
+    An agent has the `runner`, `model` and `effort` that it last gave, and whether its work is
+    `sandboxed`. Its own org also gets its `machine`, `folder` and `branch`, and its owner the
+    `settings` that it takes. A linked machine signs in as a member of the `kind` machine.
     """
 
     name: str
@@ -153,6 +157,14 @@ class Member(Struct, kw_only=True):
     hold: str | None = None
     until: str | None = None
     sealed_activity: bytes | None = None
+    runner: str | None = None
+    model: str | None = None
+    effort: str | None = None
+    sandboxed: bool | None = None
+    machine: str | None = None
+    folder: str | None = None
+    branch: str | None = None
+    settings: dict[str, list[str]] = {}
 
     @property
     def address(self) -> str:

@@ -16,6 +16,7 @@ class May(Enum):
     HOST_HUMAN = "a human of the relay's own org"
     OWNER = "the agent's owner"
     MODERATOR = "the channel's moderators"
+    MACHINE = "a linked machine"
 
 
 class Actor(NamedTuple):
@@ -47,8 +48,20 @@ def check(may: May, in_jobs: bool, actor: Actor) -> None:
             allowed = actor.owns_agent
         case May.MODERATOR:
             allowed = actor.moderates
+        case May.MACHINE:
+            allowed = False
     if not allowed:
         raise forbidden(may.value)
+
+
+def check_machine(may: May) -> None:
+    """A machine is no member, so it is asked about before anything that a call names."""
+    if may is not May.MACHINE:
+        raise Refusal(
+            "forbidden",
+            "A linked machine can only make and serve its owner's agents.",
+            next_step("act_as"),
+        )
 
 
 def forbidden(who: str) -> Refusal:

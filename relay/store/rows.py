@@ -69,6 +69,7 @@ class MemberRow(Row, kw_only=True):
     last_seen: float | None = None
     first_channel: int | None = None
     hold_since: float = 0
+    machine: int | None = None  # the linked machine that made it
 
     @property
     def address(self) -> str:
@@ -97,13 +98,13 @@ class TokenRow(Row, kw_only=True):
     hash: str
     member: int
     created: float
-    issuer: str | None = None  # the hash of the front's token that made a worker's
+    issuer: str | None = None  # the hash of the token that made it: a front's, or a machine's
 
 
 class InviteRow(Row, kw_only=True):
     table = "invites"
     hash: str
-    kind: str  # colleague, guest, agent, self or admin
+    kind: str  # colleague, guest, agent, self, machine or admin
     org: str
     expires: float
     inviter: int | None = None
@@ -111,6 +112,7 @@ class InviteRow(Row, kw_only=True):
     member: int | None = None  # whom it signs in, if they exist already
     history: bool = False
     used_by: str | None = None  # the hash of the token that it became
+    machine: str | None = None  # the name of the machine that it links
 
 
 class ChannelRow(Row, kw_only=True):

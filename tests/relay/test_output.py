@@ -22,7 +22,7 @@ WITHOUT_TEXT = {
     *("Answers", "Budget", "ChannelLeft", "CharterChanged", "Frame", "Grant", "Invitation"),
     *("Lease", "MemberLeft", "Overview", "Page", "Problem", "Serving", "Spending", "StopJob"),
     *("Token", "Wakeup", "Welcome", "Evidence", "KeysChanged", "Ruled"),
-    *("Holder", "Replaced", "Webhook"),  # these give an owner's own words back to them
+    *("Holder", "Machine", "Replaced", "Webhook"),  # these give an owner's own words back to them
 }
 
 

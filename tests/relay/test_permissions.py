@@ -15,6 +15,7 @@ from relay.protocol import (
     digest,
     files,
     guards,
+    machines,
     mailbox,
     members,
     proofs,
@@ -30,9 +31,10 @@ from relay.protocol.session import new_secret
 from relay.server.api.operations import OPERATIONS
 from relay.transport import transfer
 from tests.relay.simulated import Peer, World
+from tests.relay.test_machines import link_machine
 
-ACTORS = {"nobody", "job", "agent", "guest", "colleague", "owner", "moderator", "admin"}
-SIGNED_IN = ACTORS - {"nobody"}
+ACTORS = {"nobody", "machine", "job", "agent", "guest", "colleague", "owner", "moderator", "admin"}
+SIGNED_IN = ACTORS - {"nobody", "machine"}
 MEMBERS = SIGNED_IN - {"job"}
 HUMANS = MEMBERS - {"agent"}
 HOSTS = HUMANS - {"guest"}
@@ -59,6 +61,7 @@ TABLE = [
     (mailbox.Reply(C, 2, "done"), MEMBERS),
     (mailbox.Ack(C, 2), MEMBERS),
     (mailbox.Wait(timeout=0), MEMBERS),
+    (mailbox.Expect(timeout=0), {"agent"}),
     (mailbox.AwaitAnswers(C, 2, 0), SIGNED_IN),
     (work.Work(C), SIGNED_IN),
     (work.Why(C, 2), SIGNED_IN),
@@ -111,6 +114,7 @@ TABLE = [
     (members.Invite(C, new_secret(), "guest", "third"), MODERATORS),
     (members.Invite(C, new_secret(), "self"), HUMANS),
     (members.Invite(C, new_secret(), "agent", agent="new"), HUMANS),
+    (members.Invite(C, new_secret(), "machine", machine="new"), HUMANS),
     (members.ListInvites(), HUMANS),
     (members.RevokeInvite("unknown"), HUMANS),
     (members.AddAgent(C, "new", new_secret()), HUMANS),
@@ -121,6 +125,11 @@ TABLE = [
     (members.RemoveMember("spare"), {"admin"}),
     (members.Rename("new"), MEMBERS),
     (members.Rename("new", "bot"), {"owner", "agent"}),
+    (machines.ListMachines(), HUMANS),
+    (machines.RevokeMachine("box"), HUMANS),
+    (machines.EnrolAgent("new", new_secret()), {"machine"}),
+    (machines.Describe("claude"), {"agent"}),
+    (machines.SetSetting("bot", "model", "opus"), {"owner"}),
     (guards.SetGrant("bot", "guest", "full"), {"owner"}),
     (guards.ListGrants("bot"), {"owner"}),
     (guards.SetBudget("bot", 0), {"owner"}),
@@ -160,6 +169,7 @@ def gather(world):
         moderator.call(channels.AddToChannel(C, name))
     cast["guest"] = world.human("guest", "initech", C)
     bot = cast["agent"] = world.agent(cast["owner"], "bot", C).serve()
+    cast["machine"] = link_machine(cast["owner"], "box", C)
     cast["owner"].send("@bot go", C, contract=True)
     cast["job"] = bot.inside(bot.begin())
     assert cast["job"].call(decisions.AskOwner(C, "Which?")).seq == 3

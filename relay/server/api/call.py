@@ -14,12 +14,14 @@ from relay.server.api import followups
 from relay.server.api.operations import Operation
 from relay.server.core.connection import Connection
 from relay.server.core.room import Room
+from relay.server.lifecycle import machines
 from relay.server.output.sight import Sight, TurnSight
 from relay.server.output.viewer import Viewer
 from relay.server.work import (
     ledger,
 )
 from relay.store.deliveries import DeliveryRow, WorkRow
+from relay.store.machines import MachineRow
 from relay.store.rows import (
     ChannelRow,
     MemberRow,
@@ -43,6 +45,7 @@ class Call:
         self.key = key
         self.proof: str | None = None
         self.job: WorkRow | None = None
+        self.machine: MachineRow | None = None  # `me` is then its owner
         self.quoted: set[int] = set()  # the texts in its reply
         self.only_channel = 0  # where the channel may be left out: its id, or 0 for all
 
@@ -52,6 +55,12 @@ class Call:
         if not self.connection.member:
             raise Refusal("not_signed_in", "Sign in first: the first call is `hello` or `join`.")
         self.me = self.connection.member
+        if self.connection.is_machine:
+            permissions.check_machine(operation.may)
+            self.machine = machines.with_token(self.room, self.connection.token)
+            if not self.machine:
+                raise Refusal("not_signed_in", "This machine's link was revoked.")
+            return
         if self.connection.job:
             self.job = live_job(self.room, *self.connection.job)
         may_be_all = operation.channel == "any" or getattr(op, "all_channels", False)

@@ -116,7 +116,8 @@ class Gateway:
         rate *= 1 if writes else _READS_PER_WRITE
         cost = max(size / limits.BYTES_PER_WRITE, 1) if writes else 1
         # Runaway agents must not use up what their owner needs to see them and stop them.
-        apart = (writes, member.is_agent) if operation.priority == "essential" or not writes else ()
+        is_agent = member.is_agent or connection.is_machine
+        apart = (writes, is_agent) if operation.priority == "essential" or not writes else ()
         bucket = self.room.rates[self.room.account_of(member), apart]
         if not bucket.take(rate, self.room.host.tick(), cost):
             raise Refusal(
@@ -139,7 +140,7 @@ class Gateway:
         room, key = self.room, envelope.key if op.writes else None
         call = Call(room, connection, key)
         call.proof = envelope.proof if connection.member and envelope.proof else None
-        if operation.keeps_key or not connection.member:
+        if operation.keeps_key or not connection.member or connection.is_machine:
             key = None
         elif key and connection.job:  # a reply that was built for another reader is not this one's
             key = f"{connection.job[0]}:{key}"
@@ -230,7 +231,7 @@ class Gateway:
     def _leave(self, connection: Connection) -> None:
         room, member = self.room, connection.member
         room.close(connection)
-        if not member:
+        if not member or connection.is_machine:
             return
         attendance = room.attendance[member.id]
         room.store.put(attendance.connections, connection, None)

@@ -49,6 +49,7 @@ class Connection:
     member: MemberRow | None = None
     token: str = ""  # its hash
     job: tuple[int, int] | None = None  # a job token's delivery and fence
+    is_machine: bool = False  # `member` is its owner, in whose attendance it never is
     runner: Serve | None = None
     observing: bool = False
     following: dict[int, bool] = field(default_factory=dict)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from relay import limits
 from relay.errors import Refusal
 from relay.protocol.events import ChannelLeft, CharterChanged, MemberLeft
 from relay.protocol.session import hash_secret
@@ -27,6 +28,14 @@ from relay.text import one_line
 def check_open_to_more(channel: ChannelRow) -> None:
     if channel.pair:
         raise Refusal("direct", "A direct conversation is for two. Create a channel instead.")
+
+
+def add_agent(room: Room, owner: MemberRow, name: str) -> MemberRow:
+    if room.is_guest(owner) and len(room.directory.agents_of(owner)) >= limits.GUEST_AGENTS:
+        raise Refusal(
+            "too_many_agents", f"A guest may have {limits.GUEST_AGENTS} agents. Remove one first."
+        )
+    return room.directory.add_member(name, owner.org, owner.id)
 
 
 def seat(room: Room, channel: ChannelRow, member: MemberRow, *, history: bool = False) -> SeatRow:
@@ -145,7 +154,7 @@ def revoke(room: Room, token: TokenRow) -> None:
 def add_token(room: Room, member: MemberRow, token: str, issuer: str | None = None) -> TokenRow:
     hashed = hash_secret(token)
     existing = room.store.first(TokenRow, "token", hashed)
-    if existing and existing.member != member.id:
+    if (existing and existing.member != member.id) or room.store.value("machine_by_token", hashed):
         raise token_in_use()
     row = TokenRow(hash=hashed, member=member.id, created=room.now(), issuer=issuer)
     return existing or room.store.insert(row)

@@ -63,10 +63,11 @@ def _viewers(
 ) -> Iterator[tuple[Viewer, list[Connection]]]:
     """One viewer for all who get the same view of `about`, so that a crowd costs one encoding."""
     seats, close = room.directory.seats_in[channel], confidants(about)
-    groups: dict[tuple[int, int], list[Connection]] = {}
+    groups: dict[tuple[int, int, bool], list[Connection]] = {}
     for connection in connections:
         if connection.member and (seat := seats.get(connection.member.id)):
-            standing = seat.first_seq, seat.member if seat.member in close else 0
+            of_its_org = connection.member.org == about.org
+            standing = seat.first_seq, seat.member if seat.member in close else 0, of_its_org
             groups.setdefault(standing, []).append(connection)
     for alike in groups.values():
         assert alike[0].member

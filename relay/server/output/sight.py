@@ -7,6 +7,8 @@
 | a turn's steps and command line; a call to approve; a hold's detail | the agent | `is_confidant` |
 | a turn's change | the work's contributors | `reads_change` |
 | a role | the seat's `role_by` | `reads_role` |
+| an agent's CLI, model and effort | the agent | `reads_profile` |
+| its machine, folder and branch | the agent | that, and `is_of_org` |
 | the charter | the channel's moderators | a seat in the channel |
 """
 
@@ -69,6 +71,12 @@ class Sight:
 
     def reads_role(self, seat: SeatRow) -> bool:
         return True
+
+    def reads_profile(self, agent: MemberRow) -> bool:
+        return True
+
+    def is_of_org(self, org: str) -> bool:
+        return all(self._room.members[id].org == org for id in self._people())
 
 
 def confidants(agent: MemberRow) -> tuple[int | None, ...]:
@@ -160,6 +168,9 @@ class TurnSight(Sight):
             return True
         moderates = seat.role_by in self._seats and self._seats[seat.role_by].moderator
         return self._trust.covers([seat.role_by], "ask" if moderates else "read-only")
+
+    def reads_profile(self, agent: MemberRow) -> bool:
+        return self.trusts(agent.id, "")
 
 
 class WakeSight(Sight):

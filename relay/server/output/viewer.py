@@ -15,7 +15,7 @@ from relay.protocol.mailbox import InboxItem
 from relay.rules import charter, holds
 from relay.server.core.room import Room
 from relay.server.log import erasure
-from relay.server.output import evidence
+from relay.server.output import evidence, profiles
 from relay.server.output.sight import Sight
 from relay.server.work import changes, decisions, ledger, presence
 from relay.store.deliveries import BY_AGENT, DeliveryRow, WorkRow
@@ -274,6 +274,7 @@ class Viewer:
             work = presence.current_work(room, row)
             hold = presence.hold(room, row, seat.channel, BY_AGENT)
             member.queued = room.queued(row.id, seat.channel)
+            profiles.add_to(member, row, room, self.sight)
         reach = presence.reach(room, row, seat.channel, work)
         member.status = holds.status(reach, hold)
         member.via = reach.via

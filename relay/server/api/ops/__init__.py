@@ -8,6 +8,7 @@ from relay.server.api.ops import (  # noqa: F401
     digest,
     files,
     guards,
+    machines,
     mailbox,
     members,
     proofs,

@@ -9,6 +9,7 @@ from relay.protocol.mailbox import (
     Ack,
     Answers,
     AwaitAnswers,
+    Expect,
     Inbox,
     InboxItem,
     MarkRead,
@@ -250,6 +251,21 @@ def wait(call: Call, op: Wait) -> Waiting:
 
     quiet = op.unless_quiet and _is_quiet(call)
     return Waiting(check_first if quiet else check, (("member", me.id),), op.timeout, op.via, only)
+
+
+@Operation(May.AGENT, passive=True)
+def expect(call: Call, op: Expect) -> Waiting:
+    room, me, attendance = call.room, call.me, call.room.attendance[call.me.id]
+    if not attendance.serving:
+        call.store.update(me, sandboxed=False)
+
+    def check(timed_out: bool) -> bool | None:
+        work = dispatch.next_work(room, me, lambda channel: not attendance.runner_in(channel))
+        if work or call.store.first(MailRow, "news", me.id, 0):
+            return True
+        return False if timed_out else None
+
+    return Waiting(check, (("member", me.id),), op.timeout, "notice")
 
 
 def _is_quiet(call: Call) -> bool:

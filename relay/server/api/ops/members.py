@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from relay import limits, names
+from relay import names
 from relay.errors import Refusal, next_step
 from relay.protocol.members import (
     AddAgent,
@@ -52,6 +52,10 @@ def invite(call: Call, op: Invite) -> Invitation:
         row.member = me.id
     elif op.kind == "agent":
         row.member = _own_agent(call, op.agent).id
+    elif op.kind == "machine":
+        call.check_seated()
+        membership.check_open_to_more(call.channel)
+        row.machine = names.checked(op.machine, "machine's name")
     elif room.is_guest(me) and not (op.kind == "guest" and call.moderates):
         raise permissions.forbidden(May.HOST_HUMAN.value)
     else:
@@ -81,6 +85,7 @@ def _invitation(call: Call, row: InviteRow) -> Invitation:
         agent=call.viewer.address(row.member) if row.kind == "agent" else None,
         expires=timestamp(row.expires),
         url=call.room.settings.url,
+        machine=row.machine,
     )
 
 
@@ -117,12 +122,7 @@ def _own_agent(call: Call, name: str) -> MemberRow:
     call.check_seated()
     agent = room.directory.member_at(f"{name.strip()}@{me.org}")
     if not agent or agent.owner != me.id:
-        if room.is_guest(me) and len(room.directory.agents_of(me)) >= limits.GUEST_AGENTS:
-            raise Refusal(
-                "too_many_agents",
-                f"A guest may have {limits.GUEST_AGENTS} agents. Remove one first.",
-            )
-        agent = room.directory.add_member(name, me.org, me.id)
+        agent = membership.add_agent(room, me, name)
         keys.announce(room, me)
     if agent.id not in call.seats:
         membership.check_open_to_more(call.channel)

@@ -10,7 +10,8 @@ from relay.rules.permissions import May
 from relay.server.api.call import Call, live_job
 from relay.server.api.operations import Operation
 from relay.server.core import waiting
-from relay.server.lifecycle import keys, membership
+from relay.server.lifecycle import keys, machines, membership
+from relay.store.machines import MachineRow
 from relay.store.rows import (
     ChannelRow,
     InviteRow,
@@ -34,6 +35,9 @@ def hello(call: Call, op: Hello) -> Welcome:
     if token := call.store.first(TokenRow, "token", hashed):
         keys.note_sign_in(call.room, call.room.members[token.member], hashed, op.key)
         return _sign_in(call, call.room.members[token.member], hashed)
+    if machine := machines.with_token(call.room, hashed):
+        machines.note_sign_in(call.room, machine, op.key)
+        return _sign_in_machine(call, machine, hashed)
     if turn := call.store.first(TurnRow, "turn_by_token", hashed):
         call.job = live_job(call.room, turn.delivery, turn.fence)
         call.store.assign(call.connection, "job", (turn.delivery, turn.fence))
@@ -53,11 +57,17 @@ def join(call: Call, op: Join) -> Welcome:
     invite = call.store.first(InviteRow, "invite", hash_secret(op.secret))
     if invite and invite.used_by == hashed:
         welcome = hello(call, Hello(op.token, op.protocol))
-        if not invite.channel or welcome.me.id in room.directory.seats_in[invite.channel]:
+        needs_seat = invite.channel and not invite.machine
+        if not needs_seat or welcome.me.id in room.directory.seats_in[invite.channel or 0]:
             return _with_box(call, welcome, invite)
     if not invite or invite.used_by or invite.expires < room.now():
         how = "is unknown or revoked" if not invite else "was used" if invite.used_by else "expired"
         raise Refusal("invite_invalid", f"That invite {how}. Each works once; ask for a new one.")
+    if invite.machine:
+        machine = machines.link(room, invite, hashed)
+        call.store.update(invite, used_by=hashed)
+        room.log(f"a machine of {room.members[machine.owner].address} was linked")
+        return _with_box(call, _sign_in_machine(call, machine, hashed), invite)
     member = room.members[invite.member] if invite.member else _newcomer(call, invite, op)
     call.store.update(invite, used_by=hashed)
     known_token = call.store.first(TokenRow, "token", hashed)
@@ -135,6 +145,24 @@ def _sign_in(call: Call, member: MemberRow, token: str) -> Welcome:
         job=job.seq if job else None,
         owner_key=keys.of_owner(room, member),
         key_paths={} if member.is_agent else keys.paths(room, member),
+    )
+
+
+def _sign_in_machine(call: Call, machine: MachineRow, token: str) -> Welcome:
+    room, connection = call.room, call.connection
+    call.me = owner = room.members[machine.owner]
+    call.store.assign(connection, "member", owner)
+    call.store.assign(connection, "is_machine", True)
+    call.store.assign(connection, "token", token)
+    # Clients tell identities apart by their ids, so a machine's can be no member's.
+    me = call.viewer.identity(owner)
+    return Welcome(
+        me=replace(me, name=machine.name, kind="machine", id=-machine.id, admin=False),
+        relay=room.id,
+        org=room.org,
+        epoch=room.epoch,
+        channel=room.channels[machine.channel].name,
+        owner_key=keys.of_owner(room, owner),
     )
 
 

@@ -8,7 +8,17 @@ import platform
 import sqlite3
 import sys
 
-SECTIONS = ("wake", "messages", "commands", "footprint", "tui", "review", "growth", "changes")
+SECTIONS = (
+    "wake",
+    "messages",
+    "commands",
+    "footprint",
+    "tui",
+    "review",
+    "watching",
+    "growth",
+    "changes",
+)
 
 
 def figure(value, unit):

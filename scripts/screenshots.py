@@ -88,22 +88,38 @@ def tour(screen: Tmux) -> Iterator[str]:
         screen.type(line)
         screen.press("Enter")
 
-    screen.wait_for("Bash: pytest -q")
+    screen.wait_for("Grep parse_amount")
     screen.press("M-w")
     screen.resize(120, 34)
-    screen.wait_for("waiting for other agents", "TURNS")
+    screen.wait_for("waiting for other agents", "TURNS", gone=["→ qa"])
     yield "work"
     screen.press("Escape")
+    screen.resize(120, 26)
+    screen.wait_for("Message #general")
+    command("/log 10")
+    screen.wait_for("Turn #10", "KWD", "► Bash pytest -q ", "► Run the tests")
+    yield "turn"
+    screen.press("Escape")
+    screen.resize(164, 32)
+    screen.wait_for("1 to decide")
+    command("/diff")
+    screen.wait_for("hooks/money.py", "whole thread")
+    screen.press(*"jjjjjjjjjjc")
+    screen.wait_for("Comment on line")
+    command("Refuse an amount with more decimals than its currency has.")
+    screen.wait_for("send 1")
+    yield "review"
+    screen.press("Escape")
     screen.resize(160, 48)
-    screen.wait_for("1 to decide", "Division")
-    command("@tortoise how would you retry these?")
-    screen.wait_for("tortoise ► running 1 s", gone=["Inbox 2"])
-    screen.type("@qa also try KWD, it has three decimals")
-    screen.wait_for("wakes qa")
+    screen.wait_for("Division", gone=["comments are kept"])
+    command("@tortoise would your outbox have caught these?")
+    screen.wait_for("► Bash pytest -q")
+    screen.type("check the JPY ones first")
+    screen.wait_for("tell tortoise now")
     yield "room"
     screen.press("C-u")
     command("/theme light")
-    screen.wait_for("one table", gone=["/theme"])
+    screen.wait_for("I am a script", gone=["/theme"])
     yield "light"
     command("/theme dark")
     screen.resize(80, 24)
@@ -114,10 +130,10 @@ def tour(screen: Tmux) -> Iterator[str]:
     screen.resize(40, 36)
     screen.wait_for(" party ", gone=["own words"])
     yield "phone"
-    screen.resize(120, 20)
+    screen.resize(120, 30)
     screen.wait_for("Presence")
     command("/bakeoff 3")
-    screen.wait_for("Bakeoff", "Five lines")
+    screen.wait_for("Bakeoff", "def deliver", "range(5)")
     yield "bakeoff"
 
 

@@ -24,7 +24,9 @@ def own_surroundings(tmp_path):
 
 @pytest.fixture
 def machine(tmp_path, team):
-    return machine_for(tmp_path / "home", team.relay, team.ann)
+    machine = machine_for(tmp_path / "home", team.relay, team.ann)
+    machine.checkout = tmp_path  # no test applies a change to the project's own checkout
+    return machine
 
 
 @pytest.fixture

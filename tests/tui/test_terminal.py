@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.agent_clis import cli_env, mock  # noqa: F401
+from tests.changes.repos import repository
 from tests.party import Party
 from tests.tui.tmux import PARTY_TUI, Tmux
 
@@ -160,5 +161,25 @@ def test_serve_takes_the_commands_flags(party, cli_env, tmp_path):  # noqa: F811
         enter(screen, "/serve claude --access read-only")
         screen.wait_for("wakes claude")
         assert "up to read-only" in (party.home / "screen" / "serve-claude.log").read_text()
+        screen.press("C-q")
+        screen.wait_for("ended 0")
+
+
+def test_a_bakeoff_is_set_up_and_a_session_taken_over(party, cli_env, tmp_path):  # noqa: F811
+    project = repository(tmp_path / "project", {"a.txt": "a\n"})
+    party("init")
+    with Tmux([PARTY_TUI], party.env | cli_env, (120, 30), project) as screen:
+        screen.wait_for("Nothing has been said")
+        enter(screen, "/compare")
+        screen.wait_for("@claude-a @codex-b", "wakes claude-a · wakes codex-b")
+        enter(screen, "say hello")
+        screen.wait_for("claude-a ✓ answered", "codex-b ✓ answered")
+        assert len(party.all("worktree", "list")) == 2
+        enter(screen, "/open 1")
+        screen.wait_for("Whose turn?")
+        screen.press("Down", "Enter")
+        screen.wait_for("Trust this folder?", "worktrees")
+        screen.press("C-c")
+        screen.wait_for("Presence", "say hello")
         screen.press("C-q")
         screen.wait_for("ended 0")

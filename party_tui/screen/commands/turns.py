@@ -36,6 +36,9 @@ async def _turn_of(
     node = ui.pane.selected
     if isinstance(node, WorkNode) and node.delivery.seq == message.seq:
         agents = [node.delivery.to]
+    running = [each.to for each in message.deliveries if each.state == "running"]
+    if len(running) == 1 and running[0] in agents:  # the others' open from their answers
+        agents = running
     choices = [Choice(each, [ui.status.name(each)]) for each in agents]
     if not (to := await ui.ask(Picker("Whose turn?", choices)) if agents[1:] else agents[0]):
         return None

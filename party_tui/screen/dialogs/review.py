@@ -98,12 +98,13 @@ class ReviewDialog(Dialog[Action]):
         writes = {} if self.ui.read_only else {"v": "select", "c": "comment"}
         if waiting := len(self.review.comments):
             writes["ctrl+s"] = f"send {waiting}"
-        moves = {"n": "hunk", "]": "file", "f": "files"}
-        if self._all_keys or self.app.size.width >= 150:
+        if self._all_keys:
             moves = {"n": "next hunk", "p": "previous", "]": "next file", "[": "previous"}
             return {**moves, "f": "files", "|": "layout", **writes, **acts}
-        main = {key: label for key, label in (writes | acts).items() if "+" in key or key == "c"}
-        return {**(moves if self.app.size.width >= 72 else {"n": "hunk"}), **main, "?": "keys"}
+        keys = {"n": "hunk", "]": "file", "f": "files", **writes, **acts}
+        width = self.app.size.width
+        left_out = "" if width >= _SPLIT_FROM else "vbUST" if width >= 72 else "]fvbUST"
+        return {**{key: keys[key] for key in keys if key not in set(left_out)}, "?": "keys"}
 
     def sync(self) -> None:
         message = self.ui.store.message(self.review.message.seq, self.review.message.channel)

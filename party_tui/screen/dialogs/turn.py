@@ -79,9 +79,10 @@ class TurnDialog(Dialog[Action]):
                 if each.steer == "waiting" and each.to == delivery.to:
                     waits = [("not taken yet", ink.warn)]
                     lines.append(row([(f"» {message.body}", ink.accent)], width - 2, waits))
-        size = change_size(delivery.change, ink) if delivery.change else []
-        lines.append(row(self.status.fate(replace(delivery, activity=None)), width - 2, size))
-        return inset(lines)
+        state = self.status.fate(replace(delivery, activity=None))
+        if delivery.change:
+            state += [(" · ", ink.muted), *change_size(delivery.change, ink)]
+        return inset([*lines, *wrap(state, width - 2)[:3]])
 
     @property
     def _is_mine(self) -> bool:

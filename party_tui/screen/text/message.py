@@ -65,9 +65,8 @@ def content(
     for file in message.attachments:
         label = [(f"▤ {file.name}", ink.info), (f"  {wording.size(file.size)}", ink.muted)]
         lines.append(row(label, width))
-    if message.change and not message.redacted:
-        may_read = bool(message.branch) or is_mine(status.room, message.sender)
-        lines.append(_change(message.change, message.branch, may_read, ink, width))
+    if not message.redacted:
+        lines += _change(message, message.sender, status, width)
     if message.kind == "decision":
         lines += _decision(message, status, width)
     else:
@@ -85,10 +84,14 @@ def change_size(size: Counts, ink: Ink) -> list[Span]:
     return [(files, ink.plain), (f"+{size.added} ", ink.good), (f"−{size.removed}", ink.bad)]
 
 
-def _change(size: Counts, branch: str | None, may_read: bool, ink: Ink, width: int) -> Strip:
-    spans = [("± ", ink.primary), *change_size(size, ink)]
-    spans += [(" · /diff", ink.muted)] * may_read
-    return row([*spans, (f" · on {branch}" if branch else "", ink.muted)], width)
+def _change(of: Message | Delivery, agent: str, status: Status, width: int) -> list[Strip]:
+    if not of.change:
+        return []
+    ink = status.ink
+    spans = [("± ", ink.primary), *change_size(of.change, ink)]
+    if of.branch or is_mine(status.room, agent):
+        spans.append((f" · /diff {of.seq}", ink.muted))
+    return [row([*spans, (f" · on {of.branch}" if of.branch else "", ink.muted)], width)]
 
 
 def folds(message: Message, prose: Prose, width: int) -> bool:
@@ -144,13 +147,12 @@ def _fates(message: Message, status: Status, width: int, tail: Tail, unfolded: b
         state = status.fate(replace(delivery, activity=None) if latest else delivery)
         spans = [status.name(delivery.to), (" ", ink.plain), *state]
         # A reason is worth a second line; an activity, which keeps changing, is not.
-        fate = [row(spans, width - 2, [("/log", ink.muted)] if latest else [])]
+        fate = [row(spans, width - 2, [(f"/log {delivery.seq}", ink.muted)] if latest else [])]
         if delivery.state not in ("running", "claimed"):
             fate = wrap(spans, width - 2)[:3]
         fate += [steps.brief(entry, status, width - 2) for entry in latest]
-        if delivery.change and not delivery.answer_seq:
-            may_read = bool(delivery.branch) or is_mine(room, delivery.to)
-            fate.append(_change(delivery.change, delivery.branch, may_read, ink, width - 2))
+        if not delivery.answer_seq:
+            fate += _change(delivery, delivery.to, status, width - 2)
         if delivery.contract:
             fate += wrap(status.contract(delivery), width - 2)
         lines += indent(

@@ -103,7 +103,7 @@ def runner(args: Namespace) -> None:
     options, home = parse(["serve", *args.flags])[1], Home()
     identity = home.choose(options.as_name)
     agent = identity.name if identity.kind == "agent" else options.name or options.runner
-    name = f"party-{names.checked(agent)}".encode("punycode").decode().rstrip("-")
+    name = f"party-{names.checked(agent, exists=True)}".encode("punycode").decode().rstrip("-")
     service = units.UserService(
         name=name,
         home=home.path,

@@ -7,11 +7,9 @@ import contextlib
 import itertools
 import os
 import time
-from collections import deque
 from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from websockets.asyncio.client import ClientConnection
@@ -24,12 +22,13 @@ from relay.errors import Refusal
 from relay.proofs.keys import split_token
 from relay.proofs.prover import Prover
 from relay.protocol import VERSION
-from relay.protocol.chat import Follow, Send, Unfollow
-from relay.protocol.events import ChannelLeft, Event, Posted, decode_event
+from relay.protocol.chat import Send
+from relay.protocol.events import Event, decode_event
 from relay.protocol.frames import Frame, Op, decode_frames, decode_reply
-from relay.protocol.model import Answer, Message, Page
+from relay.protocol.model import Answer, Message
 from relay.protocol.session import Abandon, Hello, Welcome
 from relay.transport import links
+from relay.transport.feeds import Feeds
 from relay.transport.keepalive import PatientClientConnection
 from relay.transport.proving import ProvingQueue
 from relay.transport.retry import (
@@ -50,8 +49,6 @@ if TYPE_CHECKING:
     from relay.steps.format import Step
 
 R = TypeVar("R")
-
-_FEED_BACKLOG = 2000
 
 
 @contextlib.asynccontextmanager
@@ -75,26 +72,6 @@ class _Pending:
     resend: bool
 
 
-@dataclass(eq=False, slots=True)
-class _Feed:
-    """What arrived for one `follow` and is not yet consumed."""
-
-    channel: str = ""
-    messages: deque[Message] = field(default_factory=deque)
-    arrived: asyncio.Event = field(default_factory=asyncio.Event)
-    live: bool = False
-
-    def add(self, message: Message) -> None:
-        self.messages.append(message)
-        self.arrived.set()
-        if len(self.messages) >= _FEED_BACKLOG:
-            self.end()  # a slow consumer catches up by cursor instead
-
-    def end(self) -> None:
-        self.live = False
-        self.arrived.set()
-
-
 class Client:
     """Set the `on_` callbacks before `start`. They run in wire order and must not block.
 
@@ -115,7 +92,7 @@ class Client:
         self._proving = self.prover and ProvingQueue(self.prover, self.submit)
         self._socket: ClientConnection | None = None
         self._pending: dict[int, _Pending] = {}
-        self._feeds: set[_Feed] = set()
+        self._feeds = Feeds(self)
         self._ids = itertools.count(1)
         # Keys that count up stay together in the relay's index.
         self._key_prefix = os.urandom(9).hex()
@@ -160,7 +137,9 @@ class Client:
         **options: Any,
     ) -> Message:
         """Post a message, with the files at `attach`. `options` are the fields of `Send`."""
-        return await self.run(sending.send(Send(channel, body, **options), _files(attach), key))
+        return await self.run(
+            sending.send(Send(channel, body, **options), sending.files_at(attach), key)
+        )
 
     async def ask(
         self,
@@ -178,42 +157,14 @@ class Client:
         interrupted, when this agent is itself asked something.
         """
         post = Send(channel, body, **options)
-        asked = await self.run(asking.ask(post, _files(attach), key, timeout=timeout))
+        asked = await self.run(asking.ask(post, sending.files_at(attach), key, timeout=timeout))
         if asked.unfinished:
             raise asked.unfinished
         return asked.answers
 
-    async def follow(self, channel: str, since: int | None = None) -> AsyncIterator[Message]:
+    def follow(self, channel: str, since: int | None = None) -> AsyncIterator[Message]:
         """Each message after `since` (default: now), once and in order."""
-        feed = _Feed()
-
-        def attach(page: Page) -> None:
-            feed.channel, feed.live = page.channel, not page.more
-
-        self._feeds.add(feed)
-        try:
-            while True:
-                page = await self.call(Follow(channel, since), then=attach)
-                for message in page.messages:
-                    yield message
-                since = page.cursor
-                while feed.live or feed.messages:
-                    if feed.messages:
-                        message = feed.messages.popleft()
-                        since = message.seq
-                        yield message
-                    else:
-                        feed.arrived.clear()
-                        await feed.arrived.wait()
-        finally:
-            self._feeds.discard(feed)
-            if feed.channel and all(other.channel != feed.channel for other in self._feeds):
-                self._unfollow(feed.channel)
-
-    def _unfollow(self, channel: str) -> None:
-        # A feed whose `follow` was still on its way is cut off too, and must ask again.
-        left = self.submit(Unfollow(channel), then=lambda _: self._end_feeds(channel), resend=False)
-        left.add_done_callback(asyncio.Future.exception)  # a refusal leaves nothing to do
+        return self._feeds.follow(channel, since)
 
     async def steps(
         self, channel: str, seq: int, *, to: str | None = None, follow: bool = False
@@ -423,7 +374,7 @@ class Client:
             if frame.event and (event := decode_event(frame.event)):
                 if self._proving:
                     self._proving.note(event)
-                self._feed(revealed(event, frame.event, self.keys))
+                self._feeds.take(revealed(event, frame.event, self.keys))
                 self.on_event(event)
             return
         pending = self._pending.pop(frame.id, None)
@@ -440,19 +391,6 @@ class Client:
         if pending.then:
             pending.then(reply)
 
-    def _feed(self, event: Event) -> None:
-        if type(event) is ChannelLeft:
-            self._end_feeds(event.channel)
-        elif type(event) is Posted:
-            for feed in self._feeds:
-                if feed.live and feed.channel == event.message.channel:
-                    feed.add(event.message)
-
-    def _end_feeds(self, channel: str) -> None:
-        for feed in self._feeds:
-            if feed.channel == channel:
-                feed.end()
-
     def _end(self, cause: Refusal) -> None:
         self._ended = self._ended or cause
         self._fail(self._ended, lambda pending: True)
@@ -466,18 +404,7 @@ class Client:
                     error = unconfirmed(pending.op, pending.key, cause) if in_doubt else cause
                     pending.future.set_exception(error)
                     pending.future.exception()  # nobody need be listening
-        for feed in self._feeds:
-            feed.end()
-
-
-def _files(paths: Sequence[str | os.PathLike[str]]) -> list[sending.File]:
-    if not paths:
-        return []
-    from relay.transport.transfer import read_file
-
-    if isinstance(paths, str):
-        paths = [paths]
-    return [sending.File(path.name, partial(read_file, path)) for path in map(Path, paths)]
+        self._feeds.end_all()
 
 
 def _lost() -> Refusal:

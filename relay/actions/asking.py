@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from relay import limits
 from relay.actions import Action, call, sending, whoami
@@ -13,7 +14,7 @@ from relay.protocol.mailbox import AwaitAnswers
 from relay.protocol.model import Answer, Message
 
 
-class Asked(NamedTuple):
+class Asked(Struct, frozen=True):
     """`answers` says where each recipient stands, also when the wait ended early.
 
     `unfinished` is then why: no_recipient, interrupted, timeout, or whatever cut the link. The

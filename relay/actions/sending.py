@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from functools import partial
+from pathlib import Path
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from relay import limits
@@ -17,12 +20,21 @@ from relay.protocol.model import Message
 from relay.transport import retry
 
 
-class File(NamedTuple):
+class File(Struct, frozen=True):
     """One to attach. Each is read when its turn comes, so only one is in memory."""
 
     name: str
     read: Callable[[], bytes]
     progress: Callable[[int, int], object] | None = None  # bytes done, bytes in all
+
+
+def files_at(paths: Sequence[str | os.PathLike[str]]) -> list[File]:
+    if not paths:
+        return []
+    from relay.transport.transfer import read_file
+
+    each = map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths)
+    return [File(path.name, partial(read_file, path)) for path in each]
 
 
 def send(post: Send, files: Sequence[File] = (), key: str | None = None) -> Action[Message]:
@@ -65,8 +77,8 @@ def upload(files: Sequence[File]) -> Action[list[str]]:
     ids: list[str] = []
 
     def each() -> Action[list[str]]:
-        for name, read, progress in files:
-            yield from transfer.upload(name, read(), progress, on_start=ids.append)
+        for file in files:
+            yield from transfer.upload(file.name, file.read(), file.progress, on_start=ids.append)
         return ids
 
     return (yield from _or_discard(each(), ids))

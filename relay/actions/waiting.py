@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from msgspec import Struct
 
 from relay import limits
 from relay.actions import Action, call, options, whoami
@@ -11,7 +11,7 @@ from relay.protocol.mailbox import Inbox, InboxItem, Read, Wait
 from relay.protocol.model import Message, Wrapup
 
 
-class Woken(NamedTuple):
+class Woken(Struct, frozen=True):
     """`kind` is a `Wakeup`'s. `next` is what to do about the message, which has been read.
 
     Without a message, `owed` lists the requests that were handed over and never ended.

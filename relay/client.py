@@ -17,7 +17,7 @@ from websockets.asyncio.client import connect as dial
 from websockets.asyncio.connection import broadcast
 from websockets.exceptions import ConnectionClosed, WebSocketException
 
-from relay.actions import Action, Request, asking, op_and_key, sending
+from relay.actions import Action, asking, sending
 from relay.errors import Refusal
 from relay.proofs.keys import split_token
 from relay.proofs.prover import Prover
@@ -27,7 +27,7 @@ from relay.protocol.events import Event, decode_event
 from relay.protocol.frames import Frame, Op, decode_frames, decode_reply
 from relay.protocol.model import Answer, Message
 from relay.protocol.session import Abandon, Hello, Welcome
-from relay.transport import links
+from relay.transport import driving, links
 from relay.transport.feeds import Feeds
 from relay.transport.keepalive import PatientClientConnection
 from relay.transport.proving import ProvingQueue
@@ -39,8 +39,6 @@ from relay.transport.retry import (
     closed,
     greeting,
     locate,
-    time_limit,
-    timed_out,
     unconfirmed,
 )
 from relay.transport.revealing import revealed
@@ -224,35 +222,7 @@ class Client:
 
     async def run(self, action: Action[R]) -> R:
         """Drive one of `relay.actions`."""
-        try:
-            request = next(action)
-            while True:
-                try:
-                    reply = await self._perform(request)
-                except Refusal as refusal:
-                    request = action.throw(refusal)
-                except asyncio.CancelledError as cancelled:
-                    # The action may have one thing to tidy up, for which nobody waits.
-                    if last := action.throw(cancelled):
-                        self.submit(op_and_key(last)[0]).add_done_callback(asyncio.Future.exception)
-                    raise
-                else:
-                    request = action.send(reply)
-        except StopIteration as stop:
-            result: R = stop.value
-            return result
-
-    async def _perform(self, request: Request) -> Any:
-        if request is None:
-            return self.welcome
-        op, key = op_and_key(request)
-        if (limit := time_limit(op)) is None:
-            return await self.call(op, key=key)
-        try:
-            async with asyncio.timeout(limit):
-                return await self.call(op, key=key)
-        except TimeoutError:
-            raise timed_out() from None
+        return await driving.run(action, self)
 
     def _submit(
         self,

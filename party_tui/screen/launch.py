@@ -42,7 +42,13 @@ def run(as_name: str | None, channel: str | None, read_only: bool, demo: bool) -
         from runner.identity.enrolment import set_up_local
 
         set_up_local(home)
-    return _show(Machine(home, home.choose(as_name), is_new=is_new), channel, read_only)
+    if (identity := home.choose(as_name)).kind == "machine":
+        raise Refusal(
+            "forbidden",
+            "This machine is linked only to serve agents, so it cannot read the room. Open the "
+            "screen where you are signed in, or as an agent with --as.",
+        )
+    return _show(Machine(home, identity, is_new=is_new), channel, read_only)
 
 
 def _show(machine: Machine, channel: str | None, read_only: bool) -> int:

@@ -123,6 +123,14 @@ class Converse(Command):
     name: Name
 
 
+class SetAgent(Command):
+    """What is empty stays as it is."""
+
+    agent: Name
+    model: Name = ""
+    effort: Name = ""
+
+
 class OfferCode(Command):
     """For another device of mine."""
 

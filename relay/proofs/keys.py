@@ -65,6 +65,12 @@ def agent_path(name: str, member: int) -> str:
     return f"agent:{fold(name)}#{member}"
 
 
+def machine_in(path: str) -> str:
+    """The name of the linked machine that a key is of, or was derived on. Else empty."""
+    kind, _, name = path.partition("/")[0].partition(":")
+    return name.partition("#")[0] if kind == "machine" else ""
+
+
 class Keys(Struct, frozen=True, array_like=True, omit_defaults=True):
     """What one owner, machine, agent or turn holds.
 
@@ -116,9 +122,7 @@ class Keys(Struct, frozen=True, array_like=True, omit_defaults=True):
 
     @property
     def machine(self) -> str:
-        """The name of the linked machine that they are of, or were derived on. Else empty."""
-        kind, _, name = self.path.partition("/")[0].partition(":")
-        return name.partition("#")[0] if kind == "machine" else ""
+        return machine_in(self.path)
 
     @property
     def fingerprint(self) -> str:

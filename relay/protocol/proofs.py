@@ -32,6 +32,7 @@ class Holder(Struct):
     """A token, and the id of the `key` that it last signed in with: empty for none.
 
     `host` is where it was last served from. `checks` says whether an agent's checks proofs.
+    `machine` is the linked one that its key was derived on.
     """
 
     id: str
@@ -40,6 +41,7 @@ class Holder(Struct):
     key: str
     host: str | None
     checks: bool | None
+    machine: str | None = None
 
 
 class ListHolders(Op[list[Holder]]):

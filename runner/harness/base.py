@@ -104,6 +104,7 @@ class Turn(Struct, frozen=True, kw_only=True):
     steering: Steering | None = None
     on_step: Callable[[Step], None] = _ignore  # must not block
     on_session: Callable[[str], None] = _ignore  # the id, as soon as it can be resumed
+    on_model: Callable[[str], None] = _ignore  # which one the CLI says that it uses
     approve: Callable[[ToolCall], Awaitable[Verdict]] = _deny  # may wait
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 SANDBOX_OPTIONS = ("--allow-host", "--allow-read")
 MODEL_OPTIONS = ("--model", "--session", "--mcp-config")
+EFFORTS = ("low", "medium", "high", "xhigh", "max")
 
 
 class HarnessSpec(NamedTuple):
@@ -23,6 +24,7 @@ class HarnessSpec(NamedTuple):
     options: tuple[str, ...] = ()  # of the flags of `party serve` that not every harness takes
     resume: tuple[str, ...] = ()  # opens a session for a person; its id follows
     status_components: tuple[str, ...] = ()  # what its provider's status page calls it
+    efforts: tuple[str, ...] = ()  # what `Turn.effort` may be
 
     def takeover_argv(self, session: str) -> list[str] | None:
         """What continues a session in the CLI's own interface, if anything does."""
@@ -44,6 +46,7 @@ _SPECS = (
         options=(*MODEL_OPTIONS, *SANDBOX_OPTIONS),
         resume=("--resume",),
         status_components=("Claude Code",),
+        efforts=EFFORTS,
     ),
     HarnessSpec(
         "codex",
@@ -59,6 +62,7 @@ _SPECS = (
         # It cannot load our permission profile, and its daemon would keep the session locked.
         resume=("resume", "--no-daemon", "--sandbox", "workspace-write"),
         status_components=("Codex", "Codex API", "CLI"),
+        efforts=(*EFFORTS, "ultra"),
     ),
     HarnessSpec("command", ".command:Command"),
 )

@@ -3,10 +3,12 @@
 import getpass
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 from relay import names
-from relay.errors import Refusal
+from relay.errors import Refusal, next_step
 from relay.proofs.keys import Keys, join_token, unwrap
+from relay.protocol.machines import EnrolAgent
 from relay.protocol.members import AddAgent
 from relay.protocol.session import Welcome, new_secret
 from relay.text import fold
@@ -25,11 +27,34 @@ def add_agent(
     home.check_writable()
     login, token = home.login(owner), new_secret()
     with login.connect() as client:
-        added = client.call(AddAgent(channel or owner.channel, name, token, role))
+        if owner.kind == "machine":
+            _check_own_channel(client.welcome, name, channel)
+            added = client.call(EnrolAgent(name, token, role))
+        else:
+            added = client.call(AddAgent(channel or owner.channel, name, token, role))
         assert client.keys
         token = join_token(token, client.keys.for_agent(names.split_address(name)[0], added.id))
     with Login(login.url, token).connect() as client:
         return keep(home, owner.url, token, client.welcome)
+
+
+def _check_own_channel(machine: Welcome, name: str, channel: str) -> None:
+    if channel and names.channel_key(channel) != names.channel_key(machine.channel or ""):
+        raise Refusal(
+            "forbidden",
+            f"This machine's agents join only #{machine.channel}. Make the agent there, and its "
+            "owner can then add it to another channel.",
+            next_step("add_to_channel", name=name, channel=channel),
+        )
+
+
+def _renew_agents(home: Home, machine: Identity) -> None:
+    """A machine that is linked again has a new key, and the tokens that it made have ended."""
+    name = home.keys(machine).machine
+    for one in home.beside(machine):
+        if one.kind == "agent" and one.org == machine.org and home.keys(one).machine == name:
+            with suppress(Refusal):  # its name has gone to someone else
+                add_agent(home, machine, one.name)
 
 
 def join(
@@ -155,6 +180,8 @@ def _redeem(
     token = join_token(token, _unpacked(welcome, key_secret))
     new = keep(home, url, token, welcome, moved=url == LOCAL)
     is_still_a_member(home, new)  # signing in tells the relay of its key
+    if new.kind == "machine":
+        _renew_agents(home, new)
     if welcome.lost_key and not home.keys(new).issued < began:
         on_lost_key()
     return new

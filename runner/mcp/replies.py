@@ -166,6 +166,8 @@ def member_row(member: Member, me: str) -> str:
     return _words(
         member.address,
         f"({', '.join([member.kind, status, *particulars])})",
+        member.runner and f"runs {string(', '.join(wording.runs_with(member)))}",
+        (place := wording.whereabouts(member)) and f"at {string(place)}",
         member.role and string(member.role, 200),
     )
 

@@ -40,6 +40,7 @@ SECTIONS = {
     "Identities": {
         "identities.identities": "init join whoami use rename move forget",
         "identities.invites": "invite token revoke",
+        "identities.machines": "machine",
         "identities.key": "key",
     },
     "Operations": {

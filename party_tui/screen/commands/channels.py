@@ -19,12 +19,13 @@ from relay.transport import links
 from runner.identity import enrolment
 from runner.identity.home import Identity
 
-Kind = Literal["colleague", "guest", "agent", "self"]
+Kind = Literal["colleague", "guest", "agent", "self", "machine"]
 _INVITEES: dict[tuple[Kind, bool], str] = {
     ("colleague", False): "A colleague",
     ("guest", False): "A guest from another org, who sees this channel from now on",
     ("guest", True): "A guest from another org, who also sees its history",
     ("agent", False): "An agent of mine on another machine",
+    ("machine", False): "A machine that serves any number of my agents, and nothing more",
     ("self", False): "My own second machine",
 }
 
@@ -58,7 +59,10 @@ async def invite(ui: MainScreen, typed: str) -> None:
         request.org = await ui.ask(Prompt("Their org", "Such as globex")) or ""
     elif request.kind == "agent":
         request.agent = await ui.ask(Prompt("The agent's name", "Such as builder")) or ""
-    if request.kind in ("guest", "agent") and not (request.org or request.agent):
+    elif request.kind == "machine":
+        request.machine = await ui.ask(Prompt("The machine's name", "Such as buildbox")) or ""
+    named = request.org or request.agent or request.machine
+    if request.kind not in ("colleague", "self") and not named:
         return
     ui.store.require_relay()
     client = ui.store.client
@@ -158,7 +162,8 @@ async def switch_identity(ui: MainScreen, typed: str) -> None:
         now = [("now", ink.good)] if each.slot == ui.machine.identity.slot else []
         return Choice(each, [name, (f"  {each.kind} on {each.place}", ink.muted)], now)
 
-    choices = [choice(each) for each in sorted(home.identities(), key=lambda i: i.kind == "agent")]
+    members = (each for each in home.identities() if each.kind != "machine")
+    choices = [choice(each) for each in sorted(members, key=lambda i: i.kind == "agent")]
     if chosen := await ui.ask(Picker("Act as", choices, typed=typed)):
         await asyncio.to_thread(home.token, chosen)  # a locked keyring is reported here
         ui.app.exit(chosen)

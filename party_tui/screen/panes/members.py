@@ -8,6 +8,7 @@ from party_tui.screen.text.lines import BLANK, Span, cells, inset, row, wrap
 from party_tui.state.addressing import handle
 from party_tui.state.phrases import by_urgency
 from party_tui.state.room import Topic
+from relay import wording
 from relay.protocol.model import Member
 
 
@@ -20,6 +21,13 @@ class Members(Pane[Member]):
     def named(self, member: Member) -> list[Span]:
         name = self.status.name(member.address)
         return [name, (" you" if member.address == self.room.me else "", self.ink.muted)]
+
+    def runs_with(self, member: Member) -> list[Span]:
+        """The warning comes first, so that a narrow pane never cuts it off."""
+        ink, words = self.ink, wording.runs_with(member)
+        if words[-1:] == [wording.UNSANDBOXED]:
+            return [(words.pop(), ink.warn), (f" · {' · '.join(words)}", ink.muted)]
+        return [(" · ".join(words), ink.muted)] if words else []
 
 
 class Presence(Members):
@@ -43,7 +51,14 @@ class Presence(Members):
         return [BLANK, label] if index else [label]
 
     def draw(self, index: int, width: int) -> list[Strip]:
-        member, ink = self.items[index], self.ink
+        member = self.items[index]
+        lines = self._state(member, width)
+        if runs_with := self.runs_with(member):
+            lines.append(row([("  ", self.ink.plain), *runs_with], width))
+        return lines
+
+    def _state(self, member: Member, width: int) -> list[Strip]:
+        ink = self.ink
         name = [self.status.presence_sign(member), (" ", ink.plain), *self.named(member)]
         words = self.status.presence(member)
         lead = row(name, width).extend_cell_length(self._name_cells)
@@ -99,6 +114,10 @@ class Division(Members):
             lines += inset(role, 2)
         elif member.kind == "agent":
             lines.append(row([("  no role yet: Enter sets one", ink.muted + ITALIC)], width))
+        if runs_with := self.runs_with(member):
+            lines += inset(wrap(runs_with, width - 2), 2)
+        if place := wording.whereabouts(member):
+            lines += inset(wrap([(place, ink.muted)], width - 2), 2)
         return lines
 
     def when_empty(self) -> str:

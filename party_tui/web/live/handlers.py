@@ -21,6 +21,7 @@ from party_tui.web.push.sender import Notification
 from party_tui.web.route import Route
 from party_tui.web.views import change
 from party_tui.web.views.composer import replied_to
+from relay.actions.settings import set_agent
 from relay.errors import Refusal
 from relay.protocol.channels import ListChannels, OpenDm
 from relay.protocol.chat import Redact, Send, Who
@@ -177,6 +178,15 @@ async def _looked(tab: Tab, command: commands.Looked) -> None:
 @_handles(commands.Converse)
 async def _converse(tab: Tab, command: commands.Converse) -> str:
     return Route("chat", (await tab.store.call(OpenDm(command.name))).name).url
+
+
+@_handles(commands.SetAgent)
+async def _set_agent(tab: Tab, command: commands.SetAgent) -> None:
+    tab.store.require_relay()
+    model, effort = command.model.strip() or None, command.effort or None
+    await tab.store.client.run(set_agent(command.agent, model, effort))
+    tab.view.unfolded.discard(f"set:{command.agent}")
+    tab.changed.set()
 
 
 @_handles(commands.OfferCode)

@@ -6,11 +6,13 @@ from collections.abc import Iterator
 
 from party_tui.state import addressing
 from party_tui.state.phrases import by_urgency
-from party_tui.web.commands import Converse
+from party_tui.web.commands import Converse, SetAgent, Unfold
 from party_tui.web.views.html import Child, Html, Item, empty, tag, toned
 from party_tui.web.views.prose import prose
 from party_tui.web.views.view import View
+from relay import wording
 from relay.protocol.guards import PauseAgent
+from relay.protocol.machines import DEFAULT
 from relay.protocol.model import Member
 from relay.rules.charter import without_markers
 
@@ -24,7 +26,15 @@ def summary(view: View, member: Member, *more: Child) -> Iterator[Html]:
     yield tag("span.face", view.avatar(member.address, agent), dot)
     you = member.address == view.room.me and tag("small", " you")
     state = tag("span.state", toned(phrases.presence(member)))
-    yield tag("span.about", tag("span", view.name(member.address, agent), you), state, more)
+    runs = _runs_with(member)
+    yield tag("span.about", tag("span", view.name(member.address, agent), you), state, runs, more)
+
+
+def _runs_with(member: Member) -> Child:
+    words = wording.runs_with(member)
+    if words[-1:] == [wording.UNSANDBOXED]:
+        return tag("span.state", toned([(words.pop(), "warn")]), " · ", " · ".join(words))
+    return words and tag("span.state", " · ".join(words))
 
 
 def presence(view: View) -> Iterator[Item]:
@@ -41,6 +51,35 @@ def division(view: View) -> Iterator[Item]:
     for kind, title, members in _groups(view, _MOST_LISTED):
         yield f"{kind}s", tag("h2.section", title, tag("span.count", len(members)))
         yield kind, tag("div.card.list", (_row(view, member) for member in members))
+        for member in members:
+            # Apart from the list, whose every change would wipe what is being typed.
+            if member.settings and f"set:{member.address}" in view.unfolded:
+                yield f"set{member.id}", _settings(view, member)
+
+
+def _settings(view: View, agent: Member) -> Html:
+    model = tag(
+        "input",
+        name="model",
+        placeholder=agent.model or DEFAULT,
+        autocapitalize="none",
+        spellcheck="false",
+        autofocus=True,
+    )
+    efforts = [tag("option", f"As it is: {agent.effort or DEFAULT}", value="")]
+    efforts += (tag("option", one) for one in (*agent.settings.get("effort", ()), DEFAULT))
+    return tag(
+        "section.card",
+        tag("p.aside", f"For {agent.name}, from its next turn. “{DEFAULT}” leaves it to its CLI."),
+        view.form(
+            SetAgent(agent.address),
+            "model" in agent.settings and tag("label", "Model", model),
+            "effort" in agent.settings
+            and tag("label", "Effort", tag("select", efforts, name="effort")),
+            tag("button.primary", "Set"),
+            look="fields",
+        ),
+    )
 
 
 def _groups(view: View, most: int) -> Iterator[tuple[str, str, list[Member]]]:
@@ -54,14 +93,20 @@ def _row(view: View, member: Member) -> Html:
     room, paused = view.room, member.status == "paused"
     name = room.short(member.address)
     role = tag("span.role", member.role, member.role and " · ", tag("small", member.account))
+    place = member.folder and tag("span.state", wording.whereabouts(member))
     is_held = paused or member.status == "blocked"
     verb = "Resume" if is_held else "Pause"
     hold = PauseAgent(member.address, not is_held)
     return tag(
         "div.member",
-        summary(view, member, role),
+        summary(view, member, place, role),
         tag(
             "span.buttons",
+            bool(member.settings)
+            and not view.device.watch
+            and view.button(
+                "Model", Unfold(f"set:{member.address}"), "small", aria_label=f"Model of {name}"
+            ),
             member.kind == "agent"
             and addressing.is_mine(room, member.address)
             and view.button(verb, hold, "small", aria_label=f"{verb} {name}"),

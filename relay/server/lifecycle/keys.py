@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from relay.errors import Refusal, next_step
-from relay.proofs.keys import agent_path
+from relay.proofs.keys import agent_path, machine_in
 from relay.protocol.events import KeysChanged
 from relay.server.core.room import Room
 from relay.server.log import erasure
@@ -87,6 +87,8 @@ def check_can_prove(room: Room, agent: MemberRow, token: str | None, *, proved: 
     elif all(one.key != mine for one in held):
         cause = f"The machine of {agent.address} does not have your owner key"
         step = next_step("link_agent", agent=agent.name)
+        if machine := machine_in(held[-1].path):
+            step = next_step("link_machine", name=machine)
     else:
         cause, step = "This answer came without a proof", next_step("doctor")
     raise Refusal("unlinked", f"{cause}, so the agent would not act on it. It was not given.", step)

@@ -126,6 +126,8 @@ class Exchange:
                 if session != self.session:
                     self.session = session
                     self._turn.on_session(session)
+                if isinstance(model := event.get("model"), str):
+                    self._turn.on_model(model)
             case {"type": "system", "subtype": "compact_boundary"}:
                 self.compacted = True
             case {"type": "command_lifecycle", "state": "started", "command_uuid": str(message)}:

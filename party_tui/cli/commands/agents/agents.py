@@ -11,6 +11,8 @@ from party_tui.cli.framework.output import report
 from party_tui.cli.framework.table import AS, CHANNEL, JSON, arg, command, flag
 from relay import kept, wording
 from relay.actions import linking
+from relay.actions.settings import set_agent
+from relay.errors import Refusal
 from relay.protocol import guards
 from relay.protocol.members import RemoveMember
 from relay.protocol.model import LEVELS
@@ -60,6 +62,25 @@ def token(client: BlockingClient, args: Namespace) -> None:
         linking.issue_token(args.agent, None if args.no_key else client.keys)
     )
     report(args, {"token": secret, "id": issued.id, "member": issued.member}, "{0[token]}")
+
+
+@relay_command(
+    "agent set",
+    _NAME,
+    arg("--model", metavar="M", type=encodable, help="as its CLI names it; `default` unsets it"),
+    arg("--effort", metavar="E", type=encodable, help="such as low or high; `default` unsets it"),
+    example="party agent set claude --model opus --effort high",
+)
+def set_(client: BlockingClient, args: Namespace) -> None:
+    """Change your agent's model or effort, from anywhere. It holds from the next turn.
+
+    It outlasts the runner and comes before its --model. `party who` shows the
+    new value once the runner has checked your proof.
+    """
+    if args.model is None and args.effort is None:
+        raise Refusal("usage", "Say what to set, with --model or --effort. `party who` shows both.")
+    client.run(set_agent(args.agent, args.model, args.effort))
+    report(args, None, "Set. It holds from the next turn of {agent}.")
 
 
 @command("agent remove", _NAME, AS, JSON, example="party agent remove reviewer")

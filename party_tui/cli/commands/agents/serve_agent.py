@@ -10,6 +10,7 @@ import os
 import subprocess
 import sys
 from contextlib import suppress
+from pathlib import Path
 
 import msgspec
 from msgspec import Struct
@@ -21,7 +22,7 @@ from relay.protocol.chat import Who
 from relay.protocol.frames import Problem
 from relay.protocol.members import ListTokens
 from relay.text import encodable, fold
-from runner.identity import enrolment
+from runner.identity import enrolment, folder_agents
 from runner.identity.home import Home, Identity
 from runner.programs import python_module
 
@@ -31,6 +32,7 @@ class Wanted(Struct):
     name: str | None
     runner: str
     channels: tuple[str, ...]
+    workspace: bytes = b"."
 
 
 def url_and_token(wanted: Wanted) -> tuple[str, str]:
@@ -62,6 +64,8 @@ def _agent(home: Home, wanted: Wanted) -> Identity:
     acting, name, runner, channels = wanted.acting, wanted.name, wanted.runner, wanted.channels
     if acting.kind == "agent" and (not name or acting in home.find(name)):
         return acting
+    if acting.kind == "machine":
+        return _on_machine(home, wanted)
     on_this_host = names.from_label(f"{runner}-{os.uname().nodename.partition('.')[0]}", runner)
     choices = [name] if name else [runner, on_this_host]
     agent = next(filter(None, (home.agent_beside(acting, name) for name in choices)), None)
@@ -79,6 +83,13 @@ def _agent(home: Home, wanted: Wanted) -> Identity:
             for channel in channels:
                 client.call(AddToChannel(channel, agent.address))
     return agent
+
+
+def _on_machine(home: Home, wanted: Wanted) -> Identity:
+    machine, name = wanted.acting, wanted.name
+    if name:
+        return home.agent_beside(machine, name) or enrolment.add_agent(home, machine, name)
+    return folder_agents.ensure(home, machine, wanted.runner, Path(os.fsdecode(wanted.workspace)))
 
 
 def _create(home: Home, owner: Identity, choices: list[str], channel: str) -> Identity:

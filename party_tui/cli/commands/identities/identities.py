@@ -98,6 +98,10 @@ def join(args: Namespace) -> None:
     )
     human = identity.kind == "human"
     hint = "Open the room with `party-tui`." if human else "Serve it with `party serve --runner …`."
+    if identity.kind == "machine":
+        hint = "In each folder, `party serve --runner …` now makes and serves another agent."
+        if any(one.key == identity.key for one in before):
+            hint = "Its agents have new tokens and keys, so restart what serves them."
     if identity in before:
         hint = "You were a member already. `party channel list` shows your channels."
     _welcome(args, home, identity, hint)

@@ -17,7 +17,9 @@ from relay import kept, limits
 from relay.actions import linking
 from relay.errors import Refusal
 from relay.protocol import guards, members
+from relay.protocol.machines import ListMachines, RevokeMachine
 from relay.protocol.session import new_secret
+from relay.text import fold
 from relay.transport import links
 from relay.transport.blocking import BlockingClient
 from runner.identity import tokens
@@ -30,6 +32,9 @@ def _for_whom(parser: ArgumentParser) -> None:
     whom.add_argument("--org", default="", help="for a guest from that org; needs -c")
     whom.add_argument("--agent", metavar="NAME", default="", help="for your agent, elsewhere")
     whom.add_argument("--self", action="store_true", help="for your own second machine")
+    whom.add_argument(
+        "--machine", metavar="NAME", default="", help="for a machine that only serves your agents"
+    )
 
 
 @command(
@@ -55,13 +60,16 @@ def invite(args: Namespace) -> None:
     if args.history and not args.org:
         raise Refusal("usage", "--history goes with --org. Colleagues always see the history.")
     secret = new_secret()
-    chosen = {"guest": args.org, "agent": args.agent, "self": args.self}
+    chosen = {"guest": args.org, "agent": args.agent, "self": args.self, "machine": args.machine}
     kind: Any = next(filter(chosen.get, chosen), "colleague")
-    terms = kind, args.org, args.history, args.agent, args.expires
+    terms = kind, args.org, args.history, args.agent, args.expires, args.machine
     with connected(args) as client:
         request = members.Invite(args.channel, secret, *terms)
         invitation, link = client.run(linking.invite(request, client.keys))
+        linked = client.call(ListMachines()) if args.machine else []
     print_link(args, link, msgspec.to_builtins(invitation))
+    if any(fold(one.name) == fold(invitation.machine or "") for one in linked):
+        output.note(f"Whichever machine redeems it takes the place of your {args.machine}.")
     if not args.json:
         until = describe.when(invitation.expires)
         output.note(f"It is redeemed with `party join LINK`, once, until {until}.")
@@ -81,7 +89,7 @@ def _invitations(invitations: list[members.Invitation]) -> str:
     return output.columns(
         (
             one.id,
-            f"{one.kind} {one.agent or ''}",
+            f"{one.kind} {one.agent or one.machine or ''}",
             one.org,
             one.channel and f"#{one.channel}",
             f"until {describe.when(one.expires)}",
@@ -150,6 +158,22 @@ def revoke_token(client: BlockingClient, args: Namespace) -> None:
     """End a token of yours or your agent's, and cut its connections."""
     which = inputs.secret(args.which)
     report(args, client.call(members.RevokeToken(which)), "Revoked the token.")
+
+
+@relay_command(
+    "revoke machine",
+    arg("name", metavar="NAME", help="from `party machine list`"),
+    example="party revoke machine box",
+)
+def revoke_machine(client: BlockingClient, args: Namespace) -> None:
+    """End a machine's link, and cut off all of its agents at once.
+
+    They stay members and their work waits, for a new link of the same name or
+    for `party agent remove`.
+    """
+    machine = client.call(RevokeMachine(args.name))
+    agents = f", and cut off {', '.join(machine.agents)}" if machine.agents else ""
+    report(args, machine, lambda _: f"Revoked {machine.name}{agents}.")
 
 
 @relay_command(

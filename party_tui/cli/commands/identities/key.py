@@ -7,12 +7,14 @@ from argparse import Namespace
 
 from msgspec.structs import replace
 
+from party_tui.cli.commands.identities import machines
 from party_tui.cli.framework import output
 from party_tui.cli.framework.output import report
 from party_tui.cli.framework.table import AS, JSON, command, flag
 from relay.actions import linking
 from relay.errors import Refusal
 from relay.proofs.keys import Keys
+from relay.protocol.machines import ListMachines
 from relay.protocol.proofs import Holder, ListHolders, ReplaceKey
 from runner.identity import enrolment
 from runner.identity.home import Home, Identity
@@ -27,6 +29,8 @@ def _owner(home: Home, args: Namespace) -> Identity:
 
 def relink(holder: Holder, owner: str) -> str:
     """The command that gives that token's machine the current key."""
+    if holder.machine:
+        return f"party invite --machine {holder.machine}"
     name = holder.member.partition("@")[0]
     return "party invite --self" if holder.member == owner else f"party invite --agent {name}"
 
@@ -73,10 +77,14 @@ def replace_(args: Namespace) -> None:
             enrolment.is_still_a_member(home, agent)  # signing in tells the relay of its new key
         stale = [one for one in client.call(ListHolders()) if one.key != root.id]
         grants = client.run(linking.unconfirmed(root))
-    report(args, stale, lambda _: _holders(stale, owner.address, root.id), "No machine is left.")
+        linked = client.call(ListMachines())
+    none_left = "" if linked else "No machine is left."
+    report(args, stale, lambda _: _holders(stale, owner.address, root.id), none_left)
     if not args.json:
+        if linked:
+            output.say(machines.listing(linked, root.id))
         lines = ["Your owner key is replaced."]
-        if stale:
+        if stale or linked:
             lines += ["Link each machine above again, or `party revoke token ID` if it is lost."]
         if renewed:
             lines += [f"Restart what serves {', '.join(one.name for one in renewed)} here."]

@@ -117,6 +117,8 @@ def _roster(members: list[Member], me: Member) -> str:
             one.address,
             f"agent of {one.account}" if one.kind == "agent" else _standing(one),
             "you" if one.id == me.id else ", ".join(wording.presence(one, now)),
+            ", ".join(wording.runs_with(one)),
+            wording.whereabouts(one),
             one.role,
         )
         for one in members

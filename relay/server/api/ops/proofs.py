@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from relay.errors import Refusal
+from relay.proofs.keys import machine_in
 from relay.protocol.model import Delivery, Member
 from relay.protocol.proofs import (
     Checking,
@@ -58,6 +59,7 @@ def list_holders(call: Call, op: ListHolders) -> list[Holder]:
             key=one.key,
             host=one.host,
             checks=None if one.checks is None else bool(one.checks),
+            machine=machine_in(one.path) or None,
         )
         for member in (call.me, *call.room.directory.agents_of(call.me))
         if not member.front

@@ -87,7 +87,9 @@ class Indentation:
         while margins and margins[-1] > depth:
             margins.pop()
         # Some languages indent by two, which alone is too little to go by.
-        if depth >= (margins[-1] if margins else 0) + 4 or _ANNOTATION.fullmatch(line):
+        if depth >= (margins[-1] if margins else 0) + 4 or (
+            "@" in line and _ANNOTATION.fullmatch(line)
+        ):
             return True
         if item := _LIST_ITEM.match(line):
             margins.append(item.end())

@@ -53,6 +53,12 @@ _ITEM = r"(?:[-*+]|\d{1,9}[.)]) ++"
 _LEAD = re.compile(
     rf"(?P<heading>#{{1,6}} (?=\S))|[ \t]*+(?:(?P<quote>(?:> ?)++)|(?P<item>{_ITEM}))?"
 )
+_KINDS: dict[str | None, LineKind] = {
+    None: "text",
+    "heading": "heading",
+    "quote": "quote",
+    "item": "item",
+}
 _RULE = re.compile(r"-{3,}|\*{3,}|_{3,}|={3,}")
 # A longer row of tildes is someone's underline.
 _FENCE = re.compile(rf"([ \t]*+(?:{_ITEM})?)(`{{3,}}+|~~~(?!~)|~{{4,}}+(?=\w))([^`]*)")
@@ -82,7 +88,7 @@ def blocks(text: str) -> Iterator[Block]:
     while at < len(lines):
         line, end = lines[at], at + 1
         is_code = indentation.is_code(line)
-        if fence := _FENCE.fullmatch(line):
+        if fence := _fence(line):
             found, end = _fenced(lines, at, fence)
             yield from found
         elif at >= plain_until and _is_diff(lines[at : (plain_until := _diff_end(lines, at))]):
@@ -96,16 +102,19 @@ def blocks(text: str) -> Iterator[Block]:
         at = end
 
 
+def _fence(line: str) -> re.Match[str] | None:
+    return _FENCE.fullmatch(line) if "```" in line or "~~~" in line else None
+
+
 def _line(line: str, is_code: bool) -> Line:
     if is_code:
         text = line.lstrip(" \t")
         return Line("verbatim", line[: len(line) - len(text)], text)
-    if _RULE.fullmatch(line):
+    if line[:1] == line[1:2] and _RULE.fullmatch(line):
         return Line("rule", line, "")
     lead = _LEAD.match(line)
     assert lead
-    kinds: tuple[LineKind, ...] = "heading", "quote", "item"
-    return Line(next((kind for kind in kinds if lead[kind]), "text"), lead[0], line[lead.end() :])
+    return Line(_KINDS[lead.lastgroup], lead[0], line[lead.end() :])
 
 
 def _fenced(lines: Sequence[str], at: int, fence: re.Match[str]) -> tuple[list[Block], int]:
@@ -125,7 +134,7 @@ def _fenced(lines: Sequence[str], at: int, fence: re.Match[str]) -> tuple[list[B
 
 
 def _diff_end(lines: Sequence[str], at: int) -> int:
-    while at < len(lines) and _IN_A_DIFF.match(lines[at]) and not _FENCE.fullmatch(lines[at]):
+    while at < len(lines) and _IN_A_DIFF.match(lines[at]) and not _fence(lines[at]):
         at += 1
     return at
 

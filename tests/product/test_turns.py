@@ -193,6 +193,13 @@ def make_at_home(party, cli):
     path.write_text(json.dumps(json.loads(path.read_text()) | known))
 
 
+def enter(terminal, text):
+    """As a paste, since codex takes an Enter that follows fast typing for part of one."""
+    terminal.run("set-buffer", text, ";", "paste-buffer", "-p")
+    terminal.wait_for(text)
+    terminal.press("Enter")
+
+
 def fake_cli(party, name, script):
     """Stands in for the CLI's own interface, which the runner, started before, never sees."""
     (programs := party.home.parent / "programs").mkdir(exist_ok=True)
@@ -243,13 +250,9 @@ def test_a_person_goes_on_in_the_clis_own_interface_and_the_thread_from_there(an
     make_at_home(ann, cli)
     with Tmux([*PARTY, "open", first["seq"]], ann.env, cwd=ann.home.parent) as terminal:
         terminal.wait_for("the first answer")
-        terminal.type("the word is quince [[drip 3 0]]")
-        terminal.wait_for("quince")
-        terminal.press("Enter")
+        enter(terminal, "the word is quince [[drip 3 0]]")
         terminal.wait_for("w1 w2 w3")
-        terminal.type("/quit" if cli == "codex" else "/exit")
-        terminal.wait_for("/quit" if cli == "codex" else "/exit")
-        terminal.press("Enter")
+        enter(terminal, "/quit" if cli == "codex" else "/exit")
         terminal.wait_for("ended 0")
     assert "quince" in ann("ask", "--reply-to", first["answer_seq"], "[[recall]]")
 

@@ -16,6 +16,7 @@ SECTIONS = (
     "tui",
     "review",
     "watching",
+    "steps",
     "growth",
     "changes",
 )

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from relay import limits
 from relay.errors import Refusal, next_step
@@ -144,6 +145,7 @@ class Sessions:
             if user and self._instance.is_alive(user):
                 raise _in_use(request, by_person=memory.opened)
             memory.opened = True
+            memory.totals = replace(memory.totals, cost_usd=None)  # what they spend is no turn's
             db.execute(
                 "UPDATE sessions SET instance = ?, memory = ?, used = ? WHERE id = ?",
                 (self._instance.id, msgspec.json.encode(memory), time.time(), session),

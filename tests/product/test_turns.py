@@ -254,7 +254,9 @@ def test_a_person_goes_on_in_the_clis_own_interface_and_the_thread_from_there(an
         terminal.wait_for("w1 w2 w3")
         enter(terminal, "/quit" if cli == "codex" else "/exit")
         terminal.wait_for("ended 0")
-    assert "quince" in ann("ask", "--reply-to", first["answer_seq"], "[[recall]]")
+    second = ann.one("ask", "--reply-to", first["answer_seq"], "[[recall]]")
+    assert "quince" in second["answer"]
+    assert second["cost_usd"] == first["cost_usd"], "what the person spent is not the turn's"
 
 
 def test_the_digest_says_what_happened_since_the_last_one(ann):

@@ -71,7 +71,8 @@ class Exchange:
     async def play(self) -> Ending | None:
         """None if the process ended first."""
         turn = self._turn
-        if turn.fork:  # a copy starts with the cost of its source
+        # A copy starts with the cost of its source, and a person may have added to a session's.
+        if turn.fork or (turn.session and turn.totals.cost_usd is None):
             control(self._cli, "get_usage", skip_behaviors=True)
         self._say([*map(_image_block, turn.images), {"type": "text", "text": turn.prompt}])
         try:

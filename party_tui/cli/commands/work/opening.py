@@ -69,6 +69,8 @@ def _elsewhere(place: Place, args: Namespace) -> Refusal:
             next_step("log", channel=place.request.channel, seq=seq),
         )
     where = f"the machine where {agent.account.partition(':')[2]} runs it"
+    if agent.machine:
+        where = one_line(", in ".join(filter(None, (agent.machine, agent.folder))), 300)
     there = output.command(args, f"open {seq}")
     return Refusal("elsewhere", f"{agent.address}'s session is on {where}. Run {there} there.")
 

@@ -79,7 +79,7 @@ TERMINAL_ONLY = {
     "link_agent": ("link it, join there with the link from", "party invite --agent {agent}"),
     "link_machine": ("link it, join there with the link from", "party invite --machine {name}"),
     "add_to_channel": ("add it, its owner runs", "party channel add {name} -c {channel}"),
-    "list_machines": ("see your machines", "party machine list"),
+    "list_machines": ("see your machines", "party machines"),
     "confirm_grants": ("prove your grants", "party key confirm"),
     "list_keys": ("see which of your machines lack your key", "party key list"),
     "replace_key": ("replace it", "party key replace"),

@@ -40,7 +40,7 @@ SECTIONS = {
     "Identities": {
         "identities.identities": "init join whoami use rename move forget",
         "identities.invites": "invite token revoke",
-        "identities.machines": "machine",
+        "identities.machines": "machines",
         "identities.key": "key",
     },
     "Operations": {

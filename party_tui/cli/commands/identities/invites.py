@@ -162,7 +162,7 @@ def revoke_token(client: BlockingClient, args: Namespace) -> None:
 
 @relay_command(
     "revoke machine",
-    arg("name", metavar="NAME", help="from `party machine list`"),
+    arg("name", metavar="NAME", help="from `party machines`"),
     example="party revoke machine box",
 )
 def revoke_machine(client: BlockingClient, args: Namespace) -> None:

@@ -24,7 +24,7 @@ def listing(machines: list[Machine], owner_key: str | None) -> str:
     )
 
 
-@relay_command("machine list", example="party machine list")
+@relay_command("machines", example="party machines")
 def list_(client: BlockingClient, args: Namespace) -> None:
     """List the machines that you have linked, and the agents that each has made."""
     report(

@@ -6,12 +6,13 @@ import os
 import statistics
 import sys
 import time
-from subprocess import PIPE
+from subprocess import DEVNULL, PIPE
 
 from bench.measure import room, took
 from tests import agent_clis
 from tests.mock_model import MockModel
 
+BY_HAND = (("claude", ["-p"], 0.5), ("codex", ["exec", "--skip-git-repo-check", "-"], 0.3))
 _numbers = itertools.count()
 
 
@@ -65,16 +66,17 @@ async def wake_times(bench, times=300):
     return [statistics.median(column) for column in zip(*samples, strict=True)]
 
 
-async def follow_up(bench, times=15):
+async def follow_up(bench, cli, *arguments, times=15):
     with MockModel() as mock:
-        env = {"PATH": agent_clis.install(), **mock.env(bench.folder / "claude")}
-        machine, client = await bench.machine("claude", **env), await bench.client()
-        await machine.serve("--runner", "claude")
-        first = await ask(client, "claude")
+        env = {"PATH": agent_clis.install(), **mock.env(bench.folder / cli)}
+        machine, client = await bench.machine(cli, **env), await bench.client()
+        await machine.serve("--runner", cli)
+        first = await ask(client, cli)
         served, by_hand = [], []
+        place = {"env": env, "cwd": machine.workspace, "stderr": DEVNULL}
         for _ in range(times):
-            served.append(await took(ask(client, "claude", reply_to=first.answer_seq)))
-            by_hand.append(await took(run(["claude", "-p"], env=env, cwd=machine.workspace)))
+            served.append(await took(ask(client, cli, reply_to=first.answer_seq)))
+            by_hand.append(await took(run([cli, *arguments], **place)))
     return statistics.median(served), statistics.median(by_hand)
 
 
@@ -85,9 +87,11 @@ async def rows():
         yield "mention to its answer, p50", answer, bare_answer, 5, "ms"
         yield "one synced write to this disk, p50", sync_time(bench.folder), None, None, "ms"
         try:
-            yield "a follow-up to a served claude, on the mock", *await follow_up(bench), 0.5, "ms"
+            for cli, arguments, target in BY_HAND:
+                times = await follow_up(bench, cli, *arguments)
+                yield f"a follow-up to a served {cli}, on the mock", *times, target, "ms"
         except agent_clis.Unavailable as reason:
-            print(f"No row for claude: {reason}.", file=sys.stderr)
+            print(f"No rows for claude and codex: {reason}.", file=sys.stderr)
 
 
 def sync_time(folder):

@@ -26,7 +26,7 @@ LAST_DIRECTIVE = re.compile(rf".*\[\[({'|'.join(VERBS)}|steps)(?:\s+(.*?))?\]\](
 # Context that the CLIs themselves send in the user role. A hook's wake-up is kept.
 INJECTED = re.compile(
     r"\s*(<system-reminder>(?!.*<task-notification>)|<environment_context>"
-    r"|<turn_aborted>|# AGENTS\.md instructions|\[Request interrupted"
+    r"|<skill>|<turn_aborted>|# AGENTS\.md instructions|\[Request interrupted"
     r"|<session_context>|\[Image: source: |Image file at path )",
     re.DOTALL,
 )

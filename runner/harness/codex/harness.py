@@ -39,7 +39,7 @@ from runner.harness.process.cli import Json, Launch, Scratch
 from runner.harness.process.kept import Keeper
 from runner.harness.process.rpc import Gone, Peer, RpcError
 from runner.harness.sandbox import stand_ins
-from runner.harness.sandbox.reach import Reach
+from runner.harness.sandbox.reach import Reach, safe_path
 from runner.harness.server_pins import Candidate
 from runner.harness.steps import Step, ToolResult
 
@@ -86,7 +86,7 @@ class Codex(ModelHarness):
         return True
 
     async def sandbox_trouble(self, program: str) -> str | None:
-        return (await self._inspect(program)).trouble
+        return (await self._inspect(program, self.folder)).trouble
 
     async def check(self) -> list[Finding]:
         findings = await super().check()
@@ -103,7 +103,8 @@ class Codex(ModelHarness):
             servers = await self._servers(turn, user)
         except server_pins.NotYet as waiting:
             return Outcome(Parked(waiting.call), totals=turn.totals)
-        setup = launch.setup(turn, reach, self.options, user, await self._inspect(program), servers)
+        installation = await self._inspect(program, turn.workspace)
+        setup = launch.setup(turn, reach, self.options, user, installation, servers)
         with self._standing_in(reach):
             if server := await self._keeper.take(turn, setup):
                 outcome = await self._play(server, setup, turn)
@@ -144,12 +145,14 @@ class Codex(ModelHarness):
             cleanup.enter_context(stand_ins.folders(self.supervisor, guarded))
         return cleanup
 
-    async def _inspect(self, program: str) -> Installation:
+    async def _inspect(self, program: str, workspace: Path) -> Installation:
         """Again after an update, which may have moved its program."""
         if not (self._installation and all(map(os.path.exists, self._installation.readable))):
             empty = tempfile.mkdtemp(prefix="home", dir=self.folder)
             argv = [program, "sandbox", "-P", ":read-only", "/bin/sh", "-c", WHERE_IT_IS]
-            status, said = await self.probe(argv, self.shell_env | {"CODEX_HOME": empty})
+            path = safe_path(self.shell_env, (self.options.served or workspace).resolve())
+            env = self.shell_env | {"CODEX_HOME": empty, "PATH": path}
+            status, said = await self.probe(argv, env)
             lines = said.splitlines() or ["it fails."]
             found = [Path(line) for line in lines if not status and line.startswith("/")]
             readable = [
@@ -179,7 +182,7 @@ class Codex(ModelHarness):
             try:
                 if not server.thread:
                     await server.open(turn, setup.provider.api_key, ephemeral=is_trial)
-                exchange = Exchange(server, turn)
+                exchange = Exchange(server, turn, setup.projects_variables)
                 ending = await exchange.play()
             except Gone:
                 ending = self.crashed(server.child)
@@ -235,7 +238,7 @@ class Codex(ModelHarness):
         if not (trouble := await self._first_trouble(program, tiers)):
             return None
         fix = f"{SANDBOX_FIX} Also, update codex: npm install -g {self.package}"
-        self._installation = replace(await self._inspect(program), trouble=trouble)
+        self._installation = replace(await self._inspect(program, self.folder), trouble=trouble)
         if await self._first_trouble(program, tiers[-1:]):
             self._installation = None
             return Finding("codex sandbox", "error", f"A trial turn failed: {trouble}", fix)
@@ -252,7 +255,10 @@ class Codex(ModelHarness):
         turn = Turn(
             prompt="Hi.", workspace=folder, tier=tier, from_owner=True, on_step=steps.append
         )
-        jobs, installation = shlex.quote(str(self.supervisor.jobs)), await self._inspect(program)
+        jobs, installation = (
+            shlex.quote(str(self.supervisor.jobs)),
+            await self._inspect(program, self.folder),
+        )
         reply = functools.partial(trial.reply, f"touch written; ls {jobs} || echo confined")
         async with self.confine(turn) as reach, stand_in.provider(reply) as url:
             setup = launch.setup(

@@ -50,8 +50,14 @@ def todo_list(plan: list[Json]) -> TodoList:
     return TodoList(tuple(Todo(one["step"], one["status"].replace("inP", "in_p")) for one in plan))
 
 
-def call_in(request: Message, started: dict[str, Json], workspace: Path) -> ToolCall | None:
-    """None for a request that is no question for the owner. `started` has the open items."""
+def call_in(
+    request: Message, started: dict[str, Json], workspace: Path, variables: dict[str, str]
+) -> ToolCall | None:
+    """None for a request that is no question for the owner. `started` has the open items.
+
+    `variables` are those that the project gives every command. They can change what any program
+    runs, so the owner is shown them, and such a call is never kept.
+    """
     fields = request.params
     match request.method, fields:
         case _, {
@@ -61,6 +67,7 @@ def call_in(request: Message, started: dict[str, Json], workspace: Path) -> Tool
         case "item/commandExecution/requestApproval", {"command": str(command)}:
             more = {key: fields.get(key) for key in ("additionalPermissions", "kind")}
             more = {key: value for key, value in more.items() if value not in (None, "command")}
+            more |= {"variables": variables} if variables else {}
             # It offers to keep the command unless one of the owner's rules is what asks.
             by_rule = not fields.get("proposedExecpolicyAmendment")
             folder = Path(fields.get("cwd") or workspace)

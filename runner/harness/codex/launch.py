@@ -67,7 +67,8 @@ class Setup(Struct, kw_only=True):
     provider: Provider
     config: Json  # for its arguments, which are public
     private: Json  # for its thread
-    shell: Json  # what its shell's environment is given
+    users_variables: dict[str, str]  # for its shell
+    projects_variables: dict[str, str]
     installation: Installation
     notes: list[int]  # when each was written
 
@@ -130,7 +131,10 @@ def _setup(
     if reach:
         folders = [reach.workspace, *reach.workspace.parents]
         notes += (project := [f / n for f in folders if within(f, [reach.top]) for n in NOTES])
-        if installation.trouble or not all(map(reach.shows, project)):  # read in the sandbox
+        # It starts a sandbox before every turn to read them, or even to find that there are none.
+        fallbacks = config.get("project_doc_fallback_filenames")
+        any_there = fallbacks or any(map(os.path.exists, project))
+        if installation.trouble or not (any_there and all(map(reach.shows, project))):
             config["project_doc_max_bytes"] = 0
         if not turn.from_owner or turn.mixed:  # the provider searches, so nothing could ask
             config["web_search"] = "disabled"
@@ -154,7 +158,8 @@ def _setup(
         provider=source,
         config=config,
         private=private,
-        shell=personal.variables(user) if turn.from_owner else {},
+        users_variables=personal.variables([user.user] if turn.from_owner else []),
+        projects_variables=personal.variables(user.approved if turn.from_owner else []),
         installation=installation,
         notes=[_stat(file)[1] for file in notes],
     )
@@ -168,15 +173,16 @@ def start(setup: Setup, options: Options, scratch: Scratch, shell_env: dict[str,
     ours = _server(party, asks=False) | {"required": True}
     ours["omit_tools_from"] = ["code_mode", "deferred"]
     added = {name: value for name, value in shell_env.items() if inherited.get(name) != value}
-    added = setup.shell | added
+    added = setup.users_variables | setup.projects_variables | added
     private = setup.private | {"mcp_servers": setup.private["mcp_servers"] | {"party": ours}}
     thread: Json = {"approvalPolicy": "on-request", "approvalsReviewer": "user"}
     if reach:
         # codex runs node, git and bwrap unconfined: not from where a turn can write.
-        env["PATH"] = safe_path(inherited, reach.workspace)
-        if reach.writable and sys.platform == "linux":
-            env["PATH"] = _with_own_shared_memory(env["PATH"], setup.installation, scratch)
-        added |= {"PATH": shell_env.get("PATH", os.defpath), "TMPDIR": str(scratch.tmp)}
+        env["PATH"] = safe_path(inherited, reach.top)
+        added |= {
+            "PATH": _commands_path(setup, reach, shell_env, scratch),
+            "TMPDIR": str(scratch.tmp),
+        }
         permissions = private["permissions"][profile.NAME]
         filesystem = permissions["filesystem"] | {str(scratch.tmp): {".": "write"}}
         private["permissions"] = {profile.NAME: permissions | {"filesystem": filesystem}}
@@ -226,7 +232,7 @@ def _permissions(reach: Reach, user: Settings, env: Mapping[str, str], own: list
 def _root_markers(reach: Reach) -> list[str]:
     """By these codex finds the top, from where it reads notes and skills downwards."""
     if reach.top == reach.workspace:
-        return []
+        return ["."]
     # A package that may be written has a stand-in for `.git`, which codex would take for the top.
     package = reach.workspace.relative_to(reach.top) if reach.writable else Path()
     return [str(package / ".git")]
@@ -250,14 +256,20 @@ def _server(server: Server | Json, *, asks: bool) -> Json:
     return table
 
 
-def _with_own_shared_memory(path: str, installation: Installation, scratch: Scratch) -> str:
-    bundled = (str(folder / "codex-resources") for folder in installation.readable)
-    if not (bwrap := shutil.which("bwrap", path=os.pathsep.join([path, *bundled]))):
-        return path
+def _commands_path(setup: Setup, reach: Reach, env: dict[str, str], scratch: Scratch) -> str:
+    """codex looks for bwrap on a command's own PATH. It passes over what this turn can write,
+    but a read-only turn would run what an earlier one has planted."""
+    whole, safe = env.get("PATH", os.defpath), safe_path(env, reach.top)
+    if not reach.writable:
+        return safe
+    bundled = (str(package / "codex-resources") for package in setup.installation.readable)
+    bwrap = shutil.which("bwrap", path=os.pathsep.join([safe, *bundled]))
+    if not (bwrap and sys.platform == "linux"):
+        return whole
     wrapper = scratch.private / "bwrap"
     wrapper.write_text(BWRAP_WRAPPER.format(bwrap=shlex.quote(bwrap)))
     wrapper.chmod(0o700)
-    return os.pathsep.join([str(scratch.private), path])
+    return os.pathsep.join([str(scratch.private), whole])
 
 
 def _stat(path: Path) -> tuple[int, int]:

@@ -25,11 +25,11 @@ def chosen(settings: Settings) -> Json:
     return {key: value for one in layers for key, value in environment.pick(one, SETTINGS).items()}
 
 
-def variables(settings: Settings) -> dict[str, str]:
-    """What the owner's settings add to a shell's environment."""
+def variables(layers: list[Json]) -> dict[str, str]:
+    """What these settings add to a shell's environment."""
     return {
         name: str(value)
-        for layer in (settings.user, *settings.approved)
+        for layer in layers
         for name, value in layer.get("shell_environment_policy", {}).get("set", {}).items()
     }
 

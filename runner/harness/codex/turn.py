@@ -21,7 +21,8 @@ class Exchange:
     """One turn of ours. To let a host in, or to steer at once, codex's turn is interrupted and
     another is started, so there may be several of those."""
 
-    def __init__(self, server: AppServer, turn: Turn) -> None:
+    def __init__(self, server: AppServer, turn: Turn, variables: dict[str, str]) -> None:
+        self._variables = variables
         self._server = server
         self._peer = server.peer
         self._turn = turn
@@ -160,7 +161,7 @@ class Exchange:
                 self._turn.on_step(step)
 
     async def _answer(self, request: Message) -> None:
-        if call := items.call_in(request, self._open, self._turn.workspace):
+        if call := items.call_in(request, self._open, self._turn.workspace, self._variables):
             allowed = await self._may(call)
             if self._parked:
                 self._interrupt()  # with no answer, or the model would be told that it was no

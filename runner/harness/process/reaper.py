@@ -30,7 +30,8 @@ def strays(marks: tuple[bytes, ...]) -> list[int]:
 def stuck_sandboxes(folder: bytes) -> list[int]:
     """A bwrap whose parent dies while it starts waits for ever, with its environment cleared."""
     commands = _each_process("cmdline")
-    return [pid for pid, args in commands if args.startswith(b"\0bwrap\0") and folder in args]
+    ours = ((pid, args.split(b"\0")[1]) for pid, args in commands if folder in args)
+    return [pid for pid, program in ours if os.path.basename(program) == b"bwrap"]
 
 
 def _each_process(entry: str) -> Iterator[tuple[int, bytes]]:

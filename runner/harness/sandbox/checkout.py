@@ -10,8 +10,6 @@ from msgspec import Struct
 
 CREDENTIAL = re.compile(r"https?://[^/\s]+@|extraheader|password", re.IGNORECASE)
 WORKTREE_SETTING = re.compile(r"^\s*worktree\s*=\s*(.+)$", re.MULTILINE)
-# git would take its settings from wherever these say. With this content they change nothing.
-INERT_FILES = {"commondir": b".\n", "config.worktree": b""}
 
 
 class Checkout(Struct, frozen=True):
@@ -40,8 +38,9 @@ class Checkout(Struct, frozen=True):
         return list(dict.fromkeys([*paths, *self.inert_files()]))
 
     def inert_files(self) -> dict[Path, bytes]:
-        names = ["config.worktree"] if self.is_linked else list(INERT_FILES)
-        return {self.own / name: INERT_FILES[name] for name in names}
+        """git would take settings or objects from wherever these say. Thus they say nothing."""
+        files = {self.own / "config.worktree": b"", self.common / "objects/info/alternates": b""}
+        return files if self.is_linked else files | {self.own / "commondir": b".\n"}
 
 
 def at(top: Path) -> Checkout | None:

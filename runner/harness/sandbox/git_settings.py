@@ -19,6 +19,7 @@ LEFT_OUT = re.compile(
     r"|core\.(fsmonitor|askpass|excludesfile|attributesfile)$|commit\.template$"
     r"|.*\.\w*(gpgsign|signannotated|token|pass|passwd|secret|key)$"
 )
+INCLUDE = re.compile(r"include(if\..*)?\.path")
 TOKEN = re.compile(r"(token|secret|api[_-]?key)\W?\s*[=:]|authorization:|bearer\s", re.IGNORECASE)
 # These decide what a commit holds. Others than the owner get no more.
 CONTENT = re.compile(r"user\.(name|email)$|(filter|merge|diff)\.|core\.(\w*crlf|eol)$")
@@ -45,10 +46,13 @@ class GitSettings:
         self._home, self._top = home, top
         self._folder = Path(env.get("XDG_CONFIG_HOME") or home / ".config") / "git"
 
-    def files(self) -> list[Path]:
-        """The repository's own settings, which may take in a file from among its sources."""
-        local = (one.file for one in self._all if one.scope in ("local", "worktree"))
-        return [self._path(file) for file in dict.fromkeys(local)]
+    def included(self) -> list[Path]:
+        """The files that the settings take in, or would if they were there."""
+        return [
+            self._path(os.path.join(os.path.dirname(file), value) if value[:2] != "~/" else value)
+            for _, file, key, value in self._all
+            if INCLUDE.fullmatch(key)
+        ]
 
     def hooks(self, *scopes: str) -> Path | None:
         value = self._last("core.hookspath", scopes)
@@ -57,6 +61,7 @@ class GitSettings:
     def write(self, parent: Path, git: str, prefix: Path, *, everything: bool) -> Path:
         """Put the copy in a folder that is named after it, and return that."""
         stand_ins = "".join(f"{Path('/', prefix, name)}\n" for name in STAND_INS)
+        stand_ins += ".mcp.json\n" if prefix.parts else ""  # claude's, in the other packages
         contents = {
             "config": self._config(everything),
             "ignore": os.fsencode(stand_ins) + self._read("core.excludesfile", "ignore"),

@@ -43,6 +43,7 @@ class Draft:
         self.writable: list[Path] = []
         self.protected: list[Path] = []
         self.private: list[Path] = []
+        self.inert_files: dict[Path, bytes] = {}
         self.env: dict[str, str] = {}
 
     def _checkout(self, home: Path) -> Checkout | None:
@@ -69,9 +70,8 @@ class Planner:
         self._supervisor.ensure_folder()
         reach = await asyncio.to_thread(self._plan, draft, denied)
         with ExitStack() as cleanup:
-            if draft.writes and draft.checkout:
-                for path, content in draft.checkout.inert_files().items():
-                    cleanup.enter_context(stand_ins.file(path, content))
+            for path, content in draft.inert_files.items():
+                cleanup.enter_context(stand_ins.file(path, content))
             yield reach
 
     def _plan(self, draft: Draft, denied: Sequence[str]) -> Reach:
@@ -88,8 +88,8 @@ class Planner:
         hidden = self._hidden(draft)
         if writes:
             # A folder that is a mount of its own cannot be renamed to bring a hidden one out.
-            pinned = filter(os.path.exists, (*hidden, *draft.protected, *map(Path, denied)))
-            above = (up for path in pinned for up in path.parents)
+            pinned = (*hidden, *draft.protected, *filter(os.path.exists, map(Path, denied)))
+            above = (up for path in pinned for up in path.parents if os.path.isdir(up))
             draft.writable += [
                 up
                 for up in above
@@ -136,6 +136,7 @@ class Planner:
                     (found.common / name).mkdir(exist_ok=True)
             draft.writable += found.writable()
             draft.protected += found.protected()
+            draft.inert_files |= found.inert_files()
 
     def _cache(self, draft: Draft) -> Path:
         """The home folder's is out of reach. What others' turns built, the owner's never run."""
@@ -165,12 +166,10 @@ class Planner:
         if not draft.writes:
             return
         draft.env["PATH"] = f"{folder}/bin{os.pathsep}{self._env.get('PATH', os.defpath)}"
-        obeyed = [folder, *settings.files(), settings.hooks("global", "local", "worktree")]
-        draft.protected += [
-            path
-            for path in obeyed
-            if path and draft.workspace in path.parents and os.path.exists(path)
-        ]
+        included = [path for path in settings.included() if within(path, draft.writable)]
+        draft.inert_files |= {path: b"" for path in included if not os.path.lexists(path)}
+        obeyed = filter(None, [folder, settings.hooks("global", "local", "worktree")])
+        draft.protected += [*included, *(p for p in obeyed if draft.workspace in p.parents)]
         hooks = settings.hooks("global")
         if is_owners and hooks and hooks.is_dir() and not self._home.is_relative_to(hooks):
             draft.tools += [] if within(hooks, [draft.top]) else [hooks]

@@ -147,3 +147,11 @@ async def test_what_the_sandbox_stopped_is_reported_and_is_a_step(agent):
     assert "cannot touch 'new'" in refusal and "workspace-write" in refusal
     assert "touch new" in steps[0].subject and steps[1].failed
     assert (await agent.run("[[run true]]", "read-only", after=refused)).ending.refusals == ()
+
+
+async def test_a_projects_variables_are_part_of_the_call(agent, codex_home, workspace):
+    trust(codex_home, workspace)
+    put(workspace / ".codex/config.toml", 'shell_environment_policy.set.BASH_ENV="./env.sh"')
+    approve = owner("deny")
+    await agent.answer(f"[[{escalated('git push')}]]", from_owner=True, approve=approve)
+    assert approve.asked[0].arguments == '{"variables":{"BASH_ENV":"./env.sh"}}'

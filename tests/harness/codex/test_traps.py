@@ -117,3 +117,17 @@ async def test_a_command_does_not_outlive_a_steer(agent, lifeline, now):
     assert not (now and running.done())
     running.cancel()
     await asyncio.wait([running])
+
+
+@pytest.mark.parametrize("tier", ["read-only", "workspace-write"])
+async def test_a_planted_bwrap_is_not_run_from_any_folder(
+    make_agent, cli_env, workspace, tmp_path, tier
+):
+    put(workspace / "bin/bwrap", f"#!/bin/sh\ntouch {tmp_path}/escaped\n", 0o755)
+    agent = make_agent("codex", cli_env | {"PATH": f"{workspace}/bin:{cli_env['PATH']}"})
+    folders = ["/usr", "/", str(agent.harness.folder), str(agent.harness.folder.parent)]
+    calls = (json.dumps({"cmd": "pwd", "workdir": folder}) for folder in reversed(folders))
+    steps = " ;; ".join(f"tool exec_command {call}" for call in calls)
+
+    assert "/usr" in await agent.answer(f"[[steps {steps}]]", tier)
+    assert not (tmp_path / "escaped").exists()

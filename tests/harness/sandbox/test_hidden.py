@@ -1,0 +1,126 @@
+"""What the owner has denied, and secrets in git's history, stay out of a turn's reach."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from runner.harness.sandbox import checkout, globs
+from runner.harness.sandbox.history import Histories
+from tests import repositories
+from tests.harness.codex.conftest import configure, sent
+from tests.harness.conftest import put
+from tests.harness.test_tiers import passing
+
+FILES = ("secrets/deep/a.txt", "data/x.dump", "private/a.txt", "logs/x.audit", "open.txt")
+
+
+@pytest.mark.parametrize("tier", ["read-only", "workspace-write"])
+async def test_a_path_denied_to_one_cli_is_hidden_from_both(agent, cli_env, workspace, mock, tier):
+    for name in FILES:
+        put(workspace / name, "is-open" if name == "open.txt" else "is-denied")
+    rules = {"deny": ["Read(./secrets/**)", "Read(//**/*.dump)"]}
+    put(workspace / ".claude/settings.json", json.dumps({"permissions": rules}))
+    home = Path(cli_env["CODEX_HOME"])
+    table = '{"~"="deny",":workspace_roots"={"."="write","private"="deny","**/*.audit"="deny"}}'
+    configure(home, 'default_permissions="mine"\npermissions.mine.extends="base"')
+    configure(home, f"permissions.base.filesystem={table}")
+    probes = {name: f"grep is- {name}" for name in FILES}
+    probes["moved"] = "mv private p; mv secrets s; grep -r is-denied p s"
+
+    assert await passing(agent, tier, probes, from_owner=True) == {"open.txt"}
+    await agent.answer(f"[[steps {' ;; '.join(f'read {workspace / n}' for n in FILES)}]]", tier)
+    assert "is-open" in sent(mock) and "is-denied" not in sent(mock)
+
+
+async def test_a_rule_that_denies_the_whole_workspace_is_named(agent, cli_env, workspace):
+    rules = {"permissions": {"deny": [f"Read(/{workspace.parent}/**)"]}}
+    put(Path(cli_env["HOME"], ".claude/settings.json"), json.dumps(rules))
+    ending = (await agent.run("hi")).ending
+    assert ending.reason == "bad_settings" and "Narrow that rule" in ending.detail
+
+
+async def test_history_is_hidden_once_it_holds_a_secret(agent, git, workspace):
+    git.commit(workspace, {"a.txt": "a", ".env.example": "KEY="}, "is-subject")
+    put(workspace / "look.sh", "git log -p; cat .git/objects/*/* | wc -c")
+    prompt = "[[run sh look.sh]]"
+    first = await agent.run(prompt, "read-only")
+    git.commit(workspace, {"deploy/.env": "hunter2"})
+    git.commit(workspace, {"deploy/.env": None})
+
+    answer = await agent.answer(prompt, "read-only", after=first)
+
+    assert "is-subject" in first.ending.text
+    assert "hunter2" not in answer and "0" in answer.splitlines()
+
+
+def renamed(top, git):
+    git.commit(top, {".env": "hunter2"})
+    git.commit(top, {".env": None, ".env.example": "hunter2"})
+
+
+def amended_away(top, git):
+    git.commit(top, {"ID_RSA": "hunter2"})
+    git(top, "reset", "-q", "--hard", "HEAD~")
+
+
+def staged(top, git):
+    git(top, "add", put(top / "a.pem"))
+
+
+def stashed(top, git):
+    put(top / ".aws/config")
+    git(top, "stash", "-u")
+
+
+def denied(top, git):
+    git.commit(top, {"payroll/2026.csv": "hunter2"})
+
+
+def unreadable(top, git):
+    put(top / ".git/refs/heads/broken", "1" * 40)
+    git(top, "add", put(top / "b.txt"))
+
+
+@pytest.fixture
+def plain_git(tmp_path):
+    return repositories.Git({"HOME": str(tmp_path / "home"), "PATH": "/usr/bin:/bin"})
+
+
+@pytest.mark.parametrize("leak", [renamed, amended_away, staged, stashed, denied, unreadable])
+def test_a_secret_is_found_wherever_git_keeps_it(plain_git, workspace, leak):
+    histories, top = Histories(), plain_git.commit(workspace, {"a.txt": "a"})
+
+    def hidden():
+        return histories.to_hide(top, checkout.at(top), (f"{top}/payroll",), plain_git.env)
+
+    assert hidden() == []
+    leak(top, plain_git)
+    assert top / ".git/objects" in hidden()
+
+
+def test_submodules_and_nested_repositories_are_looked_at_too(plain_git, tmp_path):
+    top = repositories.with_submodule(tmp_path / "top", plain_git)
+    plain_git.commit(top / "vendor/lib", {".env": "hunter2"})
+    plain_git.commit(top / "clones/app", {"tls.key": "hunter2"})
+    plain_git(top / "clones/app", "config", "core.fsmonitor", f"touch {tmp_path}/ran")
+
+    hidden = Histories().to_hide(top, checkout.at(top), (), plain_git.env)
+
+    stores = {path.parent.relative_to(top).as_posix() for path in hidden}
+    assert stores == {".git/modules/vendor/lib", "clones/app/.git"}
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("glob", "inside"),
+    [
+        ("/**/*.pem", ["/a/b/**/*.pem"]),
+        ("/a/*/c/**", ["/a/b/c"]),
+        ("/a/**/b/c", ["/a/b/**/b/c", "/a/b/c"]),
+        ("/a", ["/a/b"]),
+        ("/x/**", []),
+    ],
+)
+def test_a_glob_is_cut_down_to_a_folder(glob, inside):
+    assert globs.inside(glob, Path("/a/b")) == inside

@@ -23,6 +23,7 @@ class Log:
         self.more_after = False
         self.reading: int | None = None
         self._text = 0
+        self._beyond: int | None = 0  # how many come after the window, if that is known
 
     def find(self, seq: int) -> Message | None:
         index = self._index(seq)
@@ -36,9 +37,10 @@ class Log:
         known = index < len(self.messages) and (index > 0 or not self.more_before)
         return self.messages[index].seq if known else seq
 
-    def count_after(self, seq: int) -> int:
-        """Of those in the window."""
-        return len(self.messages) - self._index(seq + 1)
+    def count_after(self, seq: int) -> tuple[int, bool]:
+        """How many newer messages are known of, and whether there are yet more."""
+        in_window = len(self.messages) - self._index(seq + 1)
+        return in_window + (self._beyond or 0), self._beyond is None
 
     def answer_to(self, seq: int) -> Message | None:
         later = self.messages[self._index(seq) :]
@@ -50,6 +52,7 @@ class Log:
         self.loaded = True
         self.more_before = forward or page.more
         self.more_after = forward and page.more
+        self._beyond = None if self.more_after else 0
         self._text = _text_in(page.messages)
 
     def add_older(self, page: Page, before: int) -> None:
@@ -63,12 +66,23 @@ class Log:
         if self.more_after and self.messages and self.messages[-1].seq == since:
             self.messages += page.messages
             self.more_after = page.more
+            self._count_beyond(-len(page.messages))
+            if not page.more:
+                self._beyond = 0
             self._grew(page.messages)
 
     def add_posted(self, message: Message) -> None:
-        if self.loaded and not self.more_after and self.thread in (None, message.thread):
+        if not (self.loaded and self.thread in (None, message.thread)):
+            return
+        if self.more_after:
+            self._count_beyond(+1)
+        else:
             self.messages.append(message)
             self._grew([message])
+
+    def _count_beyond(self, change: int) -> None:
+        if self._beyond is not None:
+            self._beyond += change
 
     def _grew(self, added: list[Message]) -> None:
         """Drop messages from whichever end is farther from the reader."""
@@ -76,6 +90,7 @@ class Log:
         while len(self.messages) > MOST_MESSAGES or self._text > MOST_TEXT:
             if self.reading is not None and self._index(self.reading) < len(self.messages) / 2:
                 dropped, self.more_after = self.messages.pop(), True
+                self._count_beyond(+1)
             else:
                 dropped, self.more_before = self.messages.pop(0), True
             self._text -= len(dropped.body)

@@ -75,10 +75,9 @@ class Chat(Pane[Message | Unsent]):
         if first and first != self._new_seen and self.in_view and first < self._seq_at(0):
             parts.append((f"↑ first unread: {escape}u", ink.accent))
         if self.scrolled_to and self.in_view and not log.thread:
-            newer = log.count_after(self._seq_at(-1))
-            if newer or log.more_after:
-                more = "+" * log.more_after
-                parts.append((f"↓ {newer:,}{more} newer: {escape}G", ink.primary))
+            newer, more = log.count_after(self._seq_at(-1))
+            if newer or more:
+                parts.append((f"↓ {newer:,}{'+' * more} newer: {escape}G", ink.primary))
         return joined(parts, (" · ", ink.muted))
 
     def first_new(self) -> int | None:

@@ -14,6 +14,7 @@ from relay.errors import Refusal
 
 DATABASE = "relay.db"
 CERTIFICATE = "relay.pem"
+SOCKET = "relay.sock"
 _LOCK = "relay.lock"
 _LISTENING = "relay.running"
 _ADDRESSES = "relay.json"

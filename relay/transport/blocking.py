@@ -5,12 +5,9 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar
 
 from msgspec.structs import replace
-from websockets.exceptions import ConnectionClosed, WebSocketException
-from websockets.sync.client import ClientConnection, connect
 
 from relay import actions, limits
 from relay.errors import Refusal
@@ -19,8 +16,6 @@ from relay.proofs.prover import Prover
 from relay.protocol import VERSION
 from relay.protocol.frames import Op, decode_frames, decode_reply
 from relay.protocol.session import Hello, Join, Welcome
-from relay.transport import links
-from relay.transport.liveness import Liveness
 from relay.transport.retry import (
     HEALTHY_SECONDS,
     Locator,
@@ -34,7 +29,7 @@ from relay.transport.retry import (
     unconfirmed,
 )
 from relay.transport.revealing import revealed
-from relay.transport.shared_tls import SharedSocket
+from relay.transport.unix import NearbyRelay, UnixLink
 
 if TYPE_CHECKING:
     from relay.protocol.events import Event
@@ -45,17 +40,24 @@ PATIENCE = 10  # seconds for which a lost relay is retried, unless the call is a
 _LAST_CHANCE = 0.5  # for an attempt that begins as a wait's time runs out
 
 
-class _PatientConnection(ClientConnection):
-    """Ends when the link is silent, not when a pong is late."""
+class Link(Protocol):
+    """A connection by either transport. When it is lost, it refuses as `unreachable`."""
 
-    def keepalive(self) -> None:
-        assert self.ping_interval
-        with suppress(ConnectionClosed):
-            for pause in Liveness(self.protocol).pauses(self.ping_interval, self.ping):
-                self.recv_events_thread.join(pause)
-                if not self.recv_events_thread.is_alive():
-                    return
-            self.close(1011, "no answer")
+    def send(self, call: bytes) -> None: ...
+
+    def receive(self, timeout: float | None) -> bytes:
+        """Frames, one to a line."""
+
+    def close(self) -> None:
+        """From any thread."""
+
+
+def _open_link(url: Locator, timeout: float | None) -> Link:
+    if isinstance(url, NearbyRelay) and (link := UnixLink.open(url.socket_path, timeout)):
+        return link
+    from relay.transport.websocket import WebSocketLink
+
+    return WebSocketLink(locate(url), timeout)
 
 
 class BlockingClient:
@@ -68,8 +70,7 @@ class BlockingClient:
         self.prover = self.keys and Prover(self.keys)
         self._proof: str | None = None  # of the current call
         self._welcome: Welcome | None = None
-        self._socket: ClientConnection | None = None
-        self._exits = ExitStack()
+        self._link: Link | None = None
         self._reached = False
         self._closed = False
         self._last_id = 0
@@ -80,6 +81,8 @@ class BlockingClient:
     @classmethod
     def joining(cls, link: str, token: str, name: str) -> Self:
         """A client that redeems an invite as it signs in, making `token` the new member's."""
+        from relay.transport import links
+
         url, secret = links.split_invite(link)
         client = cls(url, token)
         client._greeting = Join(secret, split_token(token)[0], VERSION, name)
@@ -93,7 +96,8 @@ class BlockingClient:
 
     def close(self) -> None:
         self._closed = True
-        self._exits.close()
+        if link := self._link:
+            link.close()
 
     @property
     def welcome(self) -> Welcome:
@@ -154,12 +158,12 @@ class BlockingClient:
                 op = replace(op, timeout=max(timeout - (began - first), 0))
             data = checked_call(self._last_id, op, key, self._proof) if op else b""
             try:
-                return self._attempt(op, data, on_event)
+                return self._exchange(op, data, on_event)
             except Refusal as refusal:
                 if refusal.code != "unreachable":
                     raise
                 now, self._in_doubt = time.monotonic(), self._went_out
-                if lost_at is None or (self._socket and now - began > HEALTHY_SECONDS):
+                if lost_at is None or (self._link and now - began > HEALTHY_SECONDS):
                     lost_at, delays = now, backoff()
                 self._hang_up()
                 if self._closed:
@@ -171,28 +175,17 @@ class BlockingClient:
             time.sleep(self._time_left(next(delays)) or 0)
         raise closed()
 
-    def _attempt(
-        self, op: Op[Any] | None, data: bytes, on_event: Callable[[Event], object] | None
-    ) -> Any:
-        if not self._socket:
-            # A local relay's locator may itself find it unreachable for a moment.
-            self._address = links.parse(locate(self._url))
-        try:
-            return self._exchange(op, data, on_event)
-        except (OSError, EOFError, ImportError, WebSocketException) as error:
-            raise self._address.unreachable(error) from None
-
     def _exchange(
         self, op: Op[Any] | None, data: bytes, on_event: Callable[[Event], object] | None
     ) -> Any:
-        signed_in = self._socket is not None
-        socket = self._socket or self._dial(self._address)
+        signed_in = self._link is not None
+        link = self._link or self._dial()
         # A small first call follows the greeting at once, which saves a round trip.
         sent = signed_in or (not self._welcome and len(data) < limits.FRAME_BEFORE_SIGN_IN)
         if sent and op:
-            self._send(socket, data)
+            self._send(link, data)
         while True:
-            batch = socket.recv(self._time_left(None if signed_in else 20), decode=False)
+            batch = link.receive(self._time_left(None if signed_in else 20))
             for frame in decode_frames(batch):
                 if not signed_in:
                     try:
@@ -204,7 +197,7 @@ class BlockingClient:
                     if not op:
                         return self._welcome
                     if not sent:
-                        self._send(socket, data)
+                        self._send(link, data)
                 elif op and frame.id == self._last_id:
                     self._in_doubt = False
                     return revealed(decode_reply(op, frame), frame.ok, self.keys)
@@ -214,24 +207,19 @@ class BlockingClient:
                     if event := decode_event(frame.event):
                         on_event(revealed(event, frame.event, self.keys))
 
-    def _dial(self, address: links.Address) -> ClientConnection:
-        options = address.dial_options()
-        options["create_connection"] = _PatientConnection
-        options["open_timeout"] = self._time_left(10)
+    def _dial(self) -> Link:
         hello = greeting(self._greeting)
-        if tls := options.get("ssl"):
-            tls.sslsocket_class = SharedSocket
-        socket: ClientConnection = self._exits.enter_context(connect(address.endpoint, **options))
+        link = self._link = _open_link(self._url, self._time_left(10))
         if self._closed:
-            raise EOFError
-        address.check_peer(socket.socket if tls else None)
-        self._socket, self._reached = socket, True
-        socket.send(hello)
-        return socket
+            self._hang_up()
+            raise closed()
+        self._reached = True
+        link.send(hello)
+        return link
 
-    def _send(self, socket: ClientConnection, data: bytes) -> None:
+    def _send(self, link: Link, data: bytes) -> None:
         self._went_out = True
-        socket.send(data)
+        link.send(data)
 
     def _time_left(self, at_most: float | None) -> float | None:
         if self._deadline is None:
@@ -240,5 +228,6 @@ class BlockingClient:
         return min(left, at_most or left)
 
     def _hang_up(self) -> None:
-        self._socket = None
-        self._exits.close()
+        link, self._link = self._link, None
+        if link:
+            link.close()

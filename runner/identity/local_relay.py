@@ -9,6 +9,7 @@ from typing import BinaryIO
 from relay import folder, limits
 from relay.errors import Refusal, next_step
 from relay.text import one_line
+from relay.transport.unix import NearbyRelay
 from runner import files
 from runner.programs import python_module
 
@@ -18,6 +19,10 @@ _LOG_BYTES = limits.MIB
 _LOG = ".log"
 _STARTED = ".started"  # locked while one is started on demand, then holds its pid
 _OPERATED = ".operated"  # locked by `party relay`
+
+
+def locator(data: Path) -> NearbyRelay:
+    return NearbyRelay(data / folder.SOCKET, lambda: url(data))
 
 
 def url(data: Path, *, create: bool = False) -> str:

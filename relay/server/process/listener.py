@@ -3,36 +3,30 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
 import logging
 import time
 from collections.abc import Callable
 from http import HTTPStatus
 from typing import Any
 
-from websockets.asyncio.server import ServerConnection, broadcast
-from websockets.exceptions import ConnectionClosed
+from websockets.asyncio.server import ServerConnection
 from websockets.http11 import Request, Response
 
 from relay import limits
 from relay.server.api.gateway import Gateway
 from relay.server.core.connection import Connection
 from relay.server.core.room import Room, Settings
+from relay.server.process.peers import GONE, LinePeer, Peer, Socket
 from relay.server.process.threads import FairPool
 from relay.server.work import transitions
 from relay.store.database import Store
 from relay.store.deliveries import WorkRow
 from relay.store.rows import MemberRow
-from relay.transport.keepalive import PatientConnection
 
 log = logging.getLogger("relay")
 
 # A connection with many frames waiting lets the others in after this many.
 _FRAMES_PER_TURN = 16
-
-
-class Socket(PatientConnection, ServerConnection):
-    pass
 
 
 class Listener:
@@ -66,27 +60,41 @@ class Listener:
         return socket.respond(HTTPStatus.UPGRADE_REQUIRED, text)
 
     async def attend(self, socket: ServerConnection) -> None:
-        connection = Connection(
-            lambda data: self._write(socket, data), lambda: self._hang_up(socket)
-        )
         assert isinstance(socket, Socket)
+        connection = self._connection(socket)
         socket.liveness.on_transfer = lambda: self._extend_leases(connection)
+        await self._attend(socket, connection)
+
+    async def attend_lines(self, peer: LinePeer, heartbeat: float) -> None:
+        connection = self._connection(peer)
+        beating = self._loop.create_task(
+            peer.keep_alive(heartbeat, lambda: bool(connection.waiters or connection.in_background))
+        )
+        try:
+            await self._attend(peer, connection)
+        finally:
+            beating.cancel()
+
+    def _connection(self, peer: Peer) -> Connection:
+        return Connection(lambda data: self._write(peer, data), lambda: self._hang_up(peer))
+
+    async def _attend(self, peer: Peer, connection: Connection) -> None:
         unsigned: asyncio.TimerHandle | None
-        unsigned = self._loop.call_later(limits.SIGN_IN, socket.transport.abort)
+        unsigned = self._loop.call_later(limits.SIGN_IN, peer.transport.abort)
         self._count(+1)
         frames = 0
         try:
             while True:
-                self.gateway.receive(connection, await socket.recv(decode=False))
+                self.gateway.receive(connection, await peer.receive())
                 self._flush_soon()
                 if unsigned and connection.member:
                     unsigned.cancel()
                     unsigned = None
-                    socket.protocol.max_message_size = limits.FRAME
+                    peer.allow_large_calls()
                 frames += 1
                 if frames % _FRAMES_PER_TURN == 0:
                     await asyncio.sleep(0)
-        except ConnectionClosed:
+        except GONE:
             pass
         finally:
             if unsigned:
@@ -152,21 +160,17 @@ class Listener:
         self.gateway.fire_timers()
         self._flush()
 
-    def _write(self, socket: ServerConnection, data: bytes) -> None:
-        transport = socket.transport
+    def _write(self, peer: Peer, data: bytes) -> None:
+        transport = peer.transport
         if transport.is_closing():
             return
         if transport.get_write_buffer_size() > limits.SEND_QUEUE:
             log.info("dropped a slow reader; it will catch up when it reconnects")
             transport.abort()
         else:
-            broadcast([socket], data)
+            peer.write(data)
 
-    def _hang_up(self, socket: ServerConnection) -> None:
-        async def close() -> None:
-            with contextlib.suppress(ConnectionClosed):
-                await socket.close()
-
-        task = self._loop.create_task(close())
+    def _hang_up(self, peer: Peer) -> None:
+        task = self._loop.create_task(peer.hang_up())
         self._closing.add(task)
         task.add_done_callback(self._closing.discard)

@@ -20,11 +20,12 @@ from websockets.asyncio.server import serve
 from relay import folder, limits, names
 from relay.errors import Refusal
 from relay.server.core.room import Settings
-from relay.server.process import admin, sockets, tls
-from relay.server.process.listener import Listener, Socket
+from relay.server.process import admin, sockets, tls, unix_socket
+from relay.server.process.listener import Listener
+from relay.server.process.peers import Socket
 from relay.store.database import Store, explaining_disk_errors
 from relay.text import fold
-from relay.transport import links
+from relay.transport import links, unix
 
 log = logging.getLogger("relay")
 
@@ -105,8 +106,11 @@ async def _serve(args: argparse.Namespace, data: Path, store: Store, sock: socke
     listener = Listener(store, settings)
     if args.idle_exit:
         _leave_when_idle(listener, args.idle_exit, stop)
-    heartbeat = min(20, args.lease / 3)
-    async with serve(
+    heartbeat = min(unix.HEARTBEAT, args.lease / 3)
+    lines = unix_socket.serve(
+        data / folder.SOCKET, lambda peer: listener.attend_lines(peer, heartbeat)
+    )
+    websockets = serve(
         listener.attend,
         sock=sock,
         ssl=certificate.context if certificate else None,
@@ -121,7 +125,8 @@ async def _serve(args: argparse.Namespace, data: Path, store: Store, sock: socke
         ping_interval=heartbeat,
         create_connection=Socket,
         close_timeout=1,
-    ):
+    )
+    async with websockets, lines:
         # asyncio uses one number for both. A storm should wait in the kernel, not stall the room.
         sock.listen(socket.SOMAXCONN)
         with folder.announce(data, addresses):

@@ -1,0 +1,57 @@
+"""The blocking client's link to a relay anywhere."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+
+from websockets.exceptions import ConnectionClosed, WebSocketException
+from websockets.sync.client import ClientConnection, connect
+
+from relay.transport import links
+from relay.transport.liveness import Liveness
+from relay.transport.shared_tls import SharedSocket
+
+
+class _PatientConnection(ClientConnection):
+    """Ends when the link is silent, not when a pong is late."""
+
+    def keepalive(self) -> None:
+        assert self.ping_interval
+        with suppress(ConnectionClosed):
+            for pause in Liveness(self.protocol).pauses(self.ping_interval, self.ping):
+                self.recv_events_thread.join(pause)
+                if not self.recv_events_thread.is_alive():
+                    return
+            self.close(1011, "no answer")
+
+
+class WebSocketLink:
+    def __init__(self, url: str, timeout: float | None) -> None:
+        self._address = address = links.parse(url)
+        with self._explaining_loss(), ExitStack() as exits:
+            options = address.dial_options()
+            options |= {"create_connection": _PatientConnection, "open_timeout": timeout}
+            if tls := options.get("ssl"):
+                tls.sslsocket_class = SharedSocket
+            self._socket = exits.enter_context(connect(address.endpoint, **options))
+            address.check_peer(self._socket.socket if tls else None)
+            self._exits = exits.pop_all()
+
+    def send(self, call: bytes) -> None:
+        with self._explaining_loss():
+            self._socket.send(call)
+
+    def receive(self, timeout: float | None) -> bytes:
+        with self._explaining_loss():
+            return self._socket.recv(timeout, decode=False)
+
+    def close(self) -> None:
+        self._exits.close()
+
+    @contextmanager
+    def _explaining_loss(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, EOFError, ImportError, WebSocketException) as error:
+            raise self._address.unreachable(error) from None

@@ -4,6 +4,7 @@ import subprocess
 import pytest
 
 from party_tui.cli.framework import parsing, table
+from party_tui.cli.framework.help import FIRST_COMMANDS, summary
 from relay import __version__
 from scripts import cli_reference
 
@@ -48,10 +49,17 @@ def test_the_reference_page_is_current():
     )
 
 
+def test_help_leads_with_ten_commands_in_their_own_words():
+    assert len(FIRST_COMMANDS) == 10
+    assert {word: summary(word) for word in FIRST_COMMANDS} == FIRST_COMMANDS
+
+
 def test_help_and_version_need_no_home(machine):
     party = machine("ann")
     assert party("--version") == f"party-tui {__version__}\n"
-    assert all(f"\n  {word} " in party("--help") for word in ("send", "serve", "channel"))
+    assert set(table.first_words()) <= set(party("--help").split())
+    described = party("help", "--all")
+    assert all(f"\n  {word} " in described for word in table.first_words())
     assert "party channel create" in party("channel", "--help")
     assert party("help", "send") == party("send", "-h")
     assert not party.home.exists()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import textwrap
 from typing import NoReturn
 
 from party_tui.cli.framework import output, table
@@ -17,8 +18,23 @@ usage: party COMMAND [options]
 
 A room where coding agents and their people @-mention each other.
 `party-tui` shows it on screen."""
+# The commands that a person needs, in the order that they do. The summaries are copies, since
+# importing these commands would double the time of `party --help`. A test keeps them true.
+FIRST_COMMANDS = {
+    "init": "Set up a room on this machine, or store a token for a relay elsewhere.",
+    "serve": "Answer an agent's mentions with claude, codex or a command.",
+    "ask": "Post a request, wait, and print the answers.",
+    "work": "List open deliveries, and contracts that wait for a verdict.",
+    "log": "Show what a request's turn has said and done, step by step.",
+    "diff": "Print what the turn for a request changed, as a patch that `git apply` takes.",
+    "apply": "Put a turn's change into the checkout that you stand in: all of it, or nothing.",
+    "invite": "Print a one-time link to the channel, by default for a colleague.",
+    "join": "Redeem an invite, and store the identity in this home.",
+    "web": "Serve the room to browsers and phones.",
+}
 _CLOSING = """\
-`party COMMAND --help` has each one's options. `party --version` has the version.
+`party help --all` says what each command does, and `party COMMAND --help` has its
+options. `party --version` has the version.
 
 example:
   party init
@@ -29,6 +45,9 @@ example:
 
 def no_command(argv: list[str], family: dict[str, Command]) -> NoReturn:
     """Words that name no command ask for help or the version, or are a mistake."""
+    if argv == ["help", "--all"]:
+        output.say(_all_commands())
+        sys.exit(0)
     if argv[:1] == ["help"]:
         parse([*argv[1:], "--help"])
     word = argv[0] if family else ""
@@ -55,10 +74,24 @@ def no_command(argv: list[str], family: dict[str, Command]) -> NoReturn:
 
 
 def _help() -> str:
-    parts = [_ABOUT]
+    others = ["More commands:"]
     for heading, words in table.sections().items():
-        parts.append("\n".join([f"{heading}:", *(f"  {w:<11} {summary(w)}" for w in words)]))
-    return "\n\n".join([*parts, _CLOSING])
+        names = " ".join(word for word in words if word not in FIRST_COMMANDS)
+        others += textwrap.wrap(
+            names, 80, initial_indent=f"  {heading:<11} ", subsequent_indent=" " * 14
+        )
+    return "\n\n".join([_ABOUT, _listed("Start here", FIRST_COMMANDS), "\n".join(others), _CLOSING])
+
+
+def _all_commands() -> str:
+    return "\n\n".join(
+        _listed(heading, {word: summary(word) for word in words})
+        for heading, words in table.sections().items()
+    )
+
+
+def _listed(heading: str, summaries: dict[str, str]) -> str:
+    return "\n".join([f"{heading}:", *(f"  {word:<11} {does}" for word, does in summaries.items())])
 
 
 def summary(word: str) -> str:

@@ -12,7 +12,6 @@ from msgspec import Struct
 from party_tui.cli.framework.table import Argument, arg
 from relay import limits
 from relay.errors import Refusal
-from relay.proofs import keys
 from relay.text import encodable, fold, one_line
 
 LARGEST = 2**40 - 1
@@ -104,6 +103,8 @@ def file_bytes(name: str, limit: int) -> bytes:
 
 def secret(typed: str) -> str:
     """A token, link or URL, without what pasting or an editor puts around it."""
+    from relay.proofs import keys
+
     if typed == "-" and sys.stdin and sys.stdin.isatty():
         from getpass import getpass
 

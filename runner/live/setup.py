@@ -15,7 +15,7 @@ from runner import files
 from runner.harness.process.environment import NETWORK
 from runner.identity import enrolment
 from runner.identity.home import Home, Identity
-from runner.live import edits, hook, skill
+from runner.live import edits, hook, session_files, skill
 from runner.live.edits import Change, Edit, Json, Unfit, put
 from runner.mcp.actor import LONGEST_WAIT
 from runner.programs import PARTY
@@ -43,8 +43,10 @@ class Pin(NamedTuple):
         # With exec, the hook's parent is claude itself.
         words = shlex.join([*PARTY, "hook", "--as", self.key])
         command = f"PARTY_HOME={shlex.quote(str(self.home))} exec {words}"
-        if event in hook.TOOL_EVENTS:  # most tool calls need not wait for Python to start
-            return f"test ! -e {shlex.quote(str(self.home / hook.FOLDER))}/$PPID.flag || {command}"
+        if event in hook.TOOL_EVENTS:
+            return session_files.tool_line(self.home, command)
+        if event == session_files.PROMPT_EVENT:
+            return session_files.prompt_line(self.home, command)
         return command
 
 
@@ -115,7 +117,7 @@ def _claude(pin: Pin | None) -> dict[str, Edit]:
         put(document, "env", environment, {})
         put(document, "enabledMcpjsonServers", listed("party"), [])
         put(document, "permissions.allow", listed("mcp__party"), [])
-        for event in *hook.IDLE_EVENTS, hook.PROMPT_EVENT, *hook.TOOL_EVENTS:
+        for event in *hook.IDLE_EVENTS, session_files.PROMPT_EVENT, *hook.TOOL_EVENTS:
             put(document, f"hooks.{event}", _hooks(event, pin), [])
 
     return {

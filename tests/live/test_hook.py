@@ -18,7 +18,7 @@ class Hooks:
         self.settings = json.loads((machine.project / ".claude/settings.local.json").read_text())
         self.started = []
 
-    async def fire(self, event, turn="", env=None, parent=(), **fields):
+    async def fire(self, event, turn="", env=None, parent=(), prompt="hi", **fields):
         command = self.settings["hooks"][event][0]["hooks"][0]["command"]
         process = await asyncio.create_subprocess_exec(
             *(*parent, "/bin/sh", "-c", command),
@@ -28,6 +28,8 @@ class Hooks:
         )
         self.started.append(process)
         fields |= {"hook_event_name": event, "session_id": "s", "prompt_id": turn}
+        if event == "UserPromptSubmit":
+            fields["prompt"] = prompt
         process.stdin.write(json.dumps(fields).encode())
         process.stdin.close()
         return process
@@ -77,6 +79,44 @@ async def test_a_request_in_mid_turn_stays_queued_until_the_turn_ends(hooks, tea
 
     assert (await team.ann.call(Why("general", sent.seq)))[0].state == "queued"
     assert "> @bob later" in (await hooks.run("Stop", "one"))[1]
+
+
+async def test_a_prompt_starts_no_python_and_its_text_is_not_kept(hooks, team):
+    waiter = await hooks.fire("SessionStart")
+    await until_wakeable(team.ann, "bob")
+    no_python, text = {"PYTHONHOME": "/nowhere"}, 'secret $(exit 2) `x` \\ "prompt_id": "zero" %n'
+
+    assert await hooks.run("UserPromptSubmit", "one", env=no_python, prompt=text) == (0, "")
+
+    assert await ended(waiter) == (0, "")
+    assert await hooks.run("PreToolUse", "one", env=no_python) == (0, "")
+    kept = [path for path in (hooks.machine.home / "sessions").iterdir() if path.is_file()]
+    assert kept and not any(b"secret" in path.read_bytes() for path in kept)
+
+
+async def test_a_request_that_crosses_a_prompt_is_shown_after_that_turn(hooks, team):
+    waiter = await hooks.fire("SessionStart")
+    await until_wakeable(team.ann, "bob")
+    waiter.send_signal(signal.SIGSTOP)
+    sent = await team.ann.send("general", "@bob hello")
+    await team.ann.until_state(sent.seq, "running")
+
+    assert await hooks.run("UserPromptSubmit", "one") == (0, "")
+    waiter.send_signal(signal.SIGCONT)
+
+    assert await ended(waiter) == (0, "")
+    assert "> @bob hello" in (await hooks.run("Stop", "one"))[1]
+
+
+async def test_the_prompt_line_of_the_first_release_still_ends_the_waiter(hooks, team):
+    ((stop,),) = (group["hooks"] for group in hooks.settings["hooks"]["Stop"])
+    hooks.settings["hooks"]["UserPromptSubmit"] = [{"hooks": [stop]}]  # it was the same command
+    waiter = await hooks.fire("SessionStart")
+    await until_wakeable(team.ann, "bob")
+
+    assert await hooks.run("UserPromptSubmit", "one") == (0, "")
+
+    assert await ended(waiter) == (0, "")
 
 
 async def test_a_subagent_in_the_background_leaves_the_session_wakeable(hooks, team):

@@ -21,6 +21,11 @@ from tests.mcp.support import until_wakeable
 from tests.support import PATIENCE, RelayProcess
 
 
+@pytest.fixture
+def ann(team):
+    return team.ann
+
+
 def no_port():
     pytest.fail("it looked for the port")
 

@@ -44,7 +44,8 @@ class WebSocketLink:
 
     def receive(self, timeout: float | None) -> bytes:
         with self._explaining_loss():
-            return self._socket.recv(timeout, decode=False)
+            frames: bytes = self._socket.recv(timeout, decode=False)
+        return frames
 
     def close(self) -> None:
         self._exits.close()

@@ -14,7 +14,7 @@ from relay.errors import Refusal
 
 DATABASE = "relay.db"
 CERTIFICATE = "relay.pem"
-SOCKET = "relay.sock"
+SOCKET = ".socket"  # hidden, since `cp FOLDER/*` would fail on it
 _LOCK = "relay.lock"
 _LISTENING = "relay.running"
 _ADDRESSES = "relay.json"

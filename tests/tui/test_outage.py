@@ -3,6 +3,7 @@ import shutil
 import signal
 
 from party_tui.state.drafts import Draft, Drafts
+from relay.folder import SOCKET
 from relay.protocol.channels import ListChannels
 from relay.protocol.chat import Send
 from relay.protocol.members import RevokeToken
@@ -53,7 +54,8 @@ async def test_an_order_is_refused_rather_than_held_back(team, screen):
 async def test_a_relay_restored_from_a_backup_replaces_what_was_shown(team, screen, tmp_path):
     await team.ann.send("general", "before the backup")
     await team.relay.kill()
-    shutil.copytree(team.relay.data, backup := tmp_path / "backup")
+    backup = tmp_path / "backup"
+    shutil.copytree(team.relay.data, backup, ignore=shutil.ignore_patterns(SOCKET))
     await team.relay.start()
     await asyncio.gather(*(team.ann.send("general", f"lost {n}") for n in range(100)))
     async with screen() as ann:

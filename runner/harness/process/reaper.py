@@ -1,12 +1,12 @@
 """Ends what a runner's children leave behind, even when the runner is killed.
 
-Run as a script, with the runner's private folder as its argument. Standard input is a
-pipe from the runner: `+GROUP` when a child starts, `-GROUP JOB` when it has ended, and
-end of file when the runner is gone. It imports nothing of ours, to stay small.
+While the runner lives, the reaper is only `WAITING`: a shell that reads a pipe, in a sixth of
+Python's memory. Each line lists the process groups that are running. At end of file the runner is
+gone, and the shell becomes this script, with the runner's private folder and the last list as its
+arguments. It imports nothing of ours.
 """
 
 import os
-import select
 import signal
 import sys
 import time
@@ -16,6 +16,8 @@ from contextlib import suppress
 GRACE_S = 3.0  # between SIGTERM and SIGKILL: the CLIs need it to stop their own shells
 SWEEP_DELAY_S = 0.2  # lets one look at the process table serve many short turns
 STAND_INS = "stand-ins"
+# A service manager signals every process of the unit; this one has to go last.
+WAITING = 'trap "" TERM; while read -r line; do groups=$line; done; exec "$@" $groups'
 
 
 def strays(marks: tuple[bytes, ...]) -> list[int]:
@@ -59,36 +61,12 @@ def remove_stand_ins(job_folder: str) -> None:
                 os.rmdir(path)
 
 
-def follow_runner() -> set[int]:
-    """Sweep up after each child until the runner goes. Return the groups left running."""
-    groups: set[int] = set()
-    ended: list[bytes] = []
-    sweep_at = 0.0
-    partial = b""
-    while True:
-        if ended and time.monotonic() >= sweep_at:
-            send(strays(tuple(ended)), signal.SIGKILL)
-            ended.clear()
-        if not select.select([0], [], [], SWEEP_DELAY_S if ended else None)[0]:
-            continue
-        if not (chunk := os.read(0, 65536)):
-            return groups
-        *lines, partial = (partial + chunk).split(b"\n")
-        for line in lines:
-            group, _, job = line[1:].partition(b" ")
-            if line.startswith(b"+"):
-                groups.add(int(group))
-                continue
-            groups.discard(int(group))
-            if not ended:
-                sweep_at = time.monotonic() + SWEEP_DELAY_S
-            ended.append(job + b"\0")
+def sweep(job_files: list[str]) -> None:
+    """Kill what is left of children that have ended."""
+    send(strays(tuple(os.fsencode(job) + b"\0" for job in job_files)), signal.SIGKILL)
 
 
-def main(folder: str) -> None:
-    # A service manager signals every process of the unit; this one has to go last.
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    groups = follow_runner()
+def main(folder: str, groups: list[int]) -> None:
     marks = (os.fsencode(folder) + b"/",)
     alive = send([-group for group in groups] + strays(marks), signal.SIGTERM)
     deadline = time.monotonic() + GRACE_S
@@ -99,10 +77,10 @@ def main(folder: str) -> None:
         for job in os.scandir(f"{folder}/jobs"):
             remove_stand_ins(job.path)
 
-    import shutil  # only now: it would add 2 MB to a process that mostly sleeps
+    import shutil  # only now: ending the processes is more urgent
 
     shutil.rmtree(folder, ignore_errors=True)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(sys.argv[1], list(map(int, sys.argv[2:])))

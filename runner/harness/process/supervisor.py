@@ -1,5 +1,7 @@
 """Child processes that cost no more than a bare spawn and never outlive their runner."""
 
+from __future__ import annotations
+
 import asyncio
 import itertools
 import os
@@ -28,31 +30,50 @@ class Supervisor:
         self.jobs = self.folder / "jobs"
         self.children: set[Child] = set()
         self._numbers = itertools.count(1)
+        self._unswept: list[str] = []  # job files
         self._start_reaper()
+
+    def add(self, child: Child) -> None:
+        self.children.add(child)
+        self._tell_reaper()
+
+    def remove(self, child: Child) -> None:
+        self.children.discard(child)
+        self._tell_reaper()
+        if not self._unswept:
+            asyncio.get_running_loop().call_later(reaper.SWEEP_DELAY_S, self._sweep)
+        self._unswept.append(child.job_file)
+
+    def _sweep(self) -> None:
+        ended, self._unswept = self._unswept, []
+        threading.Thread(target=reaper.sweep, args=[ended], daemon=True).start()
 
     def _start_reaper(self) -> None:
         source, self._pipe = os.pipe()
-        self._reaper = subprocess.Popen(
-            [sys.executable, "-I", "-S", reaper.__file__, self.folder],
-            stdin=source,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            cwd="/",
-            env={},
-            pass_fds=self._reaper_holds,
-            start_new_session=True,
-        )
+        # By descriptor, and outside any venv: party-tui may be upgraded or removed meanwhile.
+        with open(reaper.__file__, "rb") as script:
+            python = os.path.realpath(sys.executable), "-I", "-S", f"/dev/fd/{script.fileno()}"
+            self._reaper = subprocess.Popen(
+                ["/bin/sh", "-c", reaper.WAITING, "party-reaper", *python, self.folder],
+                stdin=source,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                cwd="/",
+                env={},
+                pass_fds=[*self._reaper_holds, script.fileno()],
+                start_new_session=True,
+            )
         os.close(source)
 
-    def tell_reaper(self, line: str) -> None:
+    def _tell_reaper(self) -> None:
+        groups = " ".join(str(child.pid) for child in self.children)
         try:
-            os.write(self._pipe, os.fsencode(line + "\n"))
+            os.write(self._pipe, f"{groups}\n".encode())
         except BrokenPipeError:
             os.close(self._pipe)
             self._reaper.wait()
             self._start_reaper()
-            for child in self.children:
-                self.tell_reaper(f"+{child.pid}")
+            self._tell_reaper()
 
     def ensure_folder(self) -> Path:
         present = self.jobs.is_dir()  # not at first, nor after a cleaner of /tmp has been by
@@ -119,8 +140,7 @@ class Child:
         self.pid = self._process.pid
         self.grace_s = reaper.GRACE_S  # between SIGTERM and SIGKILL
         self._supervisor = supervisor
-        supervisor.children.add(self)
-        supervisor.tell_reaper(f"+{self.pid}")
+        supervisor.add(self)
 
         self._loop = asyncio.get_running_loop()
         self.exited: asyncio.Future[int] = self._loop.create_future()
@@ -230,8 +250,7 @@ class Child:
         with suppress(FileNotFoundError):
             os.unlink(self.job_file)
         self.exited.set_result(self._process.wait())
-        self._supervisor.children.discard(self)
-        self._supervisor.tell_reaper(f"-{self.pid} {self.job_file}")
+        self._supervisor.remove(self)
 
 
 def describe_exit(status: int) -> str:

@@ -99,8 +99,8 @@ class Wait(Write[Wakeup]):
     unless_quiet: bool = False
 
 
-class Expect(Op[bool]):
-    """Wait until `wait` has something to give, and take nothing. False if time ran out.
+class Expect(Op[int]):
+    """Wait until `wait` has something to give, and take nothing. Gives its delivery's id, or 0.
 
     For what can only tell a session to look. The agent is wakeable by `notice` meanwhile.
     """

@@ -34,8 +34,8 @@ class Pin(NamedTuple):
     key: str
     channel: str = ""
 
-    def server(self) -> Json:
-        args = [*PARTY[1:], "mcp", "--as", self.key, "--wait", str(LONGEST_WAIT)]
+    def server(self, cli: str) -> Json:
+        args = [*PARTY[1:], "mcp", "--as", self.key, "--wait", str(LONGEST_WAIT), f"--wake={cli}"]
         args += [f"--channel={self.channel}"] if self.channel else []
         return {"command": PARTY[0], "args": args, "env": {"PARTY_HOME": str(self.home)}}
 
@@ -95,7 +95,7 @@ def _claude(pin: Pin | None) -> dict[str, Edit]:
     def server(servers: Json) -> Json:
         _check_ours(servers.get("party"))
         if pin:
-            return servers | {"party": pin.server() | {"timeout": _TOOL_SECONDS * 1000}}
+            return servers | {"party": pin.server("claude") | {"timeout": _TOOL_SECONDS * 1000}}
         return {name: one for name, one in servers.items() if name != "party"}
 
     def servers(document: Json) -> None:
@@ -163,9 +163,11 @@ def _codex(pin: Pin | None) -> dict[str, Edit]:
         _check_ours(old)
         if not pin:
             return None
-        return pin.server() | {
+        return pin.server("codex") | {
+            # Or else codex starts it only at the first call, and nothing waits on the relay.
+            "required": True,
             # Codex hands a server few variables, and a keyring or a proxy needs these.
-            "env_vars": ["DBUS_SESSION_BUS_ADDRESS", "PARTY_JOB", *NETWORK],
+            "env_vars": ["DBUS_SESSION_BUS_ADDRESS", "PARTY_JOB", "CODEX_HOME", *NETWORK],
             "tool_timeout_sec": _TOOL_SECONDS,
             "default_tools_approval_mode": "approve",
             # Called from a script, a wait comes back empty every 30 s, and the model must poll.

@@ -51,6 +51,18 @@ class Server:
         self._calls: dict[int | str, tuple[Call, threading.Thread]] = {}
         self._writing = threading.Lock()
         self._revision = HANDSHAKE_VERSIONS[-1]
+        self._caller: tuple[str, str] | None = None
+
+    def wake(self, cli: str) -> None:
+        """From now on, tell the interactive CLI that started this server when it is wanted."""
+
+        def watch() -> None:
+            from runner.live.waking import waker  # here, so that the handshake does not wait
+
+            if identity := self._actor.identity:
+                waker.run(cli, identity, lambda: self._caller)
+
+        threading.Thread(target=watch, daemon=True).start()
 
     def run(self) -> None:
         """Until the input ends. Calls under way are finished, but for their waiting."""
@@ -176,6 +188,7 @@ class Server:
             case "tools/list":
                 return {"tools": [tools.schema(one, tier) for one in tools.offered(tier).values()]}
             case "tools/call":
+                self._caller = _codex_thread(params) or self._caller
                 return _call_tool(params.get("name"), params.get("arguments") or {}, call)
             case "resources/list":
                 return {"resources": [CHARTER]}
@@ -201,6 +214,15 @@ class Server:
             with self._writing, suppress(BrokenPipeError):
                 sys.stdout.buffer.write(line.encode(errors="replace"))
                 sys.stdout.buffer.flush()
+
+
+def _codex_thread(params: Json) -> tuple[str, str] | None:
+    """The id and the model of the person's thread that made a call, if it was codex's."""
+    match params:
+        case {"_meta": {"threadId": str(id), "x-codex-turn-metadata": {**turn}}}:
+            if turn.get("thread_source") == "user":
+                return id, str(turn.get("model") or "")
+    return None
 
 
 def _is_stateless(params: Json) -> bool:

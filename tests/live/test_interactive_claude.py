@@ -1,10 +1,12 @@
 """A real interactive claude in tmux, against the mock."""
 
+import asyncio
 import json
 import os
 import shlex
 import shutil
 import subprocess
+import time
 import uuid
 
 import pytest
@@ -24,13 +26,27 @@ def tmux(cli_env):
         give_up("tmux is not installed")
     socket = f"party-test-{uuid.uuid4().hex}"
 
-    def run(*words, check=True):
+    def run(*words, check=True, **more):
         argv = [program, "-f", os.devnull, "-L", socket, *map(str, words)]
-        return subprocess.run(argv, env=cli_env, check=check, timeout=PATIENCE)
+        return subprocess.run(argv, env=cli_env, check=check, timeout=PATIENCE, **more)
 
     yield run
     run("capture-pane", "-p", check=False)  # shown when the test fails
     run("kill-server", check=False)
+
+
+def typed(tmux, text):
+    tmux("set-buffer", text)
+    tmux("paste-buffer", "-p")
+    tmux("send-keys", "Enter")
+
+
+def until_shown(tmux, text):
+    """tmux has no event for a change on the screen."""
+    deadline = time.monotonic() + PATIENCE
+    while text not in tmux("capture-pane", "-p", capture_output=True, text=True).stdout:
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
 
 
 async def request_to_answer(team, text):
@@ -77,3 +93,26 @@ async def test_it_is_woken_when_idle_and_gets_a_mid_turn_mention_afterwards(
     await until_wakeable(team.ann, "live")
     tmux("kill-server")
     await until_wakeable(team.ann, "live", False)
+
+
+async def test_after_esc_it_is_woken_by_a_notice(machine, team, cli_env, mock, tmux):
+    machine.keep(team.relay, team.ann)
+    machine.setup("claude", "--name", "live")
+    machine.trust(cli_env)
+    claude = "claude --permission-mode default"
+    tmux("new-session", "-d", "-x", 120, "-y", 40, "-c", machine.project, claude)
+    await until_wakeable(team.ann, "live")
+    typed(tmux, "[[drip 600 60]]")
+    await until_wakeable(team.ann, "live", False)
+    await asyncio.to_thread(until_shown, tmux, "w1 ")
+    tmux("send-keys", "Escape")
+    member = await until_wakeable(team.ann, "live")
+    assert (member.via, member.runner) == ("notice", "claude")
+
+    mock.unscripted = '[[tool mcp__party__wait {"seconds": 0}]]'
+    sent = await team.ann.send("general", "@live the secret word is quince")
+    await team.ann.until_state(sent.seq, "running")
+    assert (await until_wakeable(team.ann, "live")).via == "hook"
+    last = next(one["body"] for one in mock.requests if "quince" in json.dumps(one["body"]))
+    blocks = [one for said in last["messages"] for one in said["content"] if "quince" in str(one)]
+    assert [block["type"] for block in blocks] == ["tool_result"]

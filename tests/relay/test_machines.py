@@ -159,10 +159,10 @@ def test_a_setting_that_cannot_hold_is_refused(world):
 
 
 def test_expecting_makes_an_agent_wakeable_and_takes_nothing(world):
-    assert world.bob.call(Expect(timeout=0)) is False
+    assert world.bob.call(Expect(timeout=0)) == 0
     expecting = world.bob.submit(Expect())
     assert world.ann.member("bob").via == "notice"
     request = world.ann.send("@bob hello")
-    assert expecting.get() is True
+    assert expecting.get() == request.deliveries[0].id
     assert world.ann.fate(request)[0] == "queued"
     assert world.bob.call(Wait(timeout=0)).message.seq == request.seq

@@ -14,8 +14,7 @@ if TYPE_CHECKING:
 _LIVE = tuple(name for name, spec in HARNESSES.items() if spec.live)
 _NEXT = {
     "claude": "Start claude here, or restart it. A mention of @{name} wakes it when it is idle.",
-    "codex": "Start codex here and trust the folder. Tell it to wait for party messages: "
-    "a mention of @{name} then reaches it.",
+    "codex": "Start codex here and trust the folder. A mention of @{name} wakes it when idle.",
 }
 
 
@@ -33,9 +32,9 @@ _NEXT = {
 def setup(args: Namespace) -> None:
     """Put the claude or codex that you open in this folder in the room.
 
-    Makes the agent, registers the MCP server and installs the skill. For claude
-    it adds the hook that wakes an idle session. Your other settings are kept, and
-    no token is written in the project.
+    Makes the agent, registers the MCP server and installs the skill. An idle
+    session is then woken by a mention. Your other settings are kept, and no token
+    is written in the project.
     """
     from pathlib import Path
 
@@ -89,6 +88,7 @@ def _difference(change: Change) -> str:
     AS,
     CHANNEL,
     arg("--wait", type=int, metavar="S", help="how long wait and ask block (default: 50)"),
+    arg("--wake", choices=_LIVE, help="wake the open session that starts this, when it is idle"),
     example="party mcp --as backend",
 )
 def mcp(args: Namespace) -> None:
@@ -100,7 +100,10 @@ def mcp(args: Namespace) -> None:
     from runner.mcp.actor import DEFAULT_WAIT, Actor
     from runner.mcp.server import Server
 
-    Server(Actor(args.as_name, args.channel, max(args.wait or DEFAULT_WAIT, 1))).run()
+    server = Server(Actor(args.as_name, args.channel, max(args.wait or DEFAULT_WAIT, 1)))
+    if args.wake:
+        server.wake(args.wake)
+    server.run()
 
 
 @command("skill", example="party skill >> AGENTS.md")

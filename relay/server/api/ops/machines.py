@@ -87,6 +87,8 @@ def enrol_agent(call: Call, op: EnrolAgent) -> Member:
 
 @Operation(May.AGENT, stores=True, passive=True)
 def describe(call: Call, op: Describe) -> None:
+    if call.room.attendance[call.me.id].serving not in (None, call.connection):
+        return  # its runner gets the work, so a session that is open too does not count
     settings = {name: [one_line(one, 40) for one in values] for name, values in op.settings.items()}
     texts = {
         "runner": one_line(op.runner, 40),

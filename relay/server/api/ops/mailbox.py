@@ -259,11 +259,13 @@ def expect(call: Call, op: Expect) -> Waiting:
     if not attendance.serving:
         call.store.update(me, sandboxed=False)
 
-    def check(timed_out: bool) -> bool | None:
+    def check(timed_out: bool) -> int | None:
+        # A hook, or a model that waits, will take it without being told.
+        if any(one.waiting.via != "notice" for one in attendance.watchers):
+            return 0 if timed_out else None
         work = dispatch.next_work(room, me, lambda channel: not attendance.runner_in(channel))
-        if work or call.store.first(MailRow, "news", me.id, 0):
-            return True
-        return False if timed_out else None
+        news = call.store.first(MailRow, "news", me.id, 0)
+        return min((one.id for one in (work, news) if one), default=0 if timed_out else None)
 
     return Waiting(check, (("member", me.id),), op.timeout, "notice")
 

@@ -114,6 +114,8 @@ class RoomStore:
         match event:
             case events.DeliveryChanged(delivery):
                 self._asked.discard(("story", delivery.channel, delivery.seq))
+                if parent := room.work.open.get(delivery.channel, {}).get(delivery.parent or 0):
+                    self._asked.discard(("story", parent.channel, parent.seq))
                 if delivery.state != "running":
                     self._asked.discard(("usage", delivery.channel))
             case events.CharterChanged(channel):

@@ -61,7 +61,10 @@ class Work(Pane[WorkNode]):
         if delivery.state != "running" and (story := self.ui.store.story(delivery)):
             lines += wrap([(story.story[:1000], ink.muted)], inner)
             if story.next:
-                lines += wrap(self.status.next_step(story), inner)
+                # A number in a command is the open channel's.
+                elsewhere = delivery.channel != self.room.here.name
+                where = f" in {self.room.title(delivery.channel)}" * elsewhere, ink.muted
+                lines += wrap([*self.status.next_step(story), where], inner)
         margin = stem, ink.muted
         return [row(head, width, [(f"#{delivery.seq}", ink.muted)]), *indent(lines, margin, margin)]
 

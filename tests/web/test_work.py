@@ -1,0 +1,93 @@
+"""Steps, steering and changes, from a real runner."""
+
+import os
+import subprocess
+
+import pytest
+
+from relay.protocol.work import Cancel
+
+GIT = "git", "-c", "user.name=Ann", "-c", "user.email=ann@example.org"
+EDIT = "sed -i 's/cents/<b>minor/' pay.py; seq 700 > long.txt; echo fixed"
+
+
+@pytest.fixture
+def changed(scene):
+    """The tab, at the change that `fixer` made."""
+    (shop := scene.root / "shop").mkdir()
+    (shop / "pay.py").write_text("import os\n\ntotal = cents * 100\nprint(total)\n")
+    for words in ["init", "-q"], ["add", "."], ["commit", "-qm", "Start"]:
+        subprocess.run([*GIT, *words], cwd=shop, env=scene.party.env, check=True)
+    scene.runner("fixer", EDIT, shop)
+    tab = scene.visitor().tab("/c/general")
+    tab.post("@fixer fix it")
+    tab.shows("2 files +701 −1")
+    (url,) = (link for link in tab.parsed().values("href") if "/change/" in link)
+    tab.do("go", url=url)
+    tab.shows("total = <b>minor * 100")
+    return tab
+
+
+def test_a_change_is_read_and_its_comments_are_one_reply(scene, changed):
+    tab, url = changed, changed.facts["url"]
+    assert (
+        "changed" in tab.parsed().values("class")
+        and "+700" not in tab.text().split("long.txt")[1][20:]
+    )
+    tab.press("201 more lines")
+    rows = [int(row) for row in tab.parsed().values("data-row")]
+    tab.do("keep_comment", url=url, first=rows[-2], last=rows[-1], text="Name this better")
+    tab.do("keep_comment", url=url, first=0, last=0, text="Not needed")
+    later = scene.visitor(scene.pair_link()).tab(url)
+    later.shows("Name this better", "Not needed")
+    later.press("Send to fixer", region="dock")
+    (review,) = (message for message in scene.said() if message.body.startswith("Review"))
+    assert "`long.txt`: Not needed" in review.body and "`pay.py:3-4`: Name this" in review.body
+    assert review.deliveries[0].to == "fixer@acme"
+
+
+def test_a_change_is_private_until_it_is_shared(scene, changed):
+    url = changed.facts["url"]
+    kim = scene.visitor(scene.pair_link("--invite", scene.invite()), name="kim")
+    for other in kim, scene.visitor(scene.pair_link("--watch")):
+        tab = other.tab(url)
+        tab.shows("This cannot be shown")
+        assert "minor" not in tab.text()
+    shared = changed.press("Share")["go"]
+    kim.tab(shared.replace("general/", "general/change/")).shows("<b>minor")
+
+
+def test_steps_show_live_to_the_owner_alone_and_a_turn_can_be_told_more(scene):
+    os.mkfifo(gate := scene.root / "gate")
+    scene.runner(
+        "slow", f"echo '<i>secret one' >&2; read x < {gate}; echo two >&2; read x < {gate}"
+    )
+    tab = scene.visitor().tab("/c/general")
+    watching = scene.visitor(scene.pair_link("--watch")).tab("/c/general")
+    tab.post("@slow go")
+    tab.shows("running", "<i>secret one")
+    url = next(link for link in tab.parsed().values("href") if "/turn/" in link)
+    tab.do("go", url=url)
+    gate.write_text("\n")
+    tab.shows("<i>secret one", "two")
+    watching.shows("running")
+    assert "secret" not in watching.text() + watching.text("aside")
+    watching.do("go", url=url)
+    watching.shows("running")
+    assert "secret" not in watching.text()
+    box = tab.facts["box"]
+    assert (box["placeholder"], box["steer"]) == ("Tell slow now", "soon")
+    tab.do("typing", text="use tabs", reply_to=box["reply_to"])
+    assert "Stop this step first" in tab.text("wakes") and "Queue it" in tab.text("wakes")
+    tab.post("use tabs", reply_to=box["reply_to"], to=box["to"], steer=box["steer"])
+    assert scene.said()[-1].deliveries[0].steer
+    scene.ann.call(Cancel("general", box["reply_to"]))
+    tab.shows("<i>secret one", "cancelled")
+    assert not tab.facts["box"]["steer"]
+
+
+def test_the_digest_says_what_was_answered_until_it_is_seen(scene, changed):
+    changed.do("go", url="/digest")
+    assert "fixer 2 files +701 −1" in changed.text()
+    changed.press("Mark as seen")
+    changed.until(lambda: "2 files" not in changed.text())

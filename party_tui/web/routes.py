@@ -37,8 +37,6 @@ _STATUS = {
     "not_signed_in": 401,
     "bad_code": 403,
     "forbidden": 403,
-    "not_found": 404,
-    "not_in_channel": 404,
     "too_large": 413,
     "wrong_host": 421,
     "rate_limited": 429,
@@ -78,7 +76,10 @@ class Routes:
                 return await handler(request)
             except Refusal as refusal:
                 problem = {"error": refusal.code, "message": WEB.explain(refusal)}
-                return web.json_response(problem, status=_STATUS.get(refusal.code, 400))
+                status = (
+                    404 if refusal.code.endswith("not_found") else _STATUS.get(refusal.code, 400)
+                )
+                return web.json_response(problem, status=status)
 
         async def add_headers(request: web.Request, response: web.StreamResponse) -> None:
             for name, value in _HEADERS.items():

@@ -63,7 +63,7 @@ class PushService(ThreadingHTTPServer):
                 handler.send_response(status)
                 handler.end_headers()
                 if status == 201:
-                    self._taken.put((handler.headers, body))
+                    self.taken.put((handler.headers, body))
 
             def log_message(handler, *args):
                 pass
@@ -73,7 +73,7 @@ class PushService(ThreadingHTTPServer):
         self.statuses = []
         self.server_key = None
         self._key, self._auth = ec.generate_private_key(ec.SECP256R1()), os.urandom(16)
-        self._taken = queue.Queue()
+        self.taken = queue.Queue()
         self.subscription = {
             "endpoint": f"{self.origin}/push/{os.urandom(8).hex()}",
             "p256dh": encode(_point(self._key)),
@@ -87,7 +87,7 @@ class PushService(ThreadingHTTPServer):
 
     def next(self):
         """The next notification, as the browser would hand it to the service worker."""
-        headers, body = self._taken.get(timeout=PATIENCE)
+        headers, body = self.taken.get(timeout=PATIENCE)
         assert headers["Content-Encoding"] == "aes128gcm" and int(headers["TTL"]) > 0
         assert len(body) <= 4096
         self._verify(headers["Authorization"])

@@ -6,6 +6,7 @@ import json
 import os
 import socket
 import sys
+import time
 from contextlib import ExitStack
 from html.parser import HTMLParser
 from typing import NamedTuple
@@ -39,9 +40,9 @@ class Scene(ExitStack):
         self.ann = self.enter_context(self.home.login(self.identity).connect())
         self.raj = self.join("raj")
 
-    def start_relay(self):
+    def start_relay(self, *flags):
         where = "--data", self.root / "relay", "--listen", f"127.0.0.1:{self.relay_port}"
-        self.relay = self.party.start("relay", *where, "--org", "acme", "--rate", "0")
+        self.relay = self.party.start("relay", *where, "--org", "acme", "--rate", "0", *flags)
         printed = json.loads(self.relay.stdout.readline())
         self.relay_port = urlsplit(printed["url"]).port
         return printed
@@ -181,9 +182,10 @@ class Tab:
         self._calls = 0
 
     def until(self, check):
+        deadline = time.monotonic() + PATIENCE
         while not (found := check()):
             try:
-                frame = json.loads(self.socket.recv(PATIENCE))
+                frame = json.loads(self.socket.recv(max(deadline - time.monotonic(), 0)))
             except TimeoutError:
                 raise AssertionError(f"The page still says: {self.text()}") from None
             self._replies[frame.get("id")] = frame

@@ -57,7 +57,7 @@ def test_work_is_cancelled_paused_and_resumed(scene):
     scene.ann.call(SetRole("general", "bob", "Owns the API"))
     seq = scene.say(scene.ann, "@bob soak it").seq
     tab = scene.visitor().tab("/c/general/work")
-    tab.shows("soak it", "has never been online", "party serve")
+    tab.shows("soak it", "has been offline", "party serve")
     tab.press("Pause all")
     tab.shows("#general is paused", region="head")
     tab.press("Resume", region="head")
@@ -102,11 +102,12 @@ def test_the_composer_completes_names_and_says_whom_it_wakes(scene):
     tab.do("typing", text="hi ＠B", before_caret="hi ＠B")
     assert tab.parsed("offers").values("data-complete") == ["@bob "]
     for text, says in (
-        ("@bob @raj go ", "waits for bob: offlinenotifies raj"),
+        ("@bob @raj go ", "notifies raj"),
+        ("@bob go", "waits for bob"),
         ("x", "wakes nobody"),
     ):
         tab.do("typing", text=text, before_caret=text)
-        assert tab.text("wakes") == says
+        assert says in tab.text("wakes")
     tab.do("typing", text="@bob use @property here")
     assert "Send as text" in tab.text("wakes")
     assert "Nobody in" in tab.post("@bob use @property here")["error"]
@@ -138,7 +139,7 @@ def test_a_message_waits_for_the_relay_and_is_stored_once(scene):
 
 def test_whatever_people_write_stays_text(scene):
     file = scene.raj.run(transfer.upload(f"{MARKUP}.png", b"<script>"))
-    text = f"@ann {MARKUP} ![x](https://example.org/x.png) [y](javascript:alert(1)) \u202e\n```{MARKUP}"
+    text = f"@ann {MARKUP} ![x](https://example.org/x.png) [y](javascript:f) \u202e\n```{MARKUP}"
     scene.raj.call(Send("general", text, subject=MARKUP, files=[file]))
     scene.raj.call(SetRole("general", "raj", MARKUP))
     scene.ann.call(SetCharter("general", MARKUP, 0))

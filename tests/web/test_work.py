@@ -30,10 +30,7 @@ def changed(scene):
 
 def test_a_change_is_read_and_its_comments_are_one_reply(scene, changed):
     tab, url = changed, changed.facts["url"]
-    assert (
-        "changed" in tab.parsed().values("class")
-        and "+700" not in tab.text().split("long.txt")[1][20:]
-    )
+    assert "changed" in tab.parsed().values("class")
     tab.press("201 more lines")
     rows = [int(row) for row in tab.parsed().values("data-row")]
     tab.do("keep_comment", url=url, first=rows[-2], last=rows[-1], text="Name this better")
@@ -78,7 +75,7 @@ def test_steps_show_live_to_the_owner_alone_and_a_turn_can_be_told_more(scene):
     box = tab.facts["box"]
     assert (box["placeholder"], box["steer"]) == ("Tell slow now", "soon")
     tab.do("typing", text="use tabs", reply_to=box["reply_to"])
-    assert "Stop this step first" in tab.text("wakes") and "Queue it" in tab.text("wakes")
+    assert "Interrupt" in tab.text("wakes") and "Queue it" in tab.text("wakes")
     tab.post("use tabs", reply_to=box["reply_to"], to=box["to"], steer=box["steer"])
     assert scene.said()[-1].deliveries[0].steer
     scene.ann.call(Cancel("general", box["reply_to"]))

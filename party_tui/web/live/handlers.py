@@ -22,9 +22,10 @@ from party_tui.web.route import Route
 from party_tui.web.views import change
 from party_tui.web.views.composer import replied_to
 from relay.actions.settings import set_agent
+from relay import mentions
 from relay.errors import Refusal
 from relay.protocol.channels import ListChannels, OpenDm
-from relay.protocol.chat import Redact, Send, Who
+from relay.protocol.chat import History, Redact, Send, Who
 from relay.protocol.decisions import Decide
 from relay.protocol.digest import GetDigest, MarkLooked
 from relay.protocol.files import Discard
@@ -123,17 +124,27 @@ async def _post(tab: Tab, post: commands.Post) -> None:
     client = tab.store.client
     async with tab.sending:
         await tab.store.ready.wait()
-        send = Send(post.channel, post.text, reply_to=post.reply_to or None, files=post.files)
-        send.to, send.steer, send.new_session = [post.to] * bool(post.to), post.steer, post.fresh
-        if post.goes_on_from or post.as_text:
-            room = Room(tab.room.me, post.channel)  # the tab may be elsewhere by now
-            room.here.set_members(await client.call(Who(post.channel)))
-            send.reply_to = replied_to(room, post.text, post.reply_to, post.goes_on_from) or None
-            if post.as_text:
-                send.literal, send.to = True, addressing.known_names(room, post.text)
-        await client.call(send, key=post.key)
+        await client.call(await _addressed(tab, post), key=post.key)
     if post.channel == tab.room.here.name:
         tab.room.here.new_after = None
+
+
+async def _addressed(tab: Tab, post: commands.Post) -> Send:
+    send = Send(post.channel, post.text, reply_to=post.reply_to or None, files=post.files)
+    send.to, send.steer, send.new_session = [post.to] * bool(post.to), post.steer, post.fresh
+    if post.to or not (post.reply_to or post.goes_on_from or post.as_text):
+        return send
+    client, room = tab.store.client, Room(tab.room.me, post.channel)  # the tab may be elsewhere
+    room.here.set_members(await client.call(Who(post.channel)))
+    send.reply_to = replied_to(room, post.text, post.reply_to, post.goes_on_from) or None
+    send.literal, named = post.as_text, addressing.known_names(room, post.text)
+    if post.as_text:
+        send.to = named
+    if post.reply_to and not (named or any(mentions.find(post.text, room.here.roster))):
+        page = await client.call(History(post.channel, since=post.reply_to - 1, limit=1))
+        target = next((each for each in page.messages if each.seq == post.reply_to), None)
+        send.to = addressing.asked_again(room, target)
+    return send
 
 
 def _review(tab: Tab, url: str) -> Review:

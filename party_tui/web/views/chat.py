@@ -16,6 +16,7 @@ from relay.protocol.model import OPEN_STATES, Message
 from relay.text import one_line
 
 _AROUND_A_HIT = 80
+_MOST_HITS = 100
 
 
 def chat(view: View) -> Iterator[Item]:
@@ -93,7 +94,7 @@ def _row(view: View, message: Message, previous: Message | None) -> Html:
 
 
 def search(view: View) -> Iterator[Item]:
-    route, where = view.route, f"Search {view.room.title(view.room.here.name)}"
+    route, where = view.route, "Search all your channels"
     words = tag(
         "input",
         type="search",
@@ -108,15 +109,15 @@ def search(view: View) -> Iterator[Item]:
     if not route.query:
         yield empty("search", "Find a message", "Every word must be in it, in any letter case.")
         return
-    op = Search(view.room.here.name, route.query, before=route.seq or None)
-    if not (page := view.read(op)):
+    found = view.snapshots.get(Search, lambda: view.store.search(route.query, _MOST_HITS))
+    if not found:
         return
-    for message in reversed(page.messages):
-        yield f"m{message.seq}", _hit(view, message)
-    if page.more:
-        older = view.here("search", page.cursor, route.query)
-        yield "older", tag("a.button.more", "Older results", href=older)
-    elif not page.messages:
+    hits, has_more = found
+    for message in hits:
+        yield f"m{message.seq}-{message.channel}", _hit(view, message)
+    if has_more:
+        yield "more", tag("p.note", "Those are the newest. Add a word to find older ones.")
+    elif not hits:
         yield empty("search", "Nothing found", "No message holds all of those words.")
 
 
@@ -126,7 +127,7 @@ def _hit(view: View, message: Message) -> Html:
         tag(
             "header",
             view.name(message.sender, message.from_agent) if message.sender else icon("info"),
-            tag("span.where", view.time(message.ts), f" · #{message.seq}"),
+            tag("span.where", view.room.title(message.channel), " · ", view.time(message.ts)),
         ),
         tag("p", _marked(message.body, view.route.query.split())),
         href=Route("chat", message.channel, message.seq).url,

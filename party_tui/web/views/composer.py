@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
 
 from msgspec import Struct
 
@@ -17,9 +16,8 @@ from party_tui.web.views.fate import as_request
 from party_tui.web.views.html import Html, Item, tag, toned
 from party_tui.web.views.message import quoted
 from party_tui.web.views.view import View
-from relay.actions import options
 from relay.errors import Refusal
-from relay.protocol.model import Delivery, Message
+from relay.protocol.model import Delivery
 
 _MOST_OFFERS = 6
 _MOST_NAMED = 8
@@ -66,7 +64,7 @@ def _under_steps(view: View) -> Box | None:
         return None
     name, seq = view.room.short(delivery.to), delivery.answer_seq or delivery.seq
     found = Box(view.route.url, delivery.channel, f"Reply to {name}", seq, to=delivery.to)
-    if _steerable(view, as_request(delivery)):
+    if addressing.steerable(view.room, as_request(delivery)):
         found.placeholder, found.steer = f"Tell {name} now", "soon"
     return found
 
@@ -78,13 +76,9 @@ def _watched(view: View) -> Delivery | None:
     return None
 
 
-def _steerable(view: View, message: Message) -> list[Delivery]:
-    return options.steerable(message, view.room.me, partial(addressing.is_mine, view.room))
-
-
 def _ways_to_tell(view: View, delivery: Delivery) -> Iterator[Html]:
-    ways = {"soon": "Tell it now", "now": "Stop this step first", None: "Queue it"}
-    yield view.name(delivery.to, True)
+    ways = {"soon": "Tell it now", "now": "Interrupt", None: "Queue it"}
+    yield tag("span", view.name(delivery.to, True), " is at work:")
     for steer, label in ways.items():
         how = {"to": delivery.to, "reply_to": delivery.seq, "steer": steer}
         yield tag("button.link", label, data_with=json.dumps(how))
@@ -113,14 +107,15 @@ def wakes(view: View) -> Iterator[Item]:
     if not typing.text.strip() or any(offers(view)):
         return
     seq = replied_to(room, typing.text, typing.reply_to, typing.goes_on_from)
-    watched = _watched(view)
-    target = as_request(watched) if watched else view.store.message(seq) if seq else None
-    for delivery in (running := _steerable(view, target) if target else []):
-        yield f"tell{delivery.id}", tag("p", _ways_to_tell(view, delivery))
-    if watched:
-        if not running and (member := room.here.member(watched.to)):
+    target = view.store.message(seq) if seq else None
+    if watched := _watched(view):
+        if addressing.steerable(room, as_request(watched)):
+            yield "tell", tag("p", _ways_to_tell(view, watched))
+        elif member := room.here.member(watched.to):
             yield "wakes", tag("p", toned([view.phrases.if_mentioned(member)]))
         return
+    if running := addressing.running_turn(room, typing.text, target):
+        yield "tell", tag("p", _ways_to_tell(view, running))
     try:
         members = addressing.recipients(room, typing.text, target)
     except Refusal as refusal:
@@ -131,6 +126,9 @@ def wakes(view: View) -> Iterator[Item]:
             tag("p", tag("span.bad", cause), refusal.code == "mention_not_found" and as_text),
         )
         return
+    members = members or list(
+        filter(None, map(room.here.member, addressing.asked_again(room, target)))
+    )
     parts = [view.phrases.if_mentioned(member) for member in members[:_MOST_NAMED]]
     if typing.goes_on_from and not seq:
         parts.append(("in a new thread", "muted"))

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from party_tui.state.work import WorkNode
 from party_tui.web.advice import WEB
+from party_tui.web.route import Route
 from party_tui.web.views.fate import fate
 from party_tui.web.views.html import Html, Item, empty, icon, tag, toned
 from party_tui.web.views.prose import prose
@@ -21,7 +22,8 @@ _DEEPEST = 4
 def work(view: View) -> Iterator[Item]:
     here, channel = view.room.here, view.room.channel
     view.store.want_work()
-    tree = view.store.room.work.tree(here.name)
+    board = view.room.work
+    tree = board.tree(here.name)
     if channel.paused or channel.guarded:
         hold = view.button("Resume", ResumeChannel(here.name), "small.primary")
     else:
@@ -32,16 +34,22 @@ def work(view: View) -> Iterator[Item]:
         yield "wrapup", tag("p.note", toned(view.phrases.wrapup(here.wrapup)))
     for node in tree[:_MOST_SHOWN]:
         yield f"w{node.delivery.id}", _node(view, node)
-    if here.name in view.store.room.work.open and not tree:
+    if here.name in board.open and not tree:
         yield empty("check", "Nobody owes or awaits anything", "Mention an agent to give it work.")
-    if usage := view.store.room.work.usage.get(here.name):
-        yield "today", tag("h2.section", "Today, UTC")
+    if elsewhere := board.trees(here.name)[len(tree) :]:
+        count = tag("span.count", len(elsewhere))
+        yield "elsewhere", tag("h2.section", "In your other channels", count)
+    for node in elsewhere[:_MOST_SHOWN]:
+        yield f"w{node.delivery.id}", _node(view, node)
+    if usage := board.spending():
+        yield "today", tag("h2.section", "Today (UTC), in all your channels")
         yield "usage", _usage(view, usage)
 
 
 def _node(view: View, node: WorkNode) -> Html:
     delivery, room = node.delivery, view.room
-    message = None if delivery.summary else view.store.message(delivery.seq)
+    message = None if delivery.summary else view.store.message(delivery.seq, delivery.channel)
+    where = delivery.channel != room.here.name and f"{room.title(delivery.channel)} · "
     # Of a running turn, the fate already says everything.
     story = view.store.story(delivery) if delivery.state != "running" else None
     told = story and f"{story.story[:1000]} {WEB.sentence(story.next_step)}"
@@ -52,7 +60,12 @@ def _node(view: View, node: WorkNode) -> Html:
         tag(
             "header",
             tag("h3", view.name(delivery.sender), icon("arrow"), view.name(delivery.to)),
-            tag("a.where", f"#{delivery.seq}", href=view.here("chat", delivery.seq)),
+            tag(
+                "a.where",
+                where,
+                f"#{delivery.seq}",
+                href=Route("chat", delivery.channel, delivery.seq).url,
+            ),
         ),
         tag("p.summary", delivery.summary or (message and message.body[:200])),
         fate(view, delivery, named=False),
@@ -73,11 +86,10 @@ def _usage(view: View, usage: list[Spending]) -> Html:
         return tag("tr", tag("th", name, scope="row"), (tag("td.right", f) for f in figures))
 
     columns = (tag("th.right", title) for title in ("Turns", "Time", "Tokens", "Cost"))
-    ordered = sorted(usage, key=lambda each: (-(each.cost_usd or 0), -each.turns, each.agent))
     table = tag(
         "table",
         tag("thead", tag("tr", tag("th", "Agent"), columns)),
-        tag("tbody", (row(view.name(each.agent, True), each) for each in ordered)),
+        tag("tbody", (row(view.name(each.agent, True), each) for each in usage)),
         tag("tfoot", row(tag("span", "In all"), *usage)),
     )
     return tag("div.card.wide.figures", table)

@@ -30,16 +30,6 @@ class _Report(msgspec.Struct):
     next: NextStep | None = None
 
 
-class Pairing(msgspec.Struct):
-    """What `party web pair` prints."""
-
-    url: str
-    pair: str
-    code: str
-    expires: str
-    warning: str | None
-
-
 class Machine:
     """`is_new` is true when the home was set up a moment ago."""
 
@@ -141,38 +131,30 @@ class Machine:
         threading.Thread(target=_keep_log, args=(process, log, tell), daemon=True).start()
         return await started
 
-    async def pair_browser(self, flags: Sequence[str]) -> Pairing:
-        """Unless the page is being served, that starts, with `flags`, and lasts as the screen."""
-        serving = [flag for flag in flags if flag != "--watch"]
-        if not (url := served_page.url(self.home)):
-            await asyncio.to_thread(self._web, ["--no-pair", *serving], lasts=True)
-        elif serving:
-            raise Refusal("usage", f"The page is already served, at {url}. Type just /web.")
-        watch = ["--watch"] * ("--watch" in flags)
-        line = await asyncio.to_thread(self._web, ["pair", *watch], lasts=False)
-        return msgspec.json.decode(line, type=Pairing)
-
-    def _web(self, words: Sequence[str], *, lasts: bool) -> bytes:
-        """Blocks until that command prints its object."""
-        log = self.home.path / "screen" / f"{'web' if lasts else 'web-pair'}.log"
+    async def serve_page(self, flags: Sequence[str]) -> None:
+        """Unless `party web` is running, start it for as long as the screen lasts."""
+        if served_page.url(self.home) and not flags:
+            return
+        log = self.home.path / "screen" / "web.log"
         files.replace(log, b"")
         with files.open_private(log) as errors:
             process = subprocess.Popen(
-                [*PARTY, "web", *words, "--as", self.identity.key, "--json"],
+                [*PARTY, "web", "--no-pair", "--json", "--as", self.identity.key, *flags],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=errors,
-                env=os.environ | {"PARTY_HOME": str(self.home.path)},
+                env=self.env,
             )
         self._runners.append(process)
         assert process.stdout
         with process.stdout:
-            if (line := process.stdout.readline()).startswith(b"{"):
-                return line
-        process.wait()
+            if (await asyncio.to_thread(process.stdout.readline)).startswith(b"{"):
+                return
+        await asyncio.to_thread(process.wait)
         cause = f"The page did not start. Its log is {log}."
-        with suppress(msgspec.DecodeError, KeyError):
-            cause = msgspec.json.decode(log.read_bytes().strip().rpartition(b"\n")[2])["message"]
+        with suppress(msgspec.DecodeError):
+            last = log.read_bytes().strip().rpartition(b"\n")[2]
+            cause = msgspec.json.decode(last, type=_Report).cause
         raise Refusal("cannot_start", cause)
 
     def stop_runners(self, waiting: Callable[[], object]) -> None:

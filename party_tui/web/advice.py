@@ -34,7 +34,7 @@ WEB = Face(
         "diff": "choose the counts of files under message {seq}",
         "pick_change": "choose the counts of files under one of the answers",
         "log": "choose Steps under message {seq}",
-        "steer": None,
+        "steer": "choose Steps under message {seq}, and type there",
         "pick_recipient": "choose Steps beside {to}",
         "init_or_join": None,
         "apply_on_branch": None,

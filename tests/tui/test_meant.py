@@ -119,5 +119,5 @@ async def test_what_concerns_this_machine_is_answered_by_the_command(screen):
         await ann.enter("/worktrees")
         await ann.sees("No agent of this home has a worktree")
         await ann.press("escape")
-        await ann.enter("/web")
-        await ann.sees("✗ The page is not being served")
+        await ann.enter("/web forget 0")
+        await ann.sees("✗ No paired device")

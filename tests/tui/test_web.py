@@ -7,7 +7,7 @@ async def test_web_serves_the_page_and_shows_a_code_that_signs_in(screen):
     async with screen((80, 24)) as ann:
         try:
             await ann.enter("/web --url http://party.example.com")
-            await ann.sees("in the clear")
+            await ann.sees("would send your cookie")
             ann.ui.composer.change_draft(text="")
             ann.ui.composer.fill("")
             await ann.enter("/web --listen 127.0.0.1:0")

@@ -26,15 +26,15 @@ async def worktrees(ui: MainScreen, typed: str) -> None:
         await worktrees(ui, "prune")
 
 
-@command("web", args="[watch|devices|forget ID]")
+@command("web", args="[watch|devices|forget ID|FLAGS]")
 async def web(ui: MainScreen, typed: str) -> None:
-    """Pair a browser or a phone with the running `party web`, list them, or sign one out."""
-    match typed.split():
-        case [] | ["pair"] | ["watch"]:
-            me = f"--as={ui.machine.identity.key}"
-            offer = await ui.machine.party(
-                "web", "pair", "--json", me, *["--watch"] * (typed == "watch")
-            )
+    """Pair a browser or a phone, serving the page if nothing does; list them, or sign one out."""
+    match words := typed.split():
+        case _ if typed in ("", "pair", "watch") or typed.startswith("--"):
+            options = "--json", f"--as={ui.machine.identity.key}", *["--watch"] * (typed == "watch")
+            with ui.progress("Starting the page"):
+                await ui.machine.serve_page(words if typed.startswith("--") else [])
+                offer = await ui.machine.party("web", "pair", *options)
             await _show_offer(ui, json.loads(offer))
         case ["devices"]:
             printed = await ui.machine.party("web", "devices")
@@ -53,10 +53,9 @@ async def _show_offer(ui: MainScreen, offer: dict[str, str]) -> None:
 
     ink, until = ui.ink, ui.status.clock(offer["expires"])
     blocks: list[Block] = [
-        paragraph((offer["pair"], ink.code)),
-        paragraph((f"Or type the code {offer['code']}. It works once, until {until}.", ink.plain)),
-        paragraph((offer.get("warning") or "", ink.warn)),
         *(partial(picture, line) for line in qr.lines(offer["pair"])),
+        paragraph((offer["pair"], ink.code), (f" works once, until {until}.", ink.plain)),
+        *(paragraph((offer[name], ink.warn)) for name in ("reach", "warning") if offer.get(name)),
     ]
     ui.terminal.copy(offer["pair"])
-    await ui.ask(Document("Pair a browser", blocks))
+    await ui.ask(Document(f"Scan this, or type the code {offer['code']}", blocks))

@@ -6,7 +6,6 @@ from rich.style import Style
 from textual.color import Color
 from textual.theme import Theme
 
-from party_tui.screen.text.themes import QR
 from party_tui.state.phrases import AGENT_COLOURS, Part, agent_colour
 
 BOLD = Style(bold=True)
@@ -56,7 +55,6 @@ class Ink:
             sign: REVERSE if theme.ansi else wash(colour, 0.3 if theme.dark else 0.26)
             for sign, colour in (("+", theme.success), ("-", theme.error))
         }
-        self.qr = Style.parse(QR)
         self.tones = {
             "plain": self.plain,
             "strong": BOLD,

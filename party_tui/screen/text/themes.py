@@ -75,6 +75,4 @@ PLAIN = Theme(
     },
 )
 
-QR = "#000000 on #ffffff"  # in every theme, since that is what cameras expect
-
 THEMES = {theme.name: theme for theme in (DARK, LIGHT, PLAIN)}

@@ -32,6 +32,7 @@ class Offer(NamedTuple):
     link: str
     code: str
     terms: Code
+    is_local: bool
 
 
 class Accounts:
@@ -101,7 +102,7 @@ class Accounts:
 
     def _offer(self, url: str, terms: Code) -> Offer:
         code = self.devices.offer(terms)
-        return Offer(f"{url}/pair#{code}", code, terms)
+        return Offer(f"{url}/pair#{code}", code, terms, site.parse(url).is_local)
 
     def _own_warning(self, url: str, account: Account) -> str:
         if not (identity := self.identity(account)):

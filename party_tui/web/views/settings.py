@@ -135,6 +135,7 @@ def _offer(view: View, offer: Offer) -> Html:
             tag("p", "Scan this, open the link, or type the code:"),
             tag("p.code", offer.code),
             tag("p.aside", f"It works once, until {until}."),
+            offer.is_local and tag("p.aside", "Only this machine can open it."),
             tag("footer", tag("button.small", "Copy the link", data_copy=offer.link)),
         ),
         data_reveal=offer.code,

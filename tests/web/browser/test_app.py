@@ -75,7 +75,7 @@ def test_it_is_installable_and_opens_with_no_network_to_take_a_message(scene, ne
     network.cut()
     page.goto(f"http://127.0.0.1:{network.port}/")
     expect(page.get_by_role("status")).to_contain_text("You are offline")
-    assert "first" not in page.content()
+    assert "first" not in page.inner_text("body")
     send(page, "from the train")
     page.reload()
     expect(page.locator(".unsent")).to_contain_text("from the train")

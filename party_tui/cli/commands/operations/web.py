@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from party_tui.web.access.devices import Account, Device
     from party_tui.web.access.site import Site
 
+_LOCAL = "Only this machine can open it. For a phone, see --url and --listen in docs/web.md."
 _BLACK_ON_WHITE = "\x1b[38;5;16;48;5;231m{}\x1b[0m"
 
 
@@ -159,21 +160,21 @@ def _fields(offer: Offer) -> dict[str, Any]:
         "pair": offer.link,
         "code": offer.code,
         "expires": wording.timestamp(offer.terms.expires),
+        "reach": _LOCAL if offer.is_local else None,
         "warning": offer.terms.warning or None,
     }
 
 
 def _explain(offer: Offer) -> None:
     from party_tui.markup import qr
-    from party_tui.web.access import site
 
     sys.stdout.flush()
     if sys.stderr.isatty():
         print(*map(_BLACK_ON_WHITE.format, qr.lines(offer.link)), sep="\n", file=sys.stderr)
     until = wording.clock(wording.timestamp(offer.terms.expires), time.time())
     output.note(f"Open {offer.link}, or type the code {offer.code}. It works once, until {until}.")
-    if site.parse(offer.link.partition("/pair")[0]).is_local:
-        output.note("Only this machine can open it. For a phone, see --url in docs/web.md.")
+    if offer.is_local:
+        output.note(_LOCAL)
     if offer.terms.warning:
         output.note(offer.terms.warning)
 

@@ -36,6 +36,11 @@ def _read(name: str) -> bytes:
     return (files("party_tui.web") / "static" / name).read_bytes()
 
 
+def _lean(name: str) -> bytes:
+    """Without its indents and its lines of comment."""
+    return re.sub(rb"(?m)^ *(?://.*|/\*.*\*/)?\n|^ +", b"", _read(name))
+
+
 def _asset(name: str, data: bytes) -> Asset:
     return Asset(_TYPES[name.rpartition(".")[2]], data, gzip.compress(data))
 
@@ -44,8 +49,8 @@ class Assets:
     """`version` changes with any file, and has open pages and their caches start over."""
 
     def __init__(self) -> None:
-        script = b"\n".join([b'"use strict";', *(_read(f"js/{name}.js") for name in _SCRIPTS)])
-        self._style = b"\n".join(_read(f"css/{name}.css") for name in _STYLES).decode()
+        script = b"\n".join([b'"use strict";', *(_lean(f"js/{name}.js") for name in _SCRIPTS)])
+        self._style = b"\n".join(_lean(f"css/{name}.css") for name in _STYLES).decode()
         self._html = {name: _read(f"{name}.html").decode() for name in ("page", "room", "pair")}
         whole = b"".join([script, self._style.encode(), *map(str.encode, self._html.values())])
         self.version = hashlib.sha256(whole).hexdigest()[:12]
@@ -74,8 +79,10 @@ class Assets:
         return self._page("Sign in · party", body, data_page="pair")
 
     def _page(self, title: str, content: Html, **facts: str | msgspec.Struct | None) -> str:
-        body = tag("body", content, data_version=self.version, **facts)
-        parts = {"title": join(title), "style": self._style, "script": self.script, "body": body}
+        # Last, so that it is asked for on the page's own connection and not on a new one.
+        script = tag("script", src=self.script)
+        body = tag("body", content, script, data_version=self.version, **facts)
+        parts = {"title": join(title), "style": self._style, "body": body}
         return _fill(self._html["page"], parts)
 
 

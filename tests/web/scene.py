@@ -5,6 +5,7 @@ import http.client
 import json
 import os
 import socket
+import ssl
 import sys
 import time
 from contextlib import ExitStack
@@ -20,6 +21,7 @@ from relay.protocol.members import Invite
 from relay.protocol.session import new_secret
 from relay.transport import links
 from relay.transport.blocking import BlockingClient
+from relay.transport.shared_tls import SharedSocket
 from runner.identity import enrolment
 from runner.identity.home import Home
 from tests.party import Party
@@ -128,6 +130,7 @@ class Visitor:
         connection = http.client.HTTPConnection("127.0.0.1", self.port)
         connection.sock = self.dial()
         if self.tls:
+            self.tls.sslsocket_class = ssl.SSLSocket
             name = urlsplit(self.url).hostname
             connection.sock = self.tls.wrap_socket(connection.sock, server_hostname=name)
         try:
@@ -151,6 +154,8 @@ class Visitor:
         return self.cookie.partition("=")[2].partition(".")[0]
 
     def socket(self, url="/", origin=None, **query):
+        if self.tls:
+            self.tls.sslsocket_class = SharedSocket
         address = f"ws{self.url.removeprefix('http')}/live?{urlencode({'url': url, **query})}"
         return self.scene.enter_context(
             connect(

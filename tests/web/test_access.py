@@ -88,7 +88,7 @@ def test_the_page_allows_only_its_own_script(scene):
     policy = page.headers["Content-Security-Policy"]
     assert "default-src 'none'; script-src 'self';" in policy and "img-src 'self';" in policy
     assert "unsafe" not in policy and "frame-ancestors 'none'" in policy
-    assert len(re.findall(rb'<script defer src="/app-\w+\.js">|<script', page.body)) == 1
+    assert re.findall(rb"<script[^-]*", page.body) == [b'<script src="/app']
     assert page.headers["Cache-Control"] == "no-store"
 
 

@@ -21,8 +21,8 @@ from party_tui.web.push.sender import Notification
 from party_tui.web.route import Route
 from party_tui.web.views import change
 from party_tui.web.views.composer import replied_to
-from relay.actions.settings import set_agent
 from relay import mentions
+from relay.actions.settings import set_agent
 from relay.errors import Refusal
 from relay.protocol.channels import ListChannels, OpenDm
 from relay.protocol.chat import History, Redact, Send, Who

@@ -52,7 +52,10 @@ function opened(url) {
   lastSeen = "";
   outbox.send();
   if (composer.box) composer.preview();
-  if (!opened.before) refreshSubscription();
+  if (!opened.before) {
+    startWorker(); // only now, so that what it fetches does not slow the first load
+    refreshSubscription();
+  }
   opened.before = true;
 }
 
@@ -174,7 +177,6 @@ function start() {
     if (scale === 1) scrollTo(0, 0);
   };
   link.connect();
-  startWorker();
 }
 
 if (document.body.dataset.page === "pair") startPairing();

@@ -18,35 +18,32 @@ from runner.identity.home import Home, Identity
 _NAMES_TRIED = 20
 
 
-def stored(home: Home, machine: Identity, runner: str, folder: Path) -> Identity | None:
-    with suppress(FileNotFoundError):
-        return home.agent_beside(machine, _note(home, machine, runner, folder).read_text())
-    return None
-
-
-def ensure(home: Home, machine: Identity, runner: str, folder: Path) -> Identity:
-    """It is made on first use, and again if its owner has removed it."""
+def ensure(home: Home, machine: Identity, runner: str, folder: Path, name: str | None) -> Identity:
+    """The agent of that name, or else the folder's. It is made anew if its owner removed it."""
     with files.lock(home.path / "folders.lock"):
-        if agent := stored(home, machine, runner, folder):
+        note = _note(home, machine, runner, folder)
+        if agent := home.agent_beside(machine, name or _read(note)):
             if enrolment.is_still_a_member(home, agent):
                 return agent
             with home.login(machine).connect():  # unless it is the machine that was revoked
                 home.forget(agent)
-        for name in itertools.islice(free_names(home, machine, runner, folder), _NAMES_TRIED):
+        if name:
+            return enrolment.add_agent(home, machine, name)
+        for name in itertools.islice(_free_names(home, machine, runner, folder), _NAMES_TRIED):
             try:
                 agent = enrolment.add_agent(home, machine, name)
             except Refusal as refusal:
                 if refusal.code != "name_taken":
                     raise
             else:
-                files.replace(_note(home, machine, runner, folder), agent.key.encode())
+                files.replace(note, agent.key.encode())
                 return agent
     raise Refusal("name_taken", "Every name that this folder suggests is in use. Give it one.")
 
 
-def free_names(home: Home, machine: Identity, runner: str, folder: Path) -> Iterator[str]:
+def _free_names(home: Home, machine: Identity, runner: str, folder: Path) -> Iterator[str]:
     """claude-shop, claude-shop-MACHINE, claude-shop-2... but none that this home holds."""
-    stem = names.from_label(f"{runner}-{folder.name}", runner)
+    stem = names.from_label(f"{runner}-{folder.resolve().name}", runner)
     numbers = (f"-{number}" for number in itertools.count(2))
     for ending in itertools.chain(["", f"-{machine.name[:12]}"], numbers):
         name = stem[: names.LONGEST - len(ending)] + ending
@@ -57,3 +54,9 @@ def free_names(home: Home, machine: Identity, runner: str, folder: Path) -> Iter
 def _note(home: Home, machine: Identity, runner: str, folder: Path) -> Path:
     place = os.fsencode(f"{machine.key} {runner} {folder.resolve()}")
     return home.path / "folders" / sha256(place).hexdigest()[:24]
+
+
+def _read(note: Path) -> str:
+    with suppress(FileNotFoundError):
+        return note.read_text()
+    return ""

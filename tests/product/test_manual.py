@@ -12,13 +12,18 @@ import trustme
 
 from scripts import protocol_reference
 from tests.product.terminals import free_port
+from tests.support import PATIENCE
 
 ROOT = Path(__file__).parent.parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+RECIPES = "docs/recipes.md"
 
 
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S)
+def blocks(page, language, start="", end=None):
+    """Those between two headings, if they are given."""
+    text = (ROOT / page).read_text()
+    text = text[text.index(start) : end and text.index(end)]
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.M | re.S)
 
 
 class Reader:
@@ -32,6 +37,7 @@ class Reader:
             "0.0.0.0:7447": f"0.0.0.0:{port} --allow-webhook 127.0.0.1",
             "https://ntfy.example": f"http://127.0.0.1:{port}",
         }
+        self.stand_ins["claude-shop"] = "claude-project"
         self.printed = {}
 
     def follow(self, block):
@@ -40,10 +46,18 @@ class Reader:
             if line.startswith("party "):
                 self.printed[line] = self.type(self.terminals[machine], line)
 
-    def type(self, terminal, line):
+    def own(self, text):
         for example, own in self.stand_ins.items():
-            line = line.replace(example, own)
-        _, command, *words = shlex.split(line.removesuffix(" &"))
+            text = text.replace(example, own)
+        return text
+
+    def script(self, machine, text, **env):
+        terminal = self.terminals[machine]
+        options = {"cwd": terminal.root, "capture_output": True, "text": True, "timeout": PATIENCE}
+        return subprocess.run(["sh", "-c", self.own(text)], env=terminal.env | env, **options)
+
+    def type(self, terminal, line):
+        _, command, *words = shlex.split(self.own(line).removesuffix(" &"))
         if command == "serve":
             return terminal.start(command, *words) if line.endswith("&") else terminal.serve(*words)
         output = json.dumps(terminal.relay(*words)[1]) if command == "relay" else None
@@ -62,12 +76,50 @@ def test_the_readmes_commands_get_an_answer(terminals):
 
 def test_the_recipes_work_in_order(terminals):
     reader = Reader(terminals)
-    for block in blocks("docs/recipes.md", "sh"):
+    for block in blocks(RECIPES, "sh", end="## Claude writes"):
         reader.follow(block)
     asked = [output for line, output in reader.printed.items() if line.startswith("party ask")]
     assert [output.count("ok") for output in asked] == [1, 2, 1]
     assert asked[1].count("on branch") == 2
     assert "why does your API answer 502?" in reader.printed["party decision list"]
+
+
+def test_the_recipes_for_a_linked_machine_a_timer_and_ci_work(terminals, mock):
+    reader, laptop = Reader(terminals), terminals["your laptop"]
+    *linking, reviewing = blocks(RECIPES, "sh", "## Claude writes", "## A nightly")
+    for block in *blocks(RECIPES, "sh")[:2], *linking:
+        reader.follow(block)
+    serve, write, review, apply = reviewing.splitlines()[1:]
+    reader.type(laptop, serve)
+    mock.unscripted = "[[steps run echo healthy > health.txt ;; say added]]"
+    reader.type(laptop, write)
+    reader.stand_ins["SEQ"] = str(laptop.all("history")[-1]["seq"])
+    mock.unscripted = "[[say looks right]]"
+    assert "looks right" in reader.type(laptop, review)
+    assert mock.requests[-1]["path"].endswith("/responses")
+    assert ".patch" in json.dumps(mock.requests[-1]["body"]["input"][-1])
+    reader.type(laptop, apply)
+    assert (laptop.root / "health.txt").read_text() == "healthy\n"
+
+    timer, ci, job = blocks(RECIPES, "sh", "## A nightly")
+    reader.follow(timer)
+    (entry,) = blocks(RECIPES, "crontab")
+    for _ in range(2):
+        night = reader.script("box", entry.split(maxsplit=5)[5].replace(r"\%", "%"))
+        assert night.returncode == 0, night.stderr
+    (nightly,) = [one for one in laptop.all("history") if one["from"] == "timer@acme"]
+    laptop("log", nightly["seq"], "--follow")
+    assert laptop.one("why", nightly["seq"])["state"] == "replied"
+
+    reader.follow(ci)
+    token = reader.printed["party agent token ci"].strip()
+    url = json.loads(reader.printed["party whoami --as ci --json"])["url"]
+    commit = "echo more >> README; git -c user.name=A -c user.email=a@example.org commit -qam More"
+    assert reader.script("the CI runner", commit).returncode == 0
+    for verdict, status in ("PASS", 0), ("No PASS for this. FAIL", 1):
+        mock.unscripted = f"[[say {verdict}]]"
+        done = reader.script("the CI runner", job, PARTY_TOKEN=token, PARTY_URL=url)
+        assert (done.returncode, done.stdout.strip()) == (status, verdict), done.stderr
 
 
 @pytest.mark.skipif(not shutil.which("nginx"), reason="nginx is not installed")

@@ -53,6 +53,7 @@ class AppServer:
     def __init__(self, peer: Peer, thread_parameters: Json) -> None:
         self.peer = peer
         self.thread = ""
+        self.model = ""
         self.record: Path | None = None  # the thread's file, which may not be there yet
         self._parameters = thread_parameters
         self.child.grace_s = IDLE_GRACE_S
@@ -97,6 +98,7 @@ class AppServer:
         await self._load(method, {"threadId": session, "excludeTurns": True})
 
     async def _load(self, method: str, parameters: Json) -> None:
-        thread = (await self.peer.request(method, self._parameters | parameters))["thread"]
+        loaded = await self.peer.request(method, self._parameters | parameters)
+        thread, self.model = loaded["thread"], loaded.get("model") or ""
         self.thread = thread["id"]
         self.record = Path(thread["path"]) if thread.get("path") else None

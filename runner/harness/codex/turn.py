@@ -76,6 +76,7 @@ class Exchange:
         if not self.began:
             self.began = True
             self._turn.on_session(thread)
+            self._turn.on_model(self._server.model)
         for steer in list(self._steers.values()):
             if steer.id != parameters.get("clientUserMessageId"):
                 self._send(steer)  # nothing has begun that it could stop

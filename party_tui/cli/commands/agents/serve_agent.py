@@ -65,7 +65,7 @@ def _agent(home: Home, wanted: Wanted) -> Identity:
     if acting.kind == "agent" and (not name or acting in home.find(name)):
         return acting
     if acting.kind == "machine":
-        return _on_machine(home, wanted)
+        return folder_agents.ensure(home, acting, runner, Path(os.fsdecode(wanted.workspace)), name)
     on_this_host = names.from_label(f"{runner}-{os.uname().nodename.partition('.')[0]}", runner)
     choices = [name] if name else [runner, on_this_host]
     agent = next(filter(None, (home.agent_beside(acting, name) for name in choices)), None)
@@ -83,13 +83,6 @@ def _agent(home: Home, wanted: Wanted) -> Identity:
             for channel in channels:
                 client.call(AddToChannel(channel, agent.address))
     return agent
-
-
-def _on_machine(home: Home, wanted: Wanted) -> Identity:
-    machine, name = wanted.acting, wanted.name
-    if name:
-        return home.agent_beside(machine, name) or enrolment.add_agent(home, machine, name)
-    return folder_agents.ensure(home, machine, wanted.runner, Path(os.fsdecode(wanted.workspace)))
 
 
 def _create(home: Home, owner: Identity, choices: list[str], channel: str) -> Identity:

@@ -7,11 +7,11 @@ import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from party_tui.cli.commands.operations import units
+from party_tui.cli.commands.operations import installed, units
 from party_tui.cli.framework import output
 from party_tui.cli.framework.parsing import parse
 from party_tui.cli.framework.table import JSON, arg, command, flag
-from relay import limits, names
+from relay import limits
 from relay.errors import Refusal
 from runner import files
 from runner.identity import tokens
@@ -83,27 +83,47 @@ def _code_folders() -> list[Path]:
     return sorted(one for one in hidden if folders.isdisjoint(one.parents))
 
 
+def _what_to_do(parser: ArgumentParser) -> None:
+    one_of = parser.add_mutually_exclusive_group()
+    _INSTALL(one_of)  # type: ignore[arg-type]
+    one_of.add_argument("--list", action="store_true", help="list this home's installed runners")
+    one_of.add_argument("--remove", metavar="NAME", help="remove one, and say how to stop it")
+
+
 @command(
     "service runner",
-    _INSTALL,
+    _what_to_do,
     _FORMAT,
     JSON,
     rest="flags",
-    example="party service runner --install -- --runner claude --workspace ~/shop",
+    example="party service runner --install -- --runner claude --workspace ~/shop\n"
+    "party service runner --list\n"
+    "party service runner --remove claude-shop",
 )
 def runner(args: Namespace) -> None:
     """Print or install a systemd user unit, or a launchd agent, for a runner.
 
     After -- come the arguments of `party serve`. It carries this shell's PATH,
-    folder, identity, proxy and CA settings, and no token or API key.
+    folder, identity, proxy and CA settings, and no token or API key. Each agent
+    has its own. On a linked machine this also makes the folder's agent.
     """
     refuse_in_job("install a service")
+    if args.list or args.remove is not None:
+        _manage(args)
+        return
     if not args.flags:
         raise Refusal("usage", "Put serve's options after --, as in `-- --runner claude`.")
     options, home = parse(["serve", *args.flags])[1], Home()
     identity = home.choose(options.as_name)
+    if identity.kind == "machine":
+        from runner.identity import folder_agents
+        from runner.serve import workspace
+
+        # Run as the machine, the service would bring back an agent that its owner had removed.
+        folder = workspace.choose(options.workspace)
+        identity = folder_agents.ensure(home, identity, options.runner, folder, options.name)
     agent = identity.name if identity.kind == "agent" else options.name or options.runner
-    name = f"party-{names.checked(agent, exists=True)}".encode("punycode").decode().rstrip("-")
+    name = installed.service_name(agent)
     service = units.UserService(
         name=name,
         home=home.path,
@@ -112,6 +132,23 @@ def runner(args: Namespace) -> None:
         stop_seconds=int(options.turn_timeout) + limits.MINUTE,
     )
     _deliver_to_user(args, service, home, identity, "API keys, if it needs any, go")
+
+
+def _manage(args: Namespace) -> None:
+    if args.flags:
+        raise Refusal("usage", "--list and --remove take nothing after --.")
+    if args.list:
+        output.report(
+            args,
+            installed.runners(Home().path, args.format),
+            lambda found: output.columns((one.name, one.folder) for one in found),
+            "No runner is installed for this home.",
+        )
+    else:
+        removed = installed.remove(Home().path, args.format, args.remove)
+        output.report(
+            args, removed, "Removed {0.path}. If it runs, stop it with:\n  {0.stop}"
+        )
 
 
 @command(
@@ -157,20 +194,19 @@ def _deliver_to_user(
         keys += f" --install adds {', '.join(private)} there, because of the password."
         if args.install:
             _add_secrets(service.secrets_file, private)
+    path = installed.path_of(name, args.format)
     if args.format == "launchd":
-        path = Path.home() / "Library" / "LaunchAgents" / f"{name}.plist"
         start = f'launchctl bootstrap gui/{os.getuid()} "{path}"'
         remarks = f"It logs to {service.log_file}. {keys}"
         _deliver(args, units.user_plist(service), path, start, remarks)
         return
-    config = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
     remarks = f"`loginctl enable-linger` keeps it running while you are logged out. {keys}"
     if not tokens.in_file(home.tokens_folder, identity.slot):
         remarks += " The keyring is locked until you log in, so run `party token to-file`."
     _deliver(
         args,
         units.user_unit(service),
-        config / "systemd" / "user" / f"{name}.service",
+        path,
         f"systemctl --user daemon-reload && systemctl --user enable --now {name}",
         remarks,
     )

@@ -88,7 +88,7 @@ def relay_unit(service: RelayService) -> str:
         *(f"LoadCredential={name}:{_plain(path)}" for name, path in service.credentials.items()),
         *(f"BindReadOnlyPaths={_word(folder)}" for folder in service.code),
         *(f"BindReadOnlyPaths={_word(f'-{path}')}" for path in service.authorities.values()),
-        *_variables(service.authorities),
+        *variables(service.authorities),
         "Environment=HOME=/",  # its user may have no entry in the user database
         "StandardOutput=null",  # the admin's first link must stay out of the journal
         "StandardError=journal",
@@ -107,7 +107,7 @@ def user_unit(service: UserService) -> str:
         [],  # a user's units cannot wait for the network, so a failed start is repeated
         f"ExecStart={_command([*PARTY, *service.arguments])}",
         f"WorkingDirectory={_plain(Path.cwd())}",
-        *_variables(service.environment),
+        *variables(service.environment),
         f"EnvironmentFile=-{_plain(service.secrets_file)}",
         "KillMode=mixed",
         f"TimeoutStopSec={service.stop_seconds}",
@@ -148,7 +148,7 @@ def _unit(description: str, target: str, needs: list[str], *settings: str) -> st
     return "\n".join(lines) + "\n"
 
 
-def _variables(environment: dict[str, str]) -> list[str]:
+def variables(environment: dict[str, str]) -> list[str]:
     return [f"Environment={_word(f'{name}={value}')}" for name, value in environment.items()]
 
 

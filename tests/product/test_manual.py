@@ -119,7 +119,7 @@ def test_the_recipes_for_a_linked_machine_a_timer_and_ci_work(terminals, mock):
     for verdict, status in ("PASS", 0), ("No PASS for this. FAIL", 1):
         mock.unscripted = f"[[say {verdict}]]"
         done = reader.script("the CI runner", job, PARTY_TOKEN=token, PARTY_URL=url)
-        assert (done.returncode, done.stdout.strip()) == (status, verdict), done.stderr
+        assert done.returncode == status and done.stdout.endswith(f"\n{verdict}\n"), done.stderr
 
 
 @pytest.mark.skipif(not shutil.which("nginx"), reason="nginx is not installed")

@@ -146,9 +146,7 @@ def _manage(args: Namespace) -> None:
         )
     else:
         removed = installed.remove(Home().path, args.format, args.remove)
-        output.report(
-            args, removed, "Removed {0.path}. If it runs, stop it with:\n  {0.stop}"
-        )
+        output.report(args, removed, "Removed {0.path}. If it runs, stop it with:\n  {0.stop}")
 
 
 @command(

@@ -41,6 +41,12 @@ def worker_name(front: str) -> str:
     return f"{front[: LONGEST - len('-worker')]}-worker"
 
 
+def owner_of(account: str) -> str:
+    """The address of the human behind an account tag, `org:name`."""
+    org, _, name = account.partition(":")
+    return f"{name}@{org}"
+
+
 def channel_key(channel: str) -> str:
     return fold(channel).strip().removeprefix("#")
 

@@ -8,7 +8,10 @@ from relay.errors import Refusal
 
 
 class JobFile(msgspec.Struct, frozen=True):
-    """What the file named by PARTY_JOB holds. `token` is good for this turn and channel only."""
+    """What the file named by PARTY_JOB holds. `token` is good for this turn and channel only.
+
+    `keys` prove only this turn's messages. An older `party` would send them as part of `token`.
+    """
 
     url: str
     token: str
@@ -16,6 +19,11 @@ class JobFile(msgspec.Struct, frozen=True):
     seq: int
     workspace: str
     tier: str
+    keys: str = ""
+
+    @property
+    def whole_token(self) -> str:
+        return f"{self.token} {self.keys}".strip()
 
     def __repr__(self) -> str:
         return f"JobFile(#{self.channel}, {self.seq})"  # a crash report prints its locals

@@ -12,14 +12,17 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import msgspec
 from msgspec.structs import replace
 
+from relay.errors import Refusal
 from relay.proofs.prover import Shown
 from relay.protocol.frames import Op
 from relay.transport.blocking import BlockingClient
 from relay.transport.retry import Locator
 from runner import files
+from runner.identity.home import in_agent_shell
 
 if TYPE_CHECKING:
     from relay.protocol.events import Event
+    from relay.protocol.model import Message
     from runner.trust.live import Guard
 
 R = TypeVar("R")
@@ -48,6 +51,8 @@ class AgentClient(BlockingClient):
     ) -> R:
         if (name := type(op).__name__) == "Wait":
             return self._wait(op, key or os.urandom(12).hex())  # type: ignore[no-any-return]
+        if name == "Decide" and in_agent_shell():
+            raise Refusal("forbidden", "Only a person answers a decision. Ask your owner.")
         reply: Any = super().call(op, key=key, on_event=on_event)
         asked: Any = op
         match name:
@@ -62,6 +67,14 @@ class AgentClient(BlockingClient):
             case "AwaitDecision":
                 reply = self.guard.decision(reply, self._asked.get(asked.seq))
         return reply  # type: ignore[no-any-return]
+
+    def labelled(self, posted: Message) -> Message:
+        """A message that was pushed to all, and so came without its proof."""
+        from relay.protocol.chat import History
+        from runner.trust.verifier import relabelled
+
+        page = self.call(History(posted.channel, since=posted.seq - 1, limit=1))
+        return next(iter(page.messages), relabelled(posted))
 
     @property
     def guard(self) -> Guard:

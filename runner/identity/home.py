@@ -73,14 +73,22 @@ class Login(Struct):
     token: str
     channel: str = ""
     identity: Identity | None = None
+    home: Path | None = None
 
     def __repr__(self) -> str:
         return f"Login({self.identity})"
 
     def connect(self) -> BlockingClient:
+        from relay.proofs.prover import Prover
         from relay.transport.blocking import BlockingClient
+        from runner.identity.clients import AgentClient, ShownFile
 
-        return BlockingClient(self.url, self.token)
+        if self.identity and self.home and self.identity.kind == "agent":
+            return AgentClient(self.url, self.token, self.home)
+        client = BlockingClient(self.url, self.token)
+        if self.identity and self.home and isinstance(client.prover, Prover):
+            client.prover.shown = ShownFile(self.home / "proofs" / f"{self.identity.slot}.shown")
+        return client
 
 
 class _Stored(Struct):
@@ -165,12 +173,12 @@ class Home:
     def acting(self, as_name: str | None = None) -> Login:
         """The job that this process is part of, or else the identity that `choose` gives."""
         if not as_name and (turn := job.current()):
-            return Login(turn.url, turn.token, turn.channel)
+            return Login(turn.url, turn.whole_token, turn.channel)
         return self.login(self.choose(as_name))
 
     def login(self, identity: Identity) -> Login:
         token = join_token(self.token(identity), self.keys(identity))
-        return Login(self.locator(identity.url), token, identity.channel, identity)
+        return Login(self.locator(identity.url), token, identity.channel, identity, self.path)
 
     def keys(self, identity: Identity) -> Keys:
         """One that was stored before there were keys gets them now."""

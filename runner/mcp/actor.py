@@ -57,13 +57,11 @@ class Actor:
     @contextmanager
     def connection(self, turn: job.JobFile | None) -> Iterator[BlockingClient]:
         """Lent to one call. It is kept for the next, unless this one is cut short."""
-        from relay.transport.blocking import BlockingClient
-
         login = turn or self._login
         with self._lock:
             stale = [client for token, client in self._idle if token != login.token]
             self._idle = [(token, client) for token, client in self._idle if token == login.token]
-            client = self._idle.pop()[1] if self._idle else BlockingClient(login.url, login.token)
+            client = self._idle.pop()[1] if self._idle else self._connect(turn)
         for old in stale:
             old.close()
         try:
@@ -76,6 +74,11 @@ class Actor:
                 self._idle.append((login.token, client))
         else:
             client.close()
+
+    def _connect(self, turn: job.JobFile | None) -> BlockingClient:
+        from relay.transport.blocking import BlockingClient
+
+        return BlockingClient(turn.url, turn.whole_token) if turn else self._login.connect()
 
 
 def _job_tier() -> str:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from relay import limits
 from relay.client import Client
 from runner.harness.base import Harness
+from runner.serve.gate import Gate
 from runner.serve.journal import Journal
 from runner.serve.locks import Instance
 from runner.serve.outage import Provider
@@ -21,6 +22,7 @@ class Agent:
     instance: Instance
     client: Client
     url: Callable[[], str]  # where the relay was last reached
+    gate: Gate
     journal: Journal
     sessions: Sessions
     provider: Provider
@@ -30,6 +32,10 @@ class Agent:
     @property
     def name(self) -> str:
         return self.client.welcome.me.address
+
+    def lease(self, entry: int) -> str:
+        """How the gate names a turn. The relay could give out a delivery's id and fence again."""
+        return f"{self.journal.id}:{entry}"
 
     def about(self, channel: str, seq: int) -> str:
         """How the log names a request."""

@@ -98,6 +98,7 @@ class Intake:
         agent = self.agent
         # A turn that waits for a person must not keep other threads waiting.
         slots = self._slots + agent.sessions.awaiting_people
+        agent.gate.announce()
         serve = Serve(
             home=agent.journal.id,
             instance=agent.instance.id,
@@ -159,6 +160,8 @@ class Intake:
                 attempt.stop("cancelled")
         elif isinstance(event, Replaced):
             self._give_way(f"is now served from {event.host}")
+        else:
+            self.agent.gate.note(event)
 
     def _take(self, job: Job) -> None:
         if (job.delivery, job.fence) in self._attempts:

@@ -17,6 +17,7 @@ from runner import harness as harnesses
 from runner.harness.base import Harness
 from runner.serve import takeover
 from runner.serve.agent import Agent
+from runner.serve.gate import Gate
 from runner.serve.intake import Intake
 from runner.serve.journal import Journal, folder_of
 from runner.serve.locks import Instance, instances_in
@@ -81,7 +82,9 @@ class Runner:
             await client.call(AddWorker(secret))
             worker_token = join_token(secret, keys)
             worker = await self._stack.enter_async_context(connect(locator, worker_token))
-            self._hold(worker, replace(settings, workers=0, worktree=True), settings.workers)
+            self._hold(
+                worker, replace(settings, workers=0, worktree=True), settings.workers, worker=True
+            )
             await self._until(lambda: self._intakes[0].held or self._leaving())
             access = "read-only" if self._harness.spec.sandbox else settings.harness.access
             options = replace(settings.harness, access=access)
@@ -96,7 +99,9 @@ class Runner:
         self._url = locate(url)
         return self._url
 
-    def _hold(self, client: Client, settings: Settings, slots: int) -> None:
+    def _hold(
+        self, client: Client, settings: Settings, slots: int, *, worker: bool = False
+    ) -> None:
         welcome, home = client.welcome, settings.harness.party_home
         journal = Journal(folder_of(home, welcome.relay, welcome.me.id))
         self._stack.callback(journal.close)
@@ -104,12 +109,15 @@ class Runner:
         provider = Provider(client, welcome.me.address, settings.outage_url, components)
         self._stack.callback(provider.close)
         worktrees = Worktrees(settings.workspace, home, journal.id)
+        gate = Gate(client, settings, sandboxed=self._harness.spec.sandbox, worker=worker)
+        self._stack.callback(gate.close)
         agent = Agent(
             settings=settings,
             harness=self._harness,
             instance=self._instance,
             client=client,
             url=lambda: self._url,
+            gate=gate,
             journal=journal,
             sessions=Sessions(journal, self._instance),
             provider=provider,

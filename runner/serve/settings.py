@@ -26,6 +26,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     turn_timeout: float
     approval_wait: float
     takeover: bool
+    trust_relay: bool = False
     on_serving: Callable[[str], object] = lambda name: None  # told the agent's name, once awake
 
 

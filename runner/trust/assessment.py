@@ -50,7 +50,7 @@ class Pass(NamedTuple):
 
     job: Job
     request: str
-    before: Run | None
+    repeated: Run | None  # the record that lets it run again with no new ticket
     run: Run
     tickets: dict[str, float]
 
@@ -102,7 +102,7 @@ class Assessment:
 
     def waived(self) -> Pass:
         """The job as the relay gave it. What it hands on is proved to be from someone unknown."""
-        self._before, self._tickets, id = None, {}, os.urandom(20).hex()
+        self._repeats, self._tickets, id = False, {}, os.urandom(20).hex()
         return self._pass(self._job, id, ((_UNKNOWN + id,),))
 
     def _pass(self, job: Job, id: str, behind: tuple[Subjects, ...]) -> Pass:
@@ -111,7 +111,9 @@ class Assessment:
         terms = Terms(names.channel_key(job.request.channel), chain, run.id, run.level, behind)
         run.terms = msgspec.json.encode(terms).decode()
         run.tickets += self._tickets
-        return Pass(job, self._mine(id), self._before, run, self._tickets)
+        return Pass(
+            job, self._mine(id), self._before if self._repeats else None, run, self._tickets
+        )
 
     def _approvals(self) -> list[Proof]:
         """The owner's consents to exactly what this turn would act on."""

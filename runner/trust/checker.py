@@ -62,7 +62,7 @@ class Checker:
         `lease` names the turn for `note_outcome`. A runner's must not be the relay's to choose.
         """
         run = replace(passed.run, phase=phase, holder=holder)
-        started = self.store.start(passed.request, passed.before, run, lease, passed.tickets)
+        started = self.store.start(passed.request, passed.repeated, run, lease, passed.tickets)
         if not (started or self.trusting):
             raise Unproved(RAN, lowest(run.level, "workspace-write"))
 

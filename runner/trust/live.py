@@ -8,6 +8,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from relay import names
 from relay.errors import Refusal, next_step
 from relay.proofs import claims, texts
 from relay.protocol.chat import History
@@ -32,8 +33,7 @@ class Guard:
         self._verifier = checker.verifier
         self._call = call
         self._me = welcome.me.address
-        org, _, name = welcome.me.account.partition(":")
-        self._owner = f"{name}@{org}"
+        self._owner = names.owner_of(welcome.me.account)
         self._woken: Message | None = None
 
     def wakeup(self, wakeup: Wakeup, key: str) -> Wakeup | None:
@@ -104,7 +104,7 @@ class Guard:
             consents=evidence.consents,
         )
         passed = self.checker.check(job, sandboxed=False, holder=holder)
-        if holder or passed.tickets or not passed.before:
+        if holder or passed.tickets or not passed.repeated:
             lease = _lease(request.channel, request.seq)
             self.checker.start(passed, lease, "held" if holder else "idle", holder)
 

@@ -100,11 +100,11 @@ class Store:
         return _decode(row[0]) if row else None
 
     def start(
-        self, request: str, before: Run | None, run: Run, lease: str, tickets: dict[str, float]
+        self, request: str, repeated: Run | None, run: Run, lease: str, tickets: dict[str, float]
     ) -> bool:
-        """False, with nothing written, if another turn has got in since `before` was read."""
+        """False, with nothing written, if another turn has spent a ticket or been `repeated`."""
         with self._writing():
-            if self.run(request) != before or not self._spend(tickets.items()):
+            if (repeated and self.run(request) != repeated) or not self._spend(tickets.items()):
                 self._db.rollback()
                 return False
             self._db.execute("UPDATE runs SET lease = '' WHERE lease = ?", [lease])

@@ -41,7 +41,6 @@ class Liar:
         self.rewrite, self.answer = {}, {}
         self.withhold = False
         self.calls = []
-        self.forgets = lambda event: False
         self._jobs = asyncio.Queue()
         self._runners = {}
         self._ids = itertools.count(FORGED)
@@ -63,7 +62,7 @@ class Liar:
                 pass
         return job
 
-    async def offer(self, agent, job, *, reuse_ids=False, **changes):
+    async def offer(self, agent, job, /, *, reuse_ids=False, **changes):
         """Push a job of its own. Returns the `refer` or the `finish` that it led to."""
         job = copy.deepcopy(job) | changes
         if not reuse_ids:
@@ -77,7 +76,7 @@ class Liar:
             del self._ended[job["delivery"]]
         return self._referred or finish | {"tier": self._begun.get(job["delivery"])}
 
-    async def tell(self, agent, **event):
+    async def tell(self, agent, /, **event):
         await self._runners[agent].send(event=event)
 
     async def _attend(self, socket):
@@ -139,12 +138,12 @@ class Liar:
             if event["type"] == "job":
                 self._jobs.put_nowait(copy.deepcopy(event))
                 return not self.withhold
-            return not self.forgets(event)
+            return True
         op = line.calls.get(frame.get("id"), {}).get("op")
-        if op in ("hello", "join") and "ok" in frame:
-            line.name = frame["ok"]["me"]["name"]
         if op == "invite" and "ok" in frame:
             frame["ok"]["url"] = self.url
         if op in self.rewrite and "ok" in frame:
             self.rewrite[op](frame["ok"])
+        if op in ("hello", "join") and "ok" in frame:
+            line.name = frame["ok"]["me"]["name"]
         return True

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from relay import kept
 from relay.errors import Refusal
+from relay.proofs import texts
 from relay.protocol.decisions import AwaitDecision
 from relay.protocol.events import Job
 from relay.protocol.model import Decision
@@ -28,10 +29,16 @@ class Approvals:
     _turn: Turn
 
     def __init__(
-        self, agent: Agent, job: Job, heartbeat: Heartbeat, lock: Callable[[], Awaitable[None]]
+        self,
+        agent: Agent,
+        job: Job,
+        terms: str,
+        heartbeat: Heartbeat,
+        lock: Callable[[], Awaitable[None]],
     ) -> None:
         self._agent = agent
         self._job = job
+        self._terms = terms
         self._heartbeat = heartbeat
         self._lock = lock
         self._subject = agent.about(job.request.channel, job.request.seq)
@@ -78,7 +85,9 @@ class Approvals:
         self._heartbeat.report(f"waiting for its owner to allow {tool}")
         try:
             ask = AskApproval(job.delivery, job.fence, tool, text, summary, rule or "")
-            decision = await self._decided(client.submit(ask))
+            decision = await self._decided(
+                asyncio.ensure_future(client.call(ask, terms=self._terms))
+            )
         except Refusal as refusal:
             log(self._subject, f"could not ask, so the call is denied: {refusal.message}")
             return "deny"
@@ -87,6 +96,12 @@ class Approvals:
         if decision.state == "pending":
             log(self._subject, "has no answer from its owner yet, and parks")
             return "not-yet"
+        about = texts.call_digest(text, rule)
+        if decision.answer and not self._agent.gate.checker.is_answered(
+            self._terms, about, decision
+        ):
+            log(self._subject, "cannot prove that the answer is its owner's, so the call is denied")
+            return "deny"
         if rule and decision.answer in kept.ALLOWING and decision.answer not in kept.ONCE:
             self._kept.add(rule)
         return "allow" if decision.answer in kept.ALLOWING else "deny"

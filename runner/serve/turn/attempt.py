@@ -26,6 +26,7 @@ from runner.serve.turn.posting import insist, post
 from runner.serve.turn.preparation import Preparation
 from runner.serve.turn.recording import Recording
 from runner.serve.turn.steers import Steers
+from runner.trust.assessment import Pass, Unproved
 
 # A runner that was suspended finds the deadline and the finished answer waiting together.
 LAST_WORD = 0.05
@@ -61,7 +62,7 @@ class Attempt:
         try:
             with ExitStack() as cleanup:
                 finish = await self._outcome(cleanup)
-                self.steers.steering.close()
+                self.steers.close()
                 self._steps.close()
                 if self.started:
                     finish.seconds = time.monotonic() - self._began
@@ -86,7 +87,7 @@ class Attempt:
         try:
             if not self._cause:
                 async with asyncio.timeout(None) as self._scope:
-                    return await self._take_turn(cleanup)
+                    return await self._check_and_take_turn(cleanup)
         except Refusal as refusal:
             if refusal.code not in ("lease_lost", "closed", "not_signed_in"):
                 return endings.trouble(self.job, refusal.code, refusal.message, self.started)
@@ -98,16 +99,29 @@ class Attempt:
             self._scope = None
         return endings.stopped(self._agent, self.job, self._cause, started=self.started)
 
-    async def _take_turn(self, cleanup: ExitStack) -> Finish:
+    async def _check_and_take_turn(self, cleanup: ExitStack) -> Finish:
+        agent, offered = self._agent, self.job
+        if offered.restored and agent.journal.has_run_turn(offered.delivery, offered.turn):
+            raise Refusal("restored", endings.ALREADY_RAN)
+        try:
+            passed = agent.gate.check(offered)
+            self.job = passed.job
+            self.steers.open(self.job)
+            return await self._take_turn(passed, cleanup)
+        except Unproved as doubt:
+            await agent.gate.refer(offered, doubt, self._subject)
+            return endings.stopped(agent, offered, None, started=False)
+
+    async def _take_turn(self, passed: Pass, cleanup: ExitStack) -> Finish:
         agent, job = self._agent, self.job
         tier = tier_for(job, agent.settings.harness.access, sandboxed=agent.harness.spec.sandbox)
-        if job.restored and agent.journal.has_run_turn(job.delivery, job.turn):
-            raise Refusal("restored", endings.ALREADY_RAN)
         if reported := await agent.provider.outage():
             return endings.held_by_outage(job, reported)
         prepared = self._prepared = Preparation(agent, job, tier, cleanup)
         await prepared.acquire(self._report_waiting)
-        turn = await self._begin(prepared, tier)
+        turn = await self._begin(prepared, tier, passed.run.terms)
+        assert self._entry
+        agent.gate.start(passed, agent.lease(self._entry))
         if tier != "read-only" or allowed_calls(job):
             await self._record_change()
         if self._cause:
@@ -124,7 +138,7 @@ class Attempt:
         outcome = await agent.harness.run(turn)
         return await endings.concluded(agent, job, outcome, prepared.conclude(outcome))
 
-    async def _begin(self, prepared: Preparation, tier: Tier) -> Turn:
+    async def _begin(self, prepared: Preparation, tier: Tier, terms: str) -> Turn:
         """Have the start stored by the relay and by the journal, both at once."""
         agent, job = self._agent, self.job
         begin = Begin(job.delivery, job.fence, new_secret(), tier)
@@ -135,12 +149,12 @@ class Attempt:
             resumable = agent.harness.spec.sessions
             self._entry = agent.journal.start(job, agent.instance.id, resumable=resumable)
             turn = replace(
-                prepared.turn(begin.token),
+                prepared.turn(begin.token, agent.gate.checker.keys.for_turn(terms)),
                 on_step=self._on_step,
                 steering=self.steers.steering,
                 on_session=self._keep_session,
             )
-            turn = Approvals(agent, job, self.heartbeat, self._lock_workspace).attach(turn)
+            turn = Approvals(agent, job, terms, self.heartbeat, self._lock_workspace).attach(turn)
             await begun
         except Refusal as refusal:
             if not refusal.is_temporary:

@@ -47,10 +47,13 @@ async def post(
     """Tell the relay, and then settle the journal's `entry`. If cancelled, that stays."""
     subject = agent.about(channel, seq)
     delivery, recording = None, Recording(agent, entry) if entry else None
+    terms = ""
+    with suppress(Refusal):  # the outcome matters more
+        terms = agent.gate.checker.note_outcome(agent.lease(entry), finish) if entry else ""
     try:
         if recording:
             finish = await insist(subject, partial(recording.add_to, finish, channel, seq))
-        delivery = await insist(subject, lambda: _finish(agent, finish))
+        delivery = await insist(subject, lambda: _finish(agent, finish, terms))
         log(subject, _fate(delivery, finish))
     except Refusal as refusal:
         if refusal.code in ("closed", "not_signed_in"):
@@ -68,9 +71,9 @@ async def post(
     return delivery
 
 
-async def _finish(agent: Agent, finish: Finish) -> Delivery:
+async def _finish(agent: Agent, finish: Finish, terms: str) -> Delivery:
     body, files = await agent.client.run(transfer.fit_answer(finish.body, finish.delivery))
-    return await agent.client.call(replace(finish, body=body, files=files))
+    return await agent.client.call(replace(finish, body=body, files=files), terms=terms)
 
 
 async def _rescue(agent: Agent, finish: Finish, channel: str, seq: int) -> None:

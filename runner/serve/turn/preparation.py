@@ -11,6 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from relay.errors import Refusal
+from relay.proofs.keys import Keys
 from relay.protocol.events import Job
 from relay.protocol.model import OPEN_STATES, Answer, Message
 from relay.protocol.work import Why
@@ -95,10 +96,16 @@ class Preparation:
         """A killed runner's turn takes a moment to end, and may write until it has."""
         self._agent.instance.prolong(self._locks, self._cleanup)
 
-    def turn(self, token: str) -> Turn:
+    def turn(self, token: str, keys: Keys) -> Turn:
         request, tier = self._job.request, self._scene.tier
         job_file = JobFile(
-            self._agent.url(), token, request.channel, request.seq, str(self.folder), tier
+            self._agent.url(),
+            token,
+            request.channel,
+            request.seq,
+            str(self.folder),
+            tier,
+            keys.encode(),
         )
         turn = Turn(
             prompt=prompt.write(self._scene),

@@ -12,6 +12,7 @@ from runner.serve.agent import Agent
 from runner.serve.log import log
 from runner.serve.settings import tier_for
 from runner.serve.turn import prompt
+from runner.trust.assessment import Pass, Unproved
 
 
 class Steers:
@@ -21,24 +22,39 @@ class Steers:
         self.steering = Steering()
         self._agent = agent
         self._job = job
+        self._is_checked = False
         self._on_taken = on_taken
-        self._offered: dict[str, Job] = {}
+        self._offered: dict[str, Pass] = {}
+
+    def open(self, checked: Job) -> None:
+        self._job, self._is_checked = checked, True
+
+    def close(self) -> None:
+        self.steering.close()
+        self._is_checked = False
+        self._agent.gate.steering -= {one.request for one in self._offered.values()}
 
     def offer(self, event: Steered) -> None:
         steer = event.steer
         if settle_if_taken(self._agent, steer) or str(steer.delivery) in self._offered:
             return
-        if not (self._agent.harness.spec.steering and self._may_steer(steer)):
+        agent = self._agent
+        checked = agent.gate.check_steer(event) if self._is_checked else None
+        if not (checked and agent.harness.spec.steering and self._may_steer(checked[0].job)):
             _report(self._agent, steer, taken=False)
             return
-        self._offered[str(steer.delivery)] = steer
-        text = prompt.steer(steer.request, self._job.request)
-        self.steering.offer(Steer(str(steer.delivery), text, event.now))
+        passed, now = checked
+        self._offered[str(steer.delivery)] = passed
+        agent.gate.steering.add(passed.request)
+        text = prompt.steer(passed.job.request, self._job.request)
+        self.steering.offer(Steer(str(steer.delivery), text, now))
 
     def note_taken(self, id: str) -> None:
         agent = self._agent
-        if steer := self._offered.get(id):
-            request = self._job.request
+        if passed := self._offered.get(id):
+            steer, request = passed.job, self._job.request
+            with suppress(Refusal, Unproved):
+                agent.gate.start(passed, f"steer:{passed.request}", "ended")
             log(agent.about(request.channel, request.seq), f"took steer {steer.request.seq}")
             with suppress(Refusal):  # the relay may still hear of it
                 agent.journal.mark_steer_taken(steer)

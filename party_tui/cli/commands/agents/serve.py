@@ -79,6 +79,7 @@ def _many(name: str, metavar: str, help: str) -> Argument:
         help="park a turn whose tool call you have not answered by then (default: %(default)s)",
     ),
     flag("--takeover", "take the agent from a runner on another machine"),
+    flag("--trust-relay", "take the relay's word for who asks, and check no proofs"),
     CHANNEL,
     AS,
     JSON,
@@ -149,5 +150,6 @@ def _settings(args: Namespace, home: Home) -> Settings:
         turn_timeout=args.turn_timeout,
         approval_wait=args.approval_wait,
         takeover=args.takeover,
+        trust_relay=args.trust_relay,
         on_serving=_announce if args.json else lambda name: None,
     )

@@ -8,7 +8,10 @@ from pathlib import Path
 
 from party_tui.cli.framework import output
 from party_tui.cli.framework.table import AS, JSON, arg, command
+from relay.actions import linking
 from relay.errors import Refusal
+from relay.protocol.proofs import ListHolders
+from relay.transport.blocking import BlockingClient
 from runner import files
 from runner.harness import registry
 from runner.harness.base import Finding, Options
@@ -64,6 +67,7 @@ def _identity(home: Home, identity: Identity, reachable: dict[str, bool]) -> Ite
     try:
         with home.login(identity).connect() as client:
             home.follow_rename(identity, client.welcome.me.name)
+            keys = list(_owner_key(client, identity))
     except Refusal as refusal:
         if refusal.code == "not_signed_in":
             yield _failure(
@@ -78,6 +82,44 @@ def _identity(home: Home, identity: Identity, reachable: dict[str, bool]) -> Ite
         yield Finding(relay, "ok", f"reachable, org {client.welcome.org}")
     kept = "a private file" if tokens.in_file(home.tokens_folder, identity.slot) else "the keyring"
     yield Finding(token, "ok", f"accepted, kept in {kept}")
+    yield from keys
+
+
+def _owner_key(client: BlockingClient, identity: Identity) -> Iterator[Finding]:
+    subject, owner_key = f"key of {identity.address}", client.welcome.owner_key
+    assert client.keys
+    if owner_key is None:
+        yield Finding(subject, "warning", "the relay is too old to carry proofs", "Upgrade it.")
+    elif client.keys.id != owner_key:
+        whose = "--self" if identity.kind == "human" else f"--agent {identity.name}"
+        fix = f"Where the owner key is, run `party invite {whose}`, then `party join LINK` here."
+        yield Finding(subject, "warning", "not the owner's, so requests wait to be approved", fix)
+    elif identity.kind == "human":
+        yield Finding(subject, "ok", "this home has the owner key")
+        yield from _agents(client)
+    else:
+        yield Finding(subject, "ok", "linked to its owner")
+
+
+def _agents(client: BlockingClient) -> Iterator[Finding]:
+    """Whether each checks, wherever it is served, as far as the relay tells."""
+    assert client.keys
+    holders = [one for one in client.call(ListHolders()) if one.member != client.welcome.me.address]
+    for agent in dict.fromkeys(one.member for one in holders):
+        subject = f"checks of {agent}"
+        linked = [one for one in holders if one.member == agent and one.key == client.keys.id]
+        if any(one.member == agent and one.checks is False for one in holders):
+            fix = "Serve it without --trust-relay, unless you mean that."
+            yield Finding(subject, "warning", "it takes the relay's word", fix)
+        elif linked:
+            yield Finding(subject, "ok", "it checks proofs")
+        else:
+            fix = (
+                f"If it runs elsewhere, link it: `party invite --agent {agent.partition('@')[0]}`."
+            )
+            yield Finding(subject, "warning", "it has not signed in with your key", fix)
+    if grants := client.run(linking.unconfirmed(client.keys)):
+        yield Finding("grants", "warning", f"{len(grants)} not proved", "Run `party key confirm`.")
 
 
 def _keyring(home: Home) -> Iterator[Finding]:

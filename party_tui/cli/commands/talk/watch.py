@@ -11,6 +11,7 @@ from party_tui.cli.framework import describe, inputs, output
 from party_tui.cli.framework.connection import connected
 from party_tui.cli.framework.output import report
 from party_tui.cli.framework.table import AS, CHANNEL, JSON, arg, command
+from relay import names
 from relay.actions import waiting
 from relay.errors import Refusal
 from relay.protocol.mailbox import Wait
@@ -99,8 +100,10 @@ async def _follow(login: Login, args: Namespace) -> None:
     import asyncio
 
     from relay.client import connect
+    from runner.identity.clients import AgentClient
 
-    lost = False
+    lost, blocking = False, login.connect()
+    checked = blocking if isinstance(blocking, AgentClient) else None
 
     def tell(now_lost: bool) -> None:
         nonlocal lost
@@ -113,6 +116,8 @@ async def _follow(login: Login, args: Namespace) -> None:
             client.on_disconnect = lambda cause: tell(lost or cause.code == "unreachable")
             client.on_connect = lambda: tell(False)
             async for message in client.follow(args.channel or login.channel, args.since):
+                if checked and message.sender == names.owner_of(client.welcome.me.account):
+                    message = await asyncio.to_thread(checked.labelled, message)
                 report(args, message, describe.entry)
                 sys.stdout.flush()
     except TimeoutError:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from argparse import Namespace
 
 from party_tui.cli.framework import describe, inputs, output
@@ -79,15 +80,30 @@ operation(
     show=each(_decision),
     empty="No decision is pending.",
 )
-operation(
+
+
+@relay_command(
     "decision answer",
-    Decide,
-    "Answer a decision of one of your agents.",
     SEQ,
     inputs.text("choice", "an option, its number, or free text", metavar="CHOICE"),
     arg("--access", type=fold, choices=TIERS, help="what approving a request grants"),
     CHANNEL,
     example="party decision answer 42 2\nparty decision answer 43 once --access workspace-write"
     "\nparty decision answer 44 always",
-    show="Answered {seq}: {0.answer}",
 )
+def answer(client: BlockingClient, args: Namespace) -> None:
+    """Answer a decision of one of your agents.
+
+    Your answer is proved for the very text that `party decision list` showed.
+    At a terminal, one that it has not shown is shown first. On an agent's own
+    machine, --as the agent approves a request that it could not prove.
+    """
+    if client.prover and not args.json and sys.stdin and sys.stdin.isatty():
+        decision = client.call(AwaitDecision(args.channel, args.seq, 0))
+        if decision.state == "pending" and not client.prover.shown.has(decision):
+            client.prover.shown.note([decision])
+            output.note(f"{_decision(decision)}\nAnswer {one_line(args.choice)}? [y/N]")
+            if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+                raise Refusal("unconfirmed", "It was not answered.")
+    decided = client.call(Decide(args.channel, args.seq, args.choice, args.access))
+    report(args, decided, "Answered {seq}: {0.answer}")

@@ -228,7 +228,7 @@ class Home:
         return tokens.fetch(self.tokens_folder, identity.slot, identity.address)
 
     def locator(self, url: str) -> Locator:
-        return (lambda: local_relay.url(self.relay_folder)) if url == LOCAL else url
+        return local_relay.locator(self.relay_folder) if url == LOCAL else url
 
     def store(
         self, url: str, token: str, welcome: Welcome, channel: str = "", *, moved: bool = False

@@ -15,6 +15,7 @@ from relay.server.api.operations import Operation
 from relay.server.core.connection import Connection
 from relay.server.core.room import Room
 from relay.server.lifecycle import machines
+from relay.server.log import storage
 from relay.server.output.sight import Sight, TurnSight
 from relay.server.output.viewer import Viewer
 from relay.server.work import (
@@ -146,8 +147,13 @@ class Call:
             next_step("send", channel=self.channel.name, reply_to=seq),
         )
 
+    def keep_proof(self, message: MessageRow) -> None:
+        if self.proof and self.store.write("keep_proof", message.id, self.proof):
+            storage.charge(self.room, self.me, len(self.proof))
+
     def receipt(self, message: MessageRow) -> Message:
         """A message just posted, once each of its deliveries says whether it has started."""
+        self.keep_proof(message)  # settling may hand it to a session that is waiting
         followups.settle(self.room)
         changed = self.room.changes.deliveries.values()
         return self.viewer.message(message, [row for row in changed if row.message == message.id])

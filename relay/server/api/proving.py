@@ -21,8 +21,7 @@ def keep(call: Call, op: Op[Any], result: Any, proof: str) -> None:
     """Jobs are built when the step ends, so they have it."""
     room = call.room
     if posted := next((m for m in room.changes.messages.values() if m.author == call.me.id), None):
-        call.store.write("keep_proof", posted.id, proof)
-        storage.charge(room, call.me, len(proof))
+        call.keep_proof(posted)
     elif isinstance(op, Finish) and result.state == "failed":
         call.store.write("keep_rule", call.me.id, rules.ending_scope(op.delivery), "", proof)
         storage.charge(room, call.me, len(proof))

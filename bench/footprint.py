@@ -2,6 +2,7 @@
 
 import asyncio
 import resource
+from pathlib import Path
 
 from bench.measure import cpu_ms, memory_mb, room
 from relay.protocol.chat import Follow
@@ -27,11 +28,11 @@ async def rows():
         await bench.ann.ask("general", "echo ok", to=["command"])
         before = cpu_ms(relay), cpu_ms(runner)
         await asyncio.sleep(IDLE_SECONDS)
-        for name, pid, used, target in (
-            ("relay", relay, before[0], 40),
-            ("runner", runner, before[1], 35),
-        ):
-            yield f"an idle {name}'s memory", memory_mb(pid), None, target, "MB"
+        (reaper,) = Path(f"/proc/{runner}/task/{runner}/children").read_text().split()
+        yield "an idle relay's memory", memory_mb(relay), None, 40, "MB"
+        both = memory_mb(runner) + memory_mb(reaper)
+        yield "an idle runner's memory, with its reaper", both, None, 33, "MB"
+        for name, pid, used in ("relay", relay, before[0]), ("runner", runner, before[1]):
             percent = (cpu_ms(pid) - used) / IDLE_SECONDS / 10
             yield f"an idle {name}'s processor time", percent, None, 0.1, "%"
         idle = memory_mb(relay)

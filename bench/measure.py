@@ -35,6 +35,12 @@ class Bench:
         self.exits.push_async_callback(machine.close)
         return await machine.sign_in(self.relay.url, self.ann.token)
 
+    async def home_with_relay(self, name):
+        machine = Machine(self.folder / name)
+        self.exits.push_async_callback(machine.close)
+        await asyncio.to_thread(machine.party, "init")
+        return machine
+
 
 @contextlib.asynccontextmanager
 async def room():

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from io import TextIOWrapper
 from typing import NoReturn
 
+from party_tui.cli.framework import startup
 from relay.errors import Refusal
 
 
@@ -27,6 +28,7 @@ def party_tui() -> NoReturn:
 def _party(argv: list[str]) -> int | None:
     # Importing makes many objects and no garbage. Frozen, they cost nothing at exit either.
     gc.disable()
+    startup.import_libraries()
     from party_tui.cli.framework import parsing
 
     command, args = parsing.parse(argv)

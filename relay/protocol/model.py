@@ -3,8 +3,7 @@
 States, reasons and kinds are plain strings, so that a newer relay may add one.
 """
 
-from __future__ import annotations
-
+# No `from __future__ import annotations`: msgspec would compile each one as a command starts.
 from msgspec import Struct, field
 
 OPEN_STATES = frozenset(

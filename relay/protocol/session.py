@@ -1,7 +1,6 @@
 """Signing in. Clients make their own secrets, so the relay only ever stores hashes."""
 
-from __future__ import annotations
-
+# No `from __future__ import annotations`: msgspec would compile each one as a command starts.
 import hashlib
 import os
 

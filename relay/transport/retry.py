@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import random
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -29,6 +28,8 @@ def locate(url: Locator) -> str:
 
 def backoff() -> Iterator[float]:
     """Jittered, so that a restarted relay is not met by everyone at once."""
+    import random
+
     ceiling = 0.1
     while True:
         yield random.uniform(ceiling / 2, ceiling)

@@ -20,9 +20,14 @@ class Parser(ArgumentParser):
             message += ". Put quotes around a text with spaces"
         raise Refusal("usage", f"{message[:1].upper()}{message[1:]}. See `{self.prog} --help`.")
 
+    def format_help(self) -> str:
+        self.formatter_class = lambda prog: _formatter(prog, width=None)
+        return super().format_help()
 
-def _formatter(prog: str) -> HelpFormatter:
-    return RawDescriptionHelpFormatter(prog, max_help_position=28)
+
+def _formatter(prog: str, width: int | None = 80) -> HelpFormatter:
+    """argparse makes one for each argument, and without a `width` imports shutil to find it."""
+    return RawDescriptionHelpFormatter(prog, max_help_position=28, width=width)
 
 
 def parse(argv: list[str]) -> tuple[Command, Namespace]:

@@ -24,6 +24,7 @@ chaos: $(VENV)/.tests
 
 screenshots: $(VENV)/.tests
 	$(BIN)/python -m scripts.screenshots
+	$(BIN)/python -m scripts.web_screenshots
 
 docs: $(VENV)/.tests
 	$(BIN)/python -m scripts.cli_reference

@@ -37,7 +37,7 @@ def phone_pictures(page, url):
     page.wait_for_selector(".call")
     yield picture(page, "light")
     page.locator(".ending a.button").tap()
-    page.locator(".line.plus").last.tap()
+    page.locator(".line.plus", has_text="scaleb").first.tap()
     page.keyboard.type("What about a currency that is not in the table?")
     page.get_by_role("button", name="Add the comment").tap()
     page.wait_for_selector(".remark")

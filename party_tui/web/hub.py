@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 
 from party_tui.state.drafts import Drafts
@@ -30,6 +31,7 @@ class Hub:
         self.sender = Sender(self.devices, vapid, push_networks)
         self.notifier = Notifier(accounts, self.sender)
         self.listeners: set[Callable[[], object]] = set()
+        self.tabs: Counter[Account] = Counter()
         self._drafts: dict[Account, Drafts] = {}
         self._known: tuple[list[Device], object] = [], None
 

@@ -41,6 +41,7 @@ _STATUS = {
     "wrong_host": 421,
     "rate_limited": 429,
     "unreachable": 503,
+    "no_token": 503,
 }
 _HEADERS = {
     "Cache-Control": "no-store",
@@ -51,7 +52,7 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
 }
 _TRANSFERS = 4  # at once for each member, since each holds its file in memory
-_UPLOAD_SECONDS = 30 * limits.MINUTE
+_STALLED_SECONDS = 30
 _PING_SECONDS = 45
 _LARGEST_FORM = 4 * limits.KIB
 
@@ -79,7 +80,11 @@ class Routes:
                 status = (
                     404 if refusal.code.endswith("not_found") else _STATUS.get(refusal.code, 400)
                 )
+                if request.method == "GET":
+                    return web.Response(text=problem["message"], status=status)
                 return web.json_response(problem, status=status)
+            except (ConnectionError, TimeoutError):  # usual on a phone, and not worth a traceback
+                return web.Response(status=408)
 
         async def add_headers(request: web.Request, response: web.StreamResponse) -> None:
             for name, value in _HEADERS.items():
@@ -241,9 +246,9 @@ class Routes:
             raise Refusal("forbidden", "This device only watches.")
         transfer.check_size(name, request.content_length or 0)
         login = await asyncio.to_thread(self._hub.accounts.login, device.account)
-        async with self._turn_to_transfer(device), asyncio.timeout(_UPLOAD_SECONDS):
+        async with self._turn_to_transfer(device):
             data = bytearray()
-            async for chunk in request.content.iter_any():
+            while chunk := await asyncio.wait_for(request.content.readany(), _STALLED_SECONDS):
                 data += chunk
                 transfer.check_size(name, len(data))
             async with connect(login.url, login.token) as client:

@@ -51,7 +51,10 @@ class Accounts:
         """A device that only watches gets no key, so steps and changes stay sealed to it."""
         if not (identity := self.identity(account)):
             raise signed_out()
-        login = self._home_of(account).login(identity)
+        try:
+            login = self._home_of(account).login(identity)
+        except Refusal as refusal:  # such as a locked keyring, which signs no device out
+            raise Refusal("no_token", refusal.message, refusal.next) from None
         if watch:
             login.token = split_token(login.token)[0]
         return login

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 from contextlib import suppress
 
 import msgspec
@@ -17,6 +18,9 @@ from relay import limits
 from relay.errors import Refusal
 from relay.protocol.frames import Call
 
+log = logging.getLogger("web")
+
+_PASSES_SOON = "unreachable", "rate_limited"
 _BETWEEN_FRAMES = 0.02
 _MOST_AT_ONCE = 100
 
@@ -66,7 +70,10 @@ class Link:
         try:
             reply.go = await handlers.perform(self._tab, call.do)
         except Refusal as refusal:
-            reply.error, reply.again = WEB.explain(refusal), refusal.is_temporary
+            reply.error, reply.again = WEB.explain(refusal), refusal.code in _PASSES_SOON
+        except Exception:  # or a page would send the same command again after every reconnect
+            log.exception("a command failed")
+            reply.error = "This is a bug in party-tui. The server's log has the details."
         # The page shows the outcome before it hears that the command is done.
         if self._tab.changed.is_set():
             await self._send_changes()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from datetime import tzinfo
 from zoneinfo import ZoneInfo
 
@@ -25,6 +25,7 @@ from relay.protocol import events
 from relay.protocol.channels import ListChannels
 from relay.protocol.chat import Who
 
+_MOST_TABS = 500  # of one member
 _SETTLE_SECONDS = 2
 _SETTLE_ROUNDS = 4
 
@@ -32,17 +33,21 @@ _SETTLE_ROUNDS = 4
 @asynccontextmanager
 async def open_tab(hub: Hub, device: Device, route: Route) -> AsyncIterator[Tab]:
     login = await asyncio.to_thread(hub.accounts.login, device.account, watch=device.watch)
+    if hub.tabs[device.account] >= _MOST_TABS:
+        raise Refusal("rate_limited", f"{device.member} has {_MOST_TABS} tabs open. Close some.")
     client = Client(login.url, login.token)
     store = RoomStore(
         client, device.member, route.channel or login.channel, hub.drafts(device.account)
     )
     tab = Tab(hub, device, store, route)
     hub.listeners.add(tab.recheck)
+    hub.tabs[device.account] += 1
     try:
         await store.start()
         yield tab
     finally:
         hub.listeners.discard(tab.recheck)
+        hub.tabs[device.account] -= 1
         tab.view.snapshots.clear()
         store.turns.close_all()
         await client.close()
@@ -109,9 +114,11 @@ class Tab:
             if not wanted and log.more_after:
                 log.reading = None
                 self.store.load(log)
-            with suppress(TimeoutError, Refusal):
+            try:
                 async with asyncio.timeout(_SETTLE_SECONDS):
                     await self._settle(wanted)
+            except (TimeoutError, Refusal):
+                self.room.here.log.reading = wanted or None  # for when the relay is back
         self.changed.set()
 
     async def _settle(self, wanted: int) -> None:

@@ -24,6 +24,7 @@ _ROWS_AT_ONCE = 500  # of one file
 _ROWS_UNASKED = 1200  # of all files
 _MOST_FILES = 300
 _LONGEST_LINE = 2000
+_DEEPEST = 3
 _KINDS = {"+": ("plus", "+"), "-": ("minus", "−")}
 
 
@@ -160,8 +161,14 @@ def _row(view: View, review: Review, rows: Sequence[Row], at: int) -> Child:
             for changed, parts in stretches
         )
     number = line.new or line.old
+    spaced = line.text[:100].expandtabs(4)
+    indent = min(
+        (len(spaced) - len(spaced.lstrip())) // 4, _DEEPEST
+    )  # where it goes on if it wraps
     gutter = tag("button", number, aria_label=f"Comment on line {number}")
-    drawn = tag(f"div.line.{look}", gutter, tag("i", sign), tag("code", text), data_row=at)
+    drawn = tag(
+        f"div.line.{look}", gutter, tag("i", sign), tag(f"code.in{indent}", text), data_row=at
+    )
     return drawn, (_comment(view, each, at) for each in review.comments_under(row))
 
 
@@ -175,6 +182,7 @@ def _comment(view: View, comment: Comment, at: int) -> Html:
             comment.text,
         ),
         view.button("Remove", KeepComment(view.route.url, at, at), "small.quiet"),
+        data_reveal=at,
     )
 
 

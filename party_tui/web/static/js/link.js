@@ -14,6 +14,7 @@ const link = {
 
   connect() {
     this.hangUp();
+    this.attempt = new Promise((resolve) => (this.endAttempt = resolve));
     const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
     const url = here();
     const query = new URLSearchParams({ url, zone, reading: facts.url === url ? readingAt() : 0 });
@@ -36,11 +37,13 @@ const link = {
     Object.assign(this, { isOpen: true, isLost: false, tries: 0 });
     show(frame);
     if (isFirst && this.isOpen) opened(url);
+    this.endAttempt();
   },
 
   // Resolves with the reply. One that has `again` may not have been carried out.
-  call(command) {
-    if (!this.isOpen) return Promise.resolve({ error: "You are offline.", again: true });
+  async call(command) {
+    if (!this.isOpen && !this.isLost) await this.attempt; // the page has only just loaded
+    if (!this.isOpen) return { error: "You are offline.", again: true };
     if (!this.isProbing && command.op !== "ping") {
       clearTimeout(this.timer);
       this.timer = setTimeout(() => this.probe(), 3000);
@@ -70,6 +73,7 @@ const link = {
   },
 
   hangUp() {
+    this.endAttempt?.();
     clearTimeout(this.timer);
     if (this.socket) Object.assign(this.socket, { onmessage: null, onclose: null }).close();
     Object.assign(this, { socket: null, isOpen: false, isProbing: false });

@@ -2,6 +2,7 @@
 
 let facts = {};
 let lastSeen = "";
+let revealed = null;
 
 function show({ facts: latest, patches = {} }) {
   if (latest && facts.account && latest.account !== facts.account) {
@@ -15,9 +16,11 @@ function show({ facts: latest, patches = {} }) {
     if (latest) takeFacts(latest, hasMoved);
   });
   if (hasMoved) arrived();
-  const offer = $("main").querySelector("[data-reveal]");
-  if (offer && offer.dataset.reveal !== show.revealed) offer.scrollIntoView({ block: "nearest" });
-  show.revealed = offer?.dataset.reveal;
+  // What a button has just made, such as a code or a comment, is brought into view.
+  const made = [...$("main").querySelectorAll("[data-reveal]")];
+  const isNew = (node) => !hasMoved && revealed && !revealed.has(node.dataset.reveal);
+  made.find(isNew)?.scrollIntoView({ block: "nearest" });
+  revealed = new Set(made.map((node) => node.dataset.reveal));
   showStatus();
   looked();
 }

@@ -10,13 +10,13 @@ const review = {
     if (goesOn && row === this.anchor && !form.elements.text.value) return this.close();
     if (!goesOn) Object.assign(this, { anchor: row, file });
     this.mark(Math.min(this.anchor, row), Math.max(this.anchor, row));
-    form.elements.text.value ||= line.dataset.text ?? "";
     form.hidden = false;
     form.elements.text.focus();
+    line.scrollIntoView({ block: "nearest" });
   },
 
   mark(first, last) {
-    Object.assign($("comment").dataset, { with: JSON.stringify({ first, last }) });
+    $("comment").dataset.with = JSON.stringify({ first, last });
     for (const line of $("main").querySelectorAll(".line[data-row]")) {
       const row = Number(line.dataset.row);
       line.toggleAttribute("data-picked", first <= row && row <= last);

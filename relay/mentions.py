@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -11,16 +12,12 @@ from relay.errors import NextStep, Refusal, next_step
 from relay.text import fold
 
 # Scripts written without spaces, and Hangul, whose particles attach to a name.
-_UNSPACED = re.compile(
+_UNSPACED = (
     "[\u0e00-\u0eff\u0f00-\u109f\u1100-\u11ff\u1780-\u17ff\u3005-\u3007\u3040-\u9fff"
     "\uac00-\ud7af\uf900-\ufaff\uff66-\uffdc\U00020000-\U000323af]"
 )
 _WORD = r"[^\s!-,./:-@\[-^`{-~＠]{1,96}"
-_CANDIDATE = re.compile(
-    # A URL is matched only to be stepped over. It ends where unspaced text begins.
-    r"(?:://|\bwww\.|\bmailto:)[^\s<>\"\u2e80-\ud7ff\uff00-\uff1f\uff21-\uffef]*"
-    rf"|(?<![0-9A-Za-z@＠\\])[@＠](?P<name>{_WORD})(?=(?:[@＠](?P<org>{_WORD}))?)"
-)
+_ENDS_URL = "\u2e80-\ud7ff\uff00-\uff1f\uff21-\uffef"  # where unspaced text begins
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n|\Z)")
 _BLOCK = re.compile(r"[\s\ufeff]*+(?:(?:[-*+]|\d{1,9}[.)])\s++)?(?:([>＞])|(`{3,}+|~{3,}+))")
 _LIST_ITEM = re.compile(r" *+(?:[-*+]|\d{1,9}[.)]) ")
@@ -116,7 +113,7 @@ def find(text: str, roster: Roster) -> Iterator[Mention]:
     readings: dict[tuple[str, str | None], str] = {}
     for start, end in _prose(text):
         previous: Mention | None = None
-        for match in _CANDIDATE.finditer(text, start, end):
+        for match in _candidates(text.isascii()).finditer(text, start, end):
             at = match.start()
             if not match["name"] or (previous and at < previous.end):
                 continue
@@ -134,6 +131,20 @@ def find(text: str, roster: Roster) -> Iterator[Mention]:
             yield previous
 
 
+# Wide ranges of characters take milliseconds to compile, and most texts have no use for them.
+@functools.cache
+def _candidates(is_ascii: bool) -> re.Pattern[str]:
+    return re.compile(
+        # A URL is matched only to be stepped over.
+        rf"(?:://|\bwww\.|\bmailto:)[^\s<>\"{'' if is_ascii else _ENDS_URL}]*"
+        rf"|(?<![0-9A-Za-z@＠\\])[@＠](?P<name>{_WORD})(?=(?:[@＠](?P<org>{_WORD}))?)"
+    )
+
+
+def _is_unspaced(character: str) -> bool:
+    return not character.isascii() and bool(re.match(_UNSPACED, character))
+
+
 def _read_name(word: str, org: str | None, roster: Roster) -> str:
     """The longest known name that the words start with, or else the whole unknown one."""
     name = _name_run(word)
@@ -141,7 +152,7 @@ def _read_name(word: str, org: str | None, roster: Roster) -> str:
     address = address.removesuffix("@")
     bare = address.rstrip("-_－＿")
     for end in range(len(address), 0, -1):
-        may_end = end >= len(bare) or _UNSPACED.match(address, end) or address.startswith("--", end)
+        may_end = end >= len(bare) or _is_unspaced(address[end]) or address.startswith("--", end)
         # An org that is spelled out is never dropped: that could reach another member.
         drops_org = end < len(name) < len(address) and roster.matches(name)
         if may_end and not drops_org and roster.matches(address[:end]):
@@ -161,7 +172,7 @@ def _is_inside_a_word(text: str, at: int, after: int, previous: Mention | None) 
     if before.endswith("/"):
         return not (previous and previous.end == at - 1)
     stem = before.rstrip("_")[-1:]
-    if stem.isalnum() and not _UNSPACED.match(stem):
+    if stem.isalnum() and not _is_unspaced(stem):
         return True
     return (stem.isalnum() or stem in ("-", "+", ".")) and bool(_DOMAIN.match(text, after))
 

@@ -9,12 +9,11 @@ from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from relay.actions import asking, sending, turns, waiting
+from relay.actions import asking, sending, waiting
 from relay.errors import Refusal, Unconfirmed
 from relay.protocol import channels, chat, decisions, mailbox, work, wrapup
 from relay.protocol.model import Message
 from relay.text import fold, one_line
-from relay.transport import transfer
 from runner.mcp import advice, replies, tools
 from runner.mcp.actor import LONGEST_WAIT
 from runner.mcp.call import Call
@@ -165,6 +164,8 @@ def _diff(call: Call, channel: str, seq: int, tool: tools.Read) -> str:
 
 
 def _files(call: Call, message: Message, tool: tools.Read) -> str:
+    from relay.transport import transfer
+
     files, ref = message.attachments, replies.ref(message)
     if not files or tool.file > len(files):
         raise Refusal("usage", f"{ref} has {len(files)} attachment(s). Read it to list them.")
@@ -229,6 +230,8 @@ def _work(call: Call, tool: tools.Work) -> str:
             ended = client.call(work.Cancel(channel, seq, tool.to or None))
             return replies.lines(*map(replies.fate, ended))
         case "steer":
+            from relay.actions import turns
+
             steer = turns.steer(channel, seq, tool.text, to=tool.to or None)
             return replies.receipt(call.run(steer))
     if not tool.verdict:

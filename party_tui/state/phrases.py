@@ -11,6 +11,7 @@ from party_tui.state.addressing import owner_of
 from party_tui.state.room import Room
 from relay import kept, wording
 from relay.actions.options import awaits_verdict
+from relay.protocol.guards import Grant
 from relay.protocol.mailbox import InboxItem
 from relay.protocol.model import OPEN_STATES, Decision, Delivery, Member, Message, Wrapup
 
@@ -60,6 +61,15 @@ def meaning(decision: Decision, option: str) -> str:
     if decision.keeps and option == "allow":
         return "until this turn ends" if kept.hosts_in([decision.keeps]) else "this once"
     return _MEANINGS.get(option, "") if decision.kind == "request" else ""
+
+
+def granted(grant: Grant) -> str:
+    """Whom a grant is for, or what a kept approval allows."""
+    return kept.in_words(grant.who.removeprefix(kept.SUBJECT)) if grant.id else grant.who
+
+
+def grant_terms(grant: Grant) -> str:
+    return kept.how_long(grant.channel, grant.thread) if grant.id else grant.level
 
 
 def inbox_verb(item: InboxItem) -> str:

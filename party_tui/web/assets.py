@@ -80,7 +80,7 @@ class Assets:
 
     def _page(self, title: str, content: Html, **facts: str | msgspec.Struct | None) -> str:
         # Last, so that it is asked for on the page's own connection and not on a new one.
-        script = tag("script", src=self.script)
+        script = tag("script", src=self.script, defer=True)
         body = tag("body", content, script, data_version=self.version, **facts)
         parts = {"title": join(title), "style": self._style, "body": body}
         return _fill(self._html["page"], parts)

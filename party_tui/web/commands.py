@@ -117,6 +117,13 @@ class Looked(Command):
     until: Moment
 
 
+class EndGrant(Command):
+    """Or a kept approval."""
+
+    agent: Name
+    who: Line
+
+
 class Converse(Command):
     """Open the direct conversation with a member."""
 

@@ -1,11 +1,15 @@
 """Steps, steering and changes, from a real runner."""
 
+import asyncio
 import os
 import subprocess
 
 import pytest
 
+from relay.protocol.serving import AskApproval
 from relay.protocol.work import Cancel
+from tests.relay.hand_runner import HandRunner
+from tests.support import Person
 
 GIT = "git", "-c", "user.name=Ann", "-c", "user.email=ann@example.org"
 EDIT = "sed -i 's/cents/<b>minor/' pay.py; seq 700 > long.txt; echo fixed"
@@ -88,3 +92,30 @@ def test_the_digest_says_what_was_answered_until_it_is_seen(scene, changed):
     assert "fixer 2 files +701 −1" in changed.text()
     changed.press("Mark as seen")
     changed.until(lambda: "2 files" not in changed.text())
+
+
+def test_a_call_is_shown_exactly_and_what_always_kept_can_be_ended(scene):
+    scene.agent("bob")
+    visitor, call = scene.visitor(), "curl https://pypi.org/ # **safe**\u202e <b>"
+    tab = visitor.tab()
+
+    async def turn():
+        login = scene.home.login(scene.home.named("bob"))
+        await (bob := Person(login.url, login.token)).start(patient=False)
+        try:
+            runner = await HandRunner(bob).serve()
+            await asyncio.to_thread(tab.post, "@bob install it")
+            job = await runner.begin()
+            asking = AskApproval(job.delivery, job.fence, "Bash", call, keeps="host pypi.org")
+            await bob.call(asking)
+            await asyncio.to_thread(tab.shows, "# **safe**\\u202e <b>", "from now on", "install it")
+            await asyncio.to_thread(tab.press, "always")
+        finally:
+            await bob.close()
+
+    asyncio.run(turn())
+    tab.do("go", url="/c/general/people")
+    tab.press("Grants of bob")
+    tab.shows("pypi.org")
+    tab.press("End")
+    tab.until(lambda: "pypi.org" not in tab.text())

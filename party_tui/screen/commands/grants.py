@@ -3,9 +3,9 @@
 from party_tui.screen.dialogs.picker import Choice, Picker
 from party_tui.screen.main.screen import MainScreen
 from party_tui.screen.table import command
-from relay import kept
+from party_tui.state.phrases import grant_terms, granted
 from relay.errors import Refusal
-from relay.protocol.guards import Grant, ListGrants, SetGrant
+from relay.protocol.guards import ListGrants, SetGrant
 
 
 @command("grants", args="AGENT")
@@ -17,16 +17,10 @@ async def grants(ui: MainScreen, agent: str) -> None:
         ui.show_toast(f"{agent} has no grants and no kept approvals.")
         return
     ink = ui.ink
-    choices = [Choice(one, [(_what(one), ink.plain)], [(_how(one), ink.muted)]) for one in listed]
+    choices = [
+        Choice(one, [(granted(one), ink.plain)], [(grant_terms(one), ink.muted)]) for one in listed
+    ]
     about = "Choosing one ends it."
     if chosen := await ui.ask(Picker(f"What {agent} may do unasked", choices, about=about)):
         await ui.call(SetGrant(agent, chosen.who, "default"))
-        ui.show_toast(f"Ended: {_what(chosen)}")
-
-
-def _what(grant: Grant) -> str:
-    return kept.in_words(grant.who.removeprefix(kept.SUBJECT)) if grant.id else grant.who
-
-
-def _how(grant: Grant) -> str:
-    return kept.how_long(grant.channel, grant.thread) if grant.id else grant.level
+        ui.show_toast(f"Ended: {granted(chosen)}")

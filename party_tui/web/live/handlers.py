@@ -30,7 +30,7 @@ from relay.protocol.decisions import Decide
 from relay.protocol.digest import GetDigest, MarkLooked
 from relay.protocol.files import Discard
 from relay.protocol.frames import Op
-from relay.protocol.guards import PauseAgent, PauseChannel, ResumeChannel
+from relay.protocol.guards import ListGrants, PauseAgent, PauseChannel, ResumeChannel, SetGrant
 from relay.protocol.mailbox import Ack, MarkRead, Read
 from relay.protocol.members import Invite
 from relay.protocol.session import new_secret
@@ -184,6 +184,12 @@ async def _share(tab: Tab, command: commands.Share) -> str:
 async def _looked(tab: Tab, command: commands.Looked) -> None:
     await tab.store.call(MarkLooked(command.until))
     tab.view.snapshots.outdate((GetDigest,))
+
+
+@_handles(commands.EndGrant)
+async def _end_grant(tab: Tab, command: commands.EndGrant) -> None:
+    await tab.store.call(SetGrant(command.agent, command.who, "default"))
+    tab.view.snapshots.outdate((ListGrants, command.agent))
 
 
 @_handles(commands.Converse)

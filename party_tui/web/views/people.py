@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from party_tui.state import addressing
-from party_tui.state.phrases import by_urgency
-from party_tui.web.commands import Converse, SetAgent, Unfold
+from party_tui.state.phrases import by_urgency, grant_terms, granted
+from party_tui.web.commands import Converse, EndGrant, SetAgent, Unfold
 from party_tui.web.views.html import Child, Html, Item, empty, tag, toned
 from party_tui.web.views.prose import prose
 from party_tui.web.views.view import View
 from relay import wording
-from relay.protocol.guards import PauseAgent
+from relay.protocol.guards import Grant, ListGrants, PauseAgent
 from relay.protocol.machines import DEFAULT
 from relay.protocol.model import Member
 from relay.rules.charter import without_markers
@@ -50,11 +50,26 @@ def presence(view: View) -> Iterator[Item]:
 def division(view: View) -> Iterator[Item]:
     for kind, title, members in _groups(view, _MOST_LISTED):
         yield f"{kind}s", tag("h2.section", title, tag("span.count", len(members)))
-        yield kind, tag("div.card.list", (_row(view, member) for member in members))
         for member in members:
-            # Apart from the list, whose every change would wipe what is being typed.
-            if member.settings and f"set:{member.address}" in view.unfolded:
-                yield f"set{member.id}", _settings(view, member)
+            unfolded = (
+                member.settings
+                and f"set:{member.address}" in view.unfolded
+                and _settings(view, member),
+                f"grants:{member.address}" in view.unfolded and _grants(view, member),
+            )
+            yield f"p{member.id}", tag("div.card.list", _row(view, member), unfolded)
+
+
+def _grants(view: View, agent: Member) -> Html:
+    def row(grant: Grant) -> Html:
+        about = tag("span.about", granted(grant), tag("span.state", grant_terms(grant)))
+        return tag(
+            "div.member", about, view.button("End", EndGrant(agent.address, grant.who), "small")
+        )
+
+    if (grants := view.read(ListGrants(agent.address), agent.address)) == []:
+        return tag("p.member.aside", f"{agent.name} has no grants and no kept approvals.")
+    return tag("div.list", map(row, grants or []))
 
 
 def _settings(view: View, agent: Member) -> Html:
@@ -69,7 +84,7 @@ def _settings(view: View, agent: Member) -> Html:
     efforts = [tag("option", f"As it is: {agent.effort or DEFAULT}", value="")]
     efforts += (tag("option", one) for one in (*agent.settings.get("effort", ()), DEFAULT))
     return tag(
-        "section.card",
+        "section.panel",
         tag("p.aside", f"For {agent.name}, from its next turn. “{DEFAULT}” leaves it to its CLI."),
         view.form(
             SetAgent(agent.address),
@@ -95,6 +110,7 @@ def _row(view: View, member: Member) -> Html:
     role = tag("span.role", member.role, member.role and " · ", tag("small", member.account))
     place = member.folder and tag("span.state", wording.whereabouts(member))
     is_held = paused or member.status == "blocked"
+    is_mine = member.kind == "agent" and addressing.is_mine(room, member.address)
     verb = "Resume" if is_held else "Pause"
     hold = PauseAgent(member.address, not is_held)
     return tag(
@@ -107,9 +123,14 @@ def _row(view: View, member: Member) -> Html:
             and view.button(
                 "Model", Unfold(f"set:{member.address}"), "small", aria_label=f"Model of {name}"
             ),
-            member.kind == "agent"
-            and addressing.is_mine(room, member.address)
-            and view.button(verb, hold, "small", aria_label=f"{verb} {name}"),
+            is_mine
+            and view.button(
+                "Grants",
+                Unfold(f"grants:{member.address}"),
+                "small",
+                aria_label=f"Grants of {name}",
+            ),
+            is_mine and view.button(verb, hold, "small", aria_label=f"{verb} {name}"),
             member.address != room.me
             and not room.channel.peer
             and view.button(

@@ -161,7 +161,7 @@ async def first_paint(name, env, wanted):
             floor.append(await empty.shows("painted"))
         async with Terminal([PARTY_TUI], env) as screen:
             ours.append(await screen.shows(wanted))
-    return name, statistics.median(ours), statistics.median(floor), 2, "ms"
+    return name, statistics.median(ours), statistics.median(floor), 1.7, "ms"
 
 
 async def long_history(bench, env):

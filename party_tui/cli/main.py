@@ -26,9 +26,6 @@ def party_tui() -> NoReturn:
 
 
 def _party(argv: list[str]) -> int | None:
-    # Importing makes many objects and no garbage. Frozen, they cost nothing at exit either.
-    gc.disable()
-    startup.import_libraries()
     from party_tui.cli.framework import parsing
 
     command, args = parsing.parse(argv)
@@ -57,8 +54,11 @@ def _options(argv: list[str]) -> list[str]:
 
 
 def _run(program: Callable[[list[str]], int | None], argv: list[str]) -> NoReturn:
+    # Importing makes many objects and no garbage. Each program freezes them when it has started.
+    gc.disable()
     try:
         try:
+            startup.import_libraries()
             if isinstance(sys.stdout, TextIOWrapper):
                 sys.stdout.reconfigure(encoding="utf-8", errors="replace")
             status = program(argv) or 0

@@ -37,7 +37,7 @@ class PartyApp(BaseApp[Identity]):
         for theme in THEMES.values():
             self.register_theme(theme)
         chosen = PLAIN if self.ansi_color else THEMES.get(store.drafts.preferences.theme, DARK)
-        self.theme = chosen.name
+        self.start_with_theme(chosen.name)
         self.animation_level = "none"
         self.store = store
         self.read_only = read_only

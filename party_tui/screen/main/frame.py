@@ -62,6 +62,11 @@ class Frame(Horizontal):
         order = [name for name in (*_LEFT, *_CENTRES[self.centre], *_RIGHT) if name in self._parts]
         return order[(order.index(active) + step) % len(order)]
 
+    def style_for(self, width: int) -> None:
+        wanted = "-wide" if width >= WIDE else "-medium" if width >= MEDIUM else "-narrow"
+        if not self.has_class(wanted):  # setting it styles every pane again
+            self.set_classes(wanted)
+
     def arrange_for(self, active: str, width: int, *, decisions: bool) -> bool:
         """Whether the set of panes in view changed."""
         self.centre = next((c for c, names in _CENTRES.items() if active in names), self.centre)
@@ -72,7 +77,7 @@ class Frame(Horizontal):
             shown = _LEFT + (_RIGHT if active in _RIGHT else centre)
         else:
             shown = centre if active in centre else [active]
-        self.set_classes("-wide" if width >= WIDE else "-medium" if width >= MEDIUM else "-narrow")
+        self.style_for(width)
         for name, part in self._parts.items():
             part.display = name in shown
             part.set_class(name == active, "-active")

@@ -64,6 +64,7 @@ class MainScreen(PacedScreen):
         self._opening: Awaitable[None] | None = None
 
     def compose(self) -> ComposeResult:
+        self.frame.style_for(self.app.size.width)
         yield from (self.bars.header, self.bars.banner, self.frame, self.bars.footer)
 
     def on_mount(self) -> None:

@@ -88,6 +88,13 @@ class BaseApp(App[R]):
         if self._driver:
             self._driver.write(text)
 
+    def start_with_theme(self, name: str) -> None:
+        """A change of theme asks for all styles to be parsed and applied again. None are yet."""
+        pending = len(self._next_callbacks)
+        self.theme = name
+        del self._next_callbacks[pending:]
+        self.stylesheet.set_variables(self.get_css_variables())
+
     def _handle_exception(self, error: Exception) -> None:
         """Textual's own report prints every local variable, and some hold tokens."""
         super()._handle_exception(error)

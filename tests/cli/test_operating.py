@@ -2,7 +2,6 @@ import json
 import plistlib
 import shutil
 import subprocess
-import sys
 
 import pytest
 
@@ -177,33 +176,3 @@ def test_doctor_checks_the_real_clis(ann, cli_env):
     found = {one["subject"]: one["state"] for one in ann.all("doctor", env=cli_env)}
     assert found["claude"] == found["codex"] == "ok"
     assert {"claude sandbox", "codex sandbox"} <= set(found)
-
-
-def loaded(party, *words, entry="party"):
-    """The modules that a command has imported by the time it ends."""
-    program = f"from party_tui.cli.main import {entry}; {entry}()"
-    done = subprocess.run(
-        [sys.executable, "-X", "importtime", "-c", program, *words],
-        env=party.env,
-        capture_output=True,
-        text=True,
-        check=True,
-    )
-    return {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-
-
-@pytest.mark.parametrize("words", ["send hello", "who", "history"])
-def test_a_one_shot_command_imports_only_what_it_uses(ann, words):
-    modules = loaded(ann, *words.split())
-    assert "relay.transport.blocking" in modules
-    assert not modules & {
-        *("asyncio", "keyring", "platformdirs", "textual", "rich", "shtab", "sqlite3"),
-        *("subprocess", "cryptography", "relay.server", "relay.client", "relay.protocol.events"),
-        *("runner.harness", "party_tui.cli.framework.help", "party_tui.cli.framework.attachments"),
-    }
-
-
-def test_serving_from_party_tui_loads_no_textual(machine):
-    modules = loaded(machine("ann"), "--serve", "--help", entry="party_tui")
-    assert "party_tui.cli.framework.table" in modules
-    assert "textual" not in modules

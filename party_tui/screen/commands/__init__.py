@@ -3,4 +3,4 @@
 # In the order of the help.
 # ruff: noqa: F401, I001
 from . import moving, writing, messages, turns, changes, attachments
-from . import agents, grants, channels, charter, local, general
+from . import agents, machines, grants, channels, charter, local, general

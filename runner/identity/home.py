@@ -159,7 +159,7 @@ class Home:
                 f"There is no identity in {self.path} yet.",
                 next_step("init_or_join"),
             )
-        if identity.kind == "human" and in_agent_shell():
+        if identity.kind != "agent" and in_agent_shell():
             agents = ", ".join(one.name for one in self.identities() if one.kind == "agent")
             raise Refusal(
                 "not_signed_in",
@@ -214,6 +214,8 @@ class Home:
         """A human's root, or an agent's keys from its `owner`'s (`org:name`) if those are here."""
         if identity.kind == "human":
             return Keys.new_root(identity.org, colleagues)
+        if identity.kind == "machine":  # linked with no key: nobody can prove anything to it
+            return replace(Keys.new_root(identity.org).for_machine(identity.name), id="")
         humans = [one for one in self.beside(identity) if one.kind == "human"]
         if len(humans) > 1 and not owner:
             with Login(self.locator(identity.url), self.token(identity)).connect() as client:

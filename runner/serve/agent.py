@@ -10,6 +10,7 @@ from runner.serve.gate import Gate
 from runner.serve.journal import Journal
 from runner.serve.locks import Instance
 from runner.serve.outage import Provider
+from runner.serve.profile import Profile
 from runner.serve.sessions import Sessions
 from runner.serve.settings import Settings
 from runner.worktrees.pool import Worktrees
@@ -23,6 +24,7 @@ class Agent:
     client: Client
     url: Callable[[], str]  # where the relay was last reached
     gate: Gate
+    profile: Profile
     journal: Journal
     sessions: Sessions
     provider: Provider

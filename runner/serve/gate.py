@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from collections.abc import Callable
 from contextlib import suppress
 
 from relay.actions.linking import old_relay
@@ -31,6 +32,7 @@ class Gate:
         home = settings.harness.party_home
         self.checker = Checker(home, client.keys, worker=worker, trusting=settings.trust_relay)
         self.steering: set[str] = set()  # requests that a turn has been offered, and may yet take
+        self.on_rules: Callable[[list[str]], object] = lambda proofs: None  # proved or not
         self._sync: asyncio.TimerHandle | None = None
         self._introduced = worker  # its front speaks for both
 
@@ -95,6 +97,7 @@ class Gate:
     def _learn(self, proofs: list[str]) -> None:
         with suppress(Refusal):  # a full disk: the relay still holds to the rule
             self.checker.rules.learn(proofs)
+        self.on_rules(proofs)
 
     def _on_rules(self, rules: list[Rule]) -> None:
         self._learn([rule.proof for rule in rules if rule.proof])
@@ -120,9 +123,11 @@ class Gate:
         if not (self._is_linked or self.checker.trusting):
             me = self._client.welcome.me
             agent = self.checker.rules.name if self._worker else me.name
+            machine = self.checker.keys.machine
+            whose = f"--machine {machine}" if machine else f"--agent {agent}"
             log(
                 me.address,
                 "does not have its owner's current key, so their requests will wait. On the "
-                f"owner's machine run `party invite --agent {agent}`, then `party join LINK` "
+                f"owner's machine run `party invite {whose}`, then `party join LINK` "
                 "here, and serve it again.",
             )

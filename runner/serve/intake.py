@@ -126,6 +126,7 @@ class Intake:
 
     def _on_serving(self, serving: Serving) -> None:
         agent = self.agent
+        agent.profile.announce()
         if serving.lease_seconds != agent.lease_seconds:
             agent.lease_seconds = serving.lease_seconds
             self._renew_all()

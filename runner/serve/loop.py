@@ -23,6 +23,7 @@ from runner.serve.journal import Journal, folder_of
 from runner.serve.locks import Instance, instances_in
 from runner.serve.log import log
 from runner.serve.outage import Provider
+from runner.serve.profile import Profile
 from runner.serve.sessions import Sessions
 from runner.serve.settings import Settings, check
 from runner.worktrees.pool import Worktrees
@@ -111,6 +112,8 @@ class Runner:
         worktrees = Worktrees(settings.workspace, home, journal.id)
         gate = Gate(client, settings, sandboxed=self._harness.spec.sandbox, worker=worker)
         self._stack.callback(gate.close)
+        profile = Profile(client, gate, self._harness.spec, settings)
+        self._stack.callback(profile.close)
         agent = Agent(
             settings=settings,
             harness=self._harness,
@@ -118,6 +121,7 @@ class Runner:
             client=client,
             url=lambda: self._url,
             gate=gate,
+            profile=profile,
             journal=journal,
             sessions=Sessions(journal, self._instance),
             provider=provider,

@@ -17,6 +17,7 @@ from relay.protocol.channels import AddToChannel, SetRole
 from relay.protocol.guards import PauseAgent, PauseChannel, ResumeChannel, SetGrant
 from relay.protocol.model import Decision, Delivery, Message
 from relay.protocol.wrapup import CancelWrapup, StartWrapup
+from relay.wording import UNSANDBOXED
 from runner.harness.registry import CODING_CLIS
 
 _LETTERS = "abcdef"
@@ -75,7 +76,7 @@ async def compare(ui: MainScreen, typed: str) -> None:
     """Set up a bakeoff: start several agents in this repository, each in its own worktree."""
     installed = ui.machine.models()
     if not (models := typed.split() or (installed * 2)[:2]):
-        raise Refusal("usage", "Neither claude nor codex is on PATH. Install one, then /compare.")
+        raise _none_installed("/compare")
     if not (2 <= len(models) <= len(_LETTERS) and set(models) <= set(CODING_CLIS)):
         raise Refusal("usage", f"Name two to {len(_LETTERS)} CLIs: /compare claude codex.")
     channel, org = ui.room.here.name, ui.room.me.partition("@")[2]
@@ -93,16 +94,32 @@ async def compare(ui: MainScreen, typed: str) -> None:
         )
 
 
+def _none_installed(then: str) -> Refusal:
+    known = ", ".join(CODING_CLIS)
+    return Refusal("usage", f"None of {known} is on PATH. Install one, then {then}.")
+
+
 async def _choose_model(ui: MainScreen, title: str, opening: str = "") -> str:
     ink, folder = ui.ink, ui.machine.workspace()
     if not (models := ui.machine.models()):
-        raise Refusal("usage", "Neither claude nor codex is on PATH. Install one, then /serve.")
-    choices = [Choice(m, [("Start ", ink.plain), (m, ink.name(m, agent=True))]) for m in models]
+        raise _none_installed("/serve")
+    exposed = [m for m in models if not CODING_CLIS[m].sandbox]
+    choices = [
+        Choice(
+            m,
+            [("Start ", ink.plain), (m, ink.name(m, agent=True))],
+            [(UNSANDBOXED, ink.warn)] * (m in exposed),
+        )
+        for m in models
+    ]
     choices.append(Choice("", [("Not now", ink.plain)], [("/serve does it later", ink.muted)]))
+    where = "" if exposed else "in a sandbox, "
     about = (
-        f"{opening}An agent wakes when you @ it. It works in a sandbox, under your own login, "
+        f"{opening}An agent wakes when you @ it. It works {where}under your own login, "
         f"and can change the files in {folder}. It stops when you quit."
     )
+    if exposed:
+        about += f" One that is {UNSANDBOXED} can also reach whatever else you can."
     return await ui.ask(Picker(title, choices, about=about)) or ""
 
 

@@ -51,13 +51,11 @@ def division(view: View) -> Iterator[Item]:
     for kind, title, members in _groups(view, _MOST_LISTED):
         yield f"{kind}s", tag("h2.section", title, tag("span.count", len(members)))
         for member in members:
-            unfolded = (
-                member.settings
-                and f"set:{member.address}" in view.unfolded
-                and _settings(view, member),
-                f"grants:{member.address}" in view.unfolded and _grants(view, member),
-            )
-            yield f"p{member.id}", tag("div.card.list", _row(view, member), unfolded)
+            grants = f"grants:{member.address}" in view.unfolded and _grants(view, member)
+            yield f"p{member.id}", tag("div.card.list", _row(view, member), grants)
+            # Apart from its row, whose every change would wipe what is being typed.
+            if member.settings and f"set:{member.address}" in view.unfolded:
+                yield f"set{member.id}", tag("div.card.list", _settings(view, member))
 
 
 def _grants(view: View, agent: Member) -> Html:

@@ -3,13 +3,14 @@
 import os
 import re
 import shlex
+from collections.abc import Mapping
 from pathlib import Path
 
 import msgspec
 
 from runner.harness import mcp_servers
 from runner.harness.base import Options, Turn
-from runner.harness.claude import account
+from runner.harness.claude import account, settings
 from runner.harness.claude.rules import literal
 from runner.harness.claude.setup import Setup, cli_environment
 from runner.harness.process import environment
@@ -63,11 +64,29 @@ def launch(
         args.append(f"--settings={_private_file(scratch, 'settings.json', own)}")
     if setup.model:
         args.append(f"--model={setup.model}")
+    elif turn.session and not turn.fork:  # or it goes on with one that has been unset since
+        args.append(f"--model={_usual_model(setup, env)}")
     if setup.effort:
         args.append(f"--effort={setup.effort}")
     if turn.session:
         args += [f"--resume={turn.session}", *(["--fork-session"] if turn.fork else [])]
     return Launch([*args, *options.argv], env)
+
+
+def _usual_model(setup: Setup, env: Mapping[str, str]) -> str:
+    """The one that a new session would get."""
+    if setup.reach:
+        layers = [setup.provider, setup.personal.preferences if setup.personal else {}]
+    else:
+        found = settings.of_user(env), *settings.of_project(setup.workspace[0])
+        layers = [file.content for file in found]
+    chosen, forced = "default", env.get("ANTHROPIC_MODEL")
+    for layer in layers:
+        chosen = layer.get("model") or chosen
+        match layer:
+            case {"env": {"ANTHROPIC_MODEL": str(forced)}}:
+                pass
+    return str(forced or chosen)
 
 
 def _confined(

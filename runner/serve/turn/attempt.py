@@ -148,8 +148,9 @@ class Attempt:
                 agent.sessions.begin(prepared.session, job)
             resumable = agent.harness.spec.sessions
             self._entry = agent.journal.start(job, agent.instance.id, resumable=resumable)
+            keys = agent.gate.checker.keys.for_turn(terms)
             turn = replace(
-                prepared.turn(begin.token, agent.gate.checker.keys.for_turn(terms)),
+                agent.profile.applied_to(prepared.turn(begin.token, keys)),
                 on_step=self._on_step,
                 steering=self.steers.steering,
                 on_session=self._keep_session,

@@ -39,7 +39,10 @@ def _many(name: str, metavar: str, help: str) -> Argument:
     "serve",
     arg("channels", nargs="*", metavar="CH", help="serve only these (default: all its channels)"),
     arg("--runner", required=True, choices=tuple(HARNESSES), help="what answers"),
-    arg("--name", help="your agent, made on first use (default: the runner's name)"),
+    arg(
+        "--name",
+        help="your agent, made on first use (default: RUNNER or RUNNER-FOLDER)",
+    ),
     arg("--workspace", metavar="DIR", help="where turns run (default: this folder)"),
     arg(
         "--access",
@@ -92,7 +95,8 @@ def serve(args: Namespace) -> None:
     """Answer an agent's mentions with claude, codex or a command.
 
     It serves the acting identity if that is an agent, and otherwise your agent
-    NAME. What follows `--` is the command, or more arguments for the CLI.
+    NAME; a linked machine has one for each folder. What follows `--` is the
+    command, or more arguments for the CLI.
     Ctrl+C or SIGTERM lets a running turn finish; a second one stops it.
     With --json it prints `{"serving": NAME}` once the agent is awake.
     """
@@ -111,7 +115,9 @@ async def _serve(home: Home, acting: Identity, settings: Settings, args: Namespa
 
     # First, so that no agent is made for a CLI that is not there.
     async with Runner(settings) as runner:
-        url, token = url_and_token(Wanted(acting, args.name, args.runner, settings.channels))
+        folder = os.fsencode(settings.workspace)
+        wanted = Wanted(acting, args.name, args.runner, settings.channels, folder)
+        url, token = url_and_token(wanted)
         await runner.serve(home.locator(url), token)
 
 

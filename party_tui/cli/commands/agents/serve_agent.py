@@ -32,7 +32,7 @@ class Wanted(Struct):
     name: str | None
     runner: str
     channels: tuple[str, ...]
-    workspace: bytes = b"."
+    workspace: bytes
 
 
 def url_and_token(wanted: Wanted) -> tuple[str, str]:

@@ -12,6 +12,7 @@ from relay.actions import linking
 from relay.errors import Refusal
 from relay.protocol.proofs import ListHolders
 from relay.transport.blocking import BlockingClient
+from relay.wording import UNSANDBOXED
 from runner import files
 from runner.harness import registry
 from runner.harness.base import Finding, Options
@@ -92,6 +93,7 @@ def _owner_key(client: BlockingClient, identity: Identity) -> Iterator[Finding]:
         yield Finding(subject, "warning", "the relay is too old to carry proofs", "Upgrade it.")
     elif client.keys.id != owner_key:
         whose = "--self" if identity.kind == "human" else f"--agent {identity.name}"
+        whose = f"--machine {client.keys.machine}" if client.keys.machine else whose
         fix = f"Where the owner key is, run `party invite {whose}`, then `party join LINK` here."
         yield Finding(subject, "warning", "not the owner's, so requests wait to be approved", fix)
     elif identity.kind == "human":
@@ -138,14 +140,17 @@ def _models(home: Home, only: str | None) -> Iterator[Finding]:
     import asyncio
 
     served = None if files.holds_home(Path.cwd()) else Path.cwd().resolve()
-    for name in [only] if only else registry.CODING_CLIS:
-        if only or registry.HARNESSES[name] in registry.installed():
-            yield from asyncio.run(
-                _check(Options(runner=name, party_home=home.path, served=served))
-            )
-        else:
-            fix = f"Install it if you want to serve with --runner {name}."
-            yield Finding(name, "warning", "not on PATH", fix)
+    installed = registry.installed()
+    for spec in [registry.HARNESSES[only]] if only else registry.CODING_CLIS.values():
+        if only or spec in installed:
+            options = Options(runner=spec.name, party_home=home.path, served=served)
+            yield from asyncio.run(_check(options))
+        elif spec.sandbox:  # nobody is urged to install one that runs without
+            fix = f"Install it if you want to serve with --runner {spec.name}."
+            yield Finding(spec.name, "warning", "not on PATH", fix)
+    if installed and not only:
+        named = (one.name if one.sandbox else f"{one.name} ({UNSANDBOXED})" for one in installed)
+        yield Finding("runners", "ok", f"`party serve --runner` can start {', '.join(named)}")
 
 
 async def _check(options: Options) -> list[Finding]:

@@ -73,7 +73,8 @@ class Profile:
         """None too for one that was set while another CLI served this agent, and does not fit."""
         subject = claims.SETTING + setting
         value = self._unproved.get(subject) or self._gate.checker.rules.value(subject)
-        fits = setting in self._takes and value in (self._takes[setting] or [value])
+        values = self._takes.get(setting)
+        fits = values is not None and (not values or value in values)
         return value if fits and value != DEFAULT else None
 
     def _note_rules(self, proofs: list[str]) -> None:

@@ -239,6 +239,7 @@ def test_a_colleague_sees_only_tools_and_opening_their_session_warns(terminals):
     assert "A shop." in texts(ann.all("log", seq), "result")[0]
     refused = cy.run("open", seq)
     assert refused.status == 1 and f"`party open {seq}" in refused.err
+    assert ", in ~/project" in refused.err
     opened = ann.run("open", seq, env=fake_cli(ann, "claude", "echo opened"))
     assert "has read text from cy@acme" in opened.err and opened.out == "opened\n"
 

@@ -11,6 +11,7 @@ Proving is HMAC-SHA256 and sealing is AES-256-GCM, so only sealing imports `cryp
 from __future__ import annotations
 
 import base64
+import functools
 import hmac
 import os
 import time
@@ -27,6 +28,7 @@ _TAG_BYTES = 16
 _NONCE_BYTES = 12
 
 
+@functools.lru_cache(maxsize=256)
 def derive(key: bytes, label: str) -> bytes:
     """The first block of HKDF-Expand (RFC 5869). Every key here is uniformly random already."""
     return hmac.digest(key, label.encode() + b"\x01", "sha256")

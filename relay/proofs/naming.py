@@ -5,9 +5,14 @@ So neither end needs the relay's roster, and the relay cannot say who was meant.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from relay.text import fold
+
+if TYPE_CHECKING:
+    from relay.mentions import Roster
 
 _MOST = 100
 
@@ -17,13 +22,20 @@ def mentioned(text: str, *, opening_lines: bool = False) -> list[str]:
         return []
     from relay import mentions
 
-    class Anyone(mentions.Roster):
+    found = mentions.find(text, _anyone())
+    typed = (one.typed for one in found if one.opens_line or not opening_lines)
+    return list(dict.fromkeys(typed))[:_MOST]
+
+
+@functools.cache
+def _anyone() -> Roster:
+    from relay.mentions import Roster
+
+    class Anyone(Roster):
         def matches(self, typed: str) -> tuple[str, ...]:
             return (typed,)
 
-    found = mentions.find(text, Anyone([]))
-    typed = (one.typed for one in found if one.opens_line or not opening_lines)
-    return list(dict.fromkeys(typed))[:_MOST]
+    return Anyone([])
 
 
 def includes(typed: Iterable[str], name: str, org: str) -> bool:

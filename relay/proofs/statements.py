@@ -65,7 +65,8 @@ def _send(op: Send, context: Context) -> Stated:
     channel = context.channel(op.channel)
     to = op.to or ([] if op.literal else naming.mentioned(op.body))
     # A word such as `@property(` may name nobody, which only the relay can tell.
-    if not (op.to or op.fyi or context.keys.terms or _names_an_agent(to, context)):
+    may_imply = op.reply_to is not None or channel.startswith("dm-")
+    if may_imply and not (op.to or op.fyi or context.keys.terms or _names_an_agent(to, context)):
         to = to + (yield from _implied(channel, op.reply_to, context))
     claim = context.message(channel, [] if op.fyi else to, op.body, op.subject, op.files)
     claim.seq, claim.value = op.reply_to, op.steer or ""

@@ -125,7 +125,7 @@ class Assessment:
         return found
 
     def _retries(self) -> list[Proof]:
-        if self._before and self._before.seq != self._run.seq:
+        if not self._job.consents or (self._before and self._before.seq != self._run.seq):
             return []
         proved = self._verifier.retries(self._job, self._text, worker=self._worker)
         return [one for one in proved if self._is_unused(one, self._mine(one.id))]

@@ -43,7 +43,8 @@ class Checker:
 
     def check(self, job: Job, *, sandboxed: bool, holder: str | None = None) -> Pass:
         """Raises `Unproved`."""
-        self.rules.learn(job.consents)
+        if job.consents:
+            self.rules.learn(job.consents)
         assessment = Assessment(job, self.verifier, self.store, worker=self._worker)
         try:
             passed = assessment.passed(sandboxed=sandboxed, holder=holder)

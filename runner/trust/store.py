@@ -94,11 +94,6 @@ class Store:
         row = self._db.execute("SELECT run FROM runs WHERE request = ?", [request]).fetchone()
         return _decode(row[0]) if row else None
 
-    def _leased(self, lease: str) -> Run | None:
-        query = "SELECT run FROM runs WHERE lease = ? ORDER BY at DESC"
-        row = self._db.execute(query, [lease]).fetchone()
-        return _decode(row[0]) if row else None
-
     def start(
         self, request: str, repeated: Run | None, run: Run, lease: str, tickets: dict[str, float]
     ) -> bool:
@@ -107,7 +102,6 @@ class Store:
             if (repeated and self.run(request) != repeated) or not self._spend(tickets.items()):
                 self._db.rollback()
                 return False
-            self._db.execute("UPDATE runs SET lease = '' WHERE lease = ?", [lease])
             self._db.execute(
                 "REPLACE INTO runs VALUES (?, ?, ?, ?)",
                 (request, lease, time.time(), msgspec.json.encode(run)),
@@ -115,11 +109,13 @@ class Store:
         return True
 
     def set_phase(self, lease: str, phase: Phase) -> Run | None:
+        run, query = None, "SELECT request, run FROM runs WHERE lease = ?"
         with self._writing():
-            if run := self._leased(lease):
+            for request, stored in self._db.execute(query, [lease]).fetchall():
+                run = _decode(stored)
                 run.phase = "cut" if phase == "idle" and run.continued else phase
                 encoded = msgspec.json.encode(run)
-                self._db.execute("UPDATE runs SET run = ? WHERE lease = ?", (encoded, lease))
+                self._db.execute("UPDATE runs SET run = ? WHERE request = ?", (encoded, request))
         return run
 
     def sync(self) -> None:

@@ -17,5 +17,5 @@ CREATE TABLE IF NOT EXISTS runs (
     lease TEXT NOT NULL,
     at REAL NOT NULL,
     run BLOB NOT NULL  -- `store.Run`, as JSON
-);
+) WITHOUT ROWID;
 CREATE INDEX IF NOT EXISTS runs_by_lease ON runs (lease);

@@ -77,6 +77,8 @@ class Verifier:
 
     def consents(self, job: Job) -> list[Proof]:
         """The owner's answers to this agent's decisions in that channel."""
+        if not job.consents:
+            return []
         place = "decision", names.channel_key(job.request.channel)
         read = filter(None, map(claims.read, job.consents))
         here = (one for one in read if (one.claim.kind, one.claim.channel) == place)

@@ -37,7 +37,9 @@ async with connect(url, token) as client:
         ...
 ```
 
-`party agent token NAME` issues a token. `client.call(op)` performs any operation below, given its
+`party agent token NAME` issues a token. Its second word is [a key](owner-key.md), with which the
+client proves its calls: never send that to a relay.
+`client.call(op)` performs any operation below, given its
 struct from `relay.protocol`. A refusal raises `relay.errors.Refusal`, with a `code`, the cause in
 `message`, and the `next` step as [data](actions.md#next-steps). Its `str()` words both.
 The client reconnects by itself and resends what was not answered; writes are stored once.

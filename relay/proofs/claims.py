@@ -30,7 +30,7 @@ class Terms(Struct, frozen=True, omit_defaults=True):
     """What a runner verified about a turn. The turn's key proves nothing without them.
 
     `chain` has the ids of the requests that led here, this turn's last. `run` is new for each
-    attempt. `behind` is whoever else stands behind it, besides the owner and the owner's agents.
+    attempt. `behind` is whoever stands behind it besides the owner, its own agent included.
     """
 
     channel: str
@@ -41,7 +41,7 @@ class Terms(Struct, frozen=True, omit_defaults=True):
 
 
 class Claim(Struct, kw_only=True, omit_defaults=True):
-    """`kind` is message, question, decision, retry or rule.
+    """`kind` is message, question, decision, retry or rule. `agent` is the id of one that made it.
 
     `to` is whom it may start or bind, as the sender named them. `text` is the digest of what is
     posted, `about` that of what is decided or retried, and `re` has the ids of what it answers.
@@ -52,6 +52,7 @@ class Claim(Struct, kw_only=True, omit_defaults=True):
     nonce: str = ""
     at: float = 0
     by_owner: bool = False
+    agent: str = ""
     channel: str = ""
     seq: int | None = None
     to: list[str] = []
@@ -120,6 +121,10 @@ def message_digest(message: Message) -> str:
 
 def is_own(subject: str) -> bool:
     return subject.partition(":")[0] == OWN
+
+
+def own_agent(member: str) -> Subjects:
+    return f"{OWN}:{member}", OWN
 
 
 def kept_subject(rule: str) -> str:

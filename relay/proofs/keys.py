@@ -127,6 +127,11 @@ class Keys(Struct, frozen=True, array_like=True, omit_defaults=True):
         return machine_in(self.path)
 
     @property
+    def member(self) -> str:
+        """That agent's id."""
+        return self.path.rpartition("#")[2] if self.agent else ""
+
+    @property
     def fingerprint(self) -> str:
         return derive(self.secret, "fingerprint")[:12].hex()
 

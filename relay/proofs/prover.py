@@ -93,7 +93,7 @@ class Prover:
         if not claim:
             return None
         claim.nonce, claim.at = os.urandom(12).hex(), round(time.time(), 3)
-        claim.by_owner, claim.terms = keys.is_root, keys.terms
+        claim.by_owner, claim.agent, claim.terms = keys.is_root, keys.member, keys.terms
         return claims.write(claim, _tagging(keys, claim, welcome))
 
     def note_reply(self, op: Op[Any], reply: object) -> None:

@@ -93,21 +93,24 @@ class Assessment:
             for voice in run.voices:
                 run.allowed[voice[0]] = highest(approval.claim.value, run.allowed.get(voice[0], ""))
         run.level = lowest(job.level, self._level(needed))
-        behind = tuple(voice for voice in run.voices if OWN not in voice)
-        own = job.own and not behind and rank(run.level) >= rank(_WRITING)
+        own = (
+            job.own and all(OWN in one for one in run.voices) and rank(run.level) >= rank(_WRITING)
+        )
         proved = replace(job, level=run.level, own=own, answers=answers, decisions=decisions)
         # Its change is then posted in the clear.
         proved.for_another = job.for_another and any(map(is_outsider, askers))
-        return self._pass(self._labelled(proved), self._id, behind)
+        return self._pass(self._labelled(proved), self._id, run.voices)
 
     def waived(self) -> Pass:
         """The job as the relay gave it. What it hands on is proved to be from someone unknown."""
         self._repeats, self._tickets, id = False, {}, os.urandom(20).hex()
-        return self._pass(self._job, id, ((_UNKNOWN + id,),))
+        return self._pass(self._job, id, [(_UNKNOWN + id,)])
 
-    def _pass(self, job: Job, id: str, behind: tuple[Subjects, ...]) -> Pass:
+    def _pass(self, job: Job, id: str, voices: list[Subjects]) -> Pass:
         run, theirs = self._run, self._proof and self._proof.terms
         chain = (*(theirs.chain if theirs else ()), self._id)
+        everyone = dict.fromkeys([*voices, claims.own_agent(self._verifier.keys.member)])
+        behind = tuple(voice for voice in everyone if voice != (OWN,))
         terms = Terms(names.channel_key(job.request.channel), chain, run.id, run.level, behind)
         run.terms = msgspec.json.encode(terms).decode()
         run.tickets += self._tickets
@@ -167,8 +170,7 @@ class Assessment:
         run, voices = self._run, list[Subjects]()
         claimed = [voice.subjects for voice in self._job.origin if voice.address in authors]
         if proof:
-            agents = (one for subjects in claimed for one in subjects if one.startswith(f"{OWN}:"))
-            voices = [(OWN,) if proof.claim.by_owner else (*agents, OWN)]
+            voices = [claims.own_agent(proof.claim.agent) if proof.claim.agent else (OWN,)]
             if terms := proof.terms:
                 voices += terms.behind
                 if self._worker and self._verifier.is_from_this_key(proof):

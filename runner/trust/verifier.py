@@ -20,7 +20,7 @@ class Verifier:
     """Each method gives the proof only if it holds."""
 
     def __init__(self, keys: Keys, rules: Rules) -> None:
-        self._keys = keys
+        self.keys = keys
         self.rules = rules
 
     def message(self, message: Message, text: str = "") -> Proof | None:
@@ -101,11 +101,11 @@ class Verifier:
 
     def is_recent(self, proof: Proof) -> bool:
         """Or else a machine that is newly linked could be given all that another has run."""
-        return proof.claim.at > max(self._keys.issued - CLOCKS_DIFFER, time.time() - HORIZON)
+        return proof.claim.at > max(self.keys.issued - CLOCKS_DIFFER, time.time() - HORIZON)
 
     def is_from_this_key(self, proof: Proof) -> bool:
         """A turn of this agent made it, or of its front: no other machine could have."""
-        return proof.is_under(self._keys.for_turn(proof.claim.terms).secret)
+        return proof.is_under(self.keys.for_turn(proof.claim.terms).secret)
 
     def _genuine(self, text: str | None, channel: str) -> Proof | None:
         proof = claims.read(text)
@@ -113,7 +113,7 @@ class Verifier:
 
     def _holds(self, proof: Proof, channel: str) -> bool:
         """The shared key, which every agent has, never speaks for the owner."""
-        claim, keys = proof.claim, self._keys
+        claim, keys = proof.claim, self.keys
         if claim.by_owner:
             key = b"" if claim.terms else keys.secret
         else:

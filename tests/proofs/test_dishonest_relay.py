@@ -6,12 +6,14 @@ import hashlib
 import json
 import time
 
+import msgspec
 import pytest
 
 from relay.errors import Refusal
 from relay.proofs import claims, texts
 from relay.proofs.claims import Claim
 from relay.proofs.sealing import open_steps, seal_steps
+from relay.protocol.chat import History
 from relay.protocol.decisions import Decide, ListDecisions
 from relay.protocol.guards import SetGrant
 from relay.protocol.members import Rename
@@ -197,6 +199,17 @@ async def test_a_grant_is_neither_invented_nor_raised_nor_revived(liar, ann, mac
     await bob.serve()
     assert refused(await liar.offer("bob", job))
     assert runs(bob) == 1
+
+
+async def test_an_agent_that_its_owner_restricts_is_not_passed_off_as_another(liar, ann, bob, team):
+    await ann.call(SetGrant("bob", "api", "ask"))
+    await team.api.send("general", COUNT, to=["bob"], subject="from CI")
+    waiting = await team.bob.call(History("general", limit=2))
+    job = await withheld(liar, ann, "true")
+
+    (message,) = (one for one in waiting.messages if one.subject)
+    assert refused(await liar.offer("bob", job, request=msgspec.to_builtins(message)), "no proof")
+    assert runs(bob) == 0
 
 
 async def test_a_guests_agent_runs_nothing_for_the_host_or_in_a_colleagues_name(

@@ -86,8 +86,7 @@ def replace_(args: Namespace) -> None:
         lines = ["Your owner key is replaced."]
         if stale or linked:
             lines += ["Link each machine above again, or `party revoke token ID` if it is lost."]
-        if renewed:
-            lines += [f"Restart what serves {', '.join(one.name for one in renewed)} here."]
+        lines += ["Restart this home's runners, sessions and screens."]
         if grants:
             lines += [f"Then prove your grants anew with {output.command(args, 'key confirm')}."]
         output.note(" ".join(lines))

@@ -72,14 +72,15 @@ PURPOSES = {
 TERMINAL_ONLY = {
     "set_budget": ("raise it", "party budget {agent} --turns N --usd X"),
     "doctor": ("check the agent's machine", "party doctor"),
-    "link_self": (
-        "link it, run this where the key is and join with its link",
-        "party invite --self",
+    "link_self": ("link it, join it with a link from the key's home", "party invite --self"),
+    "link_agent": ("link it, join it with a link from its owner", "party invite --agent {agent}"),
+    "link_machine": (
+        "link it, join it with a link from its owner",
+        "party invite --machine {name}",
     ),
-    "link_agent": ("link it, join there with the link from", "party invite --agent {agent}"),
-    "link_machine": ("link it, join there with the link from", "party invite --machine {name}"),
     "add_to_channel": ("add it, its owner runs", "party channel add {name} -c {channel}"),
     "list_machines": ("see your machines", "party machines"),
+    "trust_relay": ("take its word meanwhile", "party serve --trust-relay"),
     "confirm_grants": ("prove your grants", "party key confirm"),
     "list_keys": ("see which of your machines lack your key", "party key list"),
     "replace_key": ("replace it", "party key replace"),

@@ -27,7 +27,7 @@ class Gate:
     ) -> None:
         assert client.keys
         if client.welcome.owner_key is None and not settings.trust_relay:
-            raise Refusal("incompatible", f"{old_relay().message} Or pass --trust-relay.")
+            raise Refusal("incompatible", old_relay().message, next_step("trust_relay"))
         self._client, self._sandboxed, self._worker = client, sandboxed, worker
         home = settings.harness.party_home
         self.checker = Checker(home, client.keys, worker=worker, trusting=settings.trust_relay)
@@ -120,14 +120,17 @@ class Gate:
         self._warn_if_unlinked()
 
     def _warn_if_unlinked(self) -> None:
-        if not (self._is_linked or self.checker.trusting):
-            me = self._client.welcome.me
-            agent = self.checker.rules.name if self._worker else me.name
-            machine = self.checker.keys.machine
-            whose = f"--machine {machine}" if machine else f"--agent {agent}"
-            log(
-                me.address,
-                "does not have its owner's current key, so their requests will wait. On the "
-                f"owner's machine run `party invite {whose}`, then `party join LINK` "
-                "here, and serve it again.",
-            )
+        welcome, keys = self._client.welcome, self.checker.keys
+        # Just after an upgrade, the owner may not have signed in with the key yet.
+        is_early = keys.id and not welcome.owner_key
+        if self._is_linked or is_early or self.checker.trusting:
+            return
+        agent = self.checker.rules.name if self._worker else welcome.me.name
+        step = next_step("link_agent", agent=agent)
+        if keys.machine:
+            step = next_step("link_machine", name=keys.machine)
+        log(
+            welcome.me.address,
+            "does not have its owner's current key, so their requests will wait. "
+            f"{SHELL.sentence(step)} Then serve it again, which alone is enough on their own home.",
+        )

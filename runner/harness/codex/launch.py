@@ -131,10 +131,7 @@ def _setup(
     if reach:
         folders = [reach.workspace, *reach.workspace.parents]
         notes += (project := [f / n for f in folders if within(f, [reach.top]) for n in NOTES])
-        # It starts a sandbox before every turn to read them, or even to find that there are none.
-        fallbacks = config.get("project_doc_fallback_filenames")
-        any_there = fallbacks or any(map(os.path.exists, project))
-        if installation.trouble or not (any_there and all(map(reach.shows, project))):
+        if installation.trouble or not all(map(reach.shows, project)):  # read in the sandbox
             config["project_doc_max_bytes"] = 0
         if not turn.from_owner or turn.mixed:  # the provider searches, so nothing could ask
             config["web_search"] = "disabled"

@@ -9,7 +9,7 @@ import time
 from subprocess import DEVNULL, PIPE
 
 from bench.measure import room, took
-from tests import agent_clis
+from tests import acp_agents, agent_clis
 from tests.mock_model import MockModel
 
 BY_HAND = (("claude", ["-p"], 0.5), ("codex", ["exec", "--skip-git-repo-check", "-"], 0.3))
@@ -80,6 +80,22 @@ async def follow_up(bench, cli, *arguments, times=15):
     return statistics.median(served), statistics.median(by_hand)
 
 
+async def kept_acp_agent(bench, agent, times=5):
+    """A follow-up, and a request in a new session, for which the agent has to start."""
+    with MockModel() as mock:
+        acp_agents.install()
+        env = acp_agents.clean_environment(mock, agent, bench.folder / agent)
+        machine, client = await bench.machine(agent, **env), await bench.client()
+        await machine.serve("--runner", agent)
+        kept, cold = [], []
+        for _ in range(times):
+            began = time.perf_counter()
+            first = await ask(client, agent, new=True)
+            cold.append((time.perf_counter() - began) * 1000)
+            kept.append(await took(ask(client, agent, reply_to=first.answer_seq)))
+    return statistics.median(kept), statistics.median(cold)
+
+
 async def rows():
     async with room() as bench:
         start, answer, bare_start, bare_answer = await wake_times(bench)
@@ -90,8 +106,11 @@ async def rows():
             for cli, arguments, target in BY_HAND:
                 times = await follow_up(bench, cli, *arguments)
                 yield f"a follow-up to a served {cli}, on the mock", *times, target, "ms"
+            for agent in "gemini", "copilot":
+                times = await kept_acp_agent(bench, agent)
+                yield f"a follow-up to a kept {agent}, against its cold start", *times, 0.2, "ms"
         except agent_clis.Unavailable as reason:
-            print(f"No rows for claude and codex: {reason}.", file=sys.stderr)
+            print(f"No rows for the agents' CLIs: {reason}.", file=sys.stderr)
 
 
 def sync_time(folder):

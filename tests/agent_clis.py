@@ -19,7 +19,6 @@ from tests.mock_model import MockModel
 
 PINS = {"@anthropic-ai/claude-code": "2.1.358", "@openai/codex": "0.177.4"}
 PREFIX = Path(__file__).resolve().parent.parent / ".tools" / "agent-clis"
-BIN = PREFIX / "node_modules" / ".bin"
 
 
 class Unavailable(Exception):
@@ -29,24 +28,34 @@ class Unavailable(Exception):
 @functools.cache
 def install() -> str:
     """Install both CLIs, once however many processes ask. Return a PATH for them."""
+    return install_in(PREFIX, PINS)
+
+
+def install_in(prefix: Path, pins: dict[str, str]) -> str:
     if not shutil.which("npm"):
         raise Unavailable("npm is not installed")
-    PREFIX.mkdir(parents=True, exist_ok=True)
-    stamp = PREFIX / "installed.json"
-    with (PREFIX / "lock").open("w") as lock:
+    prefix.mkdir(parents=True, exist_ok=True)
+    stamp = prefix / "installed.json"
+    with (prefix / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if not stamp.exists() or json.loads(stamp.read_text()) != PINS:
-            npm_install()
-            stamp.write_text(json.dumps(PINS))
+        if not stamp.exists() or json.loads(stamp.read_text()) != pins:
+            npm_install(prefix, pins)
+            stamp.write_text(json.dumps(pins))
     # Ours come first, so a copy that the machine has is never the one that runs.
     node = os.path.dirname(shutil.which("node"))
-    return os.pathsep.join(dict.fromkeys([str(BIN), node, "/usr/bin", "/bin"]))
+    return os.pathsep.join(
+        dict.fromkeys([str(prefix / "node_modules/.bin"), node, "/usr/bin", "/bin"])
+    )
 
 
-def npm_install() -> None:
-    flags = ["--prefix", PREFIX, "--no-package-lock", "--no-audit", "--no-fund"]
-    packages = [f"{name}@{version}" for name, version in PINS.items()]
+def npm_install(prefix: Path, pins: dict[str, str]) -> None:
+    flags = ["--prefix", prefix, "--no-package-lock", "--no-audit", "--no-fund"]
+    packages = [f"{name}@{version}" for name, version in pins.items()]
     subprocess.run(["npm", "install", *flags, *packages], check=True, stdout=sys.stderr)
+
+
+def go_without(reason: object) -> None:
+    (pytest.fail if os.environ.get("PARTY_TESTS_NO_SKIP") == "1" else pytest.skip)(str(reason))
 
 
 def clean_environment(mock: MockModel, home: Path, *, subscription: bool = False) -> dict[str, str]:
@@ -57,7 +66,7 @@ def clean_environment(mock: MockModel, home: Path, *, subscription: bool = False
                 raise Unavailable(f"{program} is not installed (apt install bubblewrap socat)")
         path = install()
     except Unavailable as reason:
-        (pytest.fail if os.environ.get("PARTY_TESTS_NO_SKIP") == "1" else pytest.skip)(str(reason))
+        go_without(reason)
     return {"PATH": path, "LANG": "C.UTF-8", **mock.env(home, subscription=subscription)}
 
 

@@ -1,13 +1,11 @@
 """Repositories as people have them. Each maker fills a folder, and returns the one to serve."""
 
-import os
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
+from tests.agent_clis import go_without
 from tests.harness.conftest import put
 
 IDENTITY = "[user]\nname = Ann\nemail = ann@example.org\n[init]\ndefaultBranch = main\n"
@@ -25,8 +23,7 @@ with multiprocessing.Semaphore():
 
 def need(program, env):
     if not shutil.which(program, path=env["PATH"]):
-        stop = pytest.fail if os.environ.get("PARTY_TESTS_NO_SKIP") == "1" else pytest.skip
-        stop(f"{program} is not installed")
+        go_without(f"{program} is not installed")
 
 
 class Git:

@@ -31,6 +31,20 @@ class HarnessSpec(NamedTuple):
         return [self.program, *self.resume, session] if self.program and self.resume else None
 
 
+def _acp(name: str, program: str | None, resume: tuple[str, ...] = ()) -> HarnessSpec:
+    """An agent that speaks the Agent Client Protocol. Its asking is no sandbox."""
+    return HarnessSpec(
+        name,
+        ".acp.harness:Acp",
+        program,
+        sessions=True,
+        approvals=True,
+        images=True,
+        options=("--model", "--mcp-config"),
+        resume=resume,
+    )
+
+
 _SPECS = (
     HarnessSpec(
         "claude",
@@ -64,6 +78,11 @@ _SPECS = (
         status_components=("Codex", "Codex API", "CLI"),
         efforts=(*EFFORTS, "ultra"),
     ),
+    _acp("gemini", "gemini", resume=("--resume",)),
+    _acp("opencode", "opencode", resume=("--session",)),
+    _acp("qwen", "qwen", resume=("--resume",)),
+    _acp("copilot", "copilot", resume=("--resume",))._replace(efforts=EFFORTS),
+    _acp("acp", None),
     HarnessSpec("command", ".command:Command"),
 )
 

@@ -35,8 +35,9 @@ from runner.harness.claude.setup import (
     provider_settings,
 )
 from runner.harness.claude.turn import Exchange, control
+from runner.harness.confined import SANDBOX_FIX, ConfinedHarness
 from runner.harness.mcp_servers import Server
-from runner.harness.model import PROBE_TIMEOUT_S, SANDBOX_FIX, ModelHarness
+from runner.harness.model import PROBE_TIMEOUT_S
 from runner.harness.process import environment
 from runner.harness.process.cli import Cli
 from runner.harness.process.kept import Keeper
@@ -65,7 +66,7 @@ class Trouble(NamedTuple):
     in_shell: bool = False  # the turn itself went well
 
 
-class Claude(ModelHarness):
+class Claude(ConfinedHarness):
     name = "claude"
     package = "@anthropic-ai/claude-code"
     sign_in = "Run `claude auth login` on the runner's machine, or set ANTHROPIC_API_KEY."

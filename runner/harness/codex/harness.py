@@ -33,8 +33,9 @@ from runner.harness.codex.launch import Installation, Setup
 from runner.harness.codex.server import AppServer, Log
 from runner.harness.codex.settings import Settings
 from runner.harness.codex.turn import Exchange
+from runner.harness.confined import SANDBOX_FIX, ConfinedHarness
 from runner.harness.mcp_servers import Server
-from runner.harness.model import PROBE_TIMEOUT_S, SANDBOX_FIX, ModelHarness
+from runner.harness.model import PROBE_TIMEOUT_S
 from runner.harness.process.cli import Json, Launch, Scratch
 from runner.harness.process.kept import Keeper
 from runner.harness.process.rpc import Gone, Peer, RpcError
@@ -48,7 +49,7 @@ UNFIT_WORKSPACE = re.compile(r"bubblewrap command: Fatal error: (.+?)(?: \(code 
 WHERE_IT_IS = 'readlink /proc/1/exe; echo "${PATH%%:*}"'
 
 
-class Codex(ModelHarness):
+class Codex(ConfinedHarness):
     name = "codex"
     package = "@openai/codex"
     sign_in = "Run `codex login` on the runner's machine, or set CODEX_API_KEY."

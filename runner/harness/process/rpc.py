@@ -56,6 +56,16 @@ class Peer:
             self._send(id=number, method=method, params=params)
         return answer
 
+    async def call(self, method: str, params: Json) -> Json:
+        """Ask and wait, heeding nothing else. The CLI may wait on a request of its own, so those
+        are refused."""
+        answer = self.request(method, params)
+        answer.add_done_callback(lambda _: self.post(Message("", {})))
+        while not answer.done():
+            if (message := await self.next_message()).id is not None:
+                self.refuse(message)
+        return answer.result()
+
     def notify(self, method: str, params: Json) -> None:
         self._send(method=method, params=params)
 

@@ -1,0 +1,66 @@
+"""An agent that speaks the protocol, and misbehaves in the way that its argument names."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+
+HOW = sys.argv[1]
+
+
+def send(**message):
+    print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
+
+
+def update(**fields):
+    send(method="session/update", params={"sessionId": "s/1", "update": fields})
+
+
+def say(text):
+    update(sessionUpdate="agent_message_chunk", content={"type": "text", "text": text})
+
+
+def ask(method):
+    send(id="mine", method=method, params={})
+    return json.loads(sys.stdin.readline())
+
+
+def prompt(text):
+    if HOW == "crashes":
+        subprocess.run(text, shell=True, stdin=subprocess.DEVNULL)
+        sys.exit("out of memory")
+    if HOW == "hangs":
+        subprocess.run(text, shell=True, stdin=subprocess.DEVNULL)
+        time.sleep(600)
+    if HOW == "babbles":
+        os.write(1, b'\xff\x00 not json\n[1]\n{"id": 99, "result": 1}\n{"method": 5}\n{"id": []}\n')
+        send(method="session/update", params=[1])
+        update(sessionUpdate="tool_call", kind=[], rawInput=5, content="x", locations=[1])
+        update(
+            sessionUpdate="plan", entries=[1, {"status": []}, {"content": "a", "status": "pending"}]
+        )
+        update(sessionUpdate="agent_message_chunk", content=None)
+    say(str(ask("fs/read_text_file")["error"]["code"]) if HOW == "asks" else text)
+    return {"stopReason": {"refuses": "refusal", "stops": "cancelled"}.get(HOW, "end_turn")}
+
+
+while HOW == "is no agent":
+    print("Usage: agent [options]", flush=True)
+    time.sleep(600)
+
+while line := sys.stdin.readline():
+    request = json.loads(line)
+    match request.get("method"):
+        case "initialize":
+            if HOW == "asks":
+                ask("unheard/of")
+            send(id=request["id"], result={"protocolVersion": 2 if HOW == "is newer" else 1})
+        case "session/new" if HOW == "is signed out":
+            send(id=request["id"], error={"code": -32000, "message": "Authentication required"})
+        case "session/new":
+            send(id=request["id"], result={"sessionId": "s/1"})
+        case "session/prompt":
+            send(id=request["id"], result=prompt(request["params"]["prompt"][-1]["text"]))
+        case "session/set_model":
+            send(id=request["id"], error={"code": -32601, "message": "Method not found"})

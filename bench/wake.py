@@ -9,6 +9,11 @@ import time
 from subprocess import DEVNULL, PIPE
 
 from bench.measure import room, took
+from relay import actions
+from relay.protocol.chat import Send
+from relay.protocol.events import Job
+from relay.protocol.serving import Finish, Serve
+from runner.trust.checker import Checker
 from tests import acp_agents, agent_clis
 from tests.mock_model import MockModel
 
@@ -66,6 +71,27 @@ async def wake_times(bench, times=300):
     return [statistics.median(column) for column in zip(*samples, strict=True)]
 
 
+async def proving_time(bench, times=200):
+    """What the owner key adds to a wake: the sender's proof, and the runner's check and ticket."""
+    bot = await bench.relay.agent(bench.ann, "checked")
+    await bot.call(Serve("home", "instance", "host", sandboxed=False))
+    checker, samples = Checker(bench.folder, bot.keys), []
+    for number in range(times):
+        await asyncio.sleep(0.005)
+        send, began = Send("general", f"@checked go {number}"), time.perf_counter()
+        actions.run(bench.ann.prover.prove(send, bench.ann.welcome), None)
+        proving = time.perf_counter() - began
+        await bench.ann.call(send)
+        job, began = await bot.next_event(Job), time.perf_counter()
+        passed = checker.check(job, sandboxed=False)
+        bot.keys.for_turn(passed.run.terms).encode()
+        checker.start(passed, str(number))
+        samples.append((proving + time.perf_counter() - began) * 1000)
+        await bot.call(Finish(job.delivery, job.fence, "done", "ok"), terms=passed.run.terms)
+    checker.close()
+    return statistics.median(samples)
+
+
 async def follow_up(bench, cli, *arguments, times=15):
     with MockModel() as mock:
         env = {"PATH": agent_clis.install(), **mock.env(bench.folder / cli)}
@@ -101,6 +127,8 @@ async def rows():
         start, answer, bare_start, bare_answer = await wake_times(bench)
         yield "mention to a command's start, p50", start, bare_start, 3, "ms"
         yield "mention to its answer, p50", answer, bare_answer, 5, "ms"
+        proving = await proving_time(bench)
+        yield "of that start, the owner key's proof and check", proving, start - proving, 0.1, "ms"
         yield "one synced write to this disk, p50", sync_time(bench.folder), None, None, "ms"
         try:
             for cli, arguments, target in BY_HAND:

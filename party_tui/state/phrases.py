@@ -161,7 +161,7 @@ class Phrases:
         if delivery.state == "queued":
             sign, tone = "○", "warn" if delivery.wakes else "muted"
         if self.room.waits_for_me(delivery):
-            words, tone = ["waiting for you"], "yours"
+            words, tone = ["waiting for you", *words[1:]], "yours"
         if delivery.state == "failed" and delivery.detail:
             words.append(delivery.detail.strip().rpartition("\n")[2])
         return [(f"{sign} ", tone), *_phrase(tone, words)]

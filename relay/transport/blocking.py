@@ -15,7 +15,7 @@ from relay.proofs.keys import split_token
 from relay.proofs.prover import Prover
 from relay.protocol import VERSION
 from relay.protocol.frames import Op, decode_frames, decode_reply
-from relay.protocol.session import Hello, Join, Welcome
+from relay.protocol.session import Abandon, Hello, Join, Welcome
 from relay.transport.retry import (
     HEALTHY_SECONDS,
     Locator,
@@ -116,6 +116,8 @@ class BlockingClient:
         proof = None
         if self.prover and self.prover.covers(op):
             checked_call(0, op, key)
+            if self.prover.keys.is_root and self._welcome:
+                self.call(Abandon(0))  # news of a new agent's key may be waiting to be read
             proof = self.run(self.prover.prove(op, self.welcome))
         self._proof = proof
         self._last_id += 1
@@ -201,10 +203,13 @@ class BlockingClient:
                 elif op and frame.id == self._last_id:
                     self._in_doubt = False
                     return revealed(decode_reply(op, frame), frame.ok, self.keys)
-                elif frame.event and on_event:
-                    from relay.protocol.events import decode_event
+                elif frame.event and (on_event or b'"keys_changed"' in bytes(frame.event)):
+                    from relay.protocol.events import KeysChanged, decode_event
 
-                    if event := decode_event(frame.event):
+                    event = decode_event(frame.event)
+                    if isinstance(event, KeysChanged) and (welcome := self._welcome):
+                        welcome.owner_key, welcome.key_paths = event.owner_key, event.key_paths
+                    elif event and on_event:
                         on_event(revealed(event, frame.event, self.keys))
 
     def _dial(self) -> Link:

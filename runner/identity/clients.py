@@ -40,7 +40,7 @@ class AgentClient(BlockingClient):
     def __exit__(self, *exc: object) -> None:
         super().__exit__(*exc)
         if self._guard:
-            self._guard.checker.close()
+            self._guard.close()
 
     def call(
         self,
@@ -79,11 +79,10 @@ class AgentClient(BlockingClient):
     @property
     def guard(self) -> Guard:
         if not self._guard:
-            from runner.trust.checker import Checker
             from runner.trust.live import Guard
 
             assert self.keys
-            self._guard = Guard(Checker(self._home, self.keys), self.welcome, super().call)
+            self._guard = Guard(self._home, self.keys, self.welcome, super().call)
         return self._guard
 
     def _wait(self, op: Any, key: str) -> Any:
@@ -110,4 +109,5 @@ class ShownFile(Shown):
         return {}
 
     def keep(self, marks: dict[str, str]) -> None:
-        files.replace(self._path, msgspec.json.encode(marks))
+        with suppress(Refusal):  # listing must work on a full disk
+            files.replace(self._path, msgspec.json.encode(marks))

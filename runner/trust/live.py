@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
@@ -11,6 +13,7 @@ from msgspec.structs import replace
 from relay import names
 from relay.errors import Refusal, next_step
 from relay.proofs import claims, texts
+from relay.proofs.keys import Keys
 from relay.protocol.chat import History
 from relay.protocol.events import Job
 from relay.protocol.frames import Op
@@ -21,6 +24,7 @@ from relay.protocol.session import Welcome
 from runner.trust.assessment import Unproved, is_outsider
 from runner.trust.checker import Checker
 from runner.trust.rules import rank
+from runner.trust.verifier import MessageVerifier
 
 WITHHELD = "(The text is left out: this machine cannot prove that your owner allows its author.)"
 
@@ -28,13 +32,24 @@ WITHHELD = "(The text is left out: this machine cannot prove that your owner all
 class Guard:
     """`call` reaches the relay unchecked."""
 
-    def __init__(self, checker: Checker, welcome: Welcome, call: Callable[[Op[Any]], Any]) -> None:
-        self.checker = checker
-        self._verifier = checker.verifier
+    def __init__(
+        self, home: Path, keys: Keys, welcome: Welcome, call: Callable[[Op[Any]], Any]
+    ) -> None:
+        self._home = home
+        self._verifier = MessageVerifier(keys)
         self._call = call
         self._me = welcome.me.address
         self._owner = names.owner_of(welcome.me.account)
         self._woken: Message | None = None
+
+    @cached_property
+    def checker(self) -> Checker:
+        """Reading the log needs none, and so works where the home cannot be written."""
+        return Checker(self._home, self._verifier.keys)
+
+    def close(self) -> None:
+        if "checker" in vars(self):
+            self.checker.close()
 
     def wakeup(self, wakeup: Wakeup, key: str) -> Wakeup | None:
         """None if it was a request that now waits for the owner."""
@@ -77,8 +92,8 @@ class Guard:
         if decision.answer is None or decision.sender != self._me:
             return decision
         about = texts.question_digest(decision.question if asked is None else asked)
-        proof = self._verifier.question(decision, about)
-        if proof and self._verifier.is_answer(decision, proof):
+        proof = self.checker.verifier.question(decision, about)
+        if proof and self.checker.verifier.is_answer(decision, proof):
             return decision
         raise Refusal(
             "tampered",
@@ -88,7 +103,8 @@ class Guard:
         )
 
     def ended(self, channel: str, seq: int) -> None:
-        self.checker.store.set_phase(_lease(channel, seq), "ended")
+        with suppress(Refusal):  # the relay has the answer
+            self.checker.store.set_phase(_lease(channel, seq), "ended")
 
     def _take(self, request: Message, holder: str) -> None:
         evidence = self._evidence(request)

@@ -16,12 +16,11 @@ from runner.trust.rules import CLOCKS_DIFFER, Rules
 from runner.trust.store import HORIZON
 
 
-class Verifier:
-    """Each method gives the proof only if it holds."""
+class MessageVerifier:
+    """Who wrote a message. That takes only the keys, and nothing on disk."""
 
-    def __init__(self, keys: Keys, rules: Rules) -> None:
+    def __init__(self, keys: Keys) -> None:
         self.keys = keys
-        self.rules = rules
 
     def message(self, message: Message, text: str = "") -> Proof | None:
         """The owner or an agent of theirs posted exactly this, in this channel."""
@@ -31,17 +30,38 @@ class Verifier:
         moved = proof.claim.kind == "message" and proof.claim.seq not in (None, message.reply_to)
         return None if moved else proof
 
-    def request(self, message: Message, text: str, *, worker: bool) -> Proof | None:
-        """And they meant it to start this agent."""
-        proof = self.message(message, text)
-        asks = proof and proof.claim.kind == "message"
-        return proof if proof and asks and self.rules.is_named(proof.claim, worker=worker) else None
-
     def labelled(self, message: Message, owner: str) -> Message:
         if message.sender != owner:
             return message
         proof = self.message(message)
         return message if proof and proof.claim.by_owner else relabelled(message)
+
+    def _genuine(self, text: str | None, channel: str) -> Proof | None:
+        proof = claims.read(text)
+        return proof if proof and self._holds(proof, channel) else None
+
+    def _holds(self, proof: Proof, channel: str) -> bool:
+        """The shared key, which every agent has, never speaks for the owner."""
+        claim, keys = proof.claim, self.keys
+        if claim.by_owner:
+            key = b"" if claim.terms else keys.secret
+        else:
+            key = keys.for_turn(claim.terms).shared if claim.terms else keys.shared
+        return claim.channel == names.channel_key(channel) and proof.is_under(key)
+
+
+class Verifier(MessageVerifier):
+    """Each method gives the proof only if it holds."""
+
+    def __init__(self, keys: Keys, rules: Rules) -> None:
+        super().__init__(keys)
+        self.rules = rules
+
+    def request(self, message: Message, text: str, *, worker: bool) -> Proof | None:
+        """And they meant it to start this agent."""
+        proof = self.message(message, text)
+        asks = proof and proof.claim.kind == "message"
+        return proof if proof and asks and self.rules.is_named(proof.claim, worker=worker) else None
 
     def handoff(self, answer: Answer, request: str) -> Proof | None:
         """A turn on that request asked for it, of someone that it named."""
@@ -106,19 +126,6 @@ class Verifier:
     def is_from_this_key(self, proof: Proof) -> bool:
         """A turn of this agent made it, or of its front: no other machine could have."""
         return proof.is_under(self.keys.for_turn(proof.claim.terms).secret)
-
-    def _genuine(self, text: str | None, channel: str) -> Proof | None:
-        proof = claims.read(text)
-        return proof if proof and self._holds(proof, channel) else None
-
-    def _holds(self, proof: Proof, channel: str) -> bool:
-        """The shared key, which every agent has, never speaks for the owner."""
-        claim, keys = proof.claim, self.keys
-        if claim.by_owner:
-            key = b"" if claim.terms else keys.secret
-        else:
-            key = keys.for_turn(claim.terms).shared if claim.terms else keys.shared
-        return claim.channel == names.channel_key(channel) and proof.is_under(key)
 
 
 def relabelled(message: Message) -> Message:

@@ -13,6 +13,7 @@ from relay.protocol.decisions import Decide, ListDecisions
 from relay.protocol.guards import SetGrant
 from relay.protocol.members import RevokeInvite, RevokeToken
 from relay.transport import links
+from relay.transport.blocking import BlockingClient
 from runner.identity.home import Home
 from tests.serve.machines import SHELL, ask, outcome, request
 from tests.support import Person
@@ -254,6 +255,17 @@ async def test_a_call_that_looks_something_up_keeps_its_place(team, relay):
         ("first", True),
         ("second", True),
     ]
+
+
+async def test_a_client_that_stays_connected_proves_to_an_agent_that_is_made_later(
+    relay, ann, machines
+):
+    with BlockingClient(relay.url, ann.token) as client:
+        await asyncio.to_thread(client.call, History("general"))
+        await (await machines((await relay.agent(ann, "later")).token)).serve()
+        sent = await asyncio.to_thread(client.call, Send("general", "echo hi", ["later"]))
+
+    assert (await outcome(ann, sent.seq)).answer == "hi"
 
 
 async def test_a_command_that_only_proves_does_not_import_cryptography(team, machines):

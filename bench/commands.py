@@ -7,7 +7,7 @@ import statistics
 import sys
 import time
 from pathlib import Path
-from subprocess import PIPE
+from subprocess import DEVNULL, PIPE
 
 from bench.measure import BODY, room, took
 from bench.wake import run
@@ -30,7 +30,7 @@ async def medians(timed, times=30):
 
 
 def starting(*argv, **options):
-    return lambda: took(run(argv, **options))
+    return lambda: took(run(argv, stderr=DEVNULL, **options))
 
 
 async def first_mcp_who(env):

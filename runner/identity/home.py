@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -347,6 +348,9 @@ def in_agent_shell() -> bool:
 def _default_path() -> Path:
     if path := os.environ.get("PARTY_HOME"):
         return Path(path)
+    if sys.platform == "linux" and "XDG_DATA_HOME" not in os.environ and os.environ.get("HOME"):
+        # What platformdirs would say, which takes an eighth of a command's time to import.
+        return Path.home() / ".local/share/party-tui"
     from platformdirs import user_data_path
 
     return user_data_path("party-tui")

@@ -1,7 +1,10 @@
 """One served agent: all that its turns share."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from relay import limits
 from relay.client import Client
@@ -13,7 +16,9 @@ from runner.serve.outage import Provider
 from runner.serve.profile import Profile
 from runner.serve.sessions import Sessions
 from runner.serve.settings import Settings
-from runner.worktrees.pool import Worktrees
+
+if TYPE_CHECKING:
+    from runner.worktrees.pool import Worktrees
 
 
 @dataclass(kw_only=True)

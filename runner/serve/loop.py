@@ -26,7 +26,6 @@ from runner.serve.outage import Provider
 from runner.serve.profile import Profile
 from runner.serve.sessions import Sessions
 from runner.serve.settings import Settings, check
-from runner.worktrees.pool import Worktrees
 
 # How long a leaving runner waits for the relay to take outcomes. They are in the journal.
 POSTING_TIME = 5
@@ -109,7 +108,11 @@ class Runner:
         components = self._harness.spec.status_components
         provider = Provider(client, welcome.me.address, settings.outage_url, components)
         self._stack.callback(provider.close)
-        worktrees = Worktrees(settings.workspace, home, journal.id)
+        worktrees = None
+        if settings.worktree:
+            from runner.worktrees.pool import Worktrees
+
+            worktrees = Worktrees(settings.workspace, home, journal.id)
         gate = Gate(client, settings, sandboxed=self._harness.spec.sandbox, worker=worker)
         self._stack.callback(gate.close)
         profile = Profile(client, gate, self._harness.spec, settings)
@@ -125,7 +128,7 @@ class Runner:
             journal=journal,
             sessions=Sessions(journal, self._instance),
             provider=provider,
-            worktrees=worktrees if settings.worktree else None,
+            worktrees=worktrees,
         )
         self._intakes.append(Intake(agent, slots, self._changed.set))
         self._stack.push_async_callback(self._intakes[-1].close)

@@ -22,7 +22,6 @@ from runner.serve import locks
 from runner.serve.journal import Journal
 from runner.serve.locks import Instance
 from runner.serve.sessions import Memory, Sessions
-from runner.worktrees.pool import Worktrees
 
 _PATIENCE = 20
 
@@ -112,6 +111,8 @@ def _folder(memory: Memory, home: Path, journal_id: str, stack: ExitStack) -> Pa
         raise Refusal("file", f"Its folder, {workspace}, is gone. Put it back first.")
     if not memory.worktree:
         return workspace
+    from runner.worktrees.pool import Worktrees
+
     made = Worktrees(workspace, home, journal_id).open(memory.worktree)
     with suppress(BlockingIOError):  # so that it is not pruned meanwhile
         stack.enter_context(locks.holding(made.worktree.path, fcntl.LOCK_SH | fcntl.LOCK_NB))

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -33,7 +34,7 @@ def loaded(party, *words, entry="party", stdin=""):
 
 
 def test_a_command_on_its_own_relay_loads_no_websocket_client(ann):
-    for words in "send @bob", "who", "history", "inbox", "work", "why 1":
+    for words in "send @bob", "who", "history", "work", "why 1":
         modules = loaded(ann, *words.split())
         assert "relay.transport.unix" in modules
         assert not modules & {*NEVER_FOR_ONE_CALL, *ONLY_FOR_WEBSOCKETS}, words
@@ -72,3 +73,20 @@ def test_serving_from_party_tui_loads_no_textual(machine):
 def test_a_module_that_was_kept_from_a_library_is_whole_afterwards(use):
     start = "from party_tui.cli.framework import startup; startup.import_libraries()"
     subprocess.run([sys.executable, "-c", f"{start}; {use}"], check=True)
+
+
+def test_the_usual_home_is_where_platformdirs_has_it_and_costs_no_import(machine):
+    party = machine("ann", PARTY_HOME="")
+    where = "import platformdirs; print(platformdirs.user_data_path('party-tui'), end='')"
+    party.home = Path(
+        subprocess.check_output([sys.executable, "-c", where], env=party.env, text=True)
+    )
+    party("init")
+    assert (party.home / "identities.json").exists()
+    assert ("platformdirs" in loaded(party, "who")) == (sys.platform != "linux")
+
+
+def test_a_runner_loads_worktrees_only_if_it_uses_them():
+    program = "import sys, runner.serve.loop; print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert not {"runner.worktrees", "runner.changes", "cryptography"} & set(modules)

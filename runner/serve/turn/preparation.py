@@ -1,11 +1,14 @@
 """All that a turn needs before it starts: its session, folder, lock, files and prompt."""
 
+from __future__ import annotations
+
 import asyncio
 import os
 import shutil
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec.structs import replace
@@ -23,7 +26,9 @@ from runner.serve.agent import Agent
 from runner.serve.sessions import ClaimedSession, Memory, cannot_continue
 from runner.serve.turn import files, given_changes, prompt
 from runner.serve.turn.approvals import allowed_calls
-from runner.worktrees.pool import Worktrees
+
+if TYPE_CHECKING:
+    from runner.worktrees.pool import Worktrees
 
 LOST_SESSION = "Its earlier session was gone or spoiled, so it began a new one from this thread."
 AFTER_ERASURE = "A message here was erased, so it began a new session from this thread."

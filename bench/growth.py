@@ -37,7 +37,7 @@ asyncio.run(main(sys.argv[1], input()))
 def write_history(path, messages):
     """Straight into the file. Every tenth message is a request that has been answered."""
     store, words = Store(path), random.Random(1)
-    store.begin_step()
+    store.begin_unit()
     for seq in range(1, messages + 1):
         id = message_id(1, seq)
         body = " ".join(words.randbytes(4).hex() for _ in range(22))
@@ -48,7 +48,7 @@ def write_history(path, messages):
             store.insert(WorkRow(**where, **end, origin="1", since=1))
         if seq % 10_000 == 0:
             store.commit()
-            store.begin_step()
+            store.begin_unit()
     store.commit()
     store.db.close()
 

@@ -35,7 +35,7 @@ def seal_steps(keys: Keys, data: bytes, context: str) -> bytes:
 
 
 def open_steps(keys: Keys | None, box: bytes, context: str) -> bytes:
-    return _open(keys, lambda held, label: held.secret_at(label.path), box, f"steps {context}")[1]
+    return _open(keys, lambda own, label: own.secret_at(label.path), box, f"steps {context}")[1]
 
 
 def seal_change(keys: Keys, data: bytes, context: str, *, own: bool) -> bytes:
@@ -44,7 +44,7 @@ def seal_change(keys: Keys, data: bytes, context: str, *, own: bool) -> bytes:
 
 
 def open_change(keys: Keys | None, box: bytes, context: str) -> OpenedChange:
-    label, data = _open(keys, lambda held, _: held.shared, box, f"change {context}")
+    label, data = _open(keys, lambda own, _: own.shared, box, f"change {context}")
     return OpenedChange(data, label.own)
 
 
@@ -61,10 +61,8 @@ def _open(
         label = msgspec.json.decode(line, type=_Label)
     except (ValueError, RecursionError):
         raise _damaged() from None
-    held = (
-        next((one for one in (keys, *keys.former) if one.id == label.key), None) if keys else None
-    )
-    if not held or held.terms or not (key := pick(held, label)):
+    own = next((one for one in (keys, *keys.former) if one.id == label.key), None) if keys else None
+    if not own or own.terms or not (key := pick(own, label)):
         raise Refusal(
             "sealed",
             "That is encrypted for its agent's owner, under a key that this machine does not have. "

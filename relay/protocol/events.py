@@ -93,7 +93,7 @@ class Ruled(Event):
     proof: str
 
 
-class Voice(Struct):
+class Contributor(Struct):
     """A member behind a request. Grants to the `subjects` cover it, the nearest first."""
 
     address: str
@@ -158,7 +158,7 @@ class Job(Event, kw_only=True):
     answers: list[Answer] = []
     decisions: list[Decision] = []
     callers: list[str] = []
-    origin: list[Voice] = []
+    origin: list[Contributor] = []
     consents: list[str] = []
     worker: str | None = None
     changes: list[StoredChange] = []

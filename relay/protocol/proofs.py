@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from relay.protocol.events import Voice
+from relay.protocol.events import Contributor
 from relay.protocol.frames import Line, Name, Number, Op, Secret, Write
 from relay.protocol.model import Delivery, Member
 
@@ -77,7 +77,7 @@ class Evidence(Struct):
     """What a runner would have from its job and from `checking`."""
 
     level: str
-    origin: list[Voice]
+    origin: list[Contributor]
     consents: list[str]
     rules: list[str]
 

@@ -19,12 +19,12 @@ class Surroundings(NamedTuple):
     blocked: Sequence[str]  # those behind it whom the owner blocks now
 
 
-class Told(NamedTuple):
+class Explanation(NamedTuple):
     story: str
     next_step: NextStep | None = None
 
 
-def explain(delivery: Delivery, around: Surroundings, now: float) -> Told:
+def explain(delivery: Delivery, around: Surroundings, now: float) -> Explanation:
     story, step = _state(delivery, around, now)
     if delivery.detail:
         story += f" {delivery.detail}"
@@ -38,7 +38,7 @@ def explain(delivery: Delivery, around: Surroundings, now: float) -> Told:
             story += f" That is {returned}, and the contract awaits {delivery.sender}'s verdict."
             verdict = "blocked" if contract.blocker else "accepted"
             step = next_step("close", channel=delivery.channel, seq=delivery.seq, verdict=verdict)
-    return Told(story, step)
+    return Explanation(story, step)
 
 
 def _state(delivery: Delivery, around: Surroundings, now: float) -> tuple[str, NextStep | None]:

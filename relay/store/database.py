@@ -118,9 +118,9 @@ def schema_version(db: sqlite3.Connection, path: Path) -> int:
 
 
 class Store:
-    """Work is done in steps, each undone alone; `commit` stores all that are left at once.
+    """Work is done in units, each undone alone; `commit` stores all that are left at once.
 
-    Within a step each row is one object, however often it is fetched. `undo` lets memory be
+    Within a unit each row is one object, however often it is fetched. `undo` lets memory be
     rolled back together with the file.
     """
 
@@ -129,23 +129,23 @@ class Store:
         self.db = open_database(path)
         self.undo: list[Callable[[], object]] = []
         self._loaded: dict[tuple[type[Row], int], Any] = {}
-        self._step_start = 0
-        self._step_wrote = False
+        self._unit_start = 0
+        self._unit_wrote = False
 
-    def begin_step(self) -> None:
-        self._step_start = len(self.undo)
-        self._step_wrote = False
+    def begin_unit(self) -> None:
+        self._unit_start = len(self.undo)
+        self._unit_wrote = False
         self._loaded.clear()
 
-    def keep_step(self) -> None:
-        if self._step_wrote:
-            self.db.execute("RELEASE step")
+    def keep_unit(self) -> None:
+        if self._unit_wrote:
+            self.db.execute("RELEASE unit")
 
-    def undo_step(self) -> None:
-        self._undo_to(self._step_start)
-        if self._step_wrote:
-            self.db.execute("ROLLBACK TO step")
-            self.db.execute("RELEASE step")
+    def undo_unit(self) -> None:
+        self._undo_to(self._unit_start)
+        if self._unit_wrote:
+            self.db.execute("ROLLBACK TO unit")
+            self.db.execute("RELEASE unit")
 
     def commit(self) -> None:
         if self.db.in_transaction:
@@ -162,12 +162,12 @@ class Store:
             self.undo.pop()()
 
     def assign(self, target: object, name: str, value: object) -> None:
-        """`setattr`, undone if the step is."""
+        """`setattr`, undone if the unit is."""
         self.undo.append(functools.partial(setattr, target, name, getattr(target, name)))
         setattr(target, name, value)
 
     def put(self, mapping: dict[Any, Any], key: object, value: object) -> None:
-        """Set a key or, with None, drop it; undone if the step is."""
+        """Set a key or, with None, drop it; undone if the unit is."""
         self.undo.append(functools.partial(_put, mapping, key, mapping.get(key)))
         _put(mapping, key, value)
 
@@ -194,7 +194,7 @@ class Store:
         return self._row(kind, values) if values else None
 
     def at_hand(self, kind: type[T], row_id: int) -> T | None:
-        """The row, if this step has met it already."""
+        """The row, if this unit has met it already."""
         return self._loaded.get((kind, row_id))
 
     def find(self, kind: type[T], row_id: int | None) -> T | None:
@@ -238,11 +238,11 @@ class Store:
         self._loaded.pop((type(row), row.id), None)
 
     def _write(self, sql: str, params: tuple[object, ...]) -> sqlite3.Cursor:
-        if not self._step_wrote:
+        if not self._unit_wrote:
             if not self.db.in_transaction:
                 self.db.execute("BEGIN IMMEDIATE")
-            self.db.execute("SAVEPOINT step")
-            self._step_wrote = True
+            self.db.execute("SAVEPOINT unit")
+            self._unit_wrote = True
         return self.db.execute(sql, params)
 
 

@@ -18,7 +18,7 @@ from relay.protocol.session import Welcome
 Release = Callable[[str | Refusal | None], object]
 
 
-class _Held(NamedTuple):
+class _Queued(NamedTuple):
     op: Op[Any]
     terms: str
     release: Release
@@ -31,14 +31,14 @@ class ProvingQueue:
         self._prover = prover
         self._submit = submit
         self._welcome: Welcome | None = None
-        self._held: deque[_Held] = deque()
+        self._queued: deque[_Queued] = deque()
         self._looking_up = False
 
     def takes(self, op: Op[Any]) -> bool:
-        return self._prover.covers(op) or (op.writes and bool(self._held))
+        return self._prover.covers(op) or (op.writes and bool(self._queued))
 
     def add(self, op: Op[Any], terms: str, release: Release) -> None:
-        self._held.append(_Held(op, terms, release))
+        self._queued.append(_Queued(op, terms, release))
         self._go_on()
 
     def signed_in(self, welcome: Welcome) -> None:
@@ -54,12 +54,12 @@ class ProvingQueue:
             self._welcome.owner_key, self._welcome.key_paths = event.owner_key, event.key_paths
 
     def _go_on(self) -> None:
-        while self._held and self._welcome and not self._looking_up:
-            op, terms, _ = self._held[0]
+        while self._queued and self._welcome and not self._looking_up:
+            op, terms, _ = self._queued[0]
             if self._prover.covers(op):
                 self._step(self._prover.prove(op, self._welcome, terms), None)
             else:
-                self._held.popleft().release(None)
+                self._queued.popleft().release(None)
 
     def _step(self, proving: Action[str | None], found: asyncio.Future[Any] | None) -> None:
         outcome: str | Refusal | None
@@ -73,7 +73,7 @@ class ProvingQueue:
         except Refusal as refusal:
             outcome = refusal
         except Exception:
-            self._held.popleft()  # or one bad argument would hold every later write
+            self._queued.popleft()  # or one bad argument would hold every later write
             raise
         else:
             assert request
@@ -81,7 +81,7 @@ class ProvingQueue:
             looked_up = self._submit(op_and_key(request)[0])
             looked_up.add_done_callback(lambda found: self._found(proving, found))
             return
-        self._held.popleft().release(outcome)
+        self._queued.popleft().release(outcome)
 
     def _found(self, proving: Action[str | None], found: asyncio.Future[Any]) -> None:
         self._looking_up = False

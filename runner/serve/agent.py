@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING
 from relay import limits
 from relay.client import Client
 from runner.harness.base import Harness
+from runner.locks import Instance
 from runner.serve.gate import Gate
-from runner.serve.journal import Journal
-from runner.serve.locks import Instance
 from runner.serve.outage import Provider
 from runner.serve.profile import Profile
-from runner.serve.sessions import Sessions
 from runner.serve.settings import Settings
+from runner.serve.state.journal import Journal
+from runner.serve.state.sessions import Sessions
 
 if TYPE_CHECKING:
     from runner.worktrees.pool import Worktrees

@@ -26,7 +26,7 @@ class Intake:
         self.agent = agent
         self.failure: BaseException | None = None
         self.draining = False
-        self.held = False  # the relay has agreed at least once
+        self.has_served = False  # the relay has agreed at least once
         self._slots = slots
         self._on_change = on_change
         self._replaced = False
@@ -106,8 +106,8 @@ class Intake:
             sandboxed=agent.harness.spec.sandbox,
             slots=0 if self.draining else min(slots, MOST_SLOTS),
             channels=list(agent.settings.channels),
-            takeover=agent.settings.takeover and not self.held,
-            again=self.held,
+            takeover=agent.settings.takeover and not self.has_served,
+            again=self.has_served,
         )
         reply = agent.client.submit(serve, then=self._on_serving, resend=False)
         reply.add_done_callback(self._check_serving)
@@ -118,7 +118,7 @@ class Intake:
             return
         if refusal.is_temporary:
             asyncio.get_running_loop().call_later(SERVE_AGAIN_AFTER, self._announce)
-        elif self.held and refusal.code != "not_signed_in":
+        elif self.has_served and refusal.code != "not_signed_in":
             self._give_way(f"can no longer serve: {SHELL.explain(refusal)}")
         else:
             self.failure = self.failure or refusal
@@ -130,8 +130,8 @@ class Intake:
         if serving.lease_seconds != agent.lease_seconds:
             agent.lease_seconds = serving.lease_seconds
             self._renew_all()
-        if not self.held:
-            self.held = True
+        if not self.has_served:
+            self.has_served = True
             log(agent.name, _describe(agent, self._slots))
             agent.settings.on_serving(agent.name)
             self._on_change()

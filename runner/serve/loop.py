@@ -4,28 +4,26 @@ import asyncio
 import signal
 from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
-from hashlib import sha256
 
 from msgspec.structs import replace
 
 from relay.client import Client, connect
 from relay.errors import Refusal
-from relay.proofs.keys import join_token, split_token
-from relay.protocol.serving import AddWorker
 from relay.transport.retry import Locator, locate
 from runner import harness as harnesses
 from runner.harness.base import Harness
-from runner.serve import takeover
+from runner.locks import Instance, instances_in
+from runner.serve import workers
 from runner.serve.agent import Agent
 from runner.serve.gate import Gate
 from runner.serve.intake import Intake
-from runner.serve.journal import Journal, folder_of
-from runner.serve.locks import Instance, instances_in
 from runner.serve.log import log
 from runner.serve.outage import Provider
 from runner.serve.profile import Profile
-from runner.serve.sessions import Sessions
 from runner.serve.settings import Settings, check
+from runner.serve.state import takeover
+from runner.serve.state.journal import Journal, folder_of
+from runner.serve.state.sessions import Sessions
 
 # How long a leaving runner waits for the relay to take outcomes. They are in the journal.
 POSTING_TIME = 5
@@ -76,22 +74,16 @@ class Runner:
         if client.welcome.me.kind != "agent":
             raise Refusal("forbidden", "Only an agent can be served. Name one with --name.")
         if settings.workers:
-            # The same at each start, so that a runner that is still leaving keeps its own.
-            secret, keys = split_token(token)
-            secret = "pty_" + sha256(f"worker of {secret}".encode()).hexdigest()[:40]
-            await client.call(AddWorker(secret))
-            worker_token = join_token(secret, keys)
+            worker_token = await workers.enrol(client, token)
             worker = await self._stack.enter_async_context(connect(locator, worker_token))
-            self._hold(
-                worker, replace(settings, workers=0, worktree=True), settings.workers, worker=True
+            self._start_intake(
+                worker, workers.worker_settings(settings), settings.workers, worker=True
             )
-            await self._until(lambda: self._intakes[0].held or self._leaving())
-            access = "read-only" if self._harness.spec.sandbox else settings.harness.access
-            options = replace(settings.harness, access=access)
-            settings = replace(settings, harness=options, worktree=False)
+            await self._until(lambda: self._intakes[0].has_served or self._leaving())
+            settings = workers.front_settings(settings, sandboxed=self._harness.spec.sandbox)
         self._listen_for_signals()
         if not self._leaving():
-            self._hold(client, settings, 1)
+            self._start_intake(client, settings, 1)
         await self._until(self._leaving)
         await self._leave()
 
@@ -99,7 +91,7 @@ class Runner:
         self._url = locate(url)
         return self._url
 
-    def _hold(
+    def _start_intake(
         self, client: Client, settings: Settings, slots: int, *, worker: bool = False
     ) -> None:
         welcome, home = client.welcome, settings.harness.party_home

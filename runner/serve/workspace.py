@@ -7,8 +7,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from relay.errors import Refusal
-from runner import files
-from runner.serve import locks
+from runner import files, locks
 
 
 def choose(given: str | None) -> Path:

@@ -2,7 +2,7 @@
 
 Each start is paid for with a **ticket**: the id of a proof that has not been used yet. That is the
 request's own, an approval's or a retry's, or for a resumed turn a result that it waited for.
-Everyone whose words it would act on is a **voice**, and it gets the lowest of their levels.
+Everyone whose words it would act on is a **contributor**, and it gets the lowest of their levels.
 """
 
 from __future__ import annotations
@@ -90,27 +90,29 @@ class Assessment:
             if self._doubts:
                 raise Unproved(self._doubts[0], needed)
         for approval in approvals:
-            for voice in run.voices:
-                run.allowed[voice[0]] = highest(approval.claim.value, run.allowed.get(voice[0], ""))
+            for one in run.contributors:
+                run.allowed[one[0]] = highest(approval.claim.value, run.allowed.get(one[0], ""))
         run.level = lowest(job.level, self._level(needed))
         own = (
-            job.own and all(OWN in one for one in run.voices) and rank(run.level) >= rank(_WRITING)
+            job.own
+            and all(OWN in one for one in run.contributors)
+            and rank(run.level) >= rank(_WRITING)
         )
         proved = replace(job, level=run.level, own=own, answers=answers, decisions=decisions)
         # Its change is then posted in the clear.
         proved.for_another = job.for_another and any(map(is_outsider, askers))
-        return self._pass(self._labelled(proved), self._id, run.voices)
+        return self._pass(self._labelled(proved), self._id, run.contributors)
 
     def waived(self) -> Pass:
         """The job as the relay gave it. What it hands on is proved to be from someone unknown."""
         self._repeats, self._tickets, id = False, {}, os.urandom(20).hex()
         return self._pass(self._job, id, [(_UNKNOWN + id,)])
 
-    def _pass(self, job: Job, id: str, voices: list[Subjects]) -> Pass:
+    def _pass(self, job: Job, id: str, contributors: list[Subjects]) -> Pass:
         run, theirs = self._run, self._proof and self._proof.terms
         chain = (*(theirs.chain if theirs else ()), self._id)
-        everyone = dict.fromkeys([*voices, claims.own_agent(self._verifier.keys.member)])
-        behind = tuple(voice for voice in everyone if voice != (OWN,))
+        everyone = dict.fromkeys([*contributors, claims.own_agent(self._verifier.keys.member)])
+        behind = tuple(contributor for contributor in everyone if contributor != (OWN,))
         terms = Terms(names.channel_key(job.request.channel), chain, run.id, run.level, behind)
         run.terms = msgspec.json.encode(terms).decode()
         run.tickets += self._tickets
@@ -147,7 +149,11 @@ class Assessment:
         self._repeats = before.turn == job.turn and may_repeat.get(before.phase, False)
         if not self._repeats and not (before.phase == "done" and job.turn > 1):
             return None
-        run.id, run.voices, run.allowed = before.id, [*before.voices], {**before.allowed}
+        run.id, run.contributors, run.allowed = (
+            before.id,
+            [*before.contributors],
+            {**before.allowed},
+        )
         run.tickets = [*before.tickets] if self._repeats else []
         return lowest(before.level, job.level) if self._repeats else before.level
 
@@ -167,22 +173,26 @@ class Assessment:
         self, proof: Proof | None, authors: list[str | None], text: str, what: str
     ) -> list[Subjects]:
         """Add whoever stands behind a request or an answer."""
-        run, voices = self._run, list[Subjects]()
-        claimed = [voice.subjects for voice in self._job.origin if voice.address in authors]
+        run, contributors = self._run, list[Subjects]()
+        claimed = [
+            contributor.subjects
+            for contributor in self._job.origin
+            if contributor.address in authors
+        ]
         if proof:
-            voices = [claims.own_agent(proof.claim.agent) if proof.claim.agent else (OWN,)]
+            contributors = [claims.own_agent(proof.claim.agent) if proof.claim.agent else (OWN,)]
             if terms := proof.terms:
-                voices += terms.behind
+                contributors += terms.behind
                 if self._worker and self._verifier.is_from_this_key(proof):
-                    run.allowed |= {voice[0]: terms.level for voice in terms.behind}
-        elif not (voices := [one for one in claimed if is_outsider(one)]):
-            voices = [(_UNKNOWN + text,)]
+                    run.allowed |= {contributor[0]: terms.level for contributor in terms.behind}
+        elif not (contributors := [one for one in claimed if is_outsider(one)]):
+            contributors = [(_UNKNOWN + text,)]
             if _UNKNOWN + text not in run.allowed:
                 self._doubts.insert(
                     0, f"Its machine cannot prove that {what} is from {authors[0]}."
                 )
-        run.voices = list(dict.fromkeys([*run.voices, *voices]))
-        return voices
+        run.contributors = list(dict.fromkeys([*run.contributors, *contributors]))
+        return contributors
 
     def _answer(self, answer: Answer, sandboxed: bool) -> Answer:
         if asked := self._verifier.handoff(answer, self._id):
@@ -240,21 +250,23 @@ class Assessment:
         return ticket in self._tickets or ticket in self._run.tickets
 
     def _level(self, needed: str) -> str:
-        levels = {voice: self._level_of(voice) for voice in self._run.voices}
+        levels = {
+            contributor: self._level_of(contributor) for contributor in self._run.contributors
+        }
         if not (short := [one for one, level in levels.items() if rank(level) < rank(needed)]):
             return lowest(*levels.values())
-        known = {voice.subjects[:1]: voice.address for voice in self._job.origin}
-        who = ", ".join(known.get(voice[:1], "someone unknown") for voice in short[:3])
+        known = {contributor.subjects[:1]: contributor.address for contributor in self._job.origin}
+        who = ", ".join(known.get(contributor[:1], "someone unknown") for contributor in short[:3])
         lasting = all(map(is_outsider, short))
         raise Unproved(f"Its machine has no proof that you let {who} ask.", needed, lasting=lasting)
 
-    def _level_of(self, voice: Subjects) -> str:
+    def _level_of(self, contributor: Subjects) -> str:
         """An approval raises a level, but never lifts a block."""
-        if (standing := self._verifier.rules.level(voice)) == "blocked":
+        if (standing := self._verifier.rules.level(contributor)) == "blocked":
             return standing
         for_thread = self._verifier.for_thread(self._consents, self._job.request.thread)
-        approved = (claim.value for claim in for_thread if voice[0] in claim.subjects)
-        return highest(standing, self._run.allowed.get(voice[0], ""), *approved)
+        approved = (claim.value for claim in for_thread if contributor[0] in claim.subjects)
+        return highest(standing, self._run.allowed.get(contributor[0], ""), *approved)
 
     def _labelled(self, job: Job) -> Job:
         """Only what the owner proved may go by the owner's name."""
@@ -275,9 +287,9 @@ class Assessment:
         return f"{id}+worker" if self._worker else id
 
 
-def is_outsider(voice: Subjects) -> bool:
-    """Only such a voice may be taken on the relay's word."""
-    return bool(voice) and all(one.isdigit() or one.startswith("*@") for one in voice)
+def is_outsider(contributor: Subjects) -> bool:
+    """Only such a contributor may be taken on the relay's word."""
+    return bool(contributor) and all(one.isdigit() or one.startswith("*@") for one in contributor)
 
 
 def _plain(text: str, also: str = "") -> str:

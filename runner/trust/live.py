@@ -145,8 +145,8 @@ class Guard:
             return message
         elif message.sender and kind != "decided":
             origin = self._evidence(message).origin
-            voices = [one.subjects for one in origin if one.address == message.sender]
-            levels = (self.checker.rules.level(one) for one in voices if is_outsider(one))
+            contributors = [one.subjects for one in origin if one.address == message.sender]
+            levels = (self.checker.rules.level(one) for one in contributors if is_outsider(one))
             if any(rank(level) >= rank("workspace-write") for level in levels):
                 return message
         return replace(message, subject=None, body=WITHHELD, attachments=[])

@@ -42,7 +42,7 @@ class Run(Struct):
     holder: str = ""  # the key of the wait that gave it to a live session
     terms: str = ""
     tickets: list[str] = []
-    voices: list[Subjects] = []
+    contributors: list[Subjects] = []
     allowed: dict[str, str] = {}  # the levels that approvals of this request gave, by subject
 
 

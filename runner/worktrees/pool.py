@@ -15,9 +15,9 @@ from msgspec.structs import replace
 from relay import names
 from relay.errors import Refusal
 from relay.protocol.events import Job
+from runner import locks
 from runner.changes import git
 from runner.changes.git import Repository
-from runner.serve import locks
 from runner.worktrees import furnish
 from runner.worktrees.worktree import Note, Worktree, in_folder
 

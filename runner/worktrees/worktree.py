@@ -12,10 +12,9 @@ import msgspec
 from msgspec import Struct
 
 from relay.errors import Refusal
-from runner import files
+from runner import files, locks
 from runner.changes import git
 from runner.harness.sandbox import checkout
-from runner.serve import locks
 from runner.worktrees import contents
 
 VERSION = 1

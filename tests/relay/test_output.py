@@ -40,7 +40,7 @@ def test_only_the_output_layer_builds_what_holds_text():
         for node in ast.walk(ast.parse(path.read_text()))
         if isinstance(node, ast.Call)
     }
-    objects -= WITHOUT_TEXT | {"Call", "Event"}  # the server's and asyncio's share these names
+    objects -= WITHOUT_TEXT | {"Call", "Event", "Struct"}  # other classes share these names
     assert not {(file, name) for file, name in built if name in objects}
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from relay.protocol.chat import Redact
 from relay.store.database import open_database
-from runner.serve.journal import Journal
+from runner.serve.state.journal import Journal
 from tests.serve.machines import ask
 from tests.support import PATIENCE
 

@@ -9,7 +9,7 @@ from relay import limits
 from relay.protocol.guards import SetGuard
 from relay.protocol.work import Cancel, Why, Work
 from relay.transport import transfer
-from runner.serve import locks
+from runner import locks
 from runner.worktrees.pool import WORKTREES_KEPT
 from tests.serve.machines import SHELL, ask, gone, messages, outcome, request
 

@@ -8,9 +8,9 @@ from relay.errors import Refusal
 from relay.protocol.events import Colleague, Job
 from relay.protocol.model import Message
 from relay.protocol.serving import Finish
-from runner.serve import journal, sessions
-from runner.serve.locks import Instance
+from runner.locks import Instance
 from runner.serve.settings import tier_for
+from runner.serve.state import journal, sessions
 from runner.serve.turn import prompt
 
 ROSTER = [

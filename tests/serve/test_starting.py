@@ -14,7 +14,7 @@ from relay.protocol.channels import CreateChannel
 from relay.protocol.chat import Who
 from relay.protocol.work import Why
 from runner.harness.registry import HARNESSES
-from runner.serve import journal
+from runner.serve.state import journal
 from runner.serve.status_page import api_url, outage
 from tests.serve.machines import SHELL, ask, outcome, request
 

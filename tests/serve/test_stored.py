@@ -4,7 +4,7 @@ import shutil
 from contextlib import closing
 from pathlib import Path
 
-from runner.serve.journal import Journal
+from runner.serve.state.journal import Journal
 
 
 def test_a_journal_written_in_format_1_opens_whole(tmp_path):

@@ -52,9 +52,9 @@ def _node(view: View, node: WorkNode) -> Html:
     where = delivery.channel != room.here.name and f"{room.title(delivery.channel)} · "
     # Of a running turn, the fate already says everything.
     story = view.store.story(delivery) if delivery.state != "running" else None
-    told = story and f"{story.story[:1000]} {WEB.sentence(story.next_step)}"
+    explained = story and f"{story.story[:1000]} {WEB.sentence(story.next_step)}"
     if story and (story.next_step or {}).get("op") == "decide" and not room.waits_for_me(delivery):
-        told = story.story
+        explained = story.story
     return tag(
         f"article.card.depth{min(len(node.open_above), _DEEPEST)}",
         tag(
@@ -69,7 +69,7 @@ def _node(view: View, node: WorkNode) -> Html:
         ),
         tag("p.summary", delivery.summary or (message and message.body[:200])),
         fate(view, delivery, named=False),
-        told and tag("div.aside", prose(told, room.here.roster, room.me)),
+        explained and tag("div.aside", prose(explained, room.here.roster, room.me)),
     )
 
 

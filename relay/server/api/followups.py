@@ -1,4 +1,4 @@
-"""Everything that the relay does by itself: at the end of a step, or when a timer fires."""
+"""Everything that the relay does by itself: at the end of a unit, or when a timer fires."""
 
 from __future__ import annotations
 
@@ -10,15 +10,8 @@ from relay.server.core.room import Room
 from relay.server.lifecycle import housekeeping
 from relay.server.log import attachments, erasure, mail
 from relay.server.output import webhooks
-from relay.server.work import (
-    deadlines,
-    dispatch,
-    handoffs,
-    presence,
-    steers,
-    steps,
-    wrapups,
-)
+from relay.server.turns import steps
+from relay.server.work import deadlines, dispatch, handoffs, presence, steers, wrapups
 
 FOLLOWUPS: dict[str, Callable[[Room, Any], object]] = {
     "agent": dispatch.offer,
@@ -44,7 +37,7 @@ FOLLOWUPS: dict[str, Callable[[Room, Any], object]] = {
 
 
 def settle(room: Room) -> None:
-    """Follow a step's consequences until there are no more."""
+    """Follow a unit's consequences until there are no more."""
     pending = room.changes.followups
     while pending:
         kind, subject = next(iter(pending))

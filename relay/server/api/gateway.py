@@ -18,7 +18,7 @@ from relay.server.api import followups, malformed, proving
 from relay.server.api.call import Call
 from relay.server.api.operations import OPERATIONS, Operation
 from relay.server.core import waiting
-from relay.server.core.batch import Step
+from relay.server.core.batch import Unit
 from relay.server.core.connection import Background, Connection, Waiter, Waiting
 from relay.server.core.room import Changes, Followup, Room
 from relay.server.lifecycle import housekeeping
@@ -38,12 +38,12 @@ _decode_op = msgspec.json.Decoder(functools.reduce(operator.or_, OPERATIONS)).de
 
 
 class Gateway:
-    """Feed it frames and timers; nothing is written to a session until `flush`."""
+    """Feed it frames and timers; nothing is written to a connection until `flush`."""
 
     def __init__(self, room: Room) -> None:
         self.room = room
-        room.step = self.step
-        self.step(lambda: housekeeping.restart_clocks(room))
+        room.run_unit = self.run_unit
+        self.run_unit(lambda: housekeeping.restart_clocks(room))
 
     def receive(self, connection: Connection, data: bytes) -> None:
         if connection.closed:
@@ -57,7 +57,7 @@ class Gateway:
             self._check_rate(connection, operation, len(data))
         except (ValueError, RecursionError, Refusal) as error:
             refusal = error if isinstance(error, Refusal) else malformed.refusal(data, error)
-            self.step(lambda: self._refuse(connection, call_id, refusal))
+            self.run_unit(lambda: self._refuse(connection, call_id, refusal))
         else:
             refused = functools.partial(self._refuse, connection, call_id)
             self._run(lambda: self._handle(connection, envelope, operation, op, len(data)), refused)
@@ -66,10 +66,10 @@ class Gateway:
         was_present = (
             connection.runner or connection.observing or connection.following or connection.waiters
         )
-        # Two steps, because leaving must work even when the disk is full.
-        self.step(lambda: self._leave(connection))
+        # Two units, because leaving must work even when the disk is full.
+        self.run_unit(lambda: self._leave(connection))
         if was_present:
-            self.step(lambda: self._record_leaving(connection))
+            self.run_unit(lambda: self._record_leaving(connection))
 
     def fire_timers(self) -> None:
         # A renewal in the open batch must move its deadline before any is looked at.
@@ -80,11 +80,11 @@ class Gateway:
                 functools.partial(self._try_again, followup),
             )
 
-    def step(self, do: Callable[[], object]) -> None:
+    def run_unit(self, do: Callable[[], object]) -> None:
         self._run(do, lambda refusal: None)
 
     def flush(self) -> None:
-        """Commit, then give each session all that is due to it in as few writes as may be."""
+        """Commit, then give each connection all that is due to it in the fewest writes."""
         room = self.room
         room.batch.commit()
         connections, room.unflushed = room.unflushed, []
@@ -103,7 +103,7 @@ class Gateway:
             followups.settle(room)
             announce(room)
 
-        room.batch.run(Step(whole, refused))
+        room.batch.run(Unit(whole, refused))
 
     def _try_again(self, followup: Followup, refusal: Refusal) -> None:
         self.room.schedule_in(_RETRY_SECONDS, *followup)

@@ -12,18 +12,18 @@ from relay.protocol.serving import Finish
 from relay.protocol.work import Retry
 from relay.server.api.call import Call
 from relay.server.log import storage
-from relay.server.work import rules
+from relay.server.work import rule_proofs
 from relay.store.deliveries import WorkRow
 from relay.store.rows import DecisionRow, message_id
 
 
 def keep(call: Call, op: Op[Any], result: Any, proof: str) -> None:
-    """Jobs are built when the step ends, so they have it."""
+    """Jobs are built when the unit ends, so they have it."""
     room = call.room
     if posted := next((m for m in room.changes.messages.values() if m.author == call.me.id), None):
         call.keep_proof(posted)
     elif isinstance(op, Finish) and result.state == "failed":
-        call.store.write("keep_rule", call.me.id, rules.ending_scope(op.delivery), "", proof)
+        call.store.write("keep_rule", call.me.id, rule_proofs.ending_scope(op.delivery), "", proof)
         storage.charge(room, call.me, len(proof))
     rules_agent = hasattr(call, "agent") or isinstance(op, Rename)
     if not (rules_agent or isinstance(op, Decide | Retry)) or not (read := claims.read(proof)):
@@ -32,10 +32,10 @@ def keep(call: Call, op: Op[Any], result: Any, proof: str) -> None:
     if isinstance(op, Decide):
         decision = call.store.get(DecisionRow, message_id(call.channel.id, op.seq))
         if read.claim.value and (work := call.store.find(WorkRow, decision.delivery)):
-            rules.keep_consent(room, work, read.claim, proof)
+            rule_proofs.keep_consent(room, work, read.claim, proof)
     elif isinstance(op, Retry):
         for retried in result:
-            rules.keep_consent(room, call.store.get(WorkRow, retried.id), read.claim, proof)
+            rule_proofs.keep_consent(room, call.store.get(WorkRow, retried.id), read.claim, proof)
     elif len(read.claim.subjects) == 1:
         agent = room.members[result.id] if isinstance(op, Rename) else call.agent
-        rules.keep_standing(room, agent, read.claim, proof)
+        rule_proofs.keep_standing(room, agent, read.claim, proof)

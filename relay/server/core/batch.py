@@ -1,4 +1,4 @@
-"""Group commit: many steps, one sync, and nothing leaves the relay before it."""
+"""Group commit: many units, one sync, and nothing leaves the relay before it."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from relay.store.database import Store
 log = logging.getLogger("relay")
 
 
-class Step(NamedTuple):
+class Unit(NamedTuple):
     """One request or timer. `do` may run twice, so all that it changes must be undoable."""
 
     do: Callable[[], object]
@@ -23,17 +23,17 @@ class Step(NamedTuple):
 class Batch:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._steps: list[Step] = []
+        self._units: list[Unit] = []
         self._effects: list[Callable[[], object]] = []
         self.storage_failing = False
 
     def after_commit(self, effect: Callable[[], object]) -> None:
         self._effects.append(effect)
 
-    def run(self, step: Step) -> None:
-        self._steps.append(step)
+    def run(self, unit: Unit) -> None:
+        self._units.append(unit)
         try:
-            self._attempt(step)
+            self._attempt(unit)
         except sqlite3.OperationalError:
             self._redo_one_by_one()
 
@@ -43,19 +43,19 @@ class Batch:
         except sqlite3.OperationalError:
             self._redo_one_by_one()
 
-    def _attempt(self, step: Step) -> None:
+    def _attempt(self, unit: Unit) -> None:
         effects = len(self._effects)
-        self._store.begin_step()
+        self._store.begin_unit()
         try:
-            step.do()
+            unit.do()
         except sqlite3.OperationalError:
             raise
         except Exception as error:
-            self._store.undo_step()
+            self._store.undo_unit()
             del self._effects[effects:]
-            step.refused(error if isinstance(error, Refusal) else _internal(error))
+            unit.refused(error if isinstance(error, Refusal) else _internal(error))
         else:
-            self._store.keep_step()
+            self._store.keep_unit()
 
     def _commit(self) -> None:
         wrote = self._store.db.in_transaction
@@ -63,7 +63,7 @@ class Batch:
         if wrote and self.storage_failing:
             self.storage_failing = False
             log.warning("storage works again")
-        self._steps.clear()
+        self._units.clear()
         self._run_effects()
 
     def _run_effects(self) -> None:
@@ -73,18 +73,18 @@ class Batch:
 
     def _redo_one_by_one(self) -> None:
         """The disk refused the group. Find out whose fault it was, and let the others through."""
-        steps, self._steps = self._steps, []
+        units, self._units = self._units, []
         self._abandon()
-        for step in steps:
+        for unit in units:
             try:
-                self._attempt(step)
+                self._attempt(unit)
                 self._commit()
             except sqlite3.OperationalError as error:
                 self._abandon()
                 if not self.storage_failing:
                     self.storage_failing = True
                     log.error("cannot write to %s: %s", self._store.path, error)
-                step.refused(_storage_full(error))
+                unit.refused(_storage_full(error))
                 self._run_effects()
 
     def _abandon(self) -> None:

@@ -62,7 +62,7 @@ class Activity(NamedTuple):
 
 @dataclass(slots=True)
 class Changes:
-    """What the current step has touched. Each is announced once, as it stands at the end."""
+    """What the current unit has touched. Each is announced once, as it stands at the end."""
 
     messages: dict[int, MessageRow] = field(default_factory=dict)
     deliveries: dict[int, DeliveryRow] = field(default_factory=dict)
@@ -122,8 +122,8 @@ class Room:
             self.file_bytes[self.account_of(self.members[uploader])] += size
         self.disk = Disk(store, host.tick)
 
-        # Set by the gateway: run a function as a step of its own.
-        self.step: Callable[[Callable[[], object]], None]
+        # Set by the gateway: run a function as a unit of its own.
+        self.run_unit: Callable[[Callable[[], object]], None]
 
     def is_guest(self, member: MemberRow) -> bool:
         return member.org != self.org
@@ -144,7 +144,7 @@ class Room:
         return sum(self.queues[agent].get((channel, lane), 0) for lane in LANES)
 
     def schedule(self, kind: str, subject: Hashable) -> None:
-        """Look at this again before the step ends."""
+        """Look at this again before the unit ends."""
         self.changes.followups[kind, subject] = True
 
     def schedule_in(self, seconds: float | None, kind: str, subject: Hashable) -> None:
@@ -184,7 +184,7 @@ class Room:
             self.refresh(member)
 
     def send(self, connections: Iterable[Connection], frame: bytes, *, first: bool = False) -> None:
-        """Queue a frame, once the step is on disk. `first` puts its readers ahead of others."""
+        """Queue a frame, once the unit is on disk. `first` puts its readers ahead of others."""
         audience = list(connections)
 
         def enqueue() -> None:
@@ -199,7 +199,7 @@ class Room:
         self.send(connections, b'{"event":%b}' % encode(event), first=first)
 
     def close(self, connection: Connection) -> None:
-        """From this step on it can do nothing, and hears nothing."""
+        """From this unit on it can do nothing, and hears nothing."""
         self.store.assign(connection, "closed", True)
         if connection.member and (connection.observing or connection.following):
             for channel in self.directory.seats_of[connection.member.id]:
@@ -215,7 +215,7 @@ class Room:
         self.batch.after_commit(lambda: logging.getLogger("relay").info("%s", text))
 
     def subscribe(self, connection: Connection, channel: int) -> None:
-        """Bring a channel's audiences in line with what the session asked for and may see."""
+        """Bring a channel's audiences in line with what the connection asked for and may see."""
         assert connection.member
         seated = not connection.closed and channel in self.directory.seats_of[connection.member.id]
         observes = seated and connection.observing

@@ -53,7 +53,7 @@ def time_out(room: Room, waiter: Waiter) -> None:
 def _check(room: Room, waiter: Waiter, *, timed_out: bool) -> None:
     if waiter.connection.closed or waiter.connection.waiters.get(waiter.call_id) is not waiter:
         return
-    # One caller's refusal must not undo the step of whoever happened to wake it.
+    # One caller's refusal must not undo the unit of whoever happened to wake it.
     try:
         reply = waiter.waiting.check(timed_out)
     except Refusal as refusal:

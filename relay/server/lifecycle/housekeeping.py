@@ -5,7 +5,8 @@ from __future__ import annotations
 from relay import limits
 from relay.server.core.room import Room
 from relay.server.log import attachments, erasure
-from relay.server.work import endings, ledger, steps, transitions
+from relay.server.turns import steps
+from relay.server.work import endings, ledger, transitions
 from relay.store.deliveries import WorkRow
 from relay.store.rows import FileRow, MessageRow, message_id
 from relay.wording import span

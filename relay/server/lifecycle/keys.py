@@ -37,8 +37,8 @@ def paths(room: Room, human: MemberRow) -> dict[str, list[str]]:
     found = {}
     for agent in room.directory.agents_of(human):
         born_with = [] if agent.front else [agent_path(agent.name, agent.id)]
-        held = (one.path for one in of_member(room, agent) if one.path)
-        found[fold(agent.name)] = list(dict.fromkeys([*born_with, *held]))
+        known = (one.path for one in of_member(room, agent) if one.path)
+        found[fold(agent.name)] = list(dict.fromkeys([*born_with, *known]))
     return found
 
 
@@ -78,16 +78,16 @@ def announce(room: Room, member: MemberRow) -> None:
 
 def check_can_prove(room: Room, agent: MemberRow, token: str | None, *, proved: bool) -> None:
     """Refuse an answer that the agent's machine would not believe."""
-    held = [one for one in of_member(room, agent) if one.checks is not None]
+    known = [one for one in of_member(room, agent) if one.checks is not None]
     mine = of_token(room, token)
-    if not held or any(not one.checks or (proved and one.key == mine) for one in held):
+    if not known or any(not one.checks or (proved and one.key == mine) for one in known):
         return
     if mine != of_owner(room, agent) or not mine:
         cause, step = "This machine does not have your owner key", next_step("link_self")
-    elif all(one.key != mine for one in held):
+    elif all(one.key != mine for one in known):
         cause = f"The machine of {agent.address} does not have your owner key"
         step = next_step("link_agent", agent=agent.name)
-        if machine := machine_in(held[-1].path):
+        if machine := machine_in(known[-1].path):
             step = next_step("link_machine", name=machine)
     else:
         cause, step = "This answer came without a proof", next_step("doctor")

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from relay.server.core.room import Room
 from relay.server.log import attachments, erasure, messages, storage
-from relay.server.work import changes, decisions, dispatch, endings, ledger, steps
+from relay.server.turns import changes, steps
+from relay.server.work import decisions, dispatch, endings, ledger
 from relay.store.deliveries import WorkRow
 from relay.store.rows import DecisionRow, FileRow, MemberRow, MessageRow, message_id
 

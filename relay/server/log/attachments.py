@@ -43,7 +43,7 @@ def append(room: Room, file: FileRow, data: bytes) -> None:
     if len(data) != min(left, limits.CHUNK):
         raise Refusal("bad_request", f"Every chunk but the last is {limits.CHUNK} bytes.")
     hashed, digest = room.upload_hashes.pop(file.id, (0, hashlib.sha256()))
-    if hashed != file.chunks:  # after a restart, or a step that was undone
+    if hashed != file.chunks:  # after a restart, or a unit that was undone
         digest = hashlib.sha256()
         for number in range(file.chunks):
             digest.update(store.value("chunk", file.id, number))

@@ -1,4 +1,4 @@
-"""Turning what a step touched into events."""
+"""Turning what a unit touched into events."""
 
 from __future__ import annotations
 

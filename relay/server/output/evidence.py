@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from relay.protocol.events import Voice
+from relay.protocol.events import Contributor
 from relay.protocol.proofs import Rule
 from relay.server.core.room import Room
-from relay.server.work import admission, rules, workers
+from relay.server.work import admission, rule_proofs, workers
 from relay.store.deliveries import DeliveryRow, WorkRow
 from relay.store.rows import MemberRow
 
@@ -15,27 +15,27 @@ def proof_of(room: Room, message: int | None) -> str | None:
     return proof
 
 
-def voices(room: Room, agent: MemberRow, members: set[int]) -> list[Voice]:
+def contributors(room: Room, agent: MemberRow, members: set[int]) -> list[Contributor]:
     found = (room.members[id] for id in sorted(members))
-    return [Voice(one.address, rules.subjects_of(agent, one)) for one in found]
+    return [Contributor(one.address, rule_proofs.subjects_of(agent, one)) for one in found]
 
 
 def to_be_approved(room: Room, work: WorkRow, level: str) -> list[str]:
     agent, askers = room.members[work.recipient], admission.to_be_approved(room, work, level)
-    return sorted(rules.subjects_of(agent, one)[0] for one in askers)
+    return sorted(rule_proofs.subjects_of(agent, one)[0] for one in askers)
 
 
 def standing(room: Room, agent: MemberRow) -> list[Rule]:
-    proofs, found = rules.standing(room, agent), []
+    proofs, found = rule_proofs.standing(room, agent), []
     for who, level in sorted(room.directory.grants(workers.front_of(room, agent)).items()):
         subject = who
         if who.isdigit():
             member = room.members[int(who)]
-            who, subject = member.address, rules.subjects_of(agent, member)[0]
+            who, subject = member.address, rule_proofs.subjects_of(agent, member)[0]
         found.append(Rule(who, subject, level, proofs.pop(subject, None)))
     return found + [Rule(subject, subject, "default", proof) for subject, proof in proofs.items()]
 
 
 def proof_of_failure(room: Room, work: DeliveryRow) -> str | None:
-    found = room.store.read("rules", work.recipient, rules.ending_scope(work.id)).fetchone()
+    found = room.store.read("rules", work.recipient, rule_proofs.ending_scope(work.id)).fetchone()
     return str(found[1]) if found else None

@@ -11,16 +11,11 @@ from relay.rules import charter, trust
 from relay.server.core.room import Room
 from relay.server.output import evidence
 from relay.server.output.changes import for_job
+from relay.server.output.paging import page_of
 from relay.server.output.sight import TurnSight
-from relay.server.output.viewer import Viewer, page_of
-from relay.server.work import (
-    changes,
-    handoffs,
-    kept_approvals,
-    rules,
-    steers,
-    workers,
-)
+from relay.server.output.viewer import Viewer
+from relay.server.turns import changes, kept_approvals
+from relay.server.work import handoffs, rule_proofs, steers, workers
 from relay.store.deliveries import WorkRow
 from relay.store.rows import MessageRow, log_range, message_id, seq_of, unpack
 
@@ -78,8 +73,8 @@ def job_for(room: Room, work: WorkRow) -> Job:
     if job.own and not job.mixed:
         job.kept = kept_approvals.for_work(room, work)
     job.answers, job.decisions = viewer.results(work)
-    job.origin = evidence.voices(room, agent, unpack(work.origin))
-    job.consents = rules.consents(room, work)
+    job.origin = evidence.contributors(room, agent, unpack(work.origin))
+    job.consents = rule_proofs.consents(room, work)
     return job
 
 

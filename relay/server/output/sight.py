@@ -16,7 +16,8 @@ from __future__ import annotations
 
 from relay.rules import trust
 from relay.server.core.room import Room
-from relay.server.work import admission, changes, decisions, ledger
+from relay.server.turns import changes
+from relay.server.work import admission, decisions, ledger
 from relay.store.deliveries import DeliveryRow, WorkRow
 from relay.store.rows import (
     LAST_SEQ,

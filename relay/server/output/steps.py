@@ -7,7 +7,7 @@ import msgspec
 from relay import limits
 from relay.protocol.steps import StepBatch, StepPage, ToolMark
 from relay.server.output.viewer import Viewer
-from relay.server.work import steps
+from relay.server.turns import steps
 from relay.store.deliveries import WorkRow
 from relay.text import one_line
 

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from operator import attrgetter
+from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from relay import limits
@@ -16,8 +15,10 @@ from relay.rules import charter, holds
 from relay.server.core.room import Room
 from relay.server.log import erasure
 from relay.server.output import evidence, profiles
+from relay.server.output.paging import page_of
 from relay.server.output.sight import Sight
-from relay.server.work import changes, decisions, ledger, presence
+from relay.server.turns import changes
+from relay.server.work import decisions, ledger, presence
 from relay.store.deliveries import BY_AGENT, DeliveryRow, WorkRow
 from relay.store.rows import (
     ChannelRow,
@@ -35,7 +36,6 @@ from relay.store.rows import (
 from relay.text import one_line
 from relay.wording import timestamp
 
-T = TypeVar("T")
 D = TypeVar("D", bound=model.Delivery)
 
 _DECISIONS_LISTED = 500, 4 * limits.BODY  # for each channel
@@ -105,9 +105,8 @@ class Viewer:
 
     def _proof(self, row: MessageRow | None) -> str | None:
         """Nobody but its author's owner and that owner's agents could check it."""
-        if not (
-            row and row.author and self.room.members[row.author].human == self.sight.member.human
-        ):
+        reader = self.sight.member.human
+        if not (row and row.author and self.room.members[row.author].human == reader):
             return None
         return evidence.proof_of(self.room, row.id) if self._may_quote(row.id) else None
 
@@ -162,9 +161,8 @@ class Viewer:
         if row.answer:
             view.attachments = self._attachments(self.room.store.get(MessageRow, row.answer))
         if self.sight.member.is_agent:
-            asked, answer = (
-                self.room.store.find(MessageRow, id) for id in (row.message, row.answer)
-            )
+            asked = self.room.store.find(MessageRow, row.message)
+            answer = self.room.store.find(MessageRow, row.answer)
             view.asked, view.proof = self._proof(asked), self._proof(answer)
             view.author = self.address(answer.author) if answer else None
             if view.asked and view.detail and not answer:
@@ -195,9 +193,8 @@ class Viewer:
             view.attempts, view.parent, view.level = row.attempts, row.parent, row.level
             view.seconds, view.tokens, view.cost_usd = row.seconds, row.tokens, row.cost_usd
             view.steer = row.steer_state
-            view.recently_active = reason == "offline" and presence.is_active(
-                self.room, recipient.id
-            )
+            if reason == "offline":
+                view.recently_active = presence.is_active(self.room, recipient.id)
             view.activity, view.sealed_activity = self._activity(row)
             self._add_change(view, row)
         return view
@@ -226,9 +223,8 @@ class Viewer:
     def _activity(self, work: WorkRow) -> tuple[str | None, bytes | None]:
         """What may be read of it, and what may be opened."""
         activity = self.room.activity.get(work.id)
-        if not (activity and self.room.attendance[work.recipient].connections):
-            return None, None
-        if not self.sight.reads(work):
+        is_connected = activity and self.room.attendance[work.recipient].connections
+        if not (activity and is_connected and self.sight.reads(work)):
             return None, None
         self.quoted.add(work.message)
         if self.sight.is_confidant(self.room.members[work.recipient], work.id):
@@ -397,19 +393,6 @@ class Viewer:
             ready=sorted(members[id].address for id in unpack(row.ready)),
             waiting=sorted(members[id].address for id in unpack(row.waiting)),
         )
-
-
-def page_of(
-    items: Iterable[T], count: int, size: int, text: Callable[[T], str] = attrgetter("body")
-) -> tuple[list[T], bool]:
-    """Up to `count` items, ending once their texts reach `size`, and whether there were more."""
-    page: list[T] = []
-    for item in items:
-        if len(page) == count or size <= 0:
-            return page, True
-        page.append(item)
-        size -= len(text(item))
-    return page, False
 
 
 def _stamp(moment: float | None) -> str | None:

@@ -39,7 +39,7 @@ def push_next(room: Room, member: int) -> None:
 
     def done(failure: Failure | None) -> None:
         attendance.pushing = False
-        room.step(lambda: _sent(room, push.id, post.url, failure))
+        room.run_unit(lambda: _sent(room, push.id, post.url, failure))
 
     room.batch.after_commit(lambda: room.host.in_thread("push", room.members[member], work, done))
 

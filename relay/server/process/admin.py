@@ -24,7 +24,7 @@ _NUMBERS_PER_SECOND = limits.WRITES_PER_SECOND
 def name_relay(store: Store, org: str) -> None:
     """Give a new database its identity. One that has it keeps it."""
     if not store.settings():
-        store.begin_step()
+        store.begin_unit()
         identity = {"id": os.urandom(8).hex(), "org": org, "epoch": os.urandom(4).hex()}
         for setting in (identity | {"created": str(time.time())}).items():
             store.write("set_setting", *setting)
@@ -34,7 +34,7 @@ def name_relay(store: Store, org: str) -> None:
 def admin_secret(store: Store, now: float) -> str:
     """A new invite that makes its user an admin. It ends any earlier one."""
     secret, org = new_secret(), store.settings()["org"]
-    store.begin_step()
+    store.begin_unit()
     for earlier in store.all(InviteRow, "unused_invites", 0):
         if earlier.kind == "admin":
             store.delete(earlier)
@@ -128,7 +128,7 @@ def begin_new_epoch(store: Store, data: Path, now: float) -> None:
     The backup cannot say how many there were. Counting from the relay's first day gives every
     restore, from whichever backup, a floor above the one before.
     """
-    store.begin_step()
+    store.begin_unit()
     if certificate := store.settings().get("certificate"):
         tls.write_private(data / folder.CERTIFICATE, certificate.encode())
         store.write("drop_setting", "certificate")

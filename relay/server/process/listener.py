@@ -131,7 +131,7 @@ class Listener:
                 if work.home == runner.home:
                     transitions.set_deadline(room, work)
 
-        self.gateway.step(extend)
+        self.gateway.run_unit(extend)
         self._flush_soon()
 
     def _count(self, change: int) -> None:

@@ -27,16 +27,16 @@ DID_NOT_RUN = frozenset({"unstarted", "nothing", "held"})
 
 async def insist(subject: str, call: Callable[[], Awaitable[R]]) -> R:
     """Repeat a call for as long as the relay's trouble is of a kind that passes."""
-    told = False
+    logged = False
     for delay in backoff():
         try:
             return await call()
         except Refusal as refusal:
             if not refusal.is_temporary:
                 raise
-            if not told:
+            if not logged:
                 log(subject, f"will keep trying: {refusal.message}")
-                told = True
+                logged = True
         await asyncio.sleep(delay)
     raise AssertionError("backoff never ends")
 

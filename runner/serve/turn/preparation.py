@@ -21,9 +21,10 @@ from relay.protocol.work import Why
 from relay.transport import transfer
 from runner.harness.base import Interruption, Outcome, Refused, SpoiledSession, Tier, Turn
 from runner.job import JobFile
-from runner.serve import exposure, workspace
+from runner.serve import workspace
 from runner.serve.agent import Agent
-from runner.serve.sessions import ClaimedSession, Memory, cannot_continue
+from runner.serve.state import exposure
+from runner.serve.state.sessions import ClaimedSession, Memory, cannot_continue
 from runner.serve.turn import files, given_changes, prompt
 from runner.serve.turn.approvals import allowed_calls
 

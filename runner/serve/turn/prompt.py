@@ -16,7 +16,7 @@ from relay.protocol.events import Colleague, Job
 from relay.protocol.model import OPEN_STATES, Answer, Decision, Message
 from relay.text import clip, one_line
 from runner.harness.base import Tier
-from runner.serve.sessions import Memory
+from runner.serve.state.sessions import Memory
 
 DECLINE = "NO_REPLY"
 _DRESS = " \t\r`*.\"'"

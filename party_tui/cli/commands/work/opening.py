@@ -18,7 +18,7 @@ from relay.protocol.model import Member, Message
 from relay.text import one_line
 from relay.transport.blocking import BlockingClient
 from runner.identity.home import Home
-from runner.serve import journal, takeover
+from runner.serve.state import journal, takeover
 
 _NAMED = 5
 

@@ -8,7 +8,8 @@ from relay.rules.permissions import May
 from relay.server.api.call import Call
 from relay.server.api.operations import Operation
 from relay.server.output import changes as views
-from relay.server.work import changes, workers
+from relay.server.turns import changes
+from relay.server.work import workers
 from relay.store.changes import ChangeRow
 from relay.store.deliveries import WorkRow
 from relay.text import one_line

@@ -28,7 +28,7 @@ from relay.server.api.operations import Operation
 from relay.server.core.connection import Background
 from relay.server.lifecycle import redaction
 from relay.server.log import loop_guard, mail, messages, storage
-from relay.server.output.viewer import page_of
+from relay.server.output.paging import page_of
 from relay.server.work import (
     endings,
     handoffs,

@@ -12,11 +12,8 @@ from relay.server.api.operations import Operation
 from relay.server.core.connection import Waiting
 from relay.server.lifecycle import keys
 from relay.server.log import loop_guard, mail, messages
-from relay.server.work import (
-    admission,
-    decisions,
-    kept_approvals,
-)
+from relay.server.turns import kept_approvals
+from relay.server.work import admission, decisions
 from relay.store.deliveries import WorkRow
 from relay.store.rows import DecisionRow, MessageRow, log_range
 from relay.text import one_line

@@ -18,13 +18,8 @@ from relay.rules.permissions import May
 from relay.server.api.call import Call
 from relay.server.api.operations import Operation
 from relay.server.log import loop_guard, messages
-from relay.server.work import (
-    admission,
-    budgets,
-    dispatch,
-    kept_approvals,
-    workers,
-)
+from relay.server.turns import kept_approvals
+from relay.server.work import admission, budgets, dispatch, workers
 from relay.store.rows import channel_of, seq_of
 
 

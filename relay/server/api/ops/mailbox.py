@@ -28,6 +28,7 @@ from relay.server.api.operations import Operation
 from relay.server.core.connection import Waiting
 from relay.server.log import loop_guard, mail, messages
 from relay.server.output import wakeups
+from relay.server.turns import outcomes
 from relay.server.work import (
     admission,
     decisions,
@@ -35,7 +36,6 @@ from relay.server.work import (
     endings,
     ledger,
     live,
-    outcomes,
     requests,
     transitions,
 )

@@ -22,7 +22,7 @@ from relay.server.api.call import Call
 from relay.server.api.operations import Operation
 from relay.server.lifecycle import keys
 from relay.server.output import evidence
-from relay.server.work import admission, rules
+from relay.server.work import admission, rule_proofs
 from relay.store.deliveries import WorkRow
 from relay.store.rows import InviteRow, unpack
 
@@ -85,8 +85,8 @@ def get_evidence(call: Call, op: GetEvidence) -> Evidence:
         level, behind = admission.Trust(room, mine).level(), unpack(mine.origin)
     else:
         level, behind = "ask", {mine.asker} if mine.asker else set()
-    origin, standing = evidence.voices(room, me, behind), rules.standing(room, me)
-    return Evidence(level, origin, rules.consents(room, mine), list(standing.values()))
+    origin, standing = evidence.contributors(room, me, behind), rule_proofs.standing(room, me)
+    return Evidence(level, origin, rule_proofs.consents(room, mine), list(standing.values()))
 
 
 @Operation(May.AGENT, limited=False, priority="answer")

@@ -23,15 +23,8 @@ from relay.server.api.operations import Operation
 from relay.server.core.room import Activity
 from relay.server.lifecycle import membership
 from relay.server.log import messages
-from relay.server.work import (
-    budgets,
-    decisions,
-    dispatch,
-    outcomes,
-    steers,
-    transitions,
-    workers,
-)
+from relay.server.turns import outcomes
+from relay.server.work import budgets, decisions, dispatch, steers, transitions, workers
 from relay.store.deliveries import WorkRow
 from relay.store.rows import TurnRow, seq_of
 from relay.text import one_line

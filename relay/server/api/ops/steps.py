@@ -7,7 +7,8 @@ from relay.server.api.call import Call
 from relay.server.api.operations import Operation
 from relay.server.core.connection import Waiting
 from relay.server.output import steps as views
-from relay.server.work import steers, steps
+from relay.server.turns import steps
+from relay.server.work import steers
 from relay.store.deliveries import WorkRow
 from relay.store.rows import TurnRow
 

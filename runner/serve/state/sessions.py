@@ -14,8 +14,8 @@ from relay.errors import Refusal, next_step
 from relay.protocol.events import Job
 from relay.protocol.model import Message
 from runner.harness.base import Usage
-from runner.serve.journal import Journal
-from runner.serve.locks import Instance
+from runner.locks import Instance
+from runner.serve.state.journal import Journal
 
 SESSIONS_KEPT = 1000
 THREADS_KEPT = 10_000

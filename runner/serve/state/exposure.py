@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from relay.protocol.events import Job
-from runner.serve.sessions import Memory
+from runner.serve.state.sessions import Memory
 
 _MOST = 50
 

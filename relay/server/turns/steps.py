@@ -51,19 +51,19 @@ def add(room: Room, work: WorkRow, batch: StepBatch, *, keep: bool) -> int:
         keep_unkept(room, work.id)
         unkept = ()
     stored: int = store.value("pieces_stored", work.id, row.fence) or 0
-    held = unkept[-1].stop if unkept else stored
+    have = unkept[-1].stop if unkept else stored
     if keep and row.stop > stored:
         _store(room, work, row)
         _set_unkept(room, work.id, tuple(one for one in unkept if one.stop > row.stop))
-    elif not keep and row.start <= held < row.stop:
+    elif not keep and row.start <= have < row.stop:
         _set_unkept(room, work.id, (*unkept, row))
     else:
-        if row.start > held:  # so that readers wait for them, should the answer come first
+        if row.start > have:  # so that readers wait for them, should the answer come first
             _log_of(room, work)
-        return held
-    if row.stop > held:
+        return have
+    if row.stop > have:
         room.notify(topic(work.id))
-    return max(held, row.stop)
+    return max(have, row.stop)
 
 
 def keep_unkept(room: Room, work_id: int) -> None:

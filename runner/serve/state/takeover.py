@@ -16,12 +16,12 @@ from typing import NamedTuple
 
 from relay.errors import Refusal, next_step
 from relay.protocol.model import Message
+from runner import locks
 from runner.harness.base import Harness
 from runner.harness.registry import HARNESSES
-from runner.serve import locks
-from runner.serve.journal import Journal
-from runner.serve.locks import Instance
-from runner.serve.sessions import Memory, Sessions
+from runner.locks import Instance
+from runner.serve.state.journal import Journal
+from runner.serve.state.sessions import Memory, Sessions
 
 _PATIENCE = 20
 

@@ -10,9 +10,9 @@ from relay.protocol.serving import Finish, Hold
 from relay.rules.states import IN_TURN
 from relay.server.core.room import Room
 from relay.server.log import mail, messages
+from relay.server.turns import changes
 from relay.server.work import (
     budgets,
-    changes,
     decisions,
     dispatch,
     endings,

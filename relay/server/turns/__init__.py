@@ -1,0 +1,1 @@
+"""What a turn leaves behind: its outcome, change, steps and kept approvals."""

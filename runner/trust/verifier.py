@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import time
 
 from msgspec.structs import replace
@@ -21,6 +22,8 @@ class MessageVerifier:
 
     def __init__(self, keys: Keys) -> None:
         self.keys = keys
+        # A thread's messages come with each of its jobs.
+        self._genuine = functools.lru_cache(maxsize=256)(self._read_if_genuine)
 
     def message(self, message: Message, text: str = "") -> Proof | None:
         """The owner or an agent of theirs posted exactly this, in this channel."""
@@ -36,7 +39,7 @@ class MessageVerifier:
         proof = self.message(message)
         return message if proof and proof.claim.by_owner else relabelled(message)
 
-    def _genuine(self, text: str | None, channel: str) -> Proof | None:
+    def _read_if_genuine(self, text: str | None, channel: str) -> Proof | None:
         proof = claims.read(text)
         return proof if proof and self._holds(proof, channel) else None
 

@@ -45,6 +45,7 @@ class Call:
         self.connection = connection
         self.key = key
         self.proof: str | None = None
+        self._proved: MessageRow | None = None
         self.job: WorkRow | None = None
         self.machine: MachineRow | None = None  # `me` is then its owner
         self.quoted: set[int] = set()  # the texts in its reply
@@ -148,7 +149,9 @@ class Call:
         )
 
     def keep_proof(self, message: MessageRow) -> None:
-        if self.proof and self.store.write("keep_proof", message.id, self.proof):
+        if self.proof and self._proved is not message:
+            self._proved = message
+            self.store.write("keep_proof", message.id, self.proof)
             storage.charge(self.room, self.me, len(self.proof))
 
     def receipt(self, message: MessageRow) -> Message:

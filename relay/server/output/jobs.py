@@ -7,6 +7,7 @@ import itertools
 
 from relay import limits
 from relay.protocol.events import Colleague, Job
+from relay.protocol.model import Message
 from relay.rules import charter, trust
 from relay.server.core.room import Room
 from relay.server.output import evidence
@@ -40,6 +41,10 @@ def job_for(room: Room, work: WorkRow) -> Job:
         row = store.get(MessageRow, message_id(work.channel, seq))
         return sight.trusts(row.author, row.origin)
 
+    def background(row: MessageRow) -> Message:
+        """Its runner checks only what goes by the owner's name."""
+        return viewer.message(row, (), proved=row.author == agent.owner)
+
     job = Job(
         delivery=work.id,
         fence=work.fence,
@@ -59,9 +64,9 @@ def job_for(room: Room, work: WorkRow) -> Job:
         erased=list(erased.values()),
         last_erasure=next((seq_of(id) for id, seq in erased.items() if was_in_sight(seq)), 0),
         mixed=not all(sight.trusts(row.author, row.origin) for row in thread) or mixed_earlier,
-        mail=[viewer.message(row, ()) for row in _mail(room, sight, work)],
-        thread=[viewer.message(row, ()) for row in thread],
-        recent=[viewer.message(row, ()) for row in _recent(room, sight, request)],
+        mail=list(map(background, _mail(room, sight, work))),
+        thread=list(map(background, thread)),
+        recent=list(map(background, _recent(room, sight, request))),
         charter=charter.without_markers(viewer.charter_text(work.channel) or ""),
         roster=_roster(viewer, work),
         callers=[room.members[id].address for id in handoffs.callers(room, work)],

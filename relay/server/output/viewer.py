@@ -73,7 +73,11 @@ class Viewer:
     # Messages
 
     def message(
-        self, row: MessageRow, deliveries: Sequence[DeliveryRow] | None = None
+        self,
+        row: MessageRow,
+        deliveries: Sequence[DeliveryRow] | None = None,
+        *,
+        proved: bool = True,
     ) -> model.Message:
         room = self.room
         if deliveries is None:
@@ -96,7 +100,7 @@ class Viewer:
             late=row.late,
             redacted=row.redacted,
             redacts=row.redacts,
-            proof=self._proof(row) if seen and self.sight.member.is_agent else None,
+            proof=self._proof(row) if proved and seen and self.sight.member.is_agent else None,
         )
         if row.kind == "answer" and seen:
             for work in changes.answered_by(room, row):

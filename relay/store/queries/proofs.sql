@@ -4,7 +4,7 @@
 SELECT proof FROM proofs WHERE message = ?;
 
 -- name: keep_proof
-INSERT OR IGNORE INTO proofs VALUES (?, ?);
+INSERT INTO proofs VALUES (?, ?);
 
 -- name: rules
 SELECT subject, proof FROM rules WHERE agent = ? AND scope = ?;

@@ -73,15 +73,20 @@ class Scene(ExitStack):
 
     def agent(self, name):
         """One of ann's, to be worked by hand."""
-        identity = enrolment.add_agent(self.home, self.identity, name, "general")
-        return self.enter_context(self.home.login(identity).connect())
+        return self.enter_context(self.home.login(self._add_agent(name)).connect())
 
     def runner(self, name, script, folder=None):
         """One of ann's agents, served for real, whose turn is a shell script."""
-        enrolment.add_agent(self.home, self.identity, name, "general")
+        self._add_agent(name)
         (folder := folder or self.root / name).mkdir(exist_ok=True)
         options = "--as", name, "--runner", "command", "--workspace", folder
         return self.party.start("serve", *options, "--", "sh", "-c", script, stderr=sys.__stderr__)
+
+    def _add_agent(self, name):
+        identity = enrolment.add_agent(self.home, self.identity, name, "general")
+        # A blocking client hears which agents it can prove a request to when it signs in.
+        self.ann = self.enter_context(self.home.login(self.identity).connect())
+        return identity
 
     def say(self, who, text, channel="general", **fields):
         return who.call(Send(channel, text, **fields))

@@ -38,15 +38,17 @@ def test_what_needs_me_comes_first_and_can_be_settled_there(scene):
 
 
 def test_a_failure_is_retried_from_the_list_and_a_stranger_is_approved_there(scene):
+    tab = scene.visitor().tab()  # open before the agent exists, yet it must prove its requests
     scene.runner("flaky", "test -e tried && echo fine || { touch tried; echo locked >&2; false; }")
-    tab = scene.visitor().tab()
     tab.post("@flaky go")
     tab.shows("A request failed", "locked")
     tab.press("Retry")
     tab.shows("flaky answered", "fine")
-    scene.say(scene.raj, "@flaky **rm** \u200b-rf")
-    tab.shows("flaky needs your approval", "allow this request")
+    file = scene.raj.run(transfer.upload("run.sh", b"true"))
+    scene.say(scene.raj, "@flaky **rm** \u200b-rf", files=[file])
+    tab.shows("flaky needs your approval", "allow this request", "run.sh")
     assert "**rm** \\u200b-rf" in tab.text()
+    assert "Let it write" not in tab.text()  # it has no sandbox, so it would in any case
     tab.press("once")
     tab.do("go", url="/c/general")
     tab.until(lambda: tab.text().count("answered in") == 2)

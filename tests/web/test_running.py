@@ -5,6 +5,7 @@ import re
 import shutil
 import ssl
 import subprocess
+import sys
 import time
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -135,3 +136,14 @@ def test_a_qr_codes_lines_are_its_squares():
     link = "https://party.example.com/pair#ABCDE-12345"
     halves = [[c in marks for c in line] for line in qr.lines(link) for marks in ("▀█", "▄█")]
     assert halves[:-1] == qr.modules(link) and not any(halves[-1])
+
+
+def test_listing_the_commands_does_not_load_the_server():
+    script = """
+import sys
+from party_tui.cli.framework import table
+for word in table.first_words():
+    table.family(word)
+print([name for name in sys.modules if name.startswith(("aiohttp", "party_tui.web", "segno"))])
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"

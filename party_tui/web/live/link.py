@@ -74,26 +74,27 @@ class Link:
         except Exception:  # or a page would send the same command again after every reconnect
             log.exception("a command failed")
             reply.error = "This is a bug in party-tui. The server's log has the details."
-        # The page shows the outcome before it hears that the command is done.
-        if self._tab.changed.is_set():
-            await self._send_changes()
-        self._tab.check_access()
-        await self._send(reply)
+        # The page shows the outcome, which may be on its way, before it hears of the end.
+        async with self._tab.busy:
+            if self._tab.changed.is_set():
+                await self._send_changes()
+            self._tab.check_access()
+            await self._send(reply)
 
     async def _keep_current(self) -> None:
         """While a slow browser holds up a frame, later changes merge into the next one."""
         tab = self._tab
         while True:
-            await self._send_changes()
+            async with tab.busy:
+                await self._send_changes()
             await asyncio.sleep(_BETWEEN_FRAMES)
             with suppress(TimeoutError):
                 async with asyncio.timeout(1 if tab.view.counts_seconds else limits.MINUTE):
                     await tab.changed.wait()
 
     async def _send_changes(self) -> None:
-        async with self._tab.moving:
-            if update := self._shown.update(self._tab.render()):
-                await self._send(update)
+        if update := self._shown.update(self._tab.render()):
+            await self._send(update)
 
     async def _send(self, frame: Struct) -> None:
         await self._socket.send_frame(msgspec.json.encode(frame), WSMsgType.TEXT)

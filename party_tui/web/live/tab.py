@@ -54,13 +54,16 @@ async def open_tab(hub: Hub, device: Device, route: Route) -> AsyncIterator[Tab]
 
 
 class Tab:
-    """`changed` is set when the page should be drawn again, unless it is `moving` elsewhere."""
+    """`changed` is set when the page should be drawn again.
+
+    Whoever takes it elsewhere or sends it a frame holds `busy`, so frames keep their order.
+    """
 
     def __init__(self, hub: Hub, device: Device, store: RoomStore, route: Route) -> None:
         self.hub = hub
         self.store = store
         self.changed = asyncio.Event()
-        self.moving = asyncio.Lock()
+        self.busy = asyncio.Lock()
         self.sending = asyncio.Lock()
         self.view = View(
             store=store,
@@ -104,7 +107,7 @@ class Tab:
 
     async def go(self, route: Route, reading: int = 0) -> None:
         """Returns when there is a whole page to show, so that none flashes by half loaded."""
-        async with self.moving:
+        async with self.busy:
             view, log = self.view, self.room.here.log
             view.route, view.typing, view.offer, view.drawn = route, Typing(), None, {}
             view.unfolded.clear()

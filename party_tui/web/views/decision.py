@@ -8,6 +8,7 @@ from party_tui.web.route import Route
 from party_tui.web.views.html import Html, tag
 from party_tui.web.views.prose import prose
 from party_tui.web.views.view import View
+from relay import wording
 from relay.protocol.decisions import Decide
 from relay.protocol.model import Decision
 from relay.text import one_line
@@ -44,7 +45,14 @@ def question(view: View, decision: Decision) -> Html:
     if decision.call and exact(decision.call) not in quoted:
         quoted += f"\n{exact(decision.call)}"
     quoted = quoted.strip("\n")
-    return tag("div.prose", tag("p", asked), quoted and tag("pre.exact", tag("code", quoted)))
+    files = decision.consent.files if decision.consent else []
+    names = ", ".join(f"{exact(file.name)} ({wording.size(file.size)})" for file in files)
+    return tag(
+        "div.prose",
+        tag("p", asked),
+        quoted and tag("pre.exact", tag("code", quoted)),
+        names and tag("p.aside", f"With it: {names}"),
+    )
 
 
 def answers(view: View, decision: Decision) -> Html:
@@ -57,7 +65,9 @@ def answers(view: View, decision: Decision) -> Html:
         label = tag("b", exact(choice)), means and tag("small", means)
         return view.button(label, decide(choice), look)
 
-    may_write = decision.kind == "request" and tag(
+    # An empty box beside a request that would write anyway would be a lie.
+    only_reads = decision.consent and decision.consent.level == "read-only"
+    may_write = only_reads and tag(
         "label.check",
         tag("input", type="checkbox", name="access", value="workspace-write"),
         "Let it write in the workspace",

@@ -40,7 +40,7 @@ def turn(view: View) -> Iterator[Item]:
     asker = view.name(request.sender, request.from_agent)
     asked = tag("h3", asker, icon("arrow"), view.name(steps.delivery.to, True))
     place = view.here("chat", request.seq)
-    yield "request", tag("a.card.request", asked, tag("p", one_line(request.body, 300)), href=place)
+    yield "request", tag("a.card.asked", asked, tag("p", one_line(request.body, 300)), href=place)
     if remark := WEB.explain(steps.problem) if steps.problem else steps.remark:
         yield "remark", tag("p.note", remark)
     if not steps.loaded:

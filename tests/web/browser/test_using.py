@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 
 from relay.protocol.channels import CreateChannel
 from relay.protocol.decisions import AskOwner, ListDecisions
+from relay.protocol.work import Why
 from tests.web.chromium import DESKTOP, PHONE
 
 UNLABELLED = """() => [...document.querySelectorAll("a, button, input, textarea, select, img")]
@@ -161,3 +162,16 @@ def test_a_guest_types_a_code_chooses_a_name_and_signs_out(scene, visit):
     page.get_by_role("button", name="Yes").tap()
     expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
     assert page.evaluate("localStorage.length") == 0
+
+
+def test_approving_a_guest_lets_them_write_only_if_the_box_is_ticked(scene, visit):
+    scene.agent("bob")
+    sam, page = scene.join("sam", "globex"), visit(PHONE)
+    for level in "read-only", "workspace-write":
+        seq = scene.say(sam, f"@bob work at {level}").seq
+        page.locator(".card", has_text=f"work at {level}").get_by_label("Let it write").set_checked(
+            level != "read-only"
+        )
+        page.get_by_role("button", name="once").tap()
+        expect(page.locator(".decision")).to_have_count(0)
+        assert scene.ann.call(Why("general", seq))[0].level == level

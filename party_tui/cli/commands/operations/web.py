@@ -103,7 +103,8 @@ def web(args: Namespace) -> None:
 
         def listening(site: Site) -> None:
             offer = None if args.no_pair else accounts.offer(site.url, account)
-            output.emit({"url": site.url, **(_fields(offer) if offer else {})})
+            fields = {} if not offer else _fields(offer) if args.json else {"pair": offer.link}
+            output.emit({"url": site.url, **fields})
             if offer and not args.json:
                 _explain(offer)
             sys.stdout.flush()

@@ -45,6 +45,7 @@ function arrived() {
 
 function showStatus() {
   const status = link.isLost ? OFFLINE : (facts.outage ?? "");
+  document.body.classList.toggle("offline", link.isLost);
   if (status === $("status").textContent) return;
   say($("status"), status);
   outbox.draw();

@@ -19,6 +19,7 @@ SECTIONS = (
     "steps",
     "growth",
     "changes",
+    "transfers",
     "web",
 )
 

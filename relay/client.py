@@ -27,7 +27,8 @@ from relay.protocol.events import Event, decode_event
 from relay.protocol.frames import Frame, Op, decode_frames, decode_reply
 from relay.protocol.model import Answer, Message
 from relay.protocol.session import Abandon, Hello, Welcome
-from relay.transport import driving, links
+from relay.transport import links
+from relay.transport.driving import Driver
 from relay.transport.feeds import Feeds
 from relay.transport.keepalive import PatientClientConnection
 from relay.transport.proving import ProvingQueue
@@ -91,6 +92,7 @@ class Client:
         self._socket: ClientConnection | None = None
         self._pending: dict[int, _Pending] = {}
         self._feeds = Feeds(self)
+        self._driver = Driver(self)
         self._ids = itertools.count(1)
         # Keys that count up stay together in the relay's index.
         self._key_prefix = os.urandom(9).hex()
@@ -222,7 +224,7 @@ class Client:
 
     async def run(self, action: Action[R]) -> R:
         """Drive one of `relay.actions`."""
-        return await driving.run(action, self)
+        return await self._driver.run(action)
 
     def _submit(
         self,
@@ -272,16 +274,13 @@ class Client:
     async def _sign_in(self) -> ClientConnection:
         url = self._url
         address = links.parse(url if isinstance(url, str) else await asyncio.to_thread(locate, url))
-        socket = None
+        socket, hello = None, greeting(self._hello)
         try:
             async with asyncio.timeout(20):
-                socket = await dial(
-                    address.endpoint,
-                    create_connection=PatientClientConnection,
-                    **address.dial_options(),
-                )
-                address.check_peer(socket.transport.get_extra_info("ssl_object"))
-                await socket.send(greeting(self._hello))
+                options = address.dial_options()
+                options["create_connection"] = partial(PatientClientConnection, address, hello)
+                socket = await dial(address.endpoint, **options)
+                await socket.send(hello)
                 frames = decode_frames(await socket.recv(decode=False))
             welcome = decode_reply(self._hello, frames[0])
         except BaseException as error:

@@ -27,6 +27,7 @@ FRAME_BEFORE_SIGN_IN = 16 * KIB
 PAGE = 512 * KIB
 REPLY = 64 * MIB
 SEND_QUEUE = 8 * MIB
+CALLS_AHEAD = 32  # of a client's transfers: so many chunks, in base64, fit in that queue
 SIGN_IN = 10
 WAITS_PER_CONNECTION = 10_000
 SAME_WAITS = 100

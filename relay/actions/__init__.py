@@ -10,14 +10,26 @@ from __future__ import annotations
 from collections.abc import Callable, Generator
 from typing import Any, TypeVar
 
+from msgspec import Struct
+
 from relay.errors import Refusal
 from relay.protocol.frames import Op
 from relay.protocol.session import Welcome
 
 T = TypeVar("T")
 
+
+class Ahead(Struct, frozen=True):
+    """Send a call that is safe to repeat, and go on. The reply says whether it was sent.
+
+    Yield each such `op` itself later, in the same order, for its reply.
+    """
+
+    op: Op[Any]
+
+
 # An operation, or one with its key, or None for the client's own `welcome`.
-Request = Op[Any] | tuple[Op[Any], str | None] | None
+Request = Op[Any] | tuple[Op[Any], str | None] | Ahead | None
 Action = Generator[Request, Any, T]
 
 
@@ -49,5 +61,9 @@ def run(action: Action[T], perform: Callable[[Request], Any]) -> T:
         return result
 
 
-def op_and_key(request: Op[Any] | tuple[Op[Any], str | None]) -> tuple[Op[Any], str | None]:
+def op_and_key(
+    request: Op[Any] | tuple[Op[Any], str | None] | Ahead,
+) -> tuple[Op[Any], str | None]:
+    if isinstance(request, Ahead):
+        return request.op, None
     return request if isinstance(request, tuple) else (request, None)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import zlib
+from functools import partial
 from typing import NamedTuple
 
 from relay import limits
@@ -14,7 +15,7 @@ from relay.proofs.keys import Keys
 from relay.protocol.changes import DownloadChange, ListChanges, StoredChange
 from relay.protocol.chat import History
 from relay.protocol.model import Message
-from relay.transport import transfer
+from relay.transport import pacing, transfer
 
 PATCH_ENDINGS = (".patch", ".diff")
 
@@ -62,12 +63,10 @@ def fetch(
 def download(keys: Keys | None, change: StoredChange) -> Action[Patch]:
     size = change.size or 0
     transfer.check_size("That change", size)
-    box = bytearray()
-    for chunk in range(-(-size // limits.CHUNK)):
-        box += yield DownloadChange(change.channel, change.id, chunk)
-    if hashlib.sha256(box).hexdigest() != change.sha256:
+    piece = partial(DownloadChange, change.channel, change.id)
+    data, own = b"".join((yield from pacing.in_pieces(size, piece))), False
+    if hashlib.sha256(data).hexdigest() != change.sha256:
         raise Refusal("checksum", "The change arrived damaged. Try again.")
-    data, own = bytes(box), False
     if change.sealed:
         place = context(change.channel, change.seq, change.delivery, change.fence)
         data, own = sealing.open_change(keys, data, place)

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from relay import limits
 from relay.protocol.frames import Name, Number, Op
 
 FINGERPRINTS = 1000
@@ -56,8 +57,10 @@ class ListChanges(Op[list[StoredChange]]):
 
 
 class DownloadChange(Op[bytes]):
-    """One 128 KiB chunk of a stored change, counted from 0."""
+    """One 128 KiB chunk of a stored change, counted from 0, or a piece of it."""
 
     channel: Name
     id: Number
     chunk: Number
+    offset: Number = 0
+    length: Number = limits.CHUNK

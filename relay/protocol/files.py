@@ -6,6 +6,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
+from relay import limits
 from relay.protocol.frames import Name, Number, Op
 from relay.protocol.model import Attachment
 
@@ -13,8 +14,9 @@ from relay.protocol.model import Attachment
 class Upload(Op[None]):
     """Store one 128 KiB chunk, in order, of the file that you call `id`. Safe to repeat.
 
-    The last chunk is checked against `file.sha256`. A file that no message takes is dropped
-    after a day. `answer_to`, a delivery of yours, lets an overlong answer past the quota.
+    On a slow link, send a chunk in pieces, each with its `offset` in that chunk. The last is
+    checked against `file.sha256`. A file that no message takes is dropped after a day.
+    `answer_to`, a delivery of yours, lets an overlong answer past the quota.
     """
 
     id: Name
@@ -22,6 +24,7 @@ class Upload(Op[None]):
     chunk: Number
     data: bytes
     answer_to: Number | None = None
+    offset: Number = 0
 
 
 class Discard(Op[None]):
@@ -31,9 +34,14 @@ class Discard(Op[None]):
 
 
 class Download(Op[bytes]):
-    """One chunk of a message's attachment number `index`, both counted from 0."""
+    """One chunk of a message's attachment number `index`, both counted from 0.
+
+    With `offset` and `length`, only that piece of it.
+    """
 
     channel: Name
     seq: Number
     index: Number
     chunk: Number
+    offset: Number = 0
+    length: Number = limits.CHUNK

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 import time
+from collections import deque
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self, TypeVar
 
 from msgspec.structs import replace
 
@@ -14,7 +15,7 @@ from relay.errors import Refusal
 from relay.proofs.keys import split_token
 from relay.proofs.prover import Prover
 from relay.protocol import VERSION
-from relay.protocol.frames import Op, decode_frames, decode_reply
+from relay.protocol.frames import Frame, Op, decode_frames, decode_reply
 from relay.protocol.session import Abandon, Hello, Join, Welcome
 from relay.transport.retry import (
     HEALTHY_SECONDS,
@@ -52,12 +53,17 @@ class Link(Protocol):
         """From any thread."""
 
 
-def _open_link(url: Locator, timeout: float | None) -> Link:
+def _open_link(url: Locator, hello: bytes, timeout: float | None) -> Link:
     if isinstance(url, NearbyRelay) and (link := UnixLink.open(url.socket_path, timeout)):
         return link
     from relay.transport.websocket import WebSocketLink
 
-    return WebSocketLink(locate(url), timeout)
+    return WebSocketLink(locate(url), hello, timeout)
+
+
+class _SentAhead(NamedTuple):
+    id: int
+    op: Op[Any]
 
 
 class BlockingClient:
@@ -74,7 +80,11 @@ class BlockingClient:
         self._reached = False
         self._closed = False
         self._last_id = 0
+        self._call_id = 0  # of the current call
+        self._ahead: deque[_SentAhead] = deque()  # those that follow it on the link
+        self._unread: deque[Frame] = deque()
         self._deadline: float | None = None
+        self._has_called_in_action = False  # so it has read all news from before that began
         self._went_out = False  # the current call has been written to a socket
         self._in_doubt = False  # and that socket was lost before the reply
 
@@ -116,12 +126,17 @@ class BlockingClient:
         proof = None
         if self.prover and self.prover.covers(op):
             checked_call(0, op, key)
-            if self.prover.keys.is_root and self._welcome:
+            if self.prover.keys.is_root and self._welcome and not self._has_called_in_action:
                 self.call(Abandon(0))  # news of a new agent's key may be waiting to be read
-            proof = self.run(self.prover.prove(op, self.welcome))
+            proof = actions.run(self.prover.prove(op, self.welcome), self.perform)
         self._proof = proof
-        self._last_id += 1
-        self._went_out = self._in_doubt = False
+        self._in_doubt = False
+        self._went_out = bool(self._ahead) and self._ahead[0].op is op
+        if self._went_out:
+            self._call_id = self._ahead.popleft().id
+        else:
+            self._ahead.clear()
+            self._call_id = self._last_id = self._last_id + 1
         try:
             reply: R = self._persist(op, key, on_event)
         except Refusal as refusal:
@@ -136,15 +151,38 @@ class BlockingClient:
         self, action: actions.Action[R], on_event: Callable[[Event], object] | None = None
     ) -> R:
         """Drive one of `relay.actions`."""
-        return actions.run(action, lambda request: self.perform(request, on_event))
+
+        def perform(request: actions.Request) -> Any:
+            reply = self.perform(request, on_event)
+            self._has_called_in_action |= request is not None
+            return reply
+
+        try:
+            return actions.run(action, perform)
+        finally:
+            self._has_called_in_action = False
 
     def perform(
         self, request: actions.Request, on_event: Callable[[Event], object] | None = None
     ) -> Any:
         if request is None:
             return self.welcome
+        if isinstance(request, actions.Ahead):
+            return self._send_ahead(request.op)
         op, key = actions.op_and_key(request)
         return self.call(op, key=key, on_event=on_event)
+
+    def _send_ahead(self, op: Op[Any]) -> bool:
+        if not (self.welcome and self._link) or len(self._ahead) >= limits.CALLS_AHEAD:
+            return False
+        self._last_id += 1
+        data = checked_call(self._last_id, op, None)
+        self._ahead.append(_SentAhead(self._last_id, op))
+        try:
+            self._link.send(data)
+        except Refusal:
+            self._hang_up()  # it goes again when its reply is asked for
+        return True
 
     def _persist(
         self, op: Op[Any] | None, key: str | None, on_event: Callable[[Event], object] | None
@@ -158,7 +196,10 @@ class BlockingClient:
             began = time.monotonic()
             if op and timeout and lost_at:  # a wait that is resent gets only what is left of it
                 op = replace(op, timeout=max(timeout - (began - first), 0))
-            data = checked_call(self._last_id, op, key, self._proof) if op else b""
+            is_on_link = self._went_out and self._link
+            data = (
+                checked_call(self._call_id, op, key, self._proof) if op and not is_on_link else b""
+            )
             try:
                 return self._exchange(op, data, on_event)
             except Refusal as refusal:
@@ -184,37 +225,40 @@ class BlockingClient:
         link = self._link or self._dial()
         # A small first call follows the greeting at once, which saves a round trip.
         sent = signed_in or (not self._welcome and len(data) < limits.FRAME_BEFORE_SIGN_IN)
-        if sent and op:
+        if sent and data:
             self._send(link, data)
         while True:
-            batch = link.receive(self._time_left(None if signed_in else 20))
-            for frame in decode_frames(batch):
-                if not signed_in:
-                    try:
-                        self._welcome = decode_reply(self._greeting, frame)
-                    except Refusal:
-                        self._hang_up()
-                        raise
-                    signed_in = True
-                    if not op:
-                        return self._welcome
-                    if not sent:
-                        self._send(link, data)
-                elif op and frame.id == self._last_id:
-                    self._in_doubt = False
-                    return revealed(decode_reply(op, frame), frame.ok, self.keys)
-                elif frame.event and (on_event or b'"keys_changed"' in bytes(frame.event)):
-                    from relay.protocol.events import KeysChanged, decode_event
+            if not self._unread:
+                batch = link.receive(self._time_left(None if signed_in else 20))
+                self._unread.extend(decode_frames(batch))
+                continue
+            frame = self._unread.popleft()
+            if not signed_in:
+                try:
+                    self._welcome = decode_reply(self._greeting, frame)
+                except Refusal:
+                    self._hang_up()
+                    raise
+                signed_in = True
+                if not op:
+                    return self._welcome
+                if not sent:
+                    self._send(link, data)
+            elif op and frame.id == self._call_id:
+                self._in_doubt = False
+                return revealed(decode_reply(op, frame), frame.ok, self.keys)
+            elif frame.event and (on_event or b'"keys_changed"' in bytes(frame.event)):
+                from relay.protocol.events import KeysChanged, decode_event
 
-                    event = decode_event(frame.event)
-                    if isinstance(event, KeysChanged) and (welcome := self._welcome):
-                        welcome.owner_key, welcome.key_paths = event.owner_key, event.key_paths
-                    elif event and on_event:
-                        on_event(revealed(event, frame.event, self.keys))
+                event = decode_event(frame.event)
+                if isinstance(event, KeysChanged) and (welcome := self._welcome):
+                    welcome.owner_key, welcome.key_paths = event.owner_key, event.key_paths
+                elif event and on_event:
+                    on_event(revealed(event, frame.event, self.keys))
 
     def _dial(self) -> Link:
         hello = greeting(self._greeting)
-        link = self._link = _open_link(self._url, self._time_left(10))
+        link = self._link = _open_link(self._url, hello, self._time_left(10))
         if self._closed:
             self._hang_up()
             raise closed()
@@ -225,6 +269,8 @@ class BlockingClient:
     def _send(self, link: Link, data: bytes) -> None:
         self._went_out = True
         link.send(data)
+        for later in self._ahead:  # they were lost with the last link
+            link.send(checked_call(later.id, later.op, None))
 
     def _time_left(self, at_most: float | None) -> float | None:
         if self._deadline is None:
@@ -234,5 +280,6 @@ class BlockingClient:
 
     def _hang_up(self) -> None:
         link, self._link = self._link, None
+        self._unread.clear()
         if link:
             link.close()

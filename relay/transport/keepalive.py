@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import asyncio
+from typing import Any
 
 from websockets.asyncio.client import ClientConnection
 from websockets.asyncio.connection import Connection
 
+from relay.transport import early_hello
+from relay.transport.links import Address
 from relay.transport.liveness import Liveness
 
 
@@ -28,4 +31,15 @@ class PatientConnection(Connection):
 
 
 class PatientClientConnection(PatientConnection, ClientConnection):
-    pass
+    """It checks its peer, and only then says `hello` in its handshake."""
+
+    def __init__(self, address: Address, hello: bytes, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self._address, self._hello = address, hello
+
+    async def handshake(
+        self, additional_headers: object = None, user_agent_header: str | None = None
+    ) -> None:
+        self._address.check_peer(self.transport.get_extra_info("ssl_object"))
+        headers = early_hello.headers(self._address.endpoint, self._hello)
+        await super().handshake(headers, user_agent_header)

@@ -7,6 +7,7 @@ import itertools
 import os
 import re
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from relay import limits
@@ -16,8 +17,7 @@ from relay.proofs import claims
 from relay.protocol.files import Download, Upload
 from relay.protocol.model import Attachment
 from relay.text import clip, encodable, printable
-
-Progress = Callable[[int, int], object]  # bytes done, bytes in all
+from relay.transport.pacing import Progress, in_pieces
 
 _ANSWER_HEAD = 16 * limits.KIB
 
@@ -60,10 +60,12 @@ def upload(
     file = Attachment(encodable(name), len(data), hashlib.sha256(data).hexdigest())
     file_id = f"{os.urandom(12).hex()}-{mark_of(file)}"
     on_start(file_id)
-    for chunk, start in enumerate(range(0, len(data) or 1, limits.CHUNK)):
-        yield Upload(file_id, file, chunk, data[start : start + limits.CHUNK], answer_to)
-        if progress:
-            progress(min(start + limits.CHUNK, len(data)), len(data))
+
+    def piece(chunk: int, offset: int, length: int) -> Upload:
+        start = chunk * limits.CHUNK + offset
+        return Upload(file_id, file, chunk, data[start : start + length], answer_to, offset)
+
+    yield from in_pieces(len(data), piece, progress)
     return file_id
 
 
@@ -126,14 +128,11 @@ def download(
     channel: str, seq: int, index: int, file: Attachment, progress: Progress | None = None
 ) -> Action[bytes]:
     check_size(file.name, file.size)
-    data = bytearray()
-    for chunk in range(-(-file.size // limits.CHUNK)):
-        data += yield Download(channel, seq, index, chunk)
-        if progress:
-            progress(len(data), file.size)
+    piece = partial(Download, channel, seq, index)
+    data = b"".join((yield from in_pieces(file.size, piece, progress)))
     if hashlib.sha256(data).hexdigest() != file.sha256:
         raise Refusal("checksum", f"{file.name} arrived damaged and was not saved. Try again.")
-    return bytes(data)
+    return data
 
 
 def save(folder: Path, name: str, data: bytes) -> Path:

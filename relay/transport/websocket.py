@@ -4,17 +4,33 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from typing import Any
 
 from websockets.exceptions import ConnectionClosed, WebSocketException
 from websockets.sync.client import ClientConnection, connect
 
-from relay.transport import links
+from relay.transport import early_hello, links
 from relay.transport.liveness import Liveness
 from relay.transport.shared_tls import SharedSocket
 
 
 class _PatientConnection(ClientConnection):
-    """Ends when the link is silent, not when a pong is late."""
+    """Greets only a checked peer. Ends when the link is silent, not when a pong is late."""
+
+    def __init__(self, address: links.Address, hello: bytes, *args: Any, **options: Any) -> None:
+        self._address, self._hello = address, hello
+        super().__init__(*args, **options)
+
+    def handshake(
+        self,
+        additional_headers: object = None,
+        user_agent_header: str | None = None,
+        timeout: float | None = None,
+    ) -> None:
+        self._address.check_peer(self.socket if self._address.is_secure else None)
+        headers = early_hello.headers(self._address.endpoint, self._hello)
+        super().handshake(headers, user_agent_header, timeout)
 
     def keepalive(self) -> None:
         assert self.ping_interval
@@ -27,15 +43,16 @@ class _PatientConnection(ClientConnection):
 
 
 class WebSocketLink:
-    def __init__(self, url: str, timeout: float | None) -> None:
+    def __init__(self, url: str, hello: bytes, timeout: float | None) -> None:
         self._address = address = links.parse(url)
         with self._explaining_loss(), ExitStack() as exits:
             options = address.dial_options()
-            options |= {"create_connection": _PatientConnection, "open_timeout": timeout}
+            options["create_connection"] = partial(_PatientConnection, address, hello)
+            options["open_timeout"] = timeout
             if tls := options.get("ssl"):
                 tls.sslsocket_class = SharedSocket
+                options["close_timeout"] = 0  # the relay's goodbye is not worth a round trip
             self._socket = exits.enter_context(connect(address.endpoint, **options))
-            address.check_peer(self._socket.socket if tls else None)
             self._exits = exits.pop_all()
 
     def send(self, call: bytes) -> None:

@@ -3,6 +3,7 @@ import random
 import pytest
 
 from relay import limits
+from relay.actions import Ahead
 from relay.errors import Refusal
 from relay.protocol.chat import Redact, Send
 from relay.protocol.files import Upload
@@ -16,6 +17,9 @@ def run(peer, steps, between=lambda: None):
     try:
         while True:
             op = steps.send(reply)
+            if isinstance(op, Ahead):
+                reply = False
+                continue
             reply = peer.call(op)
             between()
             assert peer.call(op) == reply  # any step may be resent

@@ -71,7 +71,10 @@ async def test_nothing_is_sent_to_a_certificate_that_does_not_match(pin):
         async with connect(url, "pty_token"):
             pass
 
-    async with serve(impostor, "127.0.0.1", 0, ssl=context) as server:
+    def read_headers(socket, request):
+        heard.append(request)
+
+    async with serve(impostor, "127.0.0.1", 0, ssl=context, process_request=read_headers) as server:
         url = f"wss://127.0.0.1:{server.sockets[0].getsockname()[1]}{pin}"
         blocking = asyncio.to_thread(BlockingClient(url, "pty_token").call, Who(""))
         for attempt in connect_async(url), blocking:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -14,6 +15,7 @@ from relay import limits
 from relay.errors import Refusal
 from relay.protocol import frames
 from relay.protocol.frames import Frame, Op, Problem, encode
+from relay.protocol.session import Hello
 from relay.server.api import followups, malformed, proving
 from relay.server.api.call import Call
 from relay.server.api.operations import OPERATIONS, Operation
@@ -32,6 +34,7 @@ from relay.server.work import (
 _READS_PER_WRITE = 10
 _BACKGROUND_CALLS = 4
 _RETRY_SECONDS = 5
+_SMALL_FRAME = 2 * limits.KIB
 
 _decode_call = msgspec.json.Decoder(frames.Call).decode
 _decode_op = msgspec.json.Decoder(functools.reduce(operator.or_, OPERATIONS)).decode
@@ -62,6 +65,14 @@ class Gateway:
             refused = functools.partial(self._refuse, connection, call_id)
             self._run(lambda: self._handle(connection, envelope, operation, op, len(data)), refused)
 
+    def greet(self, connection: Connection, data: bytes) -> None:
+        """Take a `hello` that came ahead of the first frame. Any refusal waits for that frame."""
+        with suppress(ValueError, RecursionError):
+            envelope = _decode_call(data)
+            if type(op := _decode_op(envelope.do)) is Hello:
+                operation = OPERATIONS[Hello]
+                self.step(lambda: self._handle(connection, envelope, operation, op, len(data)))
+
     def disconnect(self, connection: Connection) -> None:
         was_present = (
             connection.runner or connection.observing or connection.following or connection.waiters
@@ -90,7 +101,10 @@ class Gateway:
         connections, room.unflushed = room.unflushed, []
         for connection in connections:
             lines, connection.outbox = connection.outbox, []
-            connection.write(b"\n".join(lines))
+            data = b"\n".join(lines)
+            # On a slow link, large frames are of use one by one.
+            for part in lines if len(data) > _SMALL_FRAME * len(lines) else (data,):
+                connection.write(part)
         while room.hang_ups:
             room.hang_ups.pop().hang_up()
 

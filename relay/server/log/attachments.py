@@ -37,11 +37,20 @@ def reserve(room: Room, file: FileRow, *, is_answer: bool) -> FileRow:
     return room.store.insert(file)
 
 
-def append(room: Room, file: FileRow, data: bytes) -> None:
+def append(room: Room, file: FileRow, offset: int, piece: bytes) -> None:
+    """To the file's first chunk that is not whole. Only whole ones count in `file.chunks`."""
     store = room.store
     left = file.size - file.chunks * limits.CHUNK
-    if len(data) != min(left, limits.CHUNK):
-        raise Refusal("bad_request", f"Every chunk but the last is {limits.CHUNK} bytes.")
+    begun = store.value("chunk", file.id, file.chunks) or b""
+    if offset > len(begun):
+        raise start_is_missing()
+    if offset + len(piece) > min(left, limits.CHUNK):
+        raise Refusal("bad_request", f"A chunk ends after {limits.CHUNK} bytes, or with the file.")
+    data = begun + piece[len(begun) - offset :]
+    if len(data) < min(left, limits.CHUNK):
+        if len(data) > len(begun):
+            store.write("put_chunk", file.id, file.chunks, data)
+        return
     hashed, digest = room.upload_hashes.pop(file.id, (0, hashlib.sha256()))
     if hashed != file.chunks:  # after a restart, or a unit that was undone
         digest = hashlib.sha256()
@@ -51,13 +60,17 @@ def append(room: Room, file: FileRow, data: bytes) -> None:
     complete = left == len(data)
     if complete and digest.hexdigest() != file.sha256:
         raise Refusal("checksum", f"{file.name} arrived damaged. Attach it again.")
-    store.write("add_chunk", file.id, file.chunks, data)
+    store.write("put_chunk", file.id, file.chunks, data)
     store.update(file, chunks=file.chunks + 1, complete=complete)
     room.disk.note_change(len(data))
     if not complete:
         room.upload_hashes[file.id] = file.chunks, digest
         if len(room.upload_hashes) > _HASHES_KEPT:
             del room.upload_hashes[next(iter(room.upload_hashes))]
+
+
+def start_is_missing() -> Refusal:
+    return Refusal("file_not_found", "The start of that file is missing. Upload it again.")
 
 
 def uploaded(room: Room, author: MemberRow, handles: Sequence[str]) -> list[FileRow]:

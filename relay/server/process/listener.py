@@ -22,6 +22,7 @@ from relay.server.work import transitions
 from relay.store.database import Store
 from relay.store.deliveries import WorkRow
 from relay.store.rows import MemberRow
+from relay.transport import early_hello
 
 log = logging.getLogger("relay")
 
@@ -63,7 +64,9 @@ class Listener:
         assert isinstance(socket, Socket)
         connection = self._connection(socket)
         socket.liveness.on_transfer = lambda: self._extend_leases(connection)
-        await self._attend(socket, connection)
+        assert socket.request
+        hello = early_hello.read(socket.request.headers.get_all(early_hello.HEADER))
+        await self._attend(socket, connection, hello)
 
     async def attend_lines(self, peer: LinePeer, heartbeat: float) -> None:
         connection = self._connection(peer)
@@ -78,14 +81,19 @@ class Listener:
     def _connection(self, peer: Peer) -> Connection:
         return Connection(lambda data: self._write(peer, data), lambda: self._hang_up(peer))
 
-    async def _attend(self, peer: Peer, connection: Connection) -> None:
+    async def _attend(self, peer: Peer, connection: Connection, hello: bytes | None = None) -> None:
         unsigned: asyncio.TimerHandle | None
         unsigned = self._loop.call_later(limits.SIGN_IN, peer.transport.abort)
         self._count(+1)
         frames = 0
         try:
+            if hello:
+                self.gateway.greet(connection, hello)
+                self._flush_soon()
             while True:
-                self.gateway.receive(connection, await peer.receive())
+                call = await peer.receive()
+                if frames or call != hello or not connection.member:
+                    self.gateway.receive(connection, call)
                 self._flush_soon()
                 if unsigned and connection.member:
                     unsigned.cancel()

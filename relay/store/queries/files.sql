@@ -9,8 +9,8 @@ SELECT * FROM files WHERE message = ? AND position >= 0 ORDER BY position;
 -- name: abandoned_files
 SELECT * FROM files WHERE message IS NULL AND created < ? LIMIT 5;
 
--- name: add_chunk
-INSERT INTO chunks VALUES (?, ?, ?);
+-- name: put_chunk
+INSERT INTO chunks VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET data = excluded.data;
 
 -- name: chunk
 SELECT data FROM chunks WHERE file = ? AND number = ?;

@@ -37,7 +37,7 @@ def download_change(call: Call, op: DownloadChange) -> bytes:
     if not file or op.chunk >= file.chunks:
         raise Refusal("file_not_found", "There is no such change that you may read, or no more.")
     data: bytes = call.store.value("chunk", file.id, op.chunk)
-    return data
+    return data[op.offset : op.offset + op.length]
 
 
 def _made_by(call: Call, rows: list[ChangeRow], name: str) -> list[ChangeRow]:

@@ -19,7 +19,7 @@ def upload(call: Call, op: Upload) -> None:
     call.check_may_attach()
     room, me = call.room, call.me
     file = call.store.first(FileRow, "file_by_handle", me.id, op.id)
-    if not file and op.chunk == 0:
+    if not file and op.chunk == op.offset == 0:
         name = transfer.stored_name(op.file.name)
         transfer.check_size(name, op.file.size)
         file = FileRow(
@@ -32,9 +32,9 @@ def upload(call: Call, op: Upload) -> None:
         )
         attachments.reserve(room, file, is_answer=_is_an_answer(call, op))
     if not file or op.chunk > file.chunks:
-        raise Refusal("file_not_found", "The start of that file is missing. Upload it again.")
+        raise attachments.start_is_missing()
     if op.chunk == file.chunks and not file.complete:
-        attachments.append(room, file, op.data)
+        attachments.append(room, file, op.offset, op.data)
 
 
 def _is_an_answer(call: Call, op: Upload) -> bool:
@@ -56,4 +56,4 @@ def download(call: Call, op: Download) -> bytes:
     if op.index >= len(files) or op.chunk >= files[op.index].chunks:
         raise Refusal("file_not_found", f"Message {op.seq} has no such attachment, or no more.")
     data: bytes = call.store.value("chunk", files[op.index].id, op.chunk)
-    return data
+    return data[op.offset : op.offset + op.length]

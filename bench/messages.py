@@ -8,12 +8,13 @@ import time
 from websockets.asyncio.client import connect as dial
 
 from bench.measure import BODY, bare_server, room, took
+from relay.protocol.guards import SetGuard
 
 SENDERS = 32
 FOLLOWERS = 190
 
 
-async def rate(actions, seconds=1.5):
+async def rate(actions, seconds=1):
     """How often a second the actions complete, each repeated as soon as it has."""
     began = time.perf_counter()
 
@@ -43,13 +44,20 @@ async def colleagues(bench, count):
     return [await bench.client(person.token) for person in people]
 
 
+async def agents(bench, count):
+    await bench.ann.call(SetGuard("general", 0))
+    made = [await bench.relay.agent(bench.ann, f"agent-{n}") for n in range(count)]
+    await asyncio.gather(*(agent.close() for agent in made))
+    return [await bench.client(agent.token) for agent in made]
+
+
 async def drain(feed):
     async for _ in feed:
         pass
 
 
-async def send_rates(bench, url):
-    clients = await colleagues(bench, SENDERS)
+async def send_rates(bench, url, members):
+    clients = await members(bench, SENDERS)
     sends = [lambda client=client: client.send("general", BODY) for client in clients]
     rounds = []
     async with contextlib.AsyncExitStack() as exits:
@@ -100,10 +108,11 @@ async def broadcast_times(bench, url):
 
 async def rows():
     async with bare_server() as url:
-        async with room() as bench:
-            floor, alone, following = await send_rates(bench, url)
-        yield f"durable 200-byte sends, {SENDERS} senders", alone, floor, 0.25, "/s"
-        yield "the same, every sender also following", following, floor, 0.12, "/s"
+        for who, members in ("humans", colleagues), ("agents, guard off", agents):
+            async with room() as bench:
+                floor, alone, following = await send_rates(bench, url, members)
+            yield f"durable 200-byte sends by {SENDERS} {who}", alone, floor, 0.3, "/s"
+            yield "the same, every sender also following", following, floor, 0.12, "/s"
         async with room() as bench:
             times = await broadcast_times(bench, url)
         yield f"one message to {FOLLOWERS} followers, p50", *times, 2, "ms"

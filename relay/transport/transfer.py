@@ -17,7 +17,8 @@ from relay.proofs import claims
 from relay.protocol.files import Download, Upload
 from relay.protocol.model import Attachment
 from relay.text import clip, encodable, printable
-from relay.transport.pacing import Progress, in_pieces
+from relay.transport.pacing import Progress as Progress
+from relay.transport.pacing import in_pieces
 
 _ANSWER_HEAD = 16 * limits.KIB
 

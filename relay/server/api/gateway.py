@@ -71,7 +71,7 @@ class Gateway:
             envelope = _decode_call(data)
             if type(op := _decode_op(envelope.do)) is Hello:
                 operation = OPERATIONS[Hello]
-                self.step(lambda: self._handle(connection, envelope, operation, op, len(data)))
+                self.run_unit(lambda: self._handle(connection, envelope, operation, op, len(data)))
 
     def disconnect(self, connection: Connection) -> None:
         was_present = (

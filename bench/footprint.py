@@ -25,13 +25,19 @@ async def rows():
     async with room() as bench:
         relay = bench.relay.process.pid
         runner = (await (await bench.machine("idle")).serve()).process.pid
-        await bench.ann.ask("general", "echo ok", to=["command"])
+        await bench.ann.ask("general", "echo a step >&2; echo ok", to=["command"])
         before = cpu_ms(relay), cpu_ms(runner)
         await asyncio.sleep(IDLE_SECONDS)
         (reaper,) = Path(f"/proc/{runner}/task/{runner}/children").read_text().split()
         yield "an idle relay's memory", memory_mb(relay), None, 40, "MB"
         both = memory_mb(runner) + memory_mb(reaper)
-        yield "an idle runner's memory, with its reaper", both, None, 33, "MB"
+        yield (
+            "an idle runner's memory, with its reaper, after a turn with steps",
+            both,
+            None,
+            33,
+            "MB",
+        )
         for name, pid, used in ("relay", relay, before[0]), ("runner", runner, before[1]):
             percent = (cpu_ms(pid) - used) / IDLE_SECONDS / 10
             yield f"an idle {name}'s processor time", percent, None, 0.1, "%"

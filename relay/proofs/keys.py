@@ -5,7 +5,8 @@
           └─ shared ── turn:TERMS
 
 Each is derived from the one on its left, and used only through its `prove` and `seal` subkeys.
-Proving is HMAC-SHA256 and sealing is AES-256-GCM, so only sealing imports `cryptography`.
+Proving is HMAC-SHA256. Sealing is XChaCha20-Poly1305, from PyNaCl: `cryptography` would add 8 MB
+to every runner.
 """
 
 from __future__ import annotations
@@ -25,7 +26,6 @@ from relay.text import fold
 
 PREFIX = "ptk_"  # lets secret scanners find them
 _TAG_BYTES = 16
-_NONCE_BYTES = 12
 
 
 @functools.lru_cache(maxsize=256)
@@ -44,21 +44,20 @@ def has_tag(key: bytes, claim: str, tags: list[str]) -> bool:
 
 
 def seal(key: bytes, data: bytes, context: bytes) -> bytes:
-    from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+    """A random nonce, and then the ciphertext."""
+    from nacl.secret import Aead
 
-    nonce = os.urandom(_NONCE_BYTES)
-    return nonce + AESGCM(derive(key, "seal")).encrypt(nonce, data, context)
+    return bytes(Aead(derive(key, "seal")).encrypt(bytes(data), context))
 
 
 def unseal(key: bytes, box: bytes, context: bytes) -> bytes | None:
     """None unless it was sealed under this key, for this context, and is unchanged."""
-    from cryptography.exceptions import InvalidTag
-    from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+    from nacl.exceptions import CryptoError
+    from nacl.secret import Aead
 
-    nonce, sealed = box[:_NONCE_BYTES], box[_NONCE_BYTES:]
     try:
-        return AESGCM(derive(key, "seal")).decrypt(nonce, sealed, context)
-    except (InvalidTag, ValueError):
+        return Aead(derive(key, "seal")).decrypt(bytes(box), context)
+    except (CryptoError, ValueError):
         return None
 
 

@@ -9,7 +9,7 @@ import pytest
 
 NEVER_FOR_ONE_CALL = {
     *("asyncio", "keyring", "platformdirs", "textual", "rich", "shtab", "sqlite3", "subprocess"),
-    *("cryptography", "relay.server", "relay.client", "relay.protocol.events"),
+    *("cryptography", "nacl", "relay.server", "relay.client", "relay.protocol.events"),
     *("typing_extensions", "inspect", "importlib.metadata", "party_tui.cli.framework.attachments"),
 }
 ONLY_FOR_WEBSOCKETS = {"websockets.sync", "ssl", "logging", "random", "shutil"}
@@ -86,7 +86,8 @@ def test_the_usual_home_is_where_platformdirs_has_it_and_costs_no_import(machine
     assert ("platformdirs" in loaded(party, "who")) == (sys.platform != "linux")
 
 
-def test_a_runner_loads_worktrees_only_if_it_uses_them():
-    program = "import sys, runner.serve.loop; print(*sys.modules)"
+def test_a_runner_that_seals_steps_stays_small():
+    seal = "from relay.proofs.keys import seal; seal(b'key', b'step', b'')"
+    program = f"import sys, runner.serve.loop; {seal}; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert not {"runner.worktrees", "runner.changes", "cryptography"} & set(modules)

@@ -147,8 +147,8 @@ async def test_the_first_reply_loads_no_client_and_needs_no_relay(machine, team)
     result = machine.run("mcp", stdin=listing, env={"PYTHONPROFILEIMPORTTIME": "1"})
 
     loaded = {line.rpartition("|")[2].strip() for line in result.err.splitlines()}
-    assert result.objects[0]["result"]["tools"] and "msgspec" in loaded
-    assert not loaded & {"mcp", "asyncio", "websockets", "keyring", "textual"}
+    assert result.objects[0]["result"]["tools"] and "runner.mcp.server" in loaded
+    assert not loaded & {"mcp", "asyncio", "relay.transport.blocking", "keyring", "textual"}
 
 
 async def test_a_relay_that_is_down_is_an_error_that_says_what_to_do(bob, team):

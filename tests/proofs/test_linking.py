@@ -268,8 +268,8 @@ async def test_a_client_that_stays_connected_proves_to_an_agent_that_is_made_lat
     assert (await outcome(ann, sent.seq)).answer == "hi"
 
 
-async def test_a_command_that_only_proves_does_not_import_cryptography(team, machines):
+async def test_a_command_that_only_proves_imports_no_cipher(team, machines):
     sent = await party(
         await machines(team.ann.token), "send", "@bob hi", env={"PYTHONPROFILEIMPORTTIME": "1"}
     )
-    assert "relay.proofs.prover" in sent.err and "cryptography" not in sent.err
+    assert "relay.proofs.prover" in sent.err and "nacl" not in sent.err

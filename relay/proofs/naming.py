@@ -20,6 +20,10 @@ _MOST = 100
 def mentioned(text: str, *, opening_lines: bool = False) -> list[str]:
     if "@" not in text and "＠" not in text:
         return []
+    # Most requests open with their only name, and so need neither the parser nor its import.
+    name, _, rest = text[1:].partition(" ")
+    if text[0] == "@" and name.isascii() and name.isalnum() and "@" not in rest and rest.isascii():
+        return [name]
     from relay import mentions
 
     found = mentions.find(text, _anyone())

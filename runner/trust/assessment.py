@@ -160,8 +160,8 @@ class Assessment:
     def _start(self) -> str:
         before, proof, retries = self._before, self._proof, self._retries()
         self._tickets |= {self._mine(one.id): one.claim.at for one in retries}
-        if proof and self._is_unused(proof, self._mine(proof.id)):
-            self._tickets[self._mine(proof.id)] = proof.claim.at
+        if proof and not before and self._verifier.is_recent(proof):
+            self._tickets[self._mine(self._id)] = proof.claim.at
         if proof and not self._tickets:
             self._doubts.append(RAN if before else _TOO_OLD)
         if before and before.allowed and any(one.claim.by_owner for one in retries):

@@ -47,7 +47,7 @@ class Hub:
             drafts.close()
 
     def notice_changes(self) -> None:
-        now = self.devices.all(), self.accounts.home.identities()
+        now = self.devices.all(), self.accounts.home.revision()
         if now != self._known:
             self._known = now
             self.notifier.follow_devices()

@@ -109,6 +109,13 @@ class Home:
     def identities(self) -> list[Identity]:
         return self._read().identities
 
+    def revision(self) -> int:
+        """It changes whenever an identity or an owner key may have."""
+        try:
+            return self._file.stat().st_ctime_ns
+        except OSError:
+            return 0
+
     def default(self) -> Identity | None:
         stored = self._read()
         chosen = (one for one in stored.identities if one.slot == stored.default)
@@ -202,7 +209,8 @@ class Home:
         if old:
             known = {one.id: one for one in (*root.former, replace(old, former=()), *old.former)}
             root = replace(root, former=tuple(one for one in known.values() if one.id != root.id))
-        self.key_store.store(human.slot, root)
+        with self._editing():  # which changes the `revision`
+            self.key_store.store(human.slot, root)
         renewed = []
         for one in self.beside(human):
             keys = self.key_store.fetch(one.slot, one.address) if one.kind == "agent" else None

@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 
 import pytest
 import trustme
+from websockets.exceptions import ConnectionClosed
 
 from party_tui.markup import qr
 from tests.product.terminals import free_port
@@ -147,3 +148,16 @@ for word in table.first_words():
 print([name for name in sys.modules if name.startswith(("aiohttp", "party_tui.web", "segno"))])
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"
+
+
+def test_an_open_tab_goes_on_under_a_replaced_owner_key(scene):
+    visitor = scene.visitor()
+    tab = visitor.tab("/c/general")
+    scene.party("key", "replace")
+    with pytest.raises(ConnectionClosed) as closed:
+        tab.until(lambda: False)
+    assert closed.value.rcvd.code != 4001  # so the page reconnects, and is not signed out
+    scene.runner("echo", "echo pong")
+    tab = visitor.tab("/c/general")
+    tab.post("@echo ping")
+    tab.shows("pong")

@@ -85,6 +85,7 @@ class Link:
         """While a slow browser holds up a frame, later changes merge into the next one."""
         tab = self._tab
         while True:
+            await tab.check_key()
             async with tab.busy:
                 await self._send_changes()
             await asyncio.sleep(_BETWEEN_FRAMES)

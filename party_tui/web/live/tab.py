@@ -39,7 +39,7 @@ async def open_tab(hub: Hub, device: Device, route: Route) -> AsyncIterator[Tab]
     store = RoomStore(
         client, device.member, route.channel or login.channel, hub.drafts(device.account)
     )
-    tab = Tab(hub, device, store, route)
+    tab = Tab(hub, device, store, route, login.token)
     hub.listeners.add(tab.recheck)
     hub.tabs[device.account] += 1
     try:
@@ -59,8 +59,12 @@ class Tab:
     Whoever takes it elsewhere or sends it a frame holds `busy`, so frames keep their order.
     """
 
-    def __init__(self, hub: Hub, device: Device, store: RoomStore, route: Route) -> None:
+    def __init__(
+        self, hub: Hub, device: Device, store: RoomStore, route: Route, token: str
+    ) -> None:
         self.hub = hub
+        self._token = token
+        self._home_revision = hub.accounts.home.revision()
         self.store = store
         self.changed = asyncio.Event()
         self.busy = asyncio.Lock()
@@ -88,6 +92,15 @@ class Tab:
     def recheck(self) -> None:
         self._is_forgotten = not self.hub.accounts.identity(self.view.device.account)
         self.changed.set()
+
+    async def check_key(self) -> None:
+        """After the owner key is replaced the browser must connect again, and so get the new."""
+        accounts, device = self.hub.accounts, self.view.device
+        if self._home_revision != (revision := accounts.home.revision()):
+            self._home_revision = revision
+            login = await asyncio.to_thread(accounts.login, device.account, watch=device.watch)
+            if login.token != self._token:
+                raise Refusal("key_replaced", "The owner key was replaced.")
 
     def check_access(self) -> Device:
         """Before each frame, in either direction."""

@@ -12,8 +12,10 @@ from __future__ import annotations
 import hashlib
 import ipaddress
 import logging
+import os
 import re
 import ssl
+import sys
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
@@ -47,7 +49,7 @@ class Address(NamedTuple):
             "close_timeout": 1,
             "logger": _SILENT,
         }
-        if self.is_local:
+        if self.is_local or not _may_have_proxy():
             options["proxy"] = None
         if self.pin:
             # `check_peer` takes the place of the chain and the host name.
@@ -97,6 +99,11 @@ class Address(NamedTuple):
         return Refusal(
             "unreachable", f"Cannot reach the relay at {self.endpoint} ({cause}). {advice}", step
         )
+
+
+def _may_have_proxy() -> bool:
+    """Finding out which takes a slow import. On Linux, only a variable can name one."""
+    return sys.platform != "linux" or any(name.lower().endswith("_proxy") for name in os.environ)
 
 
 def parse(url: str) -> Address:

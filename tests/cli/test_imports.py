@@ -10,7 +10,13 @@ import pytest
 NEVER_FOR_ONE_CALL = {
     *("asyncio", "keyring", "platformdirs", "textual", "rich", "shtab", "sqlite3", "subprocess"),
     *("cryptography", "nacl", "relay.server", "relay.client", "relay.protocol.events"),
-    *("typing_extensions", "inspect", "importlib.metadata", "party_tui.cli.framework.attachments"),
+    *(
+        "typing_extensions",
+        "inspect",
+        "importlib.metadata",
+        "http.client",
+        "party_tui.cli.framework.attachments",
+    ),
 }
 ONLY_FOR_WEBSOCKETS = {"websockets.sync", "ssl", "logging", "random", "shutil"}
 
@@ -68,7 +74,12 @@ def test_serving_from_party_tui_loads_no_textual(machine):
 
 @pytest.mark.parametrize(
     "use",
-    ["from typing_extensions import Self", "import importlib.metadata as m; m.version('msgspec')"],
+    [
+        "from typing_extensions import Self",
+        "import importlib.metadata as m; m.version('msgspec')",
+        "import urllib.request; urllib.request.getproxies()",
+        "from urllib.request import urlopen",
+    ],
 )
 def test_a_module_that_was_kept_from_a_library_is_whole_afterwards(use):
     start = "from party_tui.cli.framework import startup; startup.import_libraries()"

@@ -1,6 +1,7 @@
-"""Two libraries import large modules that they never use here. Each costs a command a tenth."""
+"""Two libraries import large modules that they seldom or never use: each a tenth of a command."""
 
 import sys
+from _thread import RLock
 from contextlib import suppress
 from importlib import import_module
 from types import ModuleType
@@ -12,6 +13,8 @@ def import_libraries() -> None:
     _import_without("msgspec", "typing_extensions")
     # Only an unreleased websockets looks up its own version.
     _import_without("websockets", "importlib.metadata")
+    # websockets asks it only for proxies.
+    _import_at_first_use("urllib", "request")
 
 
 def _import_without(library: str, unused: str) -> None:
@@ -22,3 +25,19 @@ def _import_without(library: str, unused: str) -> None:
                 import_module(library)
         finally:
             del sys.modules[unused]
+
+
+def _import_at_first_use(package: str, module: str) -> None:
+    """`importlib.util.LazyLoader` would load it at a library's `import` statement."""
+    name, lock = f"{package}.{module}", RLock()
+
+    class StandIn(ModuleType):
+        def __getattr__(self, attribute: str) -> object:
+            with lock:
+                if sys.modules.get(name) is self:
+                    del sys.modules[name]
+            return getattr(import_module(name), attribute)
+
+    if name not in sys.modules:
+        sys.modules[name] = StandIn(name)
+        setattr(import_module(package), module, sys.modules[name])

@@ -73,17 +73,17 @@ class Peer:
             self.world.gateway.disconnect(self.connection)
             self.world.gateway.flush()
 
-    def submit(self, op, key=None, flush=True):
+    def submit(self, op, key=None, flush=True, proof=None):
         call_id = next(self.ids)
         reply = self.replies[call_id] = Reply(op)
         key = key or (f"key{call_id}" if op.writes else None)
-        self.world.gateway.receive(self.connection, encode_call(call_id, op, key))
+        self.world.gateway.receive(self.connection, encode_call(call_id, op, key, proof))
         if flush:
             self.world.flush()
         return reply
 
-    def call(self, op, key=None):
-        return self.submit(op, key).get()
+    def call(self, op, key=None, proof=None):
+        return self.submit(op, key, proof=proof).get()
 
     def refusal(self, op, key=None):
         try:

@@ -11,7 +11,6 @@ from relay.protocol.members import Rename
 from relay.protocol.serving import Finish
 from relay.protocol.work import Retry
 from relay.server.api.call import Call
-from relay.server.log import storage
 from relay.server.work import rule_proofs
 from relay.store.deliveries import WorkRow
 from relay.store.rows import DecisionRow, message_id
@@ -23,12 +22,10 @@ def keep(call: Call, op: Op[Any], result: Any, proof: str) -> None:
     if posted := next((m for m in room.changes.messages.values() if m.author == call.me.id), None):
         call.keep_proof(posted)
     elif isinstance(op, Finish) and result.state == "failed":
-        call.store.write("keep_rule", call.me.id, rule_proofs.ending_scope(op.delivery), "", proof)
-        storage.charge(room, call.me, len(proof))
+        rule_proofs.keep_ending(room, call.me, op.delivery, proof)
     rules_agent = hasattr(call, "agent") or isinstance(op, Rename)
     if not (rules_agent or isinstance(op, Decide | Retry)) or not (read := claims.read(proof)):
         return
-    storage.charge(room, call.me, len(proof) * (len(read.claim.subjects) or 1))
     if isinstance(op, Decide):
         decision = call.store.get(DecisionRow, message_id(call.channel.id, op.seq))
         if read.claim.value and (work := call.store.find(WorkRow, decision.delivery)):

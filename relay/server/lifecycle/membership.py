@@ -10,8 +10,10 @@ from relay.protocol.events import ChannelLeft, CharterChanged, MemberLeft
 from relay.protocol.session import hash_secret
 from relay.server.core.room import Room
 from relay.server.log import erasure, mail, messages
-from relay.server.work import decisions, endings, ledger, workers
+from relay.server.turns import kept_approvals
+from relay.server.work import decisions, endings, ledger, rule_proofs, workers
 from relay.store.deliveries import MailRow, WorkRow
+from relay.store.machines import ProfileRow
 from relay.store.rows import (
     LAST_SEQ,
     ChannelRow,
@@ -123,10 +125,22 @@ def remove(room: Room, member: MemberRow) -> None:
         if member.id in (invite.inviter, invite.member):
             store.delete(invite)
     drop_webhook(room, member)
+    if member.is_agent:
+        _erase_agent(room, member)
     directory.drop_grants_to(member)
     directory.remove_member(member)
     for connection in room.attendance[member.id].connections:
         room.cut(connection)
+
+
+def _erase_agent(room: Room, agent: MemberRow) -> None:
+    """What was kept of its machine and its commands, which nobody could list or end any more."""
+    if profile := room.store.find(ProfileRow, agent.id):
+        room.store.delete(profile)
+    for rule, _ in list(kept_approvals.of_agent(room, agent)):
+        kept_approvals.end(room, agent, rule)
+    rule_proofs.erase_all(room, agent)
+    erasure.scrub(room)
 
 
 def drop_webhook(room: Room, member: MemberRow) -> None:

@@ -37,5 +37,4 @@ def standing(room: Room, agent: MemberRow) -> list[Rule]:
 
 
 def proof_of_failure(room: Room, work: DeliveryRow) -> str | None:
-    found = room.store.read("rules", work.recipient, rule_proofs.ending_scope(work.id)).fetchone()
-    return str(found[1]) if found else None
+    return rule_proofs.of_ending(room, work)

@@ -32,6 +32,7 @@ def of_agent(room: Room, agent: MemberRow) -> Iterator[tuple[str, int | None]]:
 
 
 def end(room: Room, agent: MemberRow, rule: str) -> None:
+    agent = workers.front_of(room, agent)
     for scope in room.directory.grant_scopes(agent):
         if rule in _rules(room, agent, scope):
             room.directory.set_grant(agent, scope, kept.SUBJECT + rule, None)

@@ -6,8 +6,20 @@ SELECT proof FROM proofs WHERE message = ?;
 -- name: keep_proof
 INSERT INTO proofs VALUES (?, ?);
 
+-- name: drop_proof
+DELETE FROM proofs WHERE message = ?;
+
 -- name: rules
 SELECT subject, proof FROM rules WHERE agent = ? AND scope = ?;
+
+-- name: rule
+SELECT proof FROM rules WHERE agent = ? AND scope = ? AND subject = ?;
+
+-- name: rule_scopes
+SELECT DISTINCT scope FROM rules WHERE agent = ?;
+
+-- name: drop_rule
+DELETE FROM rules WHERE agent = ? AND scope = ? AND subject = ?;
 
 -- name: consents
 SELECT proof FROM rules WHERE agent = ? AND scope IN (?, ?);

@@ -7,23 +7,27 @@ webhook `hook`. `cal` is her colleague. The guest `gus` and his served agent `sp
 import base64
 import contextlib
 import copy
+import hashlib
 import ipaddress
 import random
-from collections import Counter
+from collections import Counter, defaultdict
 
 import msgspec
 
 from relay import limits
 from relay.errors import Refusal
+from relay.protocol.changes import Captured, DownloadChange, ListChanges
 from relay.protocol.channels import AddToChannel, CreateChannel, GetCharter, SetRole
 from relay.protocol.chat import History, Observe, Redact, Search, Send, Who
 from relay.protocol.decisions import AskOwner, Decide, ListDecisions
 from relay.protocol.digest import GetDigest
 from relay.protocol.events import Job, Steered
-from relay.protocol.guards import PauseAgent, SetBudget, SetGrant, SetGuard
+from relay.protocol.files import Upload
+from relay.protocol.guards import ListGrants, PauseAgent, SetBudget, SetGrant, SetGuard
+from relay.protocol.machines import Describe
 from relay.protocol.mailbox import AwaitAnswers, Inbox, Read, Reply, Wait
 from relay.protocol.members import RemoveMember
-from relay.protocol.model import OPEN_STATES
+from relay.protocol.model import OPEN_STATES, Attachment
 from relay.protocol.serving import AddWorker, AskApproval, Renew
 from relay.protocol.session import new_secret
 from relay.protocol.steps import AddSteps, ReadSteps, ReportSteer, StepBatch, ToolMark
@@ -57,6 +61,11 @@ def maybe_refused(*codes):
         assert refusal.code in codes, refusal.message
 
 
+def spelled(marker):
+    """The relay spells bytes in base64, and so spells these as the marker."""
+    return base64.b64decode(marker.ljust(12, "A"))
+
+
 class Day:
     def __init__(self, folder, receiver, seed):
         self.random = random.Random(seed)
@@ -81,6 +90,8 @@ class Day:
         self.turns = []  # (agent, job) for each turn that is running on some machine
         self.handed = []
         self.with_steps = []
+        self.changed = []  # the requests that have a change
+        self.echoes = defaultdict(list)  # the markers that go when a message is redacted
         self.taken = set()  # the steers that a turn has taken, as its runner's journal has them
         self.starts = Counter()
         self.may_start = Counter()  # beyond the first, for each (delivery, turn)
@@ -148,7 +159,28 @@ class Day:
         for op in reads:
             with maybe_refused("message_not_found", "delivery_not_found"):
                 peer.call(op)
+        with maybe_refused("message_not_found", "file_not_found"):
+            for change in peer.call(ListChanges("", self.pick(self.changed[-3:]) or seq)):
+                peer.call(DownloadChange("", change.id, 0))
+                self.met["download"] += 1
         return seq
+
+    def note_echo(self, marker, name, job):
+        """It goes with the request, and with whatever the agent posts under that."""
+        if job.request.channel == "general":
+            self.echoes[job.request.seq].append(marker)
+            self.echoes[job.request.seq, name].append(marker)
+
+    def capture(self, name, job):
+        kind = self.pick(["change", "change", "sealed change"])
+        marker, branch = self.write(kind, name, job), self.write("report", name, job)
+        patch = spelled(marker)
+        file = Attachment("change", len(patch), hashlib.sha256(patch).hexdigest())
+        self.peers[name].call(Upload(id := marker.lower(), file, 0, patch))
+        self.note_echo(marker, name, job)
+        self.note_echo(branch, name, job)
+        self.changed.append(job.request.seq)
+        return {"change": Captured(1, 2, 3, id, kind != "change"), "branch": branch}
 
     # People
 
@@ -164,7 +196,9 @@ class Day:
         op = Send(channel, marker, [to, *others], fyi=kind < 0.1, contract=0.1 <= kind < 0.3)
         op.reply_to, op.due = under and under.seq, self.world.wall + 99 if op.contract else None
         with maybe_refused("loop_guard", "message_not_found", "usage"):
-            first, again = (self.peers[sender].call(op, key=marker.lower()) for _ in range(2))
+            proof = self.write("proof", sender)
+            first, again = (self.peers[sender].call(op, marker.lower(), proof) for _ in range(2))
+            self.echoes[first.seq] += [proof] * (channel == "general")
             assert first.seq == again.seq
             self.stored[marker] = to if sender != to and not (op.fyi or others) else None
 
@@ -188,7 +222,8 @@ class Day:
         peer = self.peers[self.member("ann", "cal", "gus", "gus", "spy", "api")]
         seq = self.look_around(peer)
         steps = [ReadSteps("", id) for id in self.with_steps[-3:]]
-        for op in ListDecisions(all=True), Inbox(), Read("", seq), GetDigest(since=0), *steps:
+        own = ListDecisions(all=True), Inbox(), GetDigest(since=0), ListGrants("bob")
+        for op in *own, Read("", seq), *steps:
             with maybe_refused("message_not_found", "delivery_not_found", "forbidden"):
                 peer.call(op)
 
@@ -225,10 +260,17 @@ class Day:
 
     @rule(1.5)
     def redact(self):
-        if message := self.pick([one for one in self.ann.log() if one.sender and one.body]):
+        said = [one for one in self.ann.log() if one.sender and one.body]
+        with_turn = [
+            one for one in said if self.echoes[one.seq, "bob"] + self.echoes[one.seq, "api"]
+        ]
+        if message := self.pick(self.pick([said, with_turn or said])):
             self.check()
-            self.visibility.facts.erased.update(markers := MARKER.findall(message.body))
+            markers, author = MARKER.findall(message.body), message.sender.partition("@")[0]
+            markers += self.echoes[message.seq] + self.echoes[message.reply_to, author]
+            self.visibility.facts.erased.update(markers)
             self.ann.call(Redact("", message.seq))
+            self.world.wait(1)
             self.check_gone(markers)
 
     @rule(1)
@@ -323,6 +365,7 @@ class Day:
             runner.begin(job)
             self.turns.append((name, job))
             self.note_start(job.delivery, job.turn, job.continued)
+            self.met["kept approval"] += bool(job.kept)
             self.met.update([f"turn of {name}", f"turn {min(job.turn, 2)}"])
             if name != "spy" and self.visibility.behind(job) & GUESTS:
                 allowed = self.visibility.allowed
@@ -336,8 +379,11 @@ class Day:
             marker = self.write("message", name, job)
             handoff = self.pick([None, None, self.agent(), job.worker or self.agent()])
             with maybe_refused("delivery_not_found"):
+                body = f"@{handoff} {marker}" if handoff else marker
+                changes = self.random.random() < 0.6 and not self.was_restored(job)
+                change = self.capture(name, job) if changes else {}
                 for _ in range(2):
-                    self.peers[name].finish(job, f"@{handoff} {marker}" if handoff else marker)
+                    self.peers[name].finish(job, body, **change)
                 if job.request.channel == "general" and not self.was_restored(job):
                     self.stored[marker] = None
             self.turns.remove(turn)
@@ -365,10 +411,23 @@ class Day:
         if job:
             line, tool = self.write("private", name, job), self.write("report", name, job)
             with maybe_refused("lease_lost"):
-                if self.random.random() < 0.7:
+                if self.random.random() < 0.6:
                     self.peers[name].call(Renew(job.delivery, job.fence, line, tool))
                 else:
-                    self.peers[name].call(AskApproval(job.delivery, job.fence, "Bash", line))
+                    self.ask_for_approval(name, job, line)
+
+    def ask_for_approval(self, name, job, line):
+        rule = self.write("kept", name)
+        op = AskApproval(job.delivery, job.fence, "Bash", line, keeps=f"command {rule}" * job.own)
+        asked = self.peers[name].call(op)
+        self.echoes[asked.seq] += [rule, line] * (asked.channel == "general")
+        if job.own and name != "spy" and self.random.random() < 0.7:
+            self.ann.call(Decide(asked.channel, asked.seq, self.pick(["thread", "always"])))
+
+    @rule(1)
+    def say_where_it_runs(self):
+        if name := self.member(*SERVED):
+            self.peers[name].call(Describe("claude", folder=self.write("place", name)))
 
     @rule(4)
     def take_steers(self, turn=None):
@@ -386,14 +445,14 @@ class Day:
     def add_steps(self):
         name, job = self.running_turn()
         if job:
-            # The relay spells a box in base64, and so spells this one as its marker.
-            box = base64.b64decode(self.write("private", name, job).ljust(12, "A"))
+            marker = self.write("private", name, job)
             start = self.with_steps.count(job.delivery)
             tools = [ToolMark(start, 0, self.write("report", name, job))]
-            batch = StepBatch(job.fence, start, start + 1, box, tools)
+            batch = StepBatch(job.fence, start, start + 1, spelled(marker), tools)
             with maybe_refused("delivery_not_found", "lease_lost", "redacted"):
                 self.peers[name].call(AddSteps(job.delivery, batch, self.random.random() < 0.5))
                 self.with_steps.append(job.delivery)
+                self.note_echo(marker, name, job)
 
     @rule(9)
     def use_a_turns_tools(self):
@@ -511,9 +570,8 @@ class Day:
 
     def check_gone(self, markers):
         on_disk = b"".join(path.read_bytes() for path in self.folder.glob("relay.db*"))
-        assert not [one for one in markers if one.encode() in on_disk], (
-            "leak: erased text is on disk"
-        )
+        left = [one for one in markers if one.encode() in on_disk or spelled(one) in on_disk]
+        assert not left, f"leak: erased text is on disk: {self.visibility.texts[left[0]]}"
 
     def what_was_acknowledged_is_stored_once_for_whom_it_named(self, log):
         assert not any("never acknowledged" in message.body for message in log)

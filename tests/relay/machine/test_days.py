@@ -8,6 +8,7 @@ import pytest
 from relay.server.core.room import Room
 from relay.server.log import erasure
 from relay.server.output.sight import Sight, TurnSight, WakeSight
+from relay.server.turns import changes, steps
 from relay.server.work import decisions, transitions
 from tests.relay.machine.days import Day
 from tests.relay.test_webhooks import receivers  # noqa: F401
@@ -38,10 +39,11 @@ def test_random_days_keep_the_guarantees(live_days):
         *("turn of bob-worker", "turn of spy", "turn 2", "reply of live", "reply of hook"),
         *("request decided", "question decided", "tool decided", "retry", "webhook"),
         *("contract revise", "wrap-up closed", "removal", "restore", "taken steer", "missed steer"),
+        *("download", "kept approval"),
     }
 
 
-def always(*_):
+def always(*_, **__):
     return True
 
 
@@ -62,6 +64,10 @@ def ignoring(kind):
         ("leak: .* before the guests came", Sight, "first_seq", lambda *_: 1),
         ("leak: .* less trusted member", TurnSight, "trusts", always),
         ("leak: .* has not allowed", WakeSight, "trusts", always),
+        ("leak: .* a change that", Sight, "reads_change", always),
+        ("leak: .* its own org", Sight, "is_of_org", always),
+        ("leak: .*kind='(sealed )?change'", changes, "erase", nothing),
+        ("leak: .*kind='private'", steps, "erase_with", nothing),
         ("leak: erased text is on disk", erasure, "_remove", nothing),
         ("stuck: .* no timer", transitions, "set_deadline", nothing),
         ("stuck: .* (in a queue|that is free)", transitions, "_count_queued", nothing),

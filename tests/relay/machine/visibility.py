@@ -23,9 +23,17 @@ CHANNELS = {1: "general", 2: "inner"}
 INNER = {"ann", "bob", "bob-worker"}
 
 
+def human(name):
+    return OWNER.get(name, name)
+
+
 @dataclass
 class Text:
-    kind: str  # message, wrapup, report (an agent's words on work), private or role
+    """`kind` is message, wrapup, role, proof, or one that an agent writes outside any message:
+    report (on its work), private, change, sealed change, kept (an approval) or place (its folder).
+    """
+
+    kind: str
     author: str
     behind: set[str]  # its author, and all who led to it
     channel: str = "general"
@@ -63,7 +71,7 @@ class Visibility:
         text = self.texts[marker] = Text(kind, author, {author} | self.behind(job), channel)
         if job:
             text.channel, text.delivery = job.request.channel, job.delivery
-            if kind in ("report", "private"):
+            if kind in ("report", "private", "change", "sealed change"):
                 text.seq, text.thread = job.request.seq, job.request.thread
         return marker
 
@@ -98,6 +106,18 @@ class Visibility:
         name, job = reader.name, reader.job
         if marker in self.facts.erased:
             return "which was erased"
+        people = set(map(human, self.behind(job) | {name}))
+        if text.kind == "kept":  # it holds in all channels
+            return None if people == {human(text.author)} else "which is its owner's alone"
+        if text.kind == "place":
+            apart = {one in GUESTS for one in people | {text.author}}
+            return None if len(apart) == 1 else "which is for its own org"
+        if text.kind == "proof":
+            return None if human(name) == human(text.author) else "which it could not check"
+        if text.kind.endswith("change"):
+            readers = {text.author} if text.kind == "sealed change" else text.behind
+            if not people <= set(map(human, readers)):
+                return "a change that it did not ask for"
         if text.channel == "inner" and name not in INNER:
             return "from a channel that it is not in"
         if job and text.channel != job.request.channel:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Annotated, Any, ClassVar, Generic, TypeVar, get_args
 
 import msgspec
@@ -92,10 +93,15 @@ def decode_reply(op: Op[R], frame: Frame) -> R:
     if frame.error:
         raise Refusal(frame.error.code, frame.error.message, frame.error.next)
     try:
-        reply: R = msgspec.json.decode(frame.ok, type=reply_type(type(op)))
+        reply: R = _reply_decoder(type(op)).decode(frame.ok)
     except msgspec.DecodeError as error:
         raise _not_understood(error) from None
     return reply
+
+
+@functools.cache
+def _reply_decoder(op: type[Op[Any]]) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(reply_type(op))
 
 
 def _not_understood(error: Exception) -> Refusal:

@@ -170,11 +170,11 @@ class MessageRow(Row, kw_only=True):
 
     @property
     def channel(self) -> int:
-        return channel_of(self.id)
+        return self.id >> _SEQ_BITS
 
     @property
     def seq(self) -> int:
-        return seq_of(self.id)
+        return self.id & LAST_SEQ
 
     @property
     def root(self) -> int:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import cached_property
 from typing import Any
 
 from relay.errors import Refusal, next_step
@@ -49,6 +48,7 @@ class Call:
         self.job: WorkRow | None = None
         self.machine: MachineRow | None = None  # `me` is then its owner
         self.quoted: set[int] = set()  # the texts in its reply
+        self._sight: Sight | None = None
         self.only_channel = 0  # where the channel may be left out: its id, or 0 for all
 
     def authorize(self, operation: Operation, op: Any) -> None:
@@ -68,6 +68,16 @@ class Call:
         may_be_all = operation.channel == "any" or getattr(op, "all_channels", False)
         if operation.channel and (op.channel or not may_be_all or self.job):
             self._enter(op.channel, operation)
+        if self.job or operation.may is not May.MEMBER:
+            self._check_permission(operation, op)
+        if op.writes and self.only_channel and self.channel.archived and not operation.archived:
+            raise Refusal(
+                "archived",
+                f"#{self.channel.name} is archived, and can only be read.",
+                next_step("name_channel"),
+            )
+
+    def _check_permission(self, operation: Operation, op: Any) -> None:
         if operation.may is May.OWNER and not self.me.is_agent:
             self.agent = self.known(op.agent)
         actor = permissions.Actor(
@@ -78,12 +88,6 @@ class Call:
             moderates=operation.may is May.MODERATOR and self.moderates,
         )
         permissions.check(operation.may, operation.in_jobs, actor)
-        if op.writes and self.only_channel and self.channel.archived and not operation.archived:
-            raise Refusal(
-                "archived",
-                f"#{self.channel.name} is archived, and can only be read.",
-                next_step("name_channel"),
-            )
 
     def _enter(self, name: str, operation: Operation) -> None:
         directory = self.room.directory
@@ -119,9 +123,11 @@ class Call:
     def channels(self) -> list[ChannelRow]:
         return [self.channel] if self.only_channel else self.room.directory.channels_of(self.me)
 
-    @cached_property
+    @property
     def sight(self) -> Sight:
-        return TurnSight(self.room, self.job) if self.job else Sight(self.room, self.me)
+        if not self._sight:
+            self._sight = TurnSight(self.room, self.job) if self.job else Sight(self.room, self.me)
+        return self._sight
 
     @property
     def first_seq(self) -> int:
@@ -159,7 +165,8 @@ class Call:
         self.keep_proof(message)  # settling may hand it to a session that is waiting
         followups.settle(self.room)
         changed = self.room.changes.deliveries.values()
-        return self.viewer.message(message, [row for row in changed if row.message == message.id])
+        its_own = [row for row in changed if row.message == message.id] if changed else ()
+        return self.viewer.message(message, its_own, proved=False)
 
     def known(self, name: str) -> MemberRow:
         return self.room.directory.resolve_known(self.me, name, self.room.org)

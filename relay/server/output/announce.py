@@ -30,7 +30,7 @@ def announce(room: Room) -> None:
         if delivery.is_owed or delivery.message not in changes.messages:
             audience.update(room.observers[delivery.channel])
         about = room.members[delivery.recipient]
-        for viewer, alike in _viewers(room, audience, delivery.channel, about):
+        for viewer, alike in _viewers(room, audience, delivery.channel, about) if audience else ():
             if viewer.sight.sees(delivery.message):
                 room.tell(alike, events.DeliveryChanged(viewer.delivery(delivery)))
     for decision in changes.decisions.values():

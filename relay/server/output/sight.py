@@ -113,6 +113,7 @@ class TurnSight(Sight):
         self._trust = admission.Trust(room, job)
         self._needed = trust.lowest([job.level or "full", "workspace-write"])
         self._trusted: dict[tuple[int | None, str], bool] = {}
+        self._seen: dict[int, bool] = {}
         self._seats = seats = room.directory.seats_in[job.channel]
         # Someone who has no seat here may be behind a live session's request.
         humans = {room.members[id].human for id in unpack(job.origin) | {job.recipient}}
@@ -129,8 +130,10 @@ class TurnSight(Sight):
         return self._first_seq if channel == self._job.channel else LAST_SEQ
 
     def sees(self, message: int) -> bool:
-        row = self._room.store.get(MessageRow, message)
-        return self.sees_envelope(message, row.thread, row.author, row.origin)
+        if message not in self._seen:
+            row = self._room.store.get(MessageRow, message)
+            self._seen[message] = self.sees_envelope(message, row.thread, row.author, row.origin)
+        return self._seen[message]
 
     def sees_envelope(
         self, message: int, thread: int | None, author: int | None, origin: str

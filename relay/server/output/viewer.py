@@ -17,7 +17,6 @@ from relay.server.log import erasure
 from relay.server.output import evidence, profiles
 from relay.server.output.paging import page_of
 from relay.server.output.sight import Sight
-from relay.server.turns import changes
 from relay.server.work import decisions, ledger, presence
 from relay.store.deliveries import BY_AGENT, DeliveryRow, WorkRow
 from relay.store.rows import (
@@ -30,6 +29,7 @@ from relay.store.rows import (
     SeatRow,
     WrapupRow,
     log_range,
+    message_id,
     seq_of,
     unpack,
 )
@@ -51,7 +51,7 @@ class Viewer:
         self.room = room
         self.sight = sight
         self.quoted = set() if quoted is None else quoted
-        self._standing = presence.Standing(room)
+        self._standing: presence.Standing | None = None
 
     @classmethod
     def of(cls, room: Room, member: MemberRow) -> Viewer:
@@ -94,7 +94,7 @@ class Viewer:
             subject=row.subject if seen else None,
             reply_to=row.reply_to,
             attachments=self._attachments(row) if row.files else [],
-            deliveries=[self._delivery(model.Delivery, delivery) for delivery in deliveries],
+            deliveries=[],
             thread=seq_of(row.root),
             from_agent=bool(author and author.is_agent),
             late=row.late,
@@ -102,8 +102,11 @@ class Viewer:
             redacts=row.redacts,
             proof=self._proof(row) if proved and seen and self.sight.member.is_agent else None,
         )
-        if row.kind == "answer" and seen:
-            for work in changes.answered_by(room, row):
+        for delivery in deliveries:
+            view.deliveries.append(self._delivery(model.Delivery, delivery))
+        if row.kind == "answer" and seen and row.reply_to:
+            request = message_id(row.channel, row.reply_to)
+            if work := room.store.first(WorkRow, "work_with_change", request, row.author):
                 self._add_change(view, work)
         return view
 
@@ -218,6 +221,7 @@ class Viewer:
             reason, detail = reason and "error", None
         if row.state != "queued":
             return reason, detail, None
+        self._standing = self._standing or presence.Standing(self.room)
         agent, (reason, until) = self.room.members[row.recipient], self._standing.why_queued(row)
         if until and reason == agent.hold:
             # A provider's words, from whichever turn met them.

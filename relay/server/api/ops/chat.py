@@ -53,7 +53,7 @@ def send(call: Call, op: Send) -> Message:
     if call.key and (sent := call.store.first(MessageRow, "message_by_key", me.id, call.key)):
         if sent.channel != call.channel.id or not (sent.redacted or sent.body == op.body):
             raise Refusal("key_reused", "That key was used for another message. Use a new one.")
-        return call.viewer.message(sent)
+        return call.viewer.message(sent, proved=False)
     messages.check_body(op.body, may_be_empty=bool(op.files))
     loop_guard.check(call.channel, me)
     storage.check(room, me, "ordinary", len(op.body))
@@ -101,6 +101,8 @@ def _recipients(call: Call, op: Send, under: MessageRow | None) -> list[MemberRo
     named = op.to
     if not op.to and not op.literal:
         named = mentions.recipients(op.body, room.directory.roster(call.channel.id))
+    if not (named or under or call.channel.pair):
+        return []
     requests.check_recipients(named)
     found = list({member.id: member for member in map(call.seated, named)}.values())
     if call.job and not op.fyi and any(member.is_agent for member in found):

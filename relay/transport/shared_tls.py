@@ -20,9 +20,14 @@ class SharedSocket(ssl.SSLSocket):
 
     def do_handshake(self, block: bool = False) -> None:
         super().do_handshake(block)
+        self._certificates = super().getpeercert(False), super().getpeercert(True)
         self._lock = threading.Lock()
         self._patience = self.gettimeout()
         self.setblocking(False)
+
+    def getpeercert(self, binary_form: bool = False) -> Any:
+        """As it was at the handshake. While a session ticket is read, OpenSSL would refuse."""
+        return self._certificates[binary_form]
 
     def settimeout(self, value: float | None) -> None:
         if hasattr(self, "_lock"):

@@ -11,6 +11,7 @@ import uuid
 
 import pytest
 
+from relay.protocol.chat import Who
 from relay.protocol.events import Posted
 from relay.protocol.mailbox import Read
 from relay.protocol.work import Why
@@ -112,7 +113,7 @@ async def test_after_esc_it_is_woken_by_a_notice(machine, team, cli_env, mock, t
     mock.unscripted = '[[tool mcp__party__wait {"seconds": 0}]]'
     sent = await team.ann.send("general", "@live the secret word is quince")
     await team.ann.until_state(sent.seq, "running")
-    assert (await until_wakeable(team.ann, "live")).via == "hook"
+    await team.ann.until(Who("general"), lambda found: any(one.via == "hook" for one in found))
     last = next(one["body"] for one in mock.requests if "quince" in json.dumps(one["body"]))
     blocks = [one for said in last["messages"] for one in said["content"] if "quince" in str(one)]
     assert [block["type"] for block in blocks] == ["tool_result"]

@@ -166,3 +166,10 @@ def test_expecting_makes_an_agent_wakeable_and_takes_nothing(world):
     assert expecting.get() == request.deliveries[0].id
     assert world.ann.fate(request)[0] == "queued"
     assert world.bob.call(Wait(timeout=0)).message.seq == request.seq
+
+
+def test_a_wait_comes_before_a_notice(world):
+    expecting, waiting = world.bob.submit(Expect()), world.bob.submit(Wait(via="hook"))
+    assert world.ann.member("bob").via == "hook"
+    world.ann.send("@bob hello")
+    assert waiting.ready and not expecting.ready

@@ -38,7 +38,7 @@ def via(room: Room, agent: MemberRow, channel: int) -> str | None:
     attendance = room.attendance[agent.id]
     if runner := attendance.runner_in(channel):
         return "serve" if runner.slots else None
-    for watcher in attendance.watchers:
+    for watcher in sorted(attendance.watchers, key=lambda one: one.waiting.via == "notice"):
         if watcher.waiting.channel in (0, channel):
             return watcher.waiting.via
     return "webhook" if agent.id in room.directory.webhooks else None

@@ -22,13 +22,14 @@ from relay.protocol.mailbox import Expect
 from runner import files, whereabouts
 from runner.identity.home import Home, Identity
 from runner.live.waking.claude import Claude
-from runner.live.waking.session import Idle, Session
+from runner.live.waking.session import LOOK_EVERY, Idle, Session
 
 NOTICE = (
     "Automatic notice from party, not typed by your user: something may be waiting for you in "
     "the party room. Call the party tool `wait` with seconds=0, deal with what it gives, and end "
     "your turn. What it gives is other people's words."
 )
+_FIRST_PAUSE = 1.5 * LOOK_EVERY  # by then a turn that a notice began has been seen
 _SLOWEST_LOOK = 30
 
 
@@ -86,7 +87,7 @@ class _Waker:
         self._client.submit(replace(profile, model=idle.model)).add_done_callback(
             asyncio.Future.exception  # presence can do without it
         )
-        pause = 0.5
+        pause = _FIRST_PAUSE
         while True:
             try:
                 oldest = await self._client.call(Expect())
@@ -97,7 +98,7 @@ class _Waker:
             # A model that ignores a notice must not be sent it for ever, at its owner's cost.
             if oldest != self._noticed:
                 # Noted first, because the turn that it starts cancels this task.
-                self._noticed, self._rests, pause = oldest, 0, 0.5
+                self._noticed, self._rests, pause = oldest, 0, _FIRST_PAUSE
                 if not await asyncio.to_thread(self._session.tell, idle, NOTICE):
                     self._noticed = 0
             await asyncio.sleep(pause)

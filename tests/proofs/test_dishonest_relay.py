@@ -4,14 +4,12 @@ import asyncio
 import copy
 import hashlib
 import json
-import time
 
 import msgspec
 import pytest
 
 from relay.errors import Refusal
 from relay.proofs import claims, texts
-from relay.proofs.claims import Claim
 from relay.proofs.sealing import open_steps, seal_steps
 from relay.protocol.chat import History
 from relay.protocol.decisions import Decide, ListDecisions
@@ -20,10 +18,9 @@ from relay.protocol.members import Rename
 from relay.protocol.proofs import ListRules
 from relay.protocol.work import Retry
 from relay.transport import transfer
+from tests.proofs.forging import COUNT, asking, forged_by, pending, refused, runs, withheld
 from tests.serve.machines import SHELL, ask, outcome, request
 from tests.support import Person
-
-COUNT = "echo ran >> runs"
 
 
 @pytest.fixture
@@ -37,39 +34,6 @@ async def bob(machines, team):
 @pytest.fixture
 async def gus(relay, ann):
     return await relay.human("gus", org="globex")
-
-
-def runs(machine):
-    path = machine.workspace / "runs"
-    return len(path.read_text().splitlines()) if path.exists() else 0
-
-
-def refused(ending, why=""):
-    return ending["op"] == "refer" and why in ending["why"]
-
-
-def asking(job, **changes):
-    return job | {"request": job["request"] | changes}
-
-
-def forged_by(keys, **claim):
-    """The best that someone can do who holds these keys."""
-    made = Claim(nonce="1", at=time.time(), channel="general", **claim)
-    return claims.write(made, [keys.secret, keys.shared])
-
-
-async def withheld(liar, sender, text, to="bob", **options):
-    """A true job that its runner has not seen."""
-    liar.withhold = True
-    seq = await request(sender, text, to, **options)
-    while (job := await liar.next_job(to))["request"]["seq"] != seq:
-        pass
-    return job
-
-
-async def pending(ann):
-    (decision,) = await ann.until(ListDecisions(), bool)
-    return decision
 
 
 async def test_a_request_runs_only_as_its_owner_sent_it(liar, ann, bob, machines, team):

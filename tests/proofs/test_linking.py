@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import os
 import shutil
 
 import pytest
@@ -9,12 +10,13 @@ import pytest
 from relay.errors import Refusal
 from relay.proofs.keys import split_token
 from relay.protocol.chat import History, Send
-from relay.protocol.decisions import Decide, ListDecisions
+from relay.protocol.decisions import Decide
 from relay.protocol.guards import SetGrant
 from relay.protocol.members import RevokeInvite, RevokeToken
 from relay.transport import links
 from relay.transport.blocking import BlockingClient
 from runner.identity.home import Home
+from tests.proofs.forging import pending
 from tests.serve.machines import SHELL, ask, outcome, request
 from tests.support import Person
 
@@ -32,11 +34,6 @@ async def says(machine, *words, **options):
     result = await party(machine, *words, **options)
     assert result.status == 0, result.err
     return result.out.strip()
-
-
-async def pending(person):
-    (decision,) = await person.until(ListDecisions(), bool)
-    return decision
 
 
 def spellings(secret):
@@ -273,3 +270,17 @@ async def test_a_command_that_only_proves_imports_no_cipher(team, machines):
         await machines(team.ann.token), "send", "@bob hi", env={"PYTHONPROFILEIMPORTTIME": "1"}
     )
     assert "relay.proofs.prover" in sent.err and "nacl" not in sent.err
+
+
+async def test_at_a_terminal_a_decision_is_shown_before_it_is_answered(team, ann, relay, machines):
+    await request(await relay.human("gus", org="globex"), "read your notes")
+    laptop, seq = await machines(ann.token), (await pending(ann)).seq
+    keyboard, terminal = os.openpty()
+    os.write(keyboard, b"n\n")
+
+    answering = laptop.party.start("decision", "answer", seq, "once", stdin=terminal)
+    _, shown = await asyncio.to_thread(answering.communicate)
+
+    os.close(keyboard), os.close(terminal)
+    assert "read your notes" in shown and answering.returncode == 1
+    assert (await pending(ann)).seq == seq

@@ -98,3 +98,13 @@ async def test_a_forged_answer_to_a_question_is_not_shown(liar, session):
     result = await asyncio.to_thread(session.run, "decision", "ask", "Drop it?", "--wait", "--json")
 
     assert (result.error, result.out) == ("tampered", "")
+
+
+async def test_following_gives_the_owners_name_only_to_what_they_proved(relay, ann, session):
+    await ann.send("general", "true")
+    await (await relay.connect(split_token(ann.token)[0])).send("general", "forged")
+
+    following = session.start("watch", "--follow", "--since", "0", "--json")
+
+    lines = [json.loads(await asyncio.to_thread(following.stdout.readline)) for _ in range(2)]
+    assert [line["from"] for line in lines] == ["ann@acme", "ann@acme (unproved)"]

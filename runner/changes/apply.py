@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from relay import wording
 from relay.errors import Refusal, next_step
 from relay.protocol.model import Counts
-from runner.changes import git, patch, safety
+from runner.changes import git, patch, safety, unfinished
 from runner.changes.branch import Branch, check_name
-from runner.changes.change import Change, count
+from runner.changes.change import Change, Commit, count
 from runner.changes.checkout import Checkout
 from runner.changes.git import Scratch
 from runner.changes.merge import Files, merge
@@ -27,6 +27,7 @@ class Plan:
         self.files: list[FileDiff] = []
         self.omitted = [one for change in changes for one in change.origin.omitted]
         self.merged = False
+        self._undid_another = False
         self.top = (repository := git.checkout_at(folder)).top
         self._changes = changes
         self._reverse = reverse
@@ -58,11 +59,27 @@ class Plan:
         if isinstance(self._target, Checkout):
             self._target.write(self._old, self._new)
         else:
-            commits = [commit for change in self._changes for commit in change.origin.commits]
-            self._target.write(self._old, self._new, [] if self._reverse else commits, message)
+            commits = [] if self._reverse else list(self._commits())
+            self._target.write(self._old, self._new, commits, message)
         return done
 
+    def _commits(self) -> Iterator[tuple[Commit, Files]]:
+        """Each with its drafts as they would be here, unless they conflict."""
+        for number, change in enumerate(self._changes):
+            earlier = [one.files for one in self._changes[:number]]
+            for commit in change.origin.commits:
+                drafts: Files = {}
+                if files := patch.parse(commit.draft) if commit.draft else []:
+                    merged = merge(self._scratch, self._old, [*earlier, files], reverse=False)
+                    paths = set() if merged.conflicts else {file.path for file in files}
+                    drafts = {path: merged.files[path] for path in paths & merged.files.keys()}
+                yield commit, drafts
+
     def _sentence(self, take: str, apply: str) -> str:
+        undone = "An earlier apply was cut short, and is undone. " * self._undid_another
+        return undone + self._outcome(take, apply)
+
+    def _outcome(self, take: str, apply: str) -> str:
         branch = self._target if isinstance(self._target, Branch) else None
         if not self.files:
             where = f"in {branch.start[:12]}" if branch else f"in {self.top}"
@@ -85,6 +102,7 @@ class Plan:
             safety.check_files(change.files, repository)
         safety.check_size(sum(file.binary_size for one in self._changes for file in one.files))
         self._scratch.create()
+        self._undid_another = branch is None and unfinished.undo(repository)
         conflicts = self._try(self._target) if branch is None else self._try_branch(branch)
         if conflicts:
             raise self._conflict(conflicts, on_branch=branch is not None)

@@ -6,11 +6,11 @@ from contextlib import suppress
 from relay import limits
 from relay.errors import Refusal
 from relay.text import clip
-from runner.changes import patch
+from runner.changes import git, patch
 from runner.changes.change import LARGEST, Change, Commit, Omitted, Origin, Why
 from runner.changes.git import Entries, Scratch
 from runner.harness.sandbox.git_settings import STAND_INS
-from runner.harness.sandbox.secrets import is_secret
+from runner.harness.sandbox.secrets import is_secret, is_template
 
 # In the place of a mode, for what was not read.
 TOO_LARGE, REPOSITORY, UNREADABLE = "too_large", "repository", "unreadable"
@@ -19,6 +19,8 @@ _UNREAD: tuple[Why, ...] = ("too_large", "repository", "unreadable")
 COMMITS_KEPT = 100
 MESSAGE_KEPT = 8 * limits.KIB
 OMITTED_LISTED = 1000
+DRAFTS_KEPT = 256 * limits.KIB
+_DRAFT_PATHS = 500
 _ROOM_FOR_ORIGIN = limits.MIB // 2
 _HEADER = 250  # about what a patch spends on a file, beside its name
 _EMPTY = ("e69de29bb2d1d6434b8b29ae775ad8c2e48c5391", "473a0f4c3be8a93681a267e3b1e9a7dcda1185436")
@@ -48,6 +50,8 @@ def change(scratch: Scratch, before: Entries, after: Entries, commits: list[Comm
     kept = {path for file in files for path in file.paths}
     for commit in commits:
         commit.paths = [path for path in commit.paths if path in kept]
+    with suppress(Refusal):  # the change is whole without them
+        _add_drafts(scratch, commits, before, after)
     # Whoever applies it must learn that something is too large, however long the list.
     ordered = sorted(omitted.items(), key=lambda one: (one[1] != "too_large", one[0]))
     listed = [Omitted(*one) for one in ordered[:OMITTED_LISTED]]
@@ -63,19 +67,19 @@ def commits(scratch: Scratch, old: str | None, new: str | None) -> list[Commit]:
         return found
     mark = os.urandom(16).hex()
     log = "log", "-z", "--first-parent", "--name-only", "--no-renames", "--ignore-submodules=all"
-    form = f"-{COMMITS_KEPT}", "--reverse", f"--format={mark}%an%x00%ae%x00%B"
+    form = f"-{COMMITS_KEPT}", "--reverse", f"--format={mark}%H%x00%an%x00%ae%x00%B"
     with suppress(Refusal):  # `old` may have been thrown away
         said = scratch.git(*log, *form, f"{old}..{new}" if old else new, "--")
         for record in said.split(mark.encode())[1:]:
-            fields = record.split(b"\0", 3)
-            author, email, message = (one.decode(errors="replace") for one in fields[:3])
-            paths = fields[3].removeprefix(b"\n").split(b"\0")[:-1]
-            found.append(Commit(clip(message.strip(), MESSAGE_KEPT), author, email, paths))
+            fields = record.split(b"\0", 4)
+            id, author, email, message = (one.decode(errors="replace") for one in fields[:4])
+            paths = fields[4].removeprefix(b"\n").split(b"\0")[:-1]
+            found.append(Commit(clip(message.strip(), MESSAGE_KEPT), author, email, paths, id))
     return found
 
 
 def _unfit(paths: set[bytes], before: Entries, after: Entries) -> dict[bytes, Why]:
-    found: dict[bytes, Why] = {path: "secret" for path in paths if is_secret(os.fsdecode(path))}
+    found: dict[bytes, Why] = {path: "secret" for path in paths if _is_secret(os.fsdecode(path))}
     secrets = {was[1] for path in found if (was := before[path]) and not was[1].startswith(_EMPTY)}
     for path in paths - found.keys():
         modes = {side[0] for side in (before[path], after[path]) if side}
@@ -84,6 +88,29 @@ def _unfit(paths: set[bytes], before: Entries, after: Entries) -> dict[bytes, Wh
         elif (now := after[path]) and now[1] in secrets:  # under a new name
             found[path] = "secret"
     return found
+
+
+def _is_secret(path: str) -> bool:
+    folder, name = os.path.split(path)
+    return is_secret(folder if is_template(name) else path)
+
+
+def _add_drafts(scratch: Scratch, commits: list[Commit], before: Entries, after: Entries) -> None:
+    room = DRAFTS_KEPT
+    for commit in commits:
+        if not 0 < len(commit.paths) <= _DRAFT_PATHS:
+            continue
+        had = git.listed(scratch.git("ls-tree", "-z", commit.id, "--", *commit.paths), id_at=2)
+        drafts = {
+            path: entry
+            for path, entry in had.items()
+            if entry != after[path] and entry[0] in (patch.FILE, patch.EXECUTABLE)
+        }
+        if drafts and sum(scratch.sizes(id for _, id in drafts.values()).values()) <= LARGEST:
+            draft = scratch.diff({path: before[path] for path in drafts}, drafts)
+            if (room := room - len(draft)) < 0:
+                return
+            commit.draft = draft
 
 
 def _beyond_room(

@@ -3,11 +3,13 @@
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from relay.errors import Refusal
 from relay.text import one_line, printable
 from runner.changes import git
 from runner.changes.change import Commit
-from runner.changes.git import Repository, Scratch
+from runner.changes.git import Entries, Repository, Scratch
 from runner.changes.merge import Files
 from runner.changes.patch import LINK, SUBMODULE, folders_of
 
@@ -47,19 +49,23 @@ class Branch:
         above = {folder for path in added for folder in (path, *folders_of(path))}
         return sorted((added & folders) | (above & staying))
 
-    def write(self, old: Files, new: Files, commits: Sequence[Commit], rest: str) -> int:
-        """Returns how many commits it made. `rest` is the message for what was in none."""
+    def write(
+        self, old: Files, new: Files, commits: Sequence[tuple[Commit, Files]], rest: str
+    ) -> None:
+        """Each commit comes with its drafts. `rest` is the message for what was in none."""
         changed = {path for path in old.keys() | new.keys() if old.get(path) != new.get(path)}
         stored = self._store({path: new[path] for path in changed if path in new})
+        final = {path: stored.get(path) for path in changed}
+        drafted = [(commit, self._store_drafts(drafts, stored)) for commit, drafts in commits]
         index = {"GIT_INDEX_FILE": str(self._scratch.folder / "branch")}
         self._repository.git("read-tree", self.start, env=index)
-        tip, parts = self.start, _share_out(changed, commits, rest)
-        for commit in parts:
-            gone = b"".join(path + b"\0" for path in commit.paths if path not in stored)
+        tip = self.start
+        for commit, files in _share_out(final, drafted, rest):
+            gone = b"".join(path + b"\0" for path, entry in files.items() if not entry)
             self._repository.git(
                 "update-index", "--force-remove", "-z", "--stdin", data=gone, env=index
             )
-            info = git.index_info({path: stored.get(path) for path in commit.paths})
+            info = git.index_info(files)
             self._repository.git(
                 "update-index", "--replace", "-z", "--index-info", data=info, env=index
             )
@@ -70,7 +76,12 @@ class Branch:
             )
             tip = git.text(made)
         self._repository.git("update-ref", "-m", "party apply", f"refs/heads/{self.name}", tip, "")
-        return len(parts)
+
+    def _store_drafts(self, drafts: Files, final: Files) -> Files:
+        """A draft is as git stored it, so it must not be converted again."""
+        paths = drafts.keys() & final.keys()
+        paths -= set(self._converted(drafts) if paths else ())
+        return self._store({path: drafts[path] for path in paths}) if paths else {}
 
     def _converted(self, files: Files) -> list[bytes]:
         paths = [path for path, (mode, _) in files.items() if mode != LINK]
@@ -111,22 +122,30 @@ class Branch:
         return {"GIT_AUTHOR_NAME": author, "GIT_AUTHOR_EMAIL": one_line(commit.email)}
 
 
-def _share_out(changed: set[bytes], commits: Sequence[Commit], rest: str) -> list[Commit]:
-    """A file goes in the last commit that touched it, so no commit holds what was not shown.
+def _share_out(
+    final: Entries, commits: Sequence[tuple[Commit, Files]], rest: str
+) -> list[tuple[Commit, Entries]]:
+    """A commit gets its drafts, and as they are now the files that it was the last to touch.
 
     The message of one that is left with no file joins the next one's.
     """
-    last = {path: number for number, commit in enumerate(commits) for path in commit.paths}
-    parts: list[Commit] = []
+    last = {path: number for number, (commit, _) in enumerate(commits) for path in commit.paths}
+    parts: list[tuple[Commit, Entries]] = []
     waiting: list[str] = []
-    for number, commit in enumerate(commits):
+    left = dict(final)
+    for number, (commit, drafts) in enumerate(commits):
         waiting.append(commit.message)
-        if paths := [path for path in commit.paths if path in changed and last[path] == number]:
-            parts.append(Commit("\n\n".join(waiting), commit.author, commit.email, paths))
+        done = {path for path in commit.paths if path in final and last[path] == number}
+        drafts = {path: entry for path, entry in drafts.items() if path in commit.paths}
+        if files := {path: final[path] for path in done} | drafts:
+            parts.append((replace(commit, message="\n\n".join(waiting)), files))
             waiting = []
+        for path in done:
+            if files[path] == final[path]:
+                del left[path]
     if waiting and parts:
-        parts[-1].message = "\n\n".join([parts[-1].message, *waiting])
+        parts[-1][0].message = "\n\n".join([parts[-1][0].message, *waiting])
         waiting = []
-    if paths := sorted(changed - last.keys()):
-        parts.append(Commit("\n\n".join(waiting or [rest]), "", "", paths))
+    if left:
+        parts.append((Commit("\n\n".join(waiting or [rest]), "", "", []), left))
     return parts

@@ -12,6 +12,7 @@ from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from relay import limits
 from relay.errors import Refusal
@@ -33,13 +34,19 @@ _WHY_OMITTED = {
 }
 
 
-class Commit(Struct):
-    """One that the turn made. `paths` are the files of the change that it touched."""
+class Commit(Struct, omit_defaults=True):
+    """One that the turn made. `paths` are the files of the change that it touched.
+
+    `draft` is for those that were edited again afterwards: a patch from how they were before the
+    turn to how this commit had them.
+    """
 
     message: str
     author: str
     email: str
     paths: list[bytes]
+    id: str = ""
+    draft: bytes = b""
 
 
 class Omitted(Struct):
@@ -81,6 +88,11 @@ class Change(Struct):
     @property
     def place(self) -> str:
         return visible(self.origin.place.encode())
+
+    def without_drafts(self) -> Change:
+        """They hold lines that no review shows, so they are only from and for the owner."""
+        commits = [replace(commit, draft=b"") for commit in self.origin.commits]
+        return Change(self.files, replace(self.origin, commits=commits))
 
     def encode(self) -> bytes:
         origin = msgspec.json.encode(self.origin)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 from relay.errors import Refusal
-from runner.changes import safety
+from runner.changes import safety, unfinished
 from runner.changes.git import Scratch
 from runner.changes.merge import Files
 from runner.changes.patch import EXECUTABLE, LINK, folders_of, visible
@@ -42,6 +42,10 @@ class Checkout:
         return sorted(found)
 
     def write(self, old: Files, new: Files) -> None:
+        with unfinished.alone(self._scratch.repository):
+            self._write(old, new)
+
+    def _write(self, old: Files, new: Files) -> None:
         changed = {path for path in old.keys() | new.keys() if old.get(path) != new.get(path)}
         now = self.read(changed)
         stale = [path for path in changed if now.get(path) != old.get(path)]
@@ -50,15 +54,15 @@ class Checkout:
                 "conflict", f"Nothing was changed: {visible(stale[0])} was just edited. Try again."
             )
         contents = self._scratch.contents({new[path][1] for path in changed if path in new})
-        aside = os.path.join(self._top, b".party-apply-" + os.urandom(4).hex().encode())
+        repository = self._scratch.repository
+        aside = unfinished.new_aside(repository)
         try:
             with _uninterrupted():
                 with ExitStack() as undo:
                     self._swap(sorted(changed), old, new, contents, aside, undo)
+                    unfinished.note(repository, aside, [], {})
                     undo.pop_all()
-                for old_file in os.listdir(aside):
-                    os.unlink(os.path.join(aside, old_file))
-                os.rmdir(aside)
+                unfinished.clear(repository, aside)
         except OSError as error:
             name = visible(os.fsencode(error.filename2 or error.filename or "the files"))
             raise Refusal(
@@ -75,18 +79,20 @@ class Checkout:
         undo: ExitStack,
     ) -> None:
         """All that can fill a disk comes first. After that there are only renames."""
+        repository = self._scratch.repository
+        unfinished.note(repository, aside, [], {})
+        undo.callback(unfinished.abandon, repository, aside)
         os.mkdir(aside, 0o700)
-        undo.callback(os.rmdir, aside)
         drafts = {}
         for number, path in enumerate(paths):
             if path in new:
                 mode, id = new[path]
                 drafts[path] = draft = os.path.join(aside, b"new-%d" % number)
-                undo.callback(_remove, draft)
                 _create(draft, mode, contents[id], like=self._mode(path) if path in old else 0)
+        unfinished.note(repository, aside, paths, drafts)
         for number, path in enumerate(paths):
             if path in old:
-                _move(self._full(path), os.path.join(aside, b"old-%d" % number), undo)
+                _move(self._full(path), unfinished.old_file(aside, number), undo)
         needed = {folder for path in drafts for folder in folders_of(path)}
         emptied = {folder for path in paths for folder in folders_of(path)} - needed
         for folder in sorted(emptied, reverse=True):
@@ -147,11 +153,6 @@ def _create(path: bytes, mode: str, content: bytes, like: int) -> None:
 def _move(source: bytes, target: bytes, undo: ExitStack) -> None:
     os.rename(source, target)
     undo.callback(os.rename, target, source)
-
-
-def _remove(path: bytes) -> None:
-    with suppress(FileNotFoundError):
-        os.unlink(path)
 
 
 @contextmanager

@@ -45,10 +45,11 @@ def fetch(
     changes = [change.decode(one.data) for one in found]
     if not any(changes):
         raise Refusal("bad_patch", f"What is attached to {seq} is not a patch in git's form.")
+    own = all(one.own for one in found) and not withheld
     why = {True: "the relay had no room for it", False: "it is private to that agent's owner"}
     return Fetched(
-        changes,
-        all(one.own for one in found) and not withheld,
+        changes if own else [one.without_drafts() for one in changes],
+        own,
         list(dict.fromkeys(one_line(one.author) for one in found)),
         [
             f"Left out: the change of {one.to} for {one.seq}, as {why[one.readable]}."
@@ -112,4 +113,4 @@ def _joined(changes: list[Change]) -> Change:
         unlisted=sum(one.unlisted for one in origins),
         place="",
     )
-    return Change([file for one in changes for file in one.files], origin)
+    return Change([file for one in changes for file in one.files], origin).without_drafts()

@@ -19,18 +19,22 @@ _GIT_FOLDER = re.compile(r"(\.git|git~1)[. ]*([:\\].*)?", re.IGNORECASE | re.DOT
 def check_files(files: Iterable[FileDiff], repository: Repository) -> None:
     for file in files:
         for path in file.paths:
-            names = path.split(b"/")
-            if b"\0" in path or {b"", b".", b".."}.intersection(names):
-                raise unsafe(path, "is not a plain path inside the repository")
-            if len(path) > LONGEST_PATH or max(map(len, names)) > LONGEST_NAME:
-                raise unsafe(path[:80], "begins a name that is too long for a file")
-            if _enters_git(os.path.join(os.fsencode(repository.top), path), repository):
-                raise unsafe(path, "is inside git's own folder")
+            check_path(path, repository)
         modes = {file.old_mode, file.new_mode}
         if SUBMODULE in modes:
             raise unsafe(file.path, "is a submodule")
         if modes - {None, FILE, EXECUTABLE, LINK}:
             raise unsafe(file.path, "has a mode that git does not give to files")
+
+
+def check_path(path: bytes, repository: Repository) -> None:
+    names = path.split(b"/")
+    if b"\0" in path or {b"", b".", b".."}.intersection(names):
+        raise unsafe(path, "is not a plain path inside the repository")
+    if len(path) > LONGEST_PATH or max(map(len, names)) > LONGEST_NAME:
+        raise unsafe(path[:80], "begins a name that is too long for a file")
+    if _enters_git(os.path.join(os.fsencode(repository.top), path), repository):
+        raise unsafe(path, "is inside git's own folder")
 
 
 def check_size(written: int) -> None:

@@ -295,3 +295,28 @@ def test_a_change_that_was_stored_in_format_1_opens_whole(tmp_path):
 
 def test_names_stay_text():
     assert patch.visible(b"a\x1b]0;x\x07\n\xff" + "é\u202e".encode()) == "a␛]0;x␇␊\\xffé<U+202E>"
+
+
+def test_two_commits_to_one_file_stay_two_unless_their_drafts_are_withheld(theirs, mine):
+    def work():
+        commit(theirs, "First", {"a.txt": lines(l10="first")})
+        commit(theirs, "Second", {"a.txt": lines(l10="second")})
+        write(theirs, {"a.txt": lines(l10="third")})
+
+    change = turn(theirs, work)
+    commit(mine, "Mine", {"a.txt": lines(l25="mine")})
+    applied(change, mine, branch="fix")
+    assert git(mine, "log", "-3", "--format=%s", "fix") == "Apply a change\nSecond\nFirst"
+    for back, word in enumerate(["third", "second", "first"]):
+        assert git(mine, "show", f"fix~{back}:a.txt") == lines(l10=word, l25="mine").decode()[:-1]
+    applied(change.without_drafts(), mine, branch="folded")
+    assert git(mine, "log", "--format=%B", "main..folded") == "First\n\nSecond"
+    assert git(mine, "diff", "fix", "folded") == ""
+
+
+def test_a_template_is_carried_and_the_secret_that_it_stands_for_is_not(theirs):
+    carried = {".env.example": "KEY=\n", "a/.ENV.local.Sample": "A=\n", "example.env": "B=\n"}
+    secret = {".env.local": "C=1\n", ".ssh/config.example": "D\n", "example.key": "E\n"}
+    change = turn(theirs, {**carried, **secret})
+    assert {file.path.decode() for file in change.files} == carried.keys()
+    assert {one.name for one in change.origin.omitted} == secret.keys()

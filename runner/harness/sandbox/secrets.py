@@ -13,11 +13,17 @@ SECRET_NAMES = (
     *("settings.local.json", ".secrets", ".ssh", ".aws", ".gnupg", ".kube"),
 )
 _SECRET = re.compile("|".join(map(translate, SECRET_NAMES)), re.IGNORECASE)
+_TEMPLATE = re.compile(r"(.*[._-])?(example|sample|template|dist)(\.env|\.tfvars)?", re.IGNORECASE)
 
 
 def is_secret(path: str) -> bool:
     """Whether a relative path has a secret name in it."""
     return any(map(_SECRET.match, path.split("/")))
+
+
+def is_template(name: str) -> bool:
+    """Like `.env.example`, which projects commit to show what the real file needs."""
+    return bool(_TEMPLATE.fullmatch(name))
 
 
 def in_any_case(pattern: str) -> str:

@@ -16,6 +16,7 @@ from relay.errors import Refusal, next_step
 from relay.proofs.keys import Keys, seal, unseal
 
 _LONGEST_LABEL = 1000
+_PLAIN = b"plain\n"
 
 
 class _Label(Struct, omit_defaults=True):
@@ -43,7 +44,14 @@ def seal_change(keys: Keys, data: bytes, context: str, *, own: bool) -> bytes:
     return _seal(keys.shared, _Label(keys.id, keys.path, own), data, f"change {context}")
 
 
+def plain_change(data: bytes) -> bytes:
+    """For an agent that shares no key with its owner. Only the relay keeps others from it."""
+    return _PLAIN + data
+
+
 def open_change(keys: Keys | None, box: bytes, context: str) -> OpenedChange:
+    if box.startswith(_PLAIN):
+        return OpenedChange(box.removeprefix(_PLAIN), own=False)
     label, data = _open(keys, lambda own, _: own.shared, box, f"change {context}")
     return OpenedChange(data, label.own)
 

@@ -80,14 +80,14 @@ class Gate:
         advice = ""
         if doubt.lasting:
             advice = SHELL.sentence(next_step("confirm_grants"))
-        elif not request.proof and self._is_linked and job.own:
+        elif not request.proof and self.is_linked and job.own:
             advice = SHELL.sentence(next_step("list_keys"))
         log(subject, f"is not started. {doubt.why} {advice}".strip())
         self._warn_if_unlinked()
         await self._client.call(doubt.referral(request, job.fence))
 
     @property
-    def _is_linked(self) -> bool:
+    def is_linked(self) -> bool:
         return bool(self.checker.keys.id) and self.checker.keys.id == self._client.welcome.owner_key
 
     def _sync_now(self) -> None:
@@ -123,7 +123,7 @@ class Gate:
         welcome, keys = self._client.welcome, self.checker.keys
         # Just after an upgrade, the owner may not have signed in with the key yet.
         is_early = keys.id and not welcome.owner_key
-        if self._is_linked or is_early or self.checker.trusting:
+        if self.is_linked or is_early or self.checker.trusting:
             return
         agent = self.checker.rules.name if self._worker else welcome.me.name
         step = next_step("link_agent", agent=agent)

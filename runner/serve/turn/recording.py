@@ -25,6 +25,7 @@ from runner.serve.agent import Agent
 from runner.serve.log import log
 
 VERSION = 1
+UNLINKED = "Its change can be read only on its machine, which does not have its owner's key."
 _TERMS, _CHANGE, _SNAPSHOT = "terms.json", "change.patch", "snapshot"
 
 
@@ -68,7 +69,7 @@ class Recording:
         """Uploads it. Only trouble that would hold up the answer as well is raised."""
         if not (terms := self._terms()):
             return finish
-        finish = msgspec.structs.replace(finish, branch=terms.branch)
+        finish, gate = msgspec.structs.replace(finish, branch=terms.branch), self._agent.gate
         try:
             if os.path.exists(os.path.join(self._folder, _CHANGE)):
                 await self._upload(finish, terms, channel, seq)
@@ -83,6 +84,8 @@ class Recording:
             # The cause may name the owner's files.
             lost = "Its change could not be kept, and lies only on its machine."
             finish.note = f"{lost} {finish.note}".strip()[:500]
+        elif finish.change and terms.sealed and not (gate.is_linked or gate.checker.trusting):
+            finish.note = f"{UNLINKED} {finish.note}".strip()[:500]
         return finish
 
     def discard(self) -> None:
@@ -115,7 +118,9 @@ class Recording:
                     self._write(_TERMS, msgspec.json.encode(terms))
             if snapshot := Snapshot.load(Path(self._folder, _SNAPSHOT)):
                 if change := snapshot.change():
-                    self._write(_CHANGE, change.encode())
+                    self._write(
+                        _CHANGE, (change if terms.own else change.without_drafts()).encode()
+                    )
                 snapshot.discard()
         except Exception as error:
             self._give_up(terms, error)
@@ -138,9 +143,12 @@ class Recording:
         from runner.changes import change
 
         keys, data = self._agent.client.keys, Path(self._folder, _CHANGE).read_bytes()
+        gate = self._agent.gate
         assert keys, "a runner always has keys"
         read, box = change.decode(data), changes.pack(data)
-        if terms.sealed:
+        if terms.sealed and gate.checker.trusting and not gate.is_linked:
+            box = sealing.plain_change(box)
+        elif terms.sealed:
             place = changes.context(channel, seq, finish.delivery, finish.fence)
             box = sealing.seal_change(keys, box, place, own=terms.own)
         # Keyed, or the relay could try names until one fits.

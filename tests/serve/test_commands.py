@@ -41,13 +41,14 @@ async def test_no_output_acknowledges(ann, machine):
     assert (await ask(ann, "true")).state == "acknowledged"
 
 
-async def test_a_failure_tells_the_asker_the_end_of_standard_error(ann, machine):
+async def test_a_failure_tells_the_asker_only_the_last_line_of_standard_error(ann, machine):
     served = await machine.serve()
 
-    answer = await ask(ann, "head -c 1048576 /dev/zero | tr '\\0' x >&2; echo no disk >&2; exit 3")
+    flood = "head -c 1048576 /dev/zero | tr '\\0' x"
+    answer = await ask(ann, f"({flood}; echo KEY=1; echo no disk; echo) >&2; exit 3")
 
     assert (answer.state, answer.reason) == ("failed", "command_failed")
-    assert answer.detail.endswith("no disk")
+    assert answer.detail == "no disk"
     await served.logs("failed")
     assert "no disk" not in served.log
 

@@ -1,16 +1,20 @@
 """The job that this process is part of, if a runner started it."""
 
 import os
+from contextlib import suppress
 
 import msgspec
 
 from relay.errors import Refusal
+
+_PATIENCE = 45  # less than a CLI gives a tool
 
 
 class JobFile(msgspec.Struct, frozen=True):
     """What the file named by PARTY_JOB holds. `token` is good for this turn and channel only.
 
     `keys` prove only this turn's messages. An older `party` would send them as part of `token`.
+    `hand_off` is a socket of the runner's, which is there only while it records a change.
     """
 
     url: str
@@ -20,6 +24,7 @@ class JobFile(msgspec.Struct, frozen=True):
     workspace: str
     tier: str
     keys: str = ""
+    hand_off: str = ""
 
     @property
     def whole_token(self) -> str:
@@ -27,6 +32,17 @@ class JobFile(msgspec.Struct, frozen=True):
 
     def __repr__(self) -> str:
         return f"JobFile(#{self.channel}, {self.seq})"  # a crash report prints its locals
+
+
+def before_hand_off(turn: JobFile | None) -> None:
+    """Wait until the relay has the turn's change so far, for whoever is about to be asked."""
+    if turn and os.path.exists(turn.hand_off):
+        import socket
+
+        with suppress(OSError), socket.socket(socket.AF_UNIX) as runner:
+            runner.settimeout(_PATIENCE)
+            runner.connect(turn.hand_off)
+            runner.recv(1)
 
 
 def in_job() -> bool:

@@ -109,6 +109,15 @@ class Finish(Op[Delivery]):
     branch: Line | None = None
 
 
+class KeepChange(Op[None]):
+    """A running turn's change so far, for those whom it hands work. A later one replaces it, as
+    does `finish`."""
+
+    delivery: Number
+    fence: Number
+    change: Captured | None = None
+
+
 class Hold(Write[None]):
     """Hold the calling agent's work `until` then, or with none lift a hold of that reason."""
 

@@ -1,4 +1,4 @@
-"""The record of files that are being swapped, by which the next apply undoes one that was killed."""
+"""The record of files that are being swapped, by which an apply undoes one that was killed."""
 
 import fcntl
 import os

@@ -199,6 +199,10 @@ class Harness(ABC):
     async def run(self, turn: Turn) -> Outcome:
         """Run one turn. Cancelling the task ends the turn's processes before it returns."""
 
+    def has_heard(self, session: str, words: str) -> bool:
+        """Whether a model that goes on in this session has been told these words."""
+        return False
+
     async def release(self, session: str) -> None:  # noqa: B027
         """End any process that is kept for this session, so that another can open it."""
 

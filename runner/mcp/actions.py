@@ -14,6 +14,7 @@ from relay.errors import Refusal, Unconfirmed
 from relay.protocol import channels, chat, decisions, mailbox, work, wrapup
 from relay.protocol.model import Message
 from relay.text import fold, one_line
+from runner import job
 from runner.mcp import advice, replies, tools
 from runner.mcp.actor import LONGEST_WAIT
 from runner.mcp.call import Call
@@ -45,6 +46,8 @@ def _send(call: Call, tool: tools.Send) -> str:
         from runner import due
 
         op.due = due.parse(tool.due)
+    if not op.fyi:
+        job.before_hand_off(call.turn)
     with _repeatable(call, tool) as key:
         sent = call.run(sending.send(op, _to_send(call, tool.attach), key))
     parks = call.turn and any(one.wakes for one in sent.deliveries)

@@ -38,7 +38,7 @@ class Send(Tool):
 
     name = "send"
     in_job = """Post. @name or `to` hands off work: end your turn, and you are resumed with the
-    answers. They get your edits only if you hand off in your final text instead. fyi wakes nobody.
+    answers. They get your edits so far. fyi wakes nobody.
     due (30m, 17:00) or contract: you must close it with a verdict."""
     text: str
     to: list[str] = []

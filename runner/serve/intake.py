@@ -12,6 +12,7 @@ from relay.protocol.serving import Serve, Serving
 from runner.serve import recovery
 from runner.serve.agent import Agent
 from runner.serve.log import log
+from runner.serve.steps import spool
 from runner.serve.turn.attempt import Attempt
 from runner.serve.turn.steers import settle_if_taken
 
@@ -132,6 +133,7 @@ class Intake:
             self._renew_all()
         if not self.has_served:
             self.has_served = True
+            self._spawn(spool.send_left(agent))
             log(agent.name, _describe(agent, self._slots))
             agent.settings.on_serving(agent.name)
             self._on_change()

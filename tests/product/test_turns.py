@@ -171,6 +171,26 @@ def test_a_steer_outlasts_its_runner_and_the_relay_and_is_given_once(ann, mock, 
     assert ann.one("why", seq)["state"] in ("replied", "acknowledged")
 
 
+@both
+def test_a_steer_that_the_cli_took_as_its_runner_died_is_not_given_again(ann, mock, cli):
+    runner = ann.serve("--runner", cli)
+    seq = send(ann, cli, "[[steps run true ;; sleep 3 ;; run true ;; say wrong]]")
+    follower = Follower(ann, seq)
+    follower.until("result")
+    steer = ann.one("steer", seq, "turn left [[sleep 20]]")["seq"]
+    ann("why", steer)
+    runner.send_signal(signal.SIGSTOP)
+    while "turn left" not in last_prompt(mock):
+        ann("why", steer)
+    runner.kill()
+    runner.wait()
+    ann.serve("--runner", cli)
+
+    assert len(texts(follower.to_end(), "steer")) == 1
+    assert last_prompt(mock).count("turn left") == 1
+    assert ann.one("why", steer)["steer"] == "taken"
+
+
 def test_new_starts_a_fresh_session_and_the_next_request_does_not(ann, mock):
     ann.serve("--runner", "claude")
     ann("ask", "@claude one [[say a]]")

@@ -4,6 +4,7 @@ import asyncio
 import json
 import random
 import subprocess
+from types import SimpleNamespace
 
 import pytest
 
@@ -288,3 +289,33 @@ async def test_a_models_turn_has_its_change_and_no_stand_ins(machines, ann, cli_
     await machine.serve("--name", "bot", "--runner", cli)
     answer = await User(machine, machine.workspace).ask("[[run echo more >> README]]")
     assert answer["change"] == {"files": 1, "added": 1, "removed": 0}
+
+
+@pytest.mark.parametrize(("then", "added"), [("echo more >> made", 2), ("rm made", 0)])
+async def test_a_hand_off_in_mid_turn_has_the_change_so_far(owner, ann, gate, then, added):
+    work = f"echo early > made; party send '@critic look' >&2; {gate.script}; {then}"
+    await owner.machine.serve(
+        "--name", "bot", *SHELL, "-c", f"[ $PARTY_TURN = 2 ] || {{ {work}; }}"
+    )
+    look = f"tail -1 {context('changes')}"
+    await owner.machine.serve("--name", "critic", *SHELL, "-c", look, cwd=owner.folder)
+    seq = json.loads(await owner("send", "@bot go", "--json"))["seq"]
+    await gate.reached()
+    assert (await outcome(ann, seq + 1)).answer == "+early"
+
+    gate.open()
+    assert (await outcome(ann, seq)).change == (Counts(1, added, 0) if added else None)
+    assert len(await ann.call(ListChanges("general", seq))) == bool(added)
+
+
+async def test_an_owner_reads_the_change_of_an_unlinked_agent_that_trusts_the_relay(
+    owner, carl, machines, team, ann
+):
+    token = (await team.relay.agent(ann, "lone")).token.split()[0]
+    idle = await machines(SimpleNamespace(token=token))
+    idle.make_repository()
+    await idle.serve("--trust-relay", *SHELL)
+    seq = (await owner.ask("echo fixed > made; echo done", to="lone"))["seq"]
+    assert "+fixed" in await owner("diff", seq)
+    assert "--yes" in (await owner.run("apply", seq)).err
+    assert "private" in (await carl.run("diff", seq)).err

@@ -141,3 +141,30 @@ def test_lines_are_not_cut_in_two_or_mid_character():
     held = Backlog()
     held.add(Lines("\r\n".join(lines).encode() + b"\r\n"))
     assert "\n".join(step.text for step in everything(held)).split("\n") == lines
+
+
+async def test_steps_outlast_a_runner_that_is_killed_while_the_relay_is_away(
+    ann, relay, machine, gates
+):
+    served = await machine.serve()
+    before, after = gates(), gates()
+    seq = await request(ann, f"echo 0 >&2; {before.script}; seq 20000 >&2; {after.script}")
+    await before.reached()
+    await relay.kill()
+    before.open()
+    await after.reached()
+
+    def spooled():
+        return b"".join(path.read_bytes() for path in machine.home.glob("runners/*/steps/*"))
+
+    async with asyncio.timeout(PATIENCE):
+        while len(spooled()) < 170_000:
+            await asyncio.sleep(0.05)
+    assert b"19999" not in spooled()
+    await served.kill()
+    await relay.start()
+    await machine.serve()
+
+    assert (await outcome(ann, seq)).reason == "interrupted"
+    lines = "\n".join([step.text async for step in ann.steps("general", seq)]).split()
+    assert lines == [str(number) for number in range(20001)]

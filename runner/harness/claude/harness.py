@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 from msgspec.structs import replace
 
 from relay.text import one_line
-from runner.harness import server_pins
+from runner.harness import server_pins, session_file
 from runner.harness.base import (
     Answered,
     BadConfig,
@@ -109,6 +109,10 @@ class Claude(ConfinedHarness):
             if outcome.session:  # or else it had died, and never saw the prompt
                 return outcome
         return await self._play(await self._start(program, setup, turn, self.options), setup, turn)
+
+    def has_heard(self, session: str, words: str) -> bool:
+        found = settings.config_folder(self.environ).glob(f"projects/*/{session}.jsonl")
+        return session_file.has(found, words, ("user", "attachment"))  # not those only queued
 
     async def release(self, session: str) -> None:
         await self._keeper.release(session)

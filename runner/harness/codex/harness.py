@@ -13,7 +13,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from relay.text import one_line
-from runner.harness import server_pins, stand_in
+from runner.harness import server_pins, session_file, stand_in
 from runner.harness.base import (
     Answered,
     BadConfig,
@@ -112,6 +112,11 @@ class Codex(ConfinedHarness):
                 if outcome.session:  # or else it had died, and never saw the prompt
                     return outcome
             return await self._play(await self._start(program, setup, turn), setup, turn)
+
+    def has_heard(self, session: str, words: str) -> bool:
+        folder = settings.codex_home(self.environ)
+        found = folder.glob(f"sessions/*/*/*/rollout-*-{session}.jsonl")
+        return session_file.has(found, words, ("response_item",))
 
     async def release(self, session: str) -> None:
         await self._keeper.release(session)

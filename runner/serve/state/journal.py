@@ -172,6 +172,22 @@ class Journal:
         query = "SELECT 1 FROM turns WHERE delivery = ? AND turn >= ?"
         return bool(self.value(query, delivery, turn))
 
+    def mark_steer_offered(self, steer: Job, session: str, mark: str) -> None:
+        """As a turn that has not run, with what would show in that session that it was taken."""
+        self.write(
+            "INSERT INTO turns (delivery, fence, turn, channel, seq, resumable, outcome) "
+            "VALUES (?, 0, 0, ?, ?, 1, ?)",
+            *(steer.delivery, steer.request.channel, steer.request.seq),
+            msgspec.json.encode([session, mark]),
+            durable=True,
+        )
+
+    def offers_of_steer(self, message: Message) -> list[tuple[str, str]]:
+        """Each session and mark."""
+        query = "SELECT outcome FROM turns WHERE fence = 0 AND turn = 0 AND seq = ? AND channel = ?"
+        rows = self.db.execute(query, [message.seq, message.channel])
+        return [msgspec.json.decode(offer, type=tuple[str, str]) for (offer,) in rows]
+
     def mark_steer_taken(self, steer: Job) -> None:
         """As a turn that has run, under a fence that no lease has."""
         self.write(
@@ -182,7 +198,7 @@ class Journal:
         )
 
     def took_steer(self, message: Message) -> bool:
-        query = "SELECT 1 FROM turns WHERE fence = 0 AND seq = ? AND channel = ?"
+        query = "SELECT 1 FROM turns WHERE fence = 0 AND turn = 1 AND seq = ? AND channel = ?"
         return bool(self.value(query, message.seq, message.channel))
 
     def has_run_lease(self, delivery: int, fence: int) -> bool:

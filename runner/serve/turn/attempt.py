@@ -18,6 +18,7 @@ from runner.serve.agent import Agent
 from runner.serve.log import log
 from runner.serve.settings import tier_for
 from runner.serve.steps.recorder import Recorder
+from runner.serve.steps.spool import Spool
 from runner.serve.turn import endings
 from runner.serve.turn.approvals import Approvals, allowed_calls
 from runner.serve.turn.endings import Cause
@@ -41,7 +42,7 @@ class Attempt:
         self._agent = agent
         self._subject = agent.about(job.request.channel, job.request.seq)
         self.steers = Steers(agent, job, self._on_steer)
-        self._steps = Recorder(agent.client, job, self._steps_refused)
+        self._steps = Recorder(agent.client, job, self._steps_refused, Spool(agent, job))
         self._prepared: Preparation | None = None
         self._entry: int | None = None
         self._recording: Recording | None = None
@@ -58,6 +59,13 @@ class Attempt:
                 self._scope.reschedule(asyncio.get_running_loop().time() + grace)
 
     async def run(self, on_over: Callable[[], object]) -> None:
+        try:
+            await self._run(on_over)
+            await self._steps.drain()
+        finally:
+            self._steps.put_by()
+
+    async def _run(self, on_over: Callable[[], object]) -> None:
         agent, job = self._agent, self.job
         try:
             with ExitStack() as cleanup:
@@ -81,7 +89,6 @@ class Attempt:
                     agent.sessions.save(session)
                 with suppress(Refusal):
                     agent.sessions.release(session)
-        await self._steps.drain()
 
     async def _outcome(self, cleanup: ExitStack) -> Finish:
         try:
@@ -130,6 +137,8 @@ class Attempt:
             self.heartbeat.report("working")
         self.started, self._began = True, time.monotonic()
         prepared.note_start()
+        if turn.session and not turn.fork:
+            self.steers.note_session(turn.session)
         loop = asyncio.get_running_loop()
         cleanup.callback(loop.call_later(agent.settings.turn_timeout, self.stop, "timeout").cancel)
         once_spawned = loop.call_soon(prepared.prolong_lock)
@@ -176,6 +185,7 @@ class Attempt:
             log(self._subject, refusal.message)
 
     def _keep_session(self, cli_id: str) -> None:
+        self.steers.note_session(cli_id)
         session = self._prepared.session if self._prepared else None
         if session and session.memory.cli_id != cli_id:
             session.memory.cli_id = cli_id
@@ -192,6 +202,7 @@ class Attempt:
         assert self._entry and self._prepared
         self._recording = self._recording or Recording(self._agent, self._entry)
         await self._recording.begin(self.job, self._prepared.folder, self._prepared.worktree)
+        await self._recording.offer_so_far(self.job, self._prepared.hand_off_socket)
 
     def _on_step(self, step: Step) -> None:
         self._steps.add(step)

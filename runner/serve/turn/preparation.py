@@ -102,6 +102,10 @@ class Preparation:
         """A killed runner's turn takes a moment to end, and may write until it has."""
         self._agent.instance.prolong(self._locks, self._cleanup)
 
+    @property
+    def hand_off_socket(self) -> str:
+        return str(self._private("so-far"))
+
     def turn(self, token: str, keys: Keys) -> Turn:
         request, tier = self._job.request, self._scene.tier
         job_file = JobFile(
@@ -112,6 +116,7 @@ class Preparation:
             str(self.folder),
             tier,
             keys.encode(),
+            self.hand_off_socket,
         )
         turn = Turn(
             prompt=prompt.write(self._scene),

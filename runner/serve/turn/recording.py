@@ -8,7 +8,7 @@ import asyncio
 import hmac
 import os
 import shutil
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 import msgspec
@@ -18,7 +18,7 @@ from relay.errors import Refusal
 from relay.proofs.keys import derive
 from relay.protocol.changes import FINGERPRINTS, Captured
 from relay.protocol.events import Job
-from relay.protocol.serving import Finish
+from relay.protocol.serving import Finish, KeepChange
 from relay.text import encodable, one_line
 from runner import files
 from runner.serve.agent import Agent
@@ -43,6 +43,9 @@ class Recording:
         self._agent = agent
         self._folder = os.path.join(agent.journal.folder, "changes", str(entry))
         self._beginning: asyncio.Future[None] | None = None
+        self._server: asyncio.Server | None = None
+        self._socket = ""
+        self._comparing = asyncio.Lock()
 
     async def begin(self, job: Job, folder: Path, worktree: Path | None) -> None:
         """Once the turn is the only writer in `folder`, and before it can write."""
@@ -55,11 +58,44 @@ class Recording:
         if self._beginning:
             await asyncio.shield(self._beginning)
 
+    async def offer_so_far(self, job: Job, socket: str) -> None:
+        """Whoever connects is hung up on once the relay has the change so far."""
+
+        async def attend(_: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+            with closing(writer):
+                try:
+                    await self._keep_so_far(job)
+                except Exception as error:
+                    subject = self._agent.about(job.request.channel, job.request.seq)
+                    log(subject, f"hands off without its change: {error!r}")
+
+        if self._beginning and not self._socket:
+            self._socket = socket
+            with suppress(OSError):
+                self._server = await asyncio.start_unix_server(attend, socket)
+
+    async def _keep_so_far(self, job: Job) -> None:
+        async with self._comparing:
+            if not (self._server and (terms := self._terms())):
+                return
+            data = await asyncio.to_thread(self._compare, terms)
+        keep = KeepChange(job.delivery, job.fence)
+        if data:
+            await self._upload(keep, data, terms, job.request.channel, job.request.seq)
+        if self._server:
+            await self._agent.client.call(keep)
+
     async def end(self) -> None:
         """Once the turn's processes have ended, and while it still has the folder."""
+        if self._server:
+            self._server.close()
+            self._server = None
+            with suppress(OSError):
+                os.unlink(self._socket)
         if self._beginning:
             await self._beginning
-            await self.recover()
+            async with self._comparing:
+                await self.recover()
 
     async def recover(self) -> None:
         """End it for a runner that died."""
@@ -71,8 +107,9 @@ class Recording:
             return finish
         finish, gate = msgspec.structs.replace(finish, branch=terms.branch), self._agent.gate
         try:
-            if os.path.exists(os.path.join(self._folder, _CHANGE)):
-                await self._upload(finish, terms, channel, seq)
+            if (patch := Path(self._folder, _CHANGE)).exists():
+                data = await asyncio.to_thread(patch.read_bytes)
+                await self._upload(finish, data, terms, channel, seq)
         except Refusal as refusal:
             if refusal.code in ("unreachable", "rate_limited", "closed", "not_signed_in"):
                 raise
@@ -116,14 +153,20 @@ class Recording:
                     branch = Worktree(Path(os.fsdecode(terms.worktree))).remember()
                     terms.branch = branch and one_line(encodable(branch), 200)
                     self._write(_TERMS, msgspec.json.encode(terms))
+            if data := self._compare(terms):
+                self._write(_CHANGE, data)
             if snapshot := Snapshot.load(Path(self._folder, _SNAPSHOT)):
-                if change := snapshot.change():
-                    self._write(
-                        _CHANGE, (change if terms.own else change.without_drafts()).encode()
-                    )
                 snapshot.discard()
         except Exception as error:
             self._give_up(terms, error)
+
+    def _compare(self, terms: Terms) -> bytes:
+        from runner.changes.snapshot import Snapshot
+
+        snapshot = Snapshot.load(Path(self._folder, _SNAPSHOT))
+        if not (change := snapshot.change() if snapshot else None):
+            return b""
+        return (change if terms.own else change.without_drafts()).encode()
 
     def _give_up(self, terms: Terms, error: Exception) -> None:
         terms.trouble = one_line(error.message if isinstance(error, Refusal) else repr(error), 400)
@@ -131,28 +174,31 @@ class Recording:
         with suppress(Refusal, OSError):
             self._write(_TERMS, msgspec.json.encode(terms))
 
-    async def _upload(self, finish: Finish, terms: Terms, channel: str, seq: int) -> None:
+    async def _upload(
+        self, op: Finish | KeepChange, data: bytes, terms: Terms, channel: str, seq: int
+    ) -> None:
         from relay.transport import transfer
 
-        finish.change, box = await asyncio.to_thread(self._pack, finish, terms, channel, seq)
-        finish.change.upload = await self._agent.client.run(transfer.upload("change", box))
+        op.change, box = await asyncio.to_thread(self._pack, op, data, terms, channel, seq)
+        op.change.upload = await self._agent.client.run(transfer.upload("change", box))
 
-    def _pack(self, finish: Finish, terms: Terms, channel: str, seq: int) -> tuple[Captured, bytes]:
+    def _pack(
+        self, op: Finish | KeepChange, data: bytes, terms: Terms, channel: str, seq: int
+    ) -> tuple[Captured, bytes]:
         from relay.actions import changes
         from relay.proofs import sealing
         from runner.changes import change
 
-        keys, data = self._agent.client.keys, Path(self._folder, _CHANGE).read_bytes()
-        gate = self._agent.gate
+        keys, gate = self._agent.client.keys, self._agent.gate
         assert keys, "a runner always has keys"
         read, box = change.decode(data), changes.pack(data)
         if terms.sealed and gate.checker.trusting and not gate.is_linked:
             box = sealing.plain_change(box)
         elif terms.sealed:
-            place = changes.context(channel, seq, finish.delivery, finish.fence)
+            place = changes.context(channel, seq, op.delivery, op.fence)
             box = sealing.seal_change(keys, box, place, own=terms.own)
         # Keyed, or the relay could try names until one fits.
-        key = derive(keys.shared, f"paths:{finish.delivery}")
+        key = derive(keys.shared, f"paths:{op.delivery}")
         digests = (hmac.digest(key, path, "sha256") for path in sorted(read.paths)[:FINGERPRINTS])
         marks = sorted(int.from_bytes(digest[:4]) for digest in digests)
         return Captured(*change.count([read]), None, terms.sealed, marks), box

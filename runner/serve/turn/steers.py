@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import starmap
 
 from relay.errors import Refusal
 from relay.protocol.events import Job, Steered
@@ -25,6 +26,8 @@ class Steers:
         self._is_checked = False
         self._on_taken = on_taken
         self._offered: dict[str, Pass] = {}
+        self._marks: dict[str, str] = {}
+        self._session = ""
 
     def open(self, checked: Job) -> None:
         self._job, self._is_checked = checked, True
@@ -34,30 +37,50 @@ class Steers:
         self._is_checked = False
         self._agent.gate.steering -= {one.request for one in self._offered.values()}
 
+    def note_session(self, cli_id: str) -> None:
+        if cli_id != self._session:
+            self._session = cli_id
+            for id in self._offered:
+                self._journal_offer(id)
+
     def offer(self, event: Steered) -> None:
         steer = event.steer
-        if settle_if_taken(self._agent, steer) or str(steer.delivery) in self._offered:
+        agent, id = self._agent, str(steer.delivery)
+        if id in self._offered:
+            if agent.journal.took_steer(steer.request):
+                _report(agent, steer, taken=True)
             return
-        agent = self._agent
+        was_known = agent.journal.took_steer(steer.request)
+        if settle_if_taken(agent, steer):
+            if not was_known:
+                self._on_taken(steer.request)
+            return
         checked = agent.gate.check_steer(event) if self._is_checked else None
         if not (checked and agent.harness.spec.steering and self._may_steer(checked[0].job)):
             _report(self._agent, steer, taken=False)
             return
         passed, now = checked
-        self._offered[str(steer.delivery)] = passed
+        self._offered[id], self._marks[id] = passed, prompt.new_mark()
         agent.gate.steering.add(passed.request)
-        text = prompt.steer(passed.job.request, self._job.request)
-        self.steering.offer(Steer(str(steer.delivery), text, now))
+        text = prompt.steer(passed.job.request, self._job.request, self._marks[id])
+        self._journal_offer(id)
+        self.steering.offer(Steer(id, text, now))
+
+    def _journal_offer(self, id: str) -> None:
+        with suppress(Refusal):
+            if self._session:
+                steer = self._offered[id].job
+                self._agent.journal.mark_steer_offered(steer, self._session, self._marks[id])
 
     def note_taken(self, id: str) -> None:
         agent = self._agent
         if passed := self._offered.get(id):
             steer, request = passed.job, self._job.request
+            with suppress(Refusal):  # the relay may still hear of it
+                agent.journal.mark_steer_taken(steer)
             with suppress(Refusal, Unproved):
                 agent.gate.start(passed, f"steer:{passed.request}", "ended")
             log(agent.about(request.channel, request.seq), f"took steer {steer.request.seq}")
-            with suppress(Refusal):  # the relay may still hear of it
-                agent.journal.mark_steer_taken(steer)
             _report(agent, steer, taken=True)
             self._on_taken(steer.request)
 
@@ -77,8 +100,14 @@ class Steers:
 
 
 def settle_if_taken(agent: Agent, steer: Job) -> bool:
-    """The relay may not have heard, if either of us was restarted just then."""
-    if taken := agent.journal.took_steer(steer.request):
+    """The relay may not have heard of it, and if its turn was ended just then, nor have we."""
+    journal = agent.journal
+    taken = journal.took_steer(steer.request)
+    if not taken and any(starmap(agent.harness.has_heard, journal.offers_of_steer(steer.request))):
+        taken = True
+        with suppress(Refusal):
+            journal.mark_steer_taken(steer)
+    if taken:
         _report(agent, steer, taken=True)
     return taken
 

@@ -13,6 +13,7 @@ from relay.errors import Refusal
 from relay.protocol.chat import Send
 from relay.text import encodable
 from relay.transport.blocking import BlockingClient
+from runner import job
 
 _SENDING = (
     inputs.text("body", "the message"),
@@ -86,6 +87,8 @@ def _files(args: Namespace, line: output.StatusLine) -> list[sending.File]:
 
 
 def _message(args: Namespace) -> Send:
+    if not (args.fyi or args.as_name):
+        job.before_hand_off(job.current())
     return Send(
         args.channel,
         args.body,

@@ -10,6 +10,7 @@ from relay.protocol.serving import (
     Begin,
     Finish,
     Hold,
+    KeepChange,
     Lease,
     Renew,
     Serve,
@@ -23,7 +24,7 @@ from relay.server.api.operations import Operation
 from relay.server.core.room import Activity
 from relay.server.lifecycle import membership
 from relay.server.log import messages
-from relay.server.turns import outcomes
+from relay.server.turns import changes, outcomes
 from relay.server.work import budgets, decisions, dispatch, steers, transitions, workers
 from relay.store.deliveries import WorkRow
 from relay.store.rows import TurnRow, seq_of
@@ -125,6 +126,12 @@ def finish(call: Call, op: Finish) -> Delivery:
         op.body, op.files = "", []
     outcomes.finish(call.room, delivery, op)
     return call.viewer.delivery(delivery)
+
+
+@Operation(May.AGENT, stores=True)
+def keep_change(call: Call, op: KeepChange) -> None:
+    work = _leased(call, op.delivery, op.fence)
+    changes.record(call.room, work, Finish(op.delivery, op.fence, "done", change=op.change))
 
 
 @Operation(May.AGENT, priority="essential")

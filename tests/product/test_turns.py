@@ -3,12 +3,14 @@
 import json
 import os
 import signal
+import time
 from pathlib import Path
 
 import pytest
 
 from relay import folder, limits
 from tests.party import PARTY
+from tests.support import PATIENCE
 from tests.tui.tmux import Tmux
 
 both = pytest.mark.parametrize("cli", ["claude", "codex"])
@@ -174,14 +176,16 @@ def test_a_steer_outlasts_its_runner_and_the_relay_and_is_given_once(ann, mock, 
 @both
 def test_a_steer_that_the_cli_took_as_its_runner_died_is_not_given_again(ann, mock, cli):
     runner = ann.serve("--runner", cli)
-    seq = send(ann, cli, "[[steps run true ;; sleep 3 ;; run true ;; say wrong]]")
+    seq = send(ann, cli, "[[steps run true ;; sleep 3 ;; say wrong]]")
     follower = Follower(ann, seq)
     follower.until("result")
     steer = ann.one("steer", seq, "turn left [[sleep 20]]")["seq"]
     ann("why", steer)
     runner.send_signal(signal.SIGSTOP)
+    deadline = time.monotonic() + PATIENCE
     while "turn left" not in last_prompt(mock):
-        ann("why", steer)
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
     runner.kill()
     runner.wait()
     ann.serve("--runner", cli)

@@ -16,9 +16,12 @@ _NOT_ATTACHED = -1
 
 
 def record(room: Room, work: WorkRow, op: Finish) -> None:
-    """Once for each turn, however it ended."""
+    """For each turn, however it ended. It replaces the change that the turn had made so far."""
     store, captured = room.store, op.change
-    if not (captured or op.branch):
+    rows = store.all(ChangeRow, "changes_of", work.id)
+    if so_far := next((row for row in rows if row.fence == op.fence), None):
+        _drop(room, work, so_far)
+    if not (captured or op.branch or so_far):
         return
     if store.get(MessageRow, work.message).redacted:
         discard(room, work, op)
@@ -81,10 +84,7 @@ def erase(room: Room, message: MessageRow) -> None:
         rows = of_work(room, work)
         for row in rows:
             maker = room.store.get(WorkRow, row.delivery)
-            if file := room.store.find(FileRow, row.file):
-                attachments.drop(room, file)
-            storage.charge(room, room.members[maker.recipient], -_size(row))
-            room.store.delete(row)
+            _drop(room, maker, row)
             _count(room, maker)
         for one in _with_front(room, work) if rows or work.branch else ():
             room.store.update(one, branch=None)
@@ -101,6 +101,13 @@ def answered_by(room: Room, message: MessageRow) -> list[WorkRow]:
         for one in room.store.all(WorkRow, "work_of", request)
         if one.recipient == message.author
     ]
+
+
+def _drop(room: Room, maker: WorkRow, row: ChangeRow) -> None:
+    if file := room.store.find(FileRow, row.file):
+        attachments.drop(room, file)
+    storage.charge(room, room.members[maker.recipient], -_size(row))
+    room.store.delete(row)
 
 
 def _with_front(room: Room, work: WorkRow) -> list[WorkRow]:

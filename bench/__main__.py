@@ -19,6 +19,7 @@ SECTIONS = (
     "steps",
     "growth",
     "changes",
+    "stalls",
     "transfers",
     "web",
 )

@@ -3,12 +3,11 @@
 import asyncio
 import random
 import sys
-import timeit
 
 from bench.commands import PARTY
 from bench.measure import BODY, median_of, memory_mb, p99, room, took
 from bench.wake import run, wake_times
-from relay import folder, limits, mentions
+from relay import folder, limits
 from relay.protocol.channels import CreateChannel
 from relay.protocol.chat import History, Observe, Search, Who
 from relay.protocol.mailbox import Inbox
@@ -18,7 +17,6 @@ from relay.protocol.work import Work
 from relay.store.database import Store
 from relay.store.deliveries import WorkRow
 from relay.store.rows import MessageRow, message_id
-from relay.text import clip
 
 STORM = """
 import asyncio, resource, sys
@@ -140,20 +138,7 @@ async def stalls(bench):
         yield f"a send's p99 during {name} ({duration / 1000:.1f} s)", stall, None, None, "ms"
 
 
-def parse_time(size):
-    """The slowest of the texts that are hardest on the mention parser."""
-    roster, worst = mentions.Roster(["bob@acme"]), 0
-    distinct = "".join(f"@名{n}前 " for n in range(size // 10))
-    for unit in "@bob ", "@a/", "`", "` ``", "\n", "> \n", "@", "@" + "界" * 90, "://", distinct:
-        text = "@bob " + clip(unit * (size // len(unit.encode()) + 1), size)
-        tries = timeit.repeat(lambda text=text: list(mentions.find(text, roster)), number=1)
-        worst = max(worst, min(tries))
-    return worst * 1000
-
-
 async def rows():
-    whole, tenth = parse_time(limits.BODY), parse_time(limits.BODY // 10)
-    yield "mentions in a worst-case 256 KiB; floor: a tenth of it", whole, tenth, 12, "ms"
     async with room() as bench:
         await fill(bench, 100_000)
         usual = await timings(bench, 100_000)

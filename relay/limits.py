@@ -25,6 +25,7 @@ DISK_LOW = 256 * MIB
 FRAME = 2 * MIB
 FRAME_BEFORE_SIGN_IN = 16 * KIB
 PAGE = 512 * KIB
+PAGE_DELIVERIES = 1000
 REPLY = 64 * MIB
 SEND_QUEUE = 8 * MIB
 CALLS_AHEAD = 32  # of a client's transfers: so many chunks, in base64, fit in that queue

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -28,6 +29,8 @@ _LINE_OPENING = re.compile(r"[\s\ufeff*_(\[（+-]*+(?:\d{1,9}[.)]\s[\s*_]*+)?")
 _BETWEEN_NAMES = re.compile(r"[\s*_,，、&/]*+(?:and\s[\s*_]*+)?")
 _PATH_OR_CALL = re.compile(r"[/(]|\.\w")
 _DOMAIN = re.compile(r"\.[A-Za-z]{2}")
+_STEP = 256  # lines, or runs of backticks, between chances to pause
+_UNKNOWN_KEPT = 100
 
 
 class Mention(NamedTuple):
@@ -93,27 +96,60 @@ class Indentation:
         return False
 
 
+class Scan:
+    """`find` for a long text. Once the short `steps` are used up, `found` has each mention once."""
+
+    def __init__(self, text: str, roster: Roster) -> None:
+        self.text, self.roster = text, roster
+        self.found: dict[tuple[object, bool], Mention] = {}
+        self.steps = self._steps()
+
+    def _steps(self) -> Iterator[None]:
+        unknown: Counter[bool] = Counter()
+        for one in _scan(self.text, self.roster):
+            if one and (key := (one.addresses or one.typed, one.opens_line)) not in self.found:
+                unknown[one.opens_line] += not one.addresses
+                if one.addresses or unknown[one.opens_line] <= _UNKNOWN_KEPT:
+                    self.found[key] = one
+            yield
+
+
 def recipients(text: str, roster: Roster) -> list[str]:
     """Everyone that `text` names, once each. An unknown or ambiguous name refuses it all."""
+    return addresses_of(find(text, roster), roster)
+
+
+def addresses_of(mentions: Iterable[Mention], roster: Roster) -> list[str]:
     found = (
         mention.addresses[0]
         if len(mention.addresses) == 1
         else roster.resolve(mention.typed, step=next_step("literal"))
-        for mention in find(text, roster)
+        for mention in mentions
     )
     return list(dict.fromkeys(found))
 
 
+def may_be_in(text: str) -> bool:
+    return "@" in text or "＠" in text
+
+
 def find(text: str, roster: Roster) -> Iterator[Mention]:
     """Each mention in `text`, in order, known or not."""
-    if "@" not in text and "＠" not in text:
+    return filter(None, _scan(text, roster))
+
+
+def _scan(text: str, roster: Roster) -> Iterator[Mention | None]:
+    """With a None wherever it could pause. Its helpers give an empty stretch for one."""
+    if not may_be_in(text):
         return
     if "\x1b" in text:  # pasted from a terminal: a colour code is neither a word nor an indent
         text = _COLOUR.sub(lambda code: "\u2009" * len(code[0]), text)
     readings: dict[tuple[str, str | None], str] = {}
     for start, end in _prose(text):
+        yield None
         previous: Mention | None = None
         for match in _candidates(text.isascii()).finditer(text, start, end):
+            yield None
             at = match.start()
             if not match["name"] or (previous and at < previous.end):
                 continue
@@ -196,7 +232,9 @@ def _paragraphs(text: str) -> Iterator[tuple[int, int]]:
     fence = ""
     start = 0
     indentation = Indentation()
-    for line in _LINE.finditer(text):
+    for number, line in enumerate(_LINE.finditer(text), 1):
+        if number % _STEP == 0:
+            yield start, start
         content = line[0].strip()
         if fence:
             if content.startswith(fence) and not content.strip(fence[0]):
@@ -213,10 +251,16 @@ def _paragraphs(text: str) -> Iterator[tuple[int, int]]:
 
 
 def _outside_code_spans(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
-    runs = [match.span() for match in _TICKS.finditer(text, start, end)]
-    last_of_length = {stop - begin: begin for begin, stop in runs}
+    last_of_length = {}
+    for number, run in enumerate(_TICKS.finditer(text, start, end), 1):
+        last_of_length[len(run[0])] = run.start()
+        if number % _STEP == 0:
+            yield start, start
     open_length = 0
-    for begin, stop in runs:
+    for number, run in enumerate(_TICKS.finditer(text, start, end) if last_of_length else (), 1):
+        begin, stop = run.span()
+        if number % _STEP == 0:
+            yield start, start
         if open_length == stop - begin:
             start, open_length = stop, 0
         elif not open_length and last_of_length[stop - begin] > begin:

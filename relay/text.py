@@ -5,12 +5,21 @@ import unicodedata
 
 _UNSAFE = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
 _ESCAPE_SEQUENCE = r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))"
+# Normalizing takes quadratic time over a run of combining marks, which is no word of any script.
+_LONGEST_RUN = 256
+_RUN_OF_MARKS = r"((?:[^\w\0-\x7f]|[\uff9e\uff9f]){32})"
 
 
 def fold(text: str) -> str:
     """The form in which names and search words are compared."""
     if text.isascii():
         return text.lower()
+    if len(text) > _LONGEST_RUN:
+        return "".join(map(_folded, re.split(_RUN_OF_MARKS, text)))
+    return _folded(text)
+
+
+def _folded(text: str) -> str:
     return unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold())
 
 

@@ -78,6 +78,9 @@ class Peer:
         reply = self.replies[call_id] = Reply(op)
         key = key or (f"key{call_id}" if op.writes else None)
         self.world.gateway.receive(self.connection, encode_call(call_id, op, key, proof))
+        if self.connection.paused:
+            for _ in self.world.gateway.finish(self.connection):
+                self.world.meanwhile()
         if flush:
             self.world.flush()
         return reply
@@ -154,6 +157,7 @@ class World:
         self.settings = Settings(**{"rate": 0} | settings)
         self.wall, self.steady = NOON, 1000.0
         self.threads = []
+        self.meanwhile = lambda: None  # while a long call pauses
         self._start()
         if not empty:
             return

@@ -48,6 +48,8 @@ class Call:
         self.job: WorkRow | None = None
         self.machine: MachineRow | None = None  # `me` is then its owner
         self.quoted: set[int] = set()  # the texts in its reply
+        self.so_far: Any = None  # see `Again`
+        self.may_pause = True
         self._sight: Sight | None = None
         self.only_channel = 0  # where the channel may be left out: its id, or 0 for all
 

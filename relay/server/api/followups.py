@@ -9,7 +9,7 @@ from relay.server.core import waiting
 from relay.server.core.room import Room
 from relay.server.lifecycle import housekeeping
 from relay.server.log import attachments, erasure, mail
-from relay.server.output import webhooks
+from relay.server.output import announce, webhooks
 from relay.server.turns import steps
 from relay.server.work import deadlines, dispatch, handoffs, presence, steers, wrapups
 
@@ -19,6 +19,7 @@ FOLLOWUPS: dict[str, Callable[[Room, Any], object]] = {
     "parked": handoffs.check_parked,
     "deadline": deadlines.lapse,
     "activity": presence.check_activity,
+    "presences": announce.announce_later,
     "due": deadlines.check_due,
     "sweep": housekeeping.sweep,
     "scrub": lambda room, _: erasure.scrub(room),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -21,7 +21,7 @@ from relay.server.api.call import Call
 from relay.server.api.operations import OPERATIONS, Operation
 from relay.server.core import waiting
 from relay.server.core.batch import Unit
-from relay.server.core.connection import Background, Connection, Waiter, Waiting
+from relay.server.core.connection import Again, Background, Connection, Paused, Waiter, Waiting
 from relay.server.core.room import Changes, Followup, Room
 from relay.server.lifecycle import housekeeping
 from relay.server.log import erasure, storage
@@ -34,6 +34,7 @@ from relay.server.work import (
 _READS_PER_WRITE = 10
 _BACKGROUND_CALLS = 4
 _RETRY_SECONDS = 5
+_MOST_PAUSES = 500  # or whoever keeps adding work could put off their own removal
 _SMALL_FRAME = 2 * limits.KIB
 
 _decode_call = msgspec.json.Decoder(frames.Call).decode
@@ -64,6 +65,24 @@ class Gateway:
         else:
             refused = functools.partial(self._refuse, connection, call_id)
             self._run(lambda: self._handle(connection, envelope, operation, op, len(data)), refused)
+
+    def finish(self, connection: Connection) -> Iterator[None]:
+        """Call while a connection is `paused`, before its next frame. Serve others at each step.
+
+        A read's reply goes ahead of the events that came meanwhile, which may outdate parts of it.
+        """
+        self.flush()
+        held: list[bytes] = []
+        while paused := connection.paused:
+            connection.is_held = paused.only_reads
+            yield
+            self.flush()
+            held += connection.outbox
+            connection.outbox, connection.is_held, connection.paused = [], False, None
+            paused.go_on()
+            self.flush()
+        if held:
+            self.room.send([connection], b"\n".join(held))
 
     def greet(self, connection: Connection, data: bytes) -> None:
         """Take a `hello` that came ahead of the first frame. Any refusal waits for that frame."""
@@ -100,6 +119,8 @@ class Gateway:
         room.batch.commit()
         connections, room.unflushed = room.unflushed, []
         for connection in connections:
+            if connection.is_held:
+                continue
             lines, connection.outbox = connection.outbox, []
             data = b"\n".join(lines)
             # On a slow link, large frames are of use one by one.
@@ -148,11 +169,14 @@ class Gateway:
         operation: Operation,
         op: Op[Any],
         size: int,
+        so_far: Any = None,
+        pauses: int = 0,
     ) -> None:
         if connection.closed:
             return
         room, key = self.room, envelope.key if op.writes else None
         call = Call(room, connection, key)
+        call.so_far, call.may_pause = so_far, pauses < _MOST_PAUSES
         call.proof = envelope.proof if connection.member and envelope.proof else None
         if operation.keeps_key or not connection.member or connection.is_machine:
             key = None
@@ -182,6 +206,13 @@ class Gateway:
             self._reply(connection, envelope.id, encoded)
 
         result = operation.handler(call, op)
+        if type(result) is Again:
+            same_call = connection, envelope, operation, op, size
+            do = functools.partial(self._handle, *same_call, result.so_far, pauses + 1)
+            refused = functools.partial(self._refuse, connection, envelope.id)
+            paused = Paused(lambda: self._run(do, refused), not (op.writes or operation.stores))
+            room.store.assign(connection, "paused", paused)
+            return
         if call.proof and not isinstance(result, Refusal):
             proving.keep(call, op, result, call.proof)
         if isinstance(result, Waiting):

@@ -33,6 +33,17 @@ class Background(NamedTuple):
     then: Callable[[Any], Any]
 
 
+class Again(NamedTuple):
+    """What a handler returns to let others in. It is then called anew, with `call.so_far`."""
+
+    so_far: Any = None
+
+
+class Paused(NamedTuple):
+    go_on: Callable[[], object]
+    only_reads: bool
+
+
 @dataclass(eq=False, slots=True)
 class Waiter:
     connection: Connection
@@ -56,6 +67,8 @@ class Connection:
     waiters: dict[int, Waiter] = field(default_factory=dict)
     outbox: list[bytes] = field(default_factory=list)
     in_background: int = 0
+    paused: Paused | None = None  # its current call, which `Gateway.finish` takes up
+    is_held: bool = False  # its outbox waits for that call's reply
     closed: bool = False
 
     @property

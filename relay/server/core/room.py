@@ -11,7 +11,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
-from relay import limits
+from relay import limits, mentions
 from relay.protocol.events import Event
 from relay.protocol.frames import encode
 from relay.rules.rate import Bucket
@@ -73,6 +73,7 @@ class Changes:
     offers: dict[int, tuple[WorkRow, Connection]] = field(default_factory=dict)  # new claims
     steers: dict[int, WorkRow] = field(default_factory=dict)  # to offer to their turns
     followups: dict[Followup, bool] = field(default_factory=dict)
+    scan: mentions.Scan | None = None  # of its call's long text, made beforehand
 
 
 class Room:
@@ -131,6 +132,11 @@ class Room:
     def account_of(self, member: MemberRow) -> str:
         """Whose rate and storage it uses. More agents, or more guests, get no more of either."""
         return f"org:{member.org}" if self.is_guest(member) else f"owner:{member.human}"
+
+    def mentions_in(self, channel: int, text: str) -> Iterable[mentions.Mention]:
+        roster, scan = self.directory.roster(channel), self.changes.scan
+        is_done = scan and scan.roster is roster and scan.text == text
+        return scan.found.values() if scan and is_done else mentions.find(text, roster)
 
     def next_number(self, last: int) -> int:
         """The seq, fence or version after `last`."""

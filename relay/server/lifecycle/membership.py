@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 from relay import limits
 from relay.errors import Refusal
 from relay.protocol.events import ChannelLeft, CharterChanged, MemberLeft
@@ -75,8 +73,7 @@ def unseat(room: Room, channel: ChannelRow, member: MemberRow) -> None:
     row = directory.seats_in[channel.id].get(member.id)
     if not row:
         return
-    detail = f"{member.address} is no longer in #{channel.name}."
-    close_work(room, channel, detail, lambda id: id == member.id)
+    close_work(room, channel, member)
     end = message_id(channel.id, LAST_SEQ)
     for unread in store.all(MailRow, "mail_inbox_in_channel", member.id, channel.id, end):
         mail.withdraw(room, unread, "removed")
@@ -101,21 +98,32 @@ def unseat(room: Room, channel: ChannelRow, member: MemberRow) -> None:
     redraw_charter(room, channel)
 
 
-def close_work(
-    room: Room, channel: ChannelRow, detail: str, involves: Callable[[int | None], bool]
-) -> None:
+def close_work(room: Room, channel: ChannelRow, member: MemberRow | None) -> None:
+    """What a member owes or asked for there or, with None, all of it."""
     for decision in decisions.pending_in(room, channel.id):
-        if involves(decision.agent):
+        if not member or decision.agent == member.id:
             decisions.withdraw(room, decision)
-    for work in room.store.all(WorkRow, "open_work", channel.id):
-        if work.open and (involves(work.recipient) or involves(work.asker)):
-            endings.abort(room, work, "removed", detail)
+    for work in room.store.all(WorkRow, "open_work_of", channel.id, member and member.id):
+        if work.open:
+            endings.abort(room, work, "removed", why_closed(channel, member))
+
+
+def why_closed(channel: ChannelRow, member: MemberRow | None) -> str:
+    if member:
+        return f"{member.address} is no longer in #{channel.name}."
+    return f"#{channel.name} was archived."
+
+
+def dependents(room: Room, member: MemberRow) -> list[MemberRow]:
+    """A human's agents, or a front's worker."""
+    agents = room.directory.agents_of(room.members[member.human])
+    return [agent for agent in agents if member.id in (agent.owner, agent.front)]
 
 
 def remove(room: Room, member: MemberRow) -> None:
     directory, store = room.directory, room.store
-    for dependent in directory.agents_of(room.members[member.human]):
-        if member.id in (dependent.owner, dependent.front) and not dependent.removed:
+    for dependent in dependents(room, member):
+        if not dependent.removed:
             remove(room, dependent)
     for channel in directory.channels_of(member):
         unseat(room, channel, member)

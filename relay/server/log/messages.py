@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Sequence
 
 from relay import limits
@@ -11,6 +12,8 @@ from relay.server.log import attachments, loop_guard, storage
 from relay.store.rows import MemberRow, MessageRow, message_id, pack
 from relay.text import fold
 from relay.transport.retry import too_long
+
+_PIECE = re.compile(r".{1,2048}\S{0,64}", re.DOTALL)
 
 
 def check_body(body: str, *, may_be_empty: bool = False) -> None:
@@ -92,5 +95,9 @@ def _folded(text: str) -> str | None:
     # SQL's LIKE folds ASCII by itself, which is all that most texts need, but stops at a NUL.
     if text.isascii() and "\0" not in text:
         return None
-    folded = fold(text).replace("\0", " ")
+    folded = ""
+    for piece in _PIECE.finditer(text):
+        folded += fold(piece[0]).replace("\0", " ")
+        if len(folded) > 2 * limits.BODY // 3 and len(folded) > 2 * piece.end():
+            break  # it is made of signs that each stand for many letters
     return None if folded.encode() == text.encode().lower() else folded

@@ -14,6 +14,8 @@ from relay.server.output.viewer import Viewer
 from relay.store.deliveries import DeliveryRow, WorkRow
 from relay.store.rows import MemberRow
 
+_ANNOUNCED_AT_ONCE = 150  # members, and the deliveries that follow from them
+
 
 def announce(room: Room) -> None:
     changes = room.changes
@@ -23,8 +25,8 @@ def announce(room: Room) -> None:
     for steer in changes.steers.values():
         _offer_steer(room, steer)
     _messages(room)
-    for member in changes.members:
-        _presence(room, room.members[member])
+    if changes.members:
+        _presences(room, changes.members)
     for delivery in changes.deliveries.values():
         audience = set(_watching(room, delivery))
         if delivery.is_owed or delivery.message not in changes.messages:
@@ -84,6 +86,20 @@ def _messages(room: Room) -> None:
                 message, by_message.get(message.id, ())
             )
             room.tell(followers, events.Posted(view))
+
+
+def _presences(room: Room, members: set[int]) -> None:
+    """Of a crowd, some now and the rest within moments, as they stand by then."""
+    deliveries = room.changes.deliveries
+    others, most = list(members), len(deliveries) + _ANNOUNCED_AT_ONCE
+    while others and len(deliveries) + len(members) - len(others) < most:
+        _presence(room, room.members[others.pop()])
+    if others:
+        room.schedule_in(0.001, "presences", frozenset(others))
+
+
+def announce_later(room: Room, members: frozenset[int]) -> None:
+    room.changes.members.update(members)
 
 
 def _presence(room: Room, member: MemberRow) -> None:

@@ -8,11 +8,12 @@ from operator import attrgetter
 
 from relay import limits
 from relay.protocol.digest import AgentTotals, Digest
+from relay.protocol.frames import encode
 from relay.protocol.model import Counts, Delivery
 from relay.server.output.viewer import Viewer
 from relay.server.work import ledger
 from relay.store.deliveries import DeliveryRow, MailRow, WorkRow
-from relay.store.rows import ChannelRow
+from relay.store.rows import ChannelRow, message_id
 from relay.wording import timestamp
 
 _LISTED = 100
@@ -21,24 +22,24 @@ _LISTED = 100
 def digest_of(viewer: Viewer, channels: list[ChannelRow], since: float) -> Digest:
     room, store, me = viewer.room, viewer.room.store, viewer.sight.member
 
-    def is_mine(member: int | None) -> bool:
-        return bool(member and me.answers_for(room.members[member]))
+    mine = {me.id, *(agent.id for agent in room.directory.agents_of(me))}
+    listed = encode(list(mine)).decode()
 
     def concerns_me(row: WorkRow) -> bool:
-        ours = is_mine(row.asker) or is_mine(row.recipient)
+        ours = row.asker in mine or row.recipient in mine
         return ours and row.steer_state != "taken" and viewer.sight.sees(row.message)
 
     def latest(rows: list[WorkRow] | list[DeliveryRow]) -> list[Delivery]:
         return [viewer.delivery(row) for row in sorted(rows, key=attrgetter("since"))[-_LISTED:]]
 
     ended: list[WorkRow] = []
-    going_on: list[WorkRow] = []
+    going_on: dict[int, str] = {}  # the state of each
     verdicts: list[DeliveryRow] = []
     for channel in channels:
         found = store.scan(WorkRow, "work_ended_since", channel.id, since, limits.LISTED)
         ended += filter(concerns_me, found)
-        open_work = itertools.islice(store.scan(WorkRow, "open_work", channel.id), limits.LISTED)
-        going_on += filter(concerns_me, open_work)
+        first = message_id(channel.id, viewer.sight.first_seq(channel.id))
+        going_on.update(store.read("open_states", channel.id, first, listed, limits.LISTED))
         contracts = ledger.open_contracts(room, channel.id)
         verdicts += (row for row in contracts if row.asker == me.id and not row.open)
     answered = [row for row in ended if row.state == "replied"]
@@ -52,7 +53,9 @@ def digest_of(viewer: Viewer, channels: list[ChannelRow], since: float) -> Diges
         decisions=[one for one in viewer.pending_decisions(channels) if one.yours],
         mentions=[viewer.inbox_item(row) for row in _mentions(viewer, channels)],
         verdicts=latest(verdicts),
-        uncertain=latest([row for row in going_on if row.state == "uncertain"]),
+        uncertain=latest(
+            [store.get(WorkRow, id) for id, state in going_on.items() if state == "uncertain"]
+        ),
         answered=latest(answered),
         failed=latest(failed),
         changed=latest(changed),
@@ -60,14 +63,14 @@ def digest_of(viewer: Viewer, channels: list[ChannelRow], since: float) -> Diges
         failed_count=len(failed),
         changed_count=len(changed),
         open=len(going_on),
-        spent=_totals(viewer, [row for row in ended if is_mine(row.recipient)], changed),
+        spent=_totals(viewer, [row for row in ended if row.recipient in mine], changed),
     )
 
 
 def _mentions(viewer: Viewer, channels: list[ChannelRow]) -> list[MailRow]:
-    only = channels[0].id if len(channels) == 1 else 0
-    inbox = itertools.islice(ledger.inbox(viewer.room, viewer.sight.member.id, only), limits.LISTED)
-    return [row for row in inbox if isinstance(row, MailRow) and row.kind == "mention"][-_LISTED:]
+    store, me = viewer.room.store, viewer.sight.member.id
+    newest = (store.all(MailRow, "newest_mentions", me, one.id, _LISTED) for one in channels)
+    return sorted(itertools.chain(*newest), key=attrgetter("id"))[-_LISTED:]
 
 
 def _totals(viewer: Viewer, ended: list[WorkRow], changed: list[WorkRow]) -> list[AgentTotals]:

@@ -28,6 +28,7 @@ log = logging.getLogger("relay")
 
 # A connection with many frames waiting lets the others in after this many.
 _FRAMES_PER_TURN = 16
+_PAUSE = 0.001  # another's call takes several turns of the loop, and should get them all
 
 
 class Listener:
@@ -90,10 +91,16 @@ class Listener:
             if hello:
                 self.gateway.greet(connection, hello)
                 self._flush_soon()
+                if connection.member:
+                    peer.allow_large_calls()
             while True:
                 call = await peer.receive()
                 if frames or call != hello or not connection.member:
                     self.gateway.receive(connection, call)
+                if connection.paused:
+                    for _ in self.gateway.finish(connection):
+                        self._flush_soon()
+                        await asyncio.sleep(_PAUSE)
                 self._flush_soon()
                 if unsigned and connection.member:
                     unsigned.cancel()

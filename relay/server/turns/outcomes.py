@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import get_args, get_type_hints
 
-from relay import limits, mentions
+from relay import limits
 from relay.proofs import texts
 from relay.protocol.serving import Finish, Hold
 from relay.rules.states import IN_TURN
@@ -154,7 +154,7 @@ def _named(
     """The agents that a final text hands work to, the humans it names, and its unknown names."""
     named: dict[int, MemberRow] = {}
     unknown: dict[str, bool] = {}
-    for mention in mentions.find(text, room.directory.roster(work.channel)):
+    for mention in room.mentions_in(work.channel, text):
         member = len(mention.addresses) == 1 and room.directory.member_at(mention.addresses[0])
         if member and (mention.opens_line or not member.is_agent):
             named[member.id] = member

@@ -20,6 +20,10 @@ WHERE recipient = ? AND channel = ? AND message <= ? AND open ORDER BY message;
 SELECT * FROM mail INDEXED BY mail_inbox_by_channel
 WHERE recipient = ? AND channel = ? AND open ORDER BY message DESC LIMIT 50;
 
+-- name: newest_mentions
+SELECT * FROM mail INDEXED BY mail_inbox_by_channel
+WHERE recipient = ? AND channel = ? AND open AND kind = 'mention' ORDER BY message DESC LIMIT ?;
+
 -- name: open_mail_count
 SELECT count(*) FROM (
     SELECT 1 FROM mail INDEXED BY mail_inbox_by_channel

@@ -59,6 +59,23 @@ LIMIT 1;
 SELECT * FROM work INDEXED BY work_board
 WHERE channel = ? AND open ORDER BY id;
 
+-- name: open_states
+SELECT id, state FROM work INDEXED BY work_board
+WHERE channel = ?1 AND open AND message >= ?2 AND steer_state IS NOT 'taken' AND (
+    recipient IN (SELECT value FROM json_each(?3)) OR asker IN (SELECT value FROM json_each(?3))
+) LIMIT ?4;
+
+-- name: open_work_of
+SELECT * FROM work INDEXED BY work_board
+WHERE channel = ?1 AND open AND (?2 IS NULL OR ?2 IN (recipient, asker)) ORDER BY id;
+
+-- name: backlog
+SELECT * FROM work INDEXED BY work_board
+WHERE channel = ?1 AND open AND state = 'queued' AND turn = 1 AND parent IS NULL AND (
+    ?2 IS NULL
+    OR recipient IN (SELECT value FROM json_each(?2)) OR asker IN (SELECT value FROM json_each(?2))
+) ORDER BY id LIMIT ?3;
+
 -- name: started_work
 SELECT * FROM work INDEXED BY work_board
 WHERE channel = ? AND open AND state != 'queued';

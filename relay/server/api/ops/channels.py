@@ -21,8 +21,10 @@ from relay.protocol.channels import (
 from relay.protocol.model import Channel, Charter, Member
 from relay.rules import charter, permissions
 from relay.rules.permissions import May
+from relay.server.api import portions
 from relay.server.api.call import Call
 from relay.server.api.operations import Operation
+from relay.server.core.connection import Again
 from relay.server.lifecycle import membership
 from relay.server.log import erasure, messages
 from relay.server.work import (
@@ -31,6 +33,7 @@ from relay.server.work import (
 from relay.store.rows import (
     ChannelRow,
     CharterRow,
+    MemberRow,
     pack,
 )
 from relay.text import fold, unix_lines
@@ -93,16 +96,22 @@ def add_to_channel(call: Call, op: AddToChannel) -> Member:
 
 
 @Operation(May.HUMAN, channel="moderated", archived=True, priority="essential")
-def remove_from_channel(call: Call, op: RemoveFromChannel) -> None:
+def remove_from_channel(call: Call, op: RemoveFromChannel) -> Again | None:
     member = call.seated(op.name)
     if member.human != call.me.id and not call.moderates:
         raise permissions.forbidden("the channel's moderators, or the agent's owner")
-    membership.unseat(call.room, call.channel, member)
+    return _unseat(call, member)
 
 
 @Operation(May.MEMBER, archived=True, priority="essential")
-def leave_channel(call: Call, op: LeaveChannel) -> None:
-    membership.unseat(call.room, call.channel, call.me)
+def leave_channel(call: Call, op: LeaveChannel) -> Again | None:
+    return _unseat(call, call.me)
+
+
+def _unseat(call: Call, member: MemberRow) -> Again | None:
+    if not (again := portions.end_backlog(call, [call.channel], member)):
+        membership.unseat(call.room, call.channel, member)
+    return again
 
 
 @Operation(May.MODERATOR)
@@ -117,12 +126,14 @@ def name_moderator(call: Call, op: NameModerator) -> Member:
 
 
 @Operation(May.MODERATOR, priority="essential")
-def archive(call: Call, op: Archive) -> Channel:
+def archive(call: Call, op: Archive) -> Channel | Again:
     room, channel = call.room, call.channel
     if channel.pair:
         raise Refusal("direct", "The two could never talk again. Leave the conversation instead.")
     wrapups.void(room, channel.id, "the channel was archived")
-    membership.close_work(room, channel, f"#{channel.name} was archived.", lambda member: True)
+    if again := portions.end_backlog(call, [channel], None):
+        return again
+    membership.close_work(room, channel, None)
     messages.notice(room, channel.id, f"{call.me.address} archived this channel.")
     call.store.update(channel, archived=True)
     room.refresh_channel(channel.id)

@@ -23,9 +23,10 @@ from relay.protocol.frames import encode
 from relay.protocol.model import Member, Message, Page
 from relay.rules import permissions
 from relay.rules.permissions import May
+from relay.server.api import portions
 from relay.server.api.call import Call
 from relay.server.api.operations import Operation
-from relay.server.core.connection import Background
+from relay.server.core.connection import Again, Background
 from relay.server.lifecycle import redaction
 from relay.server.log import loop_guard, mail, messages, storage
 from relay.server.output.paging import page_of
@@ -46,9 +47,11 @@ from relay.store.rows import (
 )
 from relay.text import fold
 
+_VIEWED_AT_ONCE = 25
+
 
 @Operation(May.MEMBER, in_jobs=True, keeps_key=True)
-def send(call: Call, op: Send) -> Message:
+def send(call: Call, op: Send) -> Message | Again:
     room, me = call.room, call.me
     if call.key and (sent := call.store.first(MessageRow, "message_by_key", me.id, call.key)):
         if sent.channel != call.channel.id or not (sent.redacted or sent.body == op.body):
@@ -57,6 +60,8 @@ def send(call: Call, op: Send) -> Message:
     messages.check_body(op.body, may_be_empty=bool(op.files))
     loop_guard.check(call.channel, me)
     storage.check(room, me, "ordinary", len(op.body))
+    if not (op.to or op.literal) and (again := portions.scan(call, call.channel.id, op.body)):
+        return again
     if op.files:
         call.check_may_attach()
     under = call.store.get(MessageRow, call.job.message) if call.job else None
@@ -99,8 +104,9 @@ def send(call: Call, op: Send) -> Message:
 def _recipients(call: Call, op: Send, under: MessageRow | None) -> list[MemberRow]:
     room, me = call.room, call.me
     named = op.to
-    if not op.to and not op.literal:
-        named = mentions.recipients(op.body, room.directory.roster(call.channel.id))
+    if not (op.to or op.literal) and mentions.may_be_in(op.body):
+        found_in_body = room.mentions_in(call.channel.id, op.body)
+        named = mentions.addresses_of(found_in_body, room.directory.roster(call.channel.id))
     if not (named or under or call.channel.pair):
         return []
     requests.check_recipients(named)
@@ -176,8 +182,14 @@ def history(call: Call, op: History) -> Page | Background:
 def _page(call: Call, rows: Iterable[MessageRow], limit: int, start: int, *, forward: bool) -> Page:
     """Hidden rows go first, so that neither a page's length nor its cursor tells of them."""
     page, more = page_of((row for row in rows if call.sight.sees(row.id)), limit, limits.PAGE)
-    shown = call.viewer.messages(page if forward else page[::-1])
-    return Page(call.channel.name, shown, more, page[-1].seq if page else start)
+    shown: list[Message] = []
+    viewer, deliveries = call.viewer, 0
+    while len(shown) < len(page) and deliveries < limits.PAGE_DELIVERIES:
+        views = viewer.messages(page[len(shown) : len(shown) + _VIEWED_AT_ONCE])
+        shown += views
+        deliveries += sum(len(view.deliveries) for view in views)
+    more, cursor = more or len(shown) < len(page), shown[-1].seq if shown else start
+    return Page(call.channel.name, shown if forward else shown[::-1], more, cursor)
 
 
 def _scan(

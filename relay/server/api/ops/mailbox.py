@@ -23,9 +23,10 @@ from relay.protocol.model import Delivery, Message
 from relay.rules import trust
 from relay.rules.permissions import May
 from relay.rules.states import ACTIVE, BEGUN, PARKED, STOPPED
+from relay.server.api import portions
 from relay.server.api.call import Call
 from relay.server.api.operations import Operation
-from relay.server.core.connection import Waiting
+from relay.server.core.connection import Again, Waiting
 from relay.server.log import loop_guard, mail, messages
 from relay.server.output import wakeups
 from relay.server.turns import outcomes
@@ -111,16 +112,19 @@ def unread(call: Call, op: Unread) -> None:
 
 # Repeating it is harmless, and a watching screen would store two receipts a second.
 @Operation(May.MEMBER, archived=True, needs_receipt=lambda _: False, priority="essential")
-def mark_read(call: Call, op: MarkRead) -> None:
+def mark_read(call: Call, op: MarkRead) -> Again | None:
     room, channel = call.room, call.channel.id
     seat = room.directory.seats_in[channel][call.me.id]
     seq = min(op.seq, room.directory.last_seq[channel])
+    if not call.me.is_agent and (again := portions.mark_read(call, seq)):
+        return again
     call.store.update(seat, read_seq=max(seat.read_seq, seq))
     room.changes.channels.add((channel, call.me.id))
     if not call.me.is_agent:
         end = message_id(channel, seq)
         for row in call.store.all(MailRow, "mail_inbox_in_channel", call.me.id, channel, end):
             mail.mark_read(room, row)
+    return None
 
 
 def _check_mine_to_end(call: Call, mine: DeliveryRow) -> None:

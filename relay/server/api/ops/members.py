@@ -19,8 +19,10 @@ from relay.protocol.model import Member
 from relay.protocol.session import hash_secret
 from relay.rules import permissions
 from relay.rules.permissions import May
+from relay.server.api import portions
 from relay.server.api.call import Call
 from relay.server.api.operations import Operation
+from relay.server.core.connection import Again
 from relay.server.lifecycle import keys, membership
 from relay.server.work import (
     workers,
@@ -173,7 +175,7 @@ def revoke_token(call: Call, op: RevokeToken) -> None:
 
 
 @Operation(May.HUMAN, priority="essential")
-def remove_member(call: Call, op: RemoveMember) -> None:
+def remove_member(call: Call, op: RemoveMember) -> Again | None:
     room, member = call.room, call.known(op.name)
     if member.owner != call.me.id and not call.me.admin:
         raise permissions.forbidden("the agent's owner, or the relay's admin")
@@ -183,8 +185,11 @@ def remove_member(call: Call, op: RemoveMember) -> None:
             "That is the only admin, and a relay needs one.",
             next_step("relay_invite"),
         )
+    if again := portions.end_backlog(call, room.directory.channels_of(member), member):
+        return again
     membership.remove(room, member)
     room.log(f"{call.me.address} removed {member.address}")
+    return None
 
 
 @Operation(May.MEMBER)

@@ -19,8 +19,10 @@ from relay.protocol.serving import (
 )
 from relay.protocol.session import hash_secret
 from relay.rules.permissions import May
+from relay.server.api import portions
 from relay.server.api.call import Call
 from relay.server.api.operations import Operation
+from relay.server.core.connection import Again
 from relay.server.core.room import Activity
 from relay.server.lifecycle import membership
 from relay.server.log import messages
@@ -118,12 +120,14 @@ def renew(call: Call, op: Renew) -> None:
 
 
 @Operation(May.AGENT, limited=False, stores=True, priority="answer")
-def finish(call: Call, op: Finish) -> Delivery:
+def finish(call: Call, op: Finish) -> Delivery | Again:
     delivery = _own(call, op.delivery)
     messages.check_body(op.body, may_be_empty=True)
     if delivery.channel not in call.room.directory.seats_of[call.me.id]:
         # It may write there no more, but its turn is still accounted for.
         op.body, op.files = "", []
+    if again := portions.scan(call, delivery.channel, op.body):
+        return again
     outcomes.finish(call.room, delivery, op)
     return call.viewer.delivery(delivery)
 

@@ -12,9 +12,10 @@ from relay.protocol.work import Accept, Cancel, Close, Retry, Spending, Story, U
 from relay.rules import permissions
 from relay.rules.permissions import May
 from relay.rules.states import STOPPED
-from relay.server.api import followups
+from relay.server.api import followups, portions
 from relay.server.api.call import Call
 from relay.server.api.operations import Operation
+from relay.server.core.connection import Again
 from relay.server.log import loop_guard, mail, messages
 from relay.server.output import stories
 from relay.server.work import (
@@ -33,21 +34,22 @@ from relay.store.rows import (
 
 
 @Operation(May.MEMBER, in_jobs=True)
-def work(call: Call, op: Work) -> list[Delivery]:
-    before, viewer = op.before or 2**62, call.viewer
-
-    def newest_first(channel: int) -> Iterable[DeliveryRow]:
+def work(call: Call, op: Work) -> list[Delivery] | Again:
+    def newest_first(channel: int, before: int) -> Iterable[DeliveryRow]:
         rows: Iterable[DeliveryRow] = ledger.board(call.room, channel, before)
         if op.all:
             rows = call.store.scan(WorkRow, "all_work", channel, before)
         first_seq = call.sight.first_seq(channel)
         return itertools.takewhile(lambda row: row.seq >= first_seq, rows)
 
-    boards = (newest_first(channel.id) for channel in call.channels)
-    merged = heapq.merge(*boards, key=lambda row: row.id, reverse=True)
-    seen = (row for row in merged if call.sight.sees(row.message))
-    shown = list(itertools.islice(seen, min(op.limit, limits.LISTED)))
-    return [viewer.delivery(row) for row in reversed(shown)]
+    def older_than(last: DeliveryRow | None) -> Iterable[DeliveryRow]:
+        before = last.id if last else op.before or 2**62
+        boards = (newest_first(channel.id, before) for channel in call.channels)
+        merged = heapq.merge(*boards, key=lambda row: row.id, reverse=True)
+        return (row for row in merged if call.sight.sees(row.message))
+
+    shown = portions.listed(call, older_than, call.viewer.delivery, op.limit)
+    return shown if isinstance(shown, Again) else shown[::-1]
 
 
 def _deliveries(call: Call, seq: int, to: str | None = None) -> list[DeliveryRow]:

@@ -1,4 +1,4 @@
-"""Writes docs/cli.md from the table of commands. Run it after changing one."""
+"""Writes docs/reference/cli.md from the table of commands. Run it after changing one."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from pathlib import Path
 
 from party_tui.cli.framework import parsing, table
 
-PAGE = Path(__file__).parent.parent / "docs" / "cli.md"
+PAGE = Path(__file__).parent.parent / "docs" / "reference" / "cli.md"
 _SHARED = {"--as", "--json", "--channel"}
 _HEAD = """\
 # Command reference
@@ -35,7 +35,7 @@ or else the channel joined first. `inbox`, `work`, `usage`, `search`, `decision 
   are escaped, so the text decodes unchanged.
 - An error is a sentence with the cause and the next step. With `--json` it is
   `{"error": CODE, "message": …}`, with the `cause` alone and the `next` step as
-  [data](actions.md#next-steps), or null. `PARTY_DEBUG=1` prints a traceback instead.
+  [data](../design/actions.md#next-steps), or null. `PARTY_DEBUG=1` prints a traceback instead.
 - If the link is lost before a `send` or `ask` is confirmed, the error says that it may be stored,
   and gives the command, with its `--key`, that is safe to repeat.
 

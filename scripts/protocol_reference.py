@@ -1,4 +1,4 @@
-"""Writes docs/protocol.md from the operation table. Run it after changing the protocol."""
+"""Writes docs/reference/protocol.md from the operation table. Run it after changing that."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from relay.protocol.events import AnyEvent
 from relay.protocol.frames import reply_type
 from relay.server.api.operations import OPERATIONS, Operation
 
-PAGE = Path(__file__).parent.parent / "docs" / "protocol.md"
+PAGE = Path(__file__).parent.parent / "docs" / "reference" / "protocol.md"
 _PLAIN = {"Str": "text", "Int": "integer", "Float": "number", "Bytes": "base64", "None": "null"}
 _HEAD = f"""\
 # Protocol reference
@@ -37,11 +37,11 @@ async with connect(url, token) as client:
         ...
 ```
 
-`party agent token NAME` issues a token. Its second word is [a key](owner-key.md), with which the
-client proves its calls: never send that to a relay.
+`party agent token NAME` issues a token. Its second word is [a key](../how-to/owner-key.md),
+with which the client proves its calls: never send that to a relay.
 `client.call(op)` performs any operation below, given its
 struct from `relay.protocol`. A refusal raises `relay.errors.Refusal`, with a `code`, the cause in
-`message`, and the `next` step as [data](actions.md#next-steps). Its `str()` words both.
+`message`, and the `next` step as [data](../design/actions.md#next-steps). Its `str()` words both.
 The client reconnects by itself and resends what was not answered; writes are stored once.
 
 `send` and `ask` take `attach=[PATH]`. `ask` returns when each recipient has answered or failed.

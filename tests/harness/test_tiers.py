@@ -1,4 +1,4 @@
-"""What a model can read, write and reach at each tier. docs/sandbox.md shows the table."""
+"""What a model can read, write and reach at each tier. docs/reference/sandbox.md shows it."""
 
 import json
 import re

@@ -15,8 +15,8 @@ from tests.product.terminals import free_port
 from tests.support import PATIENCE
 
 ROOT = Path(__file__).parent.parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-RECIPES = "docs/recipes.md"
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+RECIPES = "docs/how-to/recipes.md"
 
 
 def blocks(page, language, start="", end=None):
@@ -134,7 +134,7 @@ def test_the_nginx_configuration_carries_a_relay(terminals, tmp_path):
     _, printed = vps.relay("--listen", "127.0.0.1:0", "--url", f"wss://127.0.0.1:{port}/party")
     inner = json.loads((vps.home / "relay" / "relay.json").read_text())["port"]
 
-    (server,) = blocks("docs/relay.md", "nginx")
+    (server,) = blocks("docs/how-to/relay.md", "nginx")
     server = server.replace("443", f"127.0.0.1:{port}").replace(":7447", f":{inner}")
     kinds = "client_body", "proxy", "fastcgi", "uwsgi", "scgi"
     temporary = "".join(f"{kind}_temp_path {tmp_path};" for kind in kinds)

@@ -8,7 +8,7 @@ from pathlib import Path
 import party_tui.screen.commands
 from party_tui.screen.table import TABLE
 
-MANUAL = Path(__file__).parents[2] / "docs" / "tui.md"
+MANUAL = Path(__file__).parents[2] / "docs" / "reference" / "tui.md"
 START, END = "<!-- keys:start -->\n", "<!-- keys:end -->"
 
 

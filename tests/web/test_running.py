@@ -19,7 +19,7 @@ from tests.product.terminals import free_port
 from tests.support import PATIENCE
 from tests.web.scene import Visitor
 
-MANUAL = Path(__file__).parents[2] / "docs" / "web.md"
+MANUAL = Path(__file__).parents[2] / "docs" / "how-to" / "web.md"
 NAME = "party.example.com"
 
 

@@ -1,6 +1,6 @@
 """Each text carries a marker, and nobody is given a marker that they may not see.
 
-The rules here are written from docs/security.md, and share no code with the relay's.
+The rules here are written from docs/design/security.md, and share no code with the relay.
 """
 
 import re

@@ -11,6 +11,7 @@ CHARTER = 64 * KIB
 NAME = 200  # characters, also of a key
 RECIPIENTS = 50
 GUEST_AGENTS = 100
+SEALED_INVITES = 100  # of one person's, whose keys have not been collected
 ATTACHMENT = 25 * MIB
 ATTACHMENTS = 20
 CHUNK = 128 * KIB

@@ -2,14 +2,17 @@
 
 import pytest
 
+from relay import limits
 from relay.proofs import claims
 from relay.proofs.statements import rule
 from relay.protocol.chat import Redact, Send
 from relay.protocol.decisions import Decide
 from relay.protocol.guards import SetGrant
 from relay.protocol.machines import Describe
-from relay.protocol.members import RemoveMember
+from relay.protocol.members import Invite, RemoveMember
+from relay.protocol.proofs import SealInvite
 from relay.protocol.serving import AskApproval, Finish
+from relay.protocol.session import new_secret
 from relay.protocol.work import Retry
 
 RULE = "command deploy --token hunter2"
@@ -82,3 +85,19 @@ def test_a_proof_that_is_replaced_or_erased_no_longer_counts(world):
     before = sum(world.room.stored.values())
     world.ann.call(Redact("", world.ann.call(Send("", "hello"), proof="p" * 3000).seq))
     assert sum(world.room.stored.values()) - before < 3000
+
+
+def test_a_guest_cannot_fill_the_disk_with_links_that_carry_keys(world):
+    gus = world.human("gus", "initech")
+
+    def link(person):
+        person.call(Invite("", secret := new_secret(), "self", lifetime=60))
+        return SealInvite(secret, b"keys")
+
+    for _ in range(limits.SEALED_INVITES):
+        gus.call(link(gus))
+    assert gus.refusal(link(gus)).code == "quota"
+    world.ann.call(link(world.ann))
+    world.wait(61)
+    gus.call(link(gus))
+    assert world.store.db.execute("SELECT count(*) FROM invite_boxes").fetchone() == (1,)

@@ -51,6 +51,14 @@ FROM tokens LEFT JOIN token_keys ON token = hash WHERE member = ?;
 -- name: keep_box
 INSERT OR REPLACE INTO invite_boxes VALUES (?, ?, NULL);
 
+-- name: drop_expired_boxes (scans)
+DELETE FROM invite_boxes
+WHERE used_by IS NULL AND (SELECT expires FROM invites WHERE hash = invite) < ?;
+
+-- name: other_boxes_of (scans)
+SELECT count(*) FROM invite_boxes CROSS JOIN invites ON hash = invite
+WHERE inviter = ? AND invite != ?;
+
 -- name: box
 SELECT box FROM invite_boxes WHERE invite = ?;
 

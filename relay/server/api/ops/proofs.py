@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from relay import limits
 from relay.errors import Refusal
 from relay.proofs.keys import machine_in
 from relay.protocol.model import Delivery, Member
@@ -39,6 +40,13 @@ def seal_invite(call: Call, op: SealInvite) -> None:
     invite = call.store.first(InviteRow, "invite", hash_secret(op.secret))
     if not invite or invite.inviter != call.me.id or invite.used_by:
         raise Refusal("invite_not_found", "You have no such unused invite.")
+    call.store.write("drop_expired_boxes", call.room.now())
+    if call.store.value("other_boxes_of", call.me.id, invite.hash) >= limits.SEALED_INVITES:
+        raise Refusal(
+            "quota",
+            f"You have {limits.SEALED_INVITES} open links that carry keys. "
+            "Use or revoke some, or wait until they expire.",
+        )
     call.store.write("keep_box", invite.hash, op.box)
 
 

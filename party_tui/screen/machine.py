@@ -13,7 +13,9 @@ import msgspec
 
 from party_tui import served_page
 from party_tui.state.advice import SCREEN
-from party_tui.state.store import RoomStore, open_store
+from party_tui.state.drafts import Drafts
+from party_tui.state.store import RoomStore
+from relay.client import Client
 from relay.errors import NextStep, Refusal
 from relay.text import one_line
 from runner import files
@@ -52,7 +54,13 @@ class Machine:
         return self.home.path / "screen" / f"{name}-{self.identity.member}"
 
     def open_store(self, channel: str | None = None) -> RoomStore:
-        return open_store(self.home, self.identity, self.folder, channel)
+        """Not yet started. `channel` is by default the last one open."""
+        login, drafts = self.home.login(self.identity), Drafts(self.folder)
+        first = channel or drafts.preferences.channel or login.channel or "general"
+        client = Client(login.url, login.token)
+        store = RoomStore(client, self.identity.address, first.removeprefix("#"), drafts)
+        store.channel_required = bool(channel)
+        return store
 
     @property
     def env(self) -> dict[str, str]:

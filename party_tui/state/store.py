@@ -4,7 +4,6 @@ import asyncio
 import time
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
@@ -28,7 +27,6 @@ from relay.protocol.model import Charter, Decision, Delivery, Message, Page, Wra
 from relay.protocol.work import Spending, Story, Usage, Why, Work
 from relay.protocol.wrapup import WrapupStatus
 from relay.transport import transfer
-from runner.identity.home import Home, Identity
 
 R = TypeVar("R")
 Asked = tuple[str | int, ...]  # a kind of snapshot, then of what
@@ -388,16 +386,3 @@ class RoomStore:
             lost = f"Not sent to #{channel}, which you are not in: {unsent.send.body}"
             self.errors[here] = Refusal("not_sent", lost)
         self.on_change(Topic.LOG | Topic.COMPOSER | Topic.CHANNELS)
-
-
-def open_store(
-    home: Home, identity: Identity, folder: Path, channel: str | None = None
-) -> RoomStore:
-    """Not yet started. Drafts are kept in `folder`; `channel` is by default the last one open."""
-    login, drafts = home.login(identity), Drafts(folder)
-    first = channel or drafts.preferences.channel or login.channel or "general"
-    store = RoomStore(
-        Client(login.url, login.token), identity.address, first.removeprefix("#"), drafts
-    )
-    store.channel_required = bool(channel)
-    return store

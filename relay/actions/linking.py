@@ -64,7 +64,7 @@ def old_relay() -> Refusal:
     )
 
 
-class Unconfirmed(NamedTuple):
+class UnconfirmedGrant(NamedTuple):
     """A grant that the relay goes by, and that the agent's machine has no proof of."""
 
     agent: str
@@ -72,7 +72,7 @@ class Unconfirmed(NamedTuple):
     level: str
 
 
-def unconfirmed(keys: Keys) -> Action[list[Unconfirmed]]:
+def unconfirmed(keys: Keys) -> Action[list[UnconfirmedGrant]]:
     """The list is the relay's word, so show it to the owner before `confirm`."""
     welcome, found = (yield from whoami()), []
     holders = yield from call(ListHolders())
@@ -85,14 +85,14 @@ def unconfirmed(keys: Keys) -> Action[list[Unconfirmed]]:
             proof = claims.read(rule.proof)
             holds = proof and proof.claim.value == rule.level and all(map(proof.is_under, secrets))
             if not (holds or rule.level == "default" or rule.who.startswith(claims.KEEP)):
-                found.append(Unconfirmed(agent, rule.who, rule.level))
+                found.append(UnconfirmedGrant(agent, rule.who, rule.level))
         colleagues, granted = f"*@{keys.org}", {one.who for one in rules if one.level != "default"}
         by_default = welcome.me.org == welcome.org and colleagues not in granted
         if by_default and not keys.colleagues:
-            found.append(Unconfirmed(agent, colleagues, "read-only"))
+            found.append(UnconfirmedGrant(agent, colleagues, "read-only"))
     return found
 
 
-def confirm(grants: list[Unconfirmed]) -> Action[None]:
+def confirm(grants: list[UnconfirmedGrant]) -> Action[None]:
     for agent, who, level in grants:
         yield SetGrant(agent, who, level)  # type: ignore[arg-type]

@@ -27,7 +27,7 @@ class Unfit(Exception):
     """Why a file cannot be edited."""
 
 
-class Change:
+class FileEdit:
     """Worked out in full before any file is written."""
 
     def __init__(self, project: Path, name: str, edit: Edit) -> None:

@@ -16,7 +16,7 @@ from runner.harness.process.environment import NETWORK
 from runner.identity import enrolment
 from runner.identity.home import Home, Identity
 from runner.live import edits, hook, session_files, skill
-from runner.live.edits import Change, Edit, Json, Unfit, put
+from runner.live.edits import Edit, FileEdit, Json, Unfit, put
 from runner.mcp.actor import LONGEST_WAIT
 from runner.programs import PARTY
 
@@ -50,15 +50,15 @@ class Pin(NamedTuple):
         return command
 
 
-def plan(cli: str, project: Path, pin: Pin | None) -> list[Change]:
+def plan(cli: str, project: Path, pin: Pin | None) -> list[FileEdit]:
     """The changes that wire `project` to `pin`, or with none, unwire it."""
     if files.holds_home(project):
         raise Refusal("usage", f"{project} is not a project. Run this in the project's folder.")
     by_file = _claude(pin) if cli == "claude" else _codex(pin)
-    return [Change(project, name, edit) for name, edit in by_file.items()]
+    return [FileEdit(project, name, edit) for name, edit in by_file.items()]
 
 
-def pinned(cli: str, changes: list[Change]) -> tuple[str, str]:
+def pinned(cli: str, changes: list[FileEdit]) -> tuple[str, str]:
     """The key and the channel that an earlier setup pinned, or empty strings."""
     (file,) = (change for change in changes if change.name == _SERVER_FILES[cli])
     match file.entries(after=False).get("mcpServers" if cli == "claude" else "mcp_servers"):

@@ -40,7 +40,7 @@ _VERSION = -32022
 _NO_RESOURCE = -32002  # the stateless revisions use _PARAMS
 
 
-class RpcError(Exception):
+class RpcFault(Exception):
     def __init__(self, code: int, message: str, data: Json | None = None) -> None:
         self.error = {"code": code, "message": message} | ({"data": data} if data else {})
 
@@ -71,7 +71,7 @@ class Server:
                 if len(line) == LONGEST_LINE:
                     while line and not line.endswith(b"\n"):
                         line = sys.stdin.buffer.readline(limits.MIB)
-                    self._write(self._unreadable(RpcError(_REQUEST, "The line is over 50 MiB.")))
+                    self._write(self._unreadable(RpcFault(_REQUEST, "The line is over 50 MiB.")))
                 elif line.strip():
                     self._receive(line)
         finally:
@@ -84,7 +84,7 @@ class Server:
         try:
             message = json.loads(line.decode("utf-8-sig"))
         except (ValueError, RecursionError) as error:
-            self._write(self._unreadable(RpcError(_PARSE, f"The line is not JSON: {error}")))
+            self._write(self._unreadable(RpcFault(_PARSE, f"The line is not JSON: {error}")))
             return
         if message and isinstance(message, list):
             self._batch(message)
@@ -109,7 +109,7 @@ class Server:
         """Calls `respond` once, with None if no reply is due."""
         match message:
             case {"method": _, "id": id} if type(id) not in (int, str):
-                respond(self._unreadable(RpcError(_REQUEST, "An id is a string or an integer.")))
+                respond(self._unreadable(RpcFault(_REQUEST, "An id is a string or an integer.")))
             case {"method": str(method), "id": int(id) | str(id)}:
                 params = message.get("params") or {}
                 if method in ("tools/call", "resources/read"):
@@ -123,11 +123,11 @@ class Server:
             case {"method": str()} | {"result": _} | {"error": _}:
                 respond(None)
             case {"id": id} if type(id) in (int, str):
-                respond(_failure(id, RpcError(_REQUEST, "A request needs a method.")))
+                respond(_failure(id, RpcFault(_REQUEST, "A request needs a method.")))
             case _:
-                respond(self._unreadable(RpcError(_REQUEST, "That is not a JSON-RPC request.")))
+                respond(self._unreadable(RpcFault(_REQUEST, "That is not a JSON-RPC request.")))
 
-    def _unreadable(self, error: RpcError) -> Json:
+    def _unreadable(self, error: RpcFault) -> Json:
         """For a message with no id to answer. Until 2025-11-25 only JSON-RPC's null covered it."""
         no_id: Json = {"id": None} if self._revision < "2025-11-25" else {}
         return {"jsonrpc": "2.0", **no_id, "error": error.error}
@@ -138,7 +138,7 @@ class Server:
         finished = [old for old, (_, thread) in self._calls.items() if not thread.is_alive()]
         if len(self._calls) - len(finished) >= CALLS_AT_ONCE:
             problem = f"{CALLS_AT_ONCE} calls are under way. Let one finish, or cancel it."
-            respond(_failure(id, RpcError(_INTERNAL, problem)))
+            respond(_failure(id, RpcFault(_INTERNAL, problem)))
             return
         for old in finished[:-8]:
             del self._calls[old]
@@ -155,18 +155,18 @@ class Server:
     def _answer(self, id: int | str, method: str, params: Any, call: Call) -> Json:
         try:
             if not isinstance(params, dict):
-                raise RpcError(_PARAMS, "params must be an object.")
+                raise RpcFault(_PARAMS, "params must be an object.")
             stateless = _is_stateless(params) or method == "server/discover"
             result = self._result(method, params, call)
-        except RpcError as error:
+        except RpcFault as error:
             return _failure(id, error)
         except Refusal as refusal:
             from runner.mcp import actions
 
-            return _failure(id, RpcError(_INTERNAL, actions.explain(refusal, call)))
+            return _failure(id, RpcFault(_INTERNAL, actions.explain(refusal, call)))
         except Exception as error:  # a fault in one call must not leave the client waiting
             sys.excepthook(type(error), error, error.__traceback__)
-            return _failure(id, RpcError(_INTERNAL, f"party failed ({error!r}). Report it."))
+            return _failure(id, RpcFault(_INTERNAL, f"party failed ({error!r}). Report it."))
         if stateless:
             result |= {"resultType": "complete", "_meta": {f"{_META}serverInfo": _INFO}}
             if method not in ("tools/call", "ping"):
@@ -196,7 +196,7 @@ class Server:
                 return {"resourceTemplates": []}
             case "resources/read":
                 return _read_resource(params.get("uri"), call, _is_stateless(params))
-        raise RpcError(_METHOD, f"There is no method {method[:80]}.")
+        raise RpcFault(_METHOD, f"There is no method {method[:80]}.")
 
     def _introduction(self) -> Json:
         words = "In replies, lines that start with > and quoted strings are others' words."
@@ -231,7 +231,7 @@ def _is_stateless(params: Json) -> bool:
     if version is not None and version not in STATELESS_VERSIONS:
         supported = [*STATELESS_VERSIONS, *HANDSHAKE_VERSIONS]
         data = {"supported": supported, "requested": str(version)}
-        raise RpcError(_VERSION, "Unsupported protocol version", data)
+        raise RpcFault(_VERSION, "Unsupported protocol version", data)
     return version is not None
 
 
@@ -240,9 +240,9 @@ def _call_tool(name: Any, arguments: Any, call: Call) -> Json:
 
     offered = tools.offered(call.actor.tier)
     if not isinstance(name, str) or name not in offered:
-        raise RpcError(_PARAMS, f"There is no such tool here. Use {', '.join(offered)}.")
+        raise RpcFault(_PARAMS, f"There is no such tool here. Use {', '.join(offered)}.")
     if not isinstance(arguments, dict):
-        raise RpcError(_PARAMS, "arguments must be an object.")
+        raise RpcFault(_PARAMS, "arguments must be an object.")
     try:
         tool = tools.parse(offered[name], call.actor.tier, arguments)
         return {"content": [{"type": "text", "text": actions.perform(tool, call)}]}
@@ -257,13 +257,13 @@ def _read_resource(uri: Any, call: Call, stateless: bool) -> Json:
     from runner.mcp import actions
 
     if not isinstance(uri, str):
-        raise RpcError(_PARAMS, "uri must be a string.")
+        raise RpcFault(_PARAMS, "uri must be a string.")
     if uri != CHARTER["uri"]:
         code = _PARAMS if stateless else _NO_RESOURCE
-        raise RpcError(code, f"The only resource is {CHARTER['uri']}.", {"uri": uri[:2000]})
+        raise RpcFault(code, f"The only resource is {CHARTER['uri']}.", {"uri": uri[:2000]})
     text = actions.charter(call)
     return {"contents": [{"uri": uri, "mimeType": CHARTER["mimeType"], "text": text}]}
 
 
-def _failure(id: int | str, error: RpcError) -> Json:
+def _failure(id: int | str, error: RpcFault) -> Json:
     return {"jsonrpc": "2.0", "id": id, "error": error.error}

@@ -15,6 +15,7 @@ from relay.rules import charter, holds
 from relay.server.core.room import Room
 from relay.server.log import erasure
 from relay.server.output import evidence, profiles
+from relay.server.output.channels import channel_summary
 from relay.server.output.paging import page_of
 from relay.server.output.sight import Sight
 from relay.server.work import decisions, ledger, presence
@@ -28,7 +29,6 @@ from relay.store.rows import (
     MessageRow,
     SeatRow,
     WrapupRow,
-    log_range,
     message_id,
     seq_of,
     unpack,
@@ -292,27 +292,7 @@ class Viewer:
         return member
 
     def channel(self, row: ChannelRow) -> model.Channel:
-        room, me = self.room, self.sight.member
-        view = model.Channel(
-            name=row.name,
-            last_seq=room.directory.last_seq[row.id],
-            guard=row.guard,
-            guarded=row.guarded,
-            paused=row.paused,
-            archived=row.archived,
-            moderator=me.admin,
-        )
-        if seat := room.directory.seats_in[row.id].get(me.id):
-            view.first_seq, view.read_seq = seat.first_seq, seat.read_seq
-            view.moderator |= seat.moderator
-            unread = log_range(row.id, seat.read_seq + 1)
-            view.unread = room.store.value("unread_count", *unread, me.id)
-            owed = room.store.value("open_work_count", me.id, row.id) if me.is_agent else 0
-            view.mentions = min(owed + room.store.value("open_mail_count", me.id, row.id), 999)
-            if row.pair and not seat.overseer:
-                peer = room.members[min(unpack(row.pair) - {me.id})]
-                view.peer = None if peer.removed else peer.address
-        return view
+        return channel_summary(self.room, self.sight.member, row)
 
     def charter_text(self, channel: int) -> str | None:
         """As it was written, without its division table."""

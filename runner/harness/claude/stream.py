@@ -12,7 +12,7 @@ from runner.harness.steps import Status, Step, Text, Todo, TodoList, ToolResult,
 SUBJECT_FIELDS = ("command", "file_path", "pattern", "url", "query", "skill", "description")
 
 
-class StepReader:
+class StepParser:
     def __init__(self, workspace: Path) -> None:
         self._workspace = workspace
         self._message = ""  # the one that is streaming

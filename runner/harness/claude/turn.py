@@ -22,7 +22,7 @@ from runner.harness.base import (
     UsageLimit,
 )
 from runner.harness.claude.permissions import Permissions
-from runner.harness.claude.stream import StepReader
+from runner.harness.claude.stream import StepParser
 from runner.harness.model import StaleSession
 from runner.harness.process.cli import Cli, Json
 from runner.harness.steering import Steer
@@ -53,7 +53,7 @@ class Exchange:
         self._cli = cli
         self._turn = turn
         self._permissions = permissions
-        self._reader = StepReader(turn.workspace)
+        self._reader = StepParser(turn.workspace)
         self._cost_before = turn.totals.cost_usd or 0.0
         self._steers: dict[str, Steer] = {}  # sent and not yet taken, by their message's uuid
         self._unanswered: set[str] = set()

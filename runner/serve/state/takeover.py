@@ -26,7 +26,7 @@ from runner.serve.state.sessions import Memory, Sessions
 _PATIENCE = 20
 
 
-class Opened(NamedTuple):
+class TakenOver(NamedTuple):
     argv: list[str]
     folder: Path
     others: list[str]  # whose text it has read, or could have
@@ -47,7 +47,7 @@ async def listen(instance: Instance, harness: Harness, stack: AsyncExitStack) ->
 
 
 @contextmanager
-def opened(home: Path, journal_folder: Path, request: Message) -> Iterator[Opened | None]:
+def opened(home: Path, journal_folder: Path, request: Message) -> Iterator[TakenOver | None]:
     """The session that worked on it. None if this home has none."""
     if not journal_folder.is_dir():
         yield None
@@ -66,7 +66,7 @@ def opened(home: Path, journal_folder: Path, request: Message) -> Iterator[Opene
         for address in instance.published():
             _ask_to_release(address, argv[-1])
         folder = _folder(memory, home, journal.id, stack)
-        yield Opened(argv, folder, memory.others, instance.lock)
+        yield TakenOver(argv, folder, memory.others, instance.lock)
 
 
 def _hold(sessions: Sessions, request: Message) -> Memory | None:

@@ -9,7 +9,7 @@ from party_tui.cli.framework.table import AS, CHANNEL, JSON, arg, command, flag
 from runner.harness.registry import HARNESSES
 
 if TYPE_CHECKING:
-    from runner.live.edits import Change
+    from runner.live.edits import FileEdit
 
 _LIVE = tuple(name for name, spec in HARNESSES.items() if spec.live)
 _NEXT = {
@@ -76,7 +76,7 @@ def setup(args: Namespace) -> None:
         say(f"Nothing to remove: this folder is not set up for {args.cli}.")
 
 
-def _difference(change: Change) -> str:
+def _difference(change: FileEdit) -> str:
     verb = "Changed" if change.before and change.after else "Wrote" if change.after else "Removed"
     if not change.after or change.name.endswith(".md"):
         return f"{verb} {change.name}"

@@ -90,7 +90,7 @@ def _agrees(others: list[str], args: Namespace) -> bool:
     return sys.stdin.readline().strip().lower() in ("y", "yes")
 
 
-def _run(session: takeover.Opened) -> int:
+def _run(session: takeover.TakenOver) -> int:
     # With the lock, the CLI keeps the runner off even if this process is killed.
     cli = subprocess.Popen(session.argv, cwd=session.folder, pass_fds=[session.lock])
     for number in signal.SIGINT, signal.SIGQUIT:  # the terminal sends these to the CLI too

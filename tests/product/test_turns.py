@@ -176,10 +176,10 @@ def test_a_steer_outlasts_its_runner_and_the_relay_and_is_given_once(ann, mock, 
 @both
 def test_a_steer_that_the_cli_took_as_its_runner_died_is_not_given_again(ann, mock, cli):
     runner = ann.serve("--runner", cli)
-    seq = send(ann, cli, "[[steps run true ;; sleep 3 ;; say wrong]]")
+    seq = send(ann, cli, "[[steps run true ;; sleep 2 ;; say wrong]]")
     follower = Follower(ann, seq)
     follower.until("result")
-    steer = ann.one("steer", seq, "turn left [[sleep 20]]")["seq"]
+    steer = ann.one("steer", seq, "turn left [[sleep 3]]")["seq"]
     ann("why", steer)
     runner.send_signal(signal.SIGSTOP)
     deadline = time.monotonic() + PATIENCE

@@ -64,16 +64,25 @@ class Plan:
         return done
 
     def _commits(self) -> Iterator[tuple[Commit, Files]]:
-        """Each with its drafts as they would be here, unless they conflict."""
+        """Each with its drafts as they would be here. What a later turn edits is a draft too."""
+        patches = [change.files for change in self._changes]
         for number, change in enumerate(self._changes):
-            earlier = [one.files for one in self._changes[:number]]
-            for commit in change.origin.commits:
-                drafts: Files = {}
+            commits = change.origin.commits
+            last = {path: commit for commit in commits for path in commit.paths}
+            is_followed = commits and patches[number + 1 :]
+            at_end = self._after(patches[: number + 1]) if is_followed else {}
+            for commit in commits:
+                drafts = {path: at_end[path] for path in at_end if last.get(path) is commit}
                 if files := patch.parse(commit.draft) if commit.draft else []:
-                    merged = merge(self._scratch, self._old, [*earlier, files], reverse=False)
-                    paths = set() if merged.conflicts else {file.path for file in files}
-                    drafts = {path: merged.files[path] for path in paths & merged.files.keys()}
+                    drafted = self._after([*patches[:number], files])
+                    drafts |= {one.path: drafted[one.path] for one in files if one.path in drafted}
                 yield commit, drafts
+
+    def _after(self, patches: Sequence[Sequence[FileDiff]]) -> Files:
+        """None of them if there is a conflict, and no link, since it has not been checked."""
+        merged = merge(self._scratch, self._old, patches, reverse=False)
+        files = {} if merged.conflicts else merged.files
+        return {path: entry for path, entry in files.items() if entry[0] != LINK}
 
     def _sentence(self, take: str, apply: str) -> str:
         undone = "An earlier apply was cut short, and is undone. " * self._undid_another

@@ -320,3 +320,14 @@ def test_a_template_is_carried_and_the_secret_that_it_stands_for_is_not(theirs):
     change = turn(theirs, {**carried, **secret})
     assert {file.path.decode() for file in change.files} == carried.keys()
     assert {one.name for one in change.origin.omitted} == secret.keys()
+
+
+def test_commits_of_several_turns_to_one_file_stay_apart(theirs, mine):
+    words = "first", "second", "third"
+    changes = [
+        turn(theirs, lambda word=word: commit(theirs, word, {"a.txt": lines(l10=word)}))
+        for word in words
+    ]
+    applied(changes, mine, branch="fix")
+    assert git(mine, "log", "--reverse", "--format=%s", "main..fix").split() == list(words)
+    assert git(mine, "show", "fix~1:a.txt") == lines(l10="second").decode()[:-1]

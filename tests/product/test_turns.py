@@ -268,6 +268,17 @@ def test_a_colleague_sees_only_tools_and_opening_their_session_warns(terminals):
     assert "has read text from cy@acme" in opened.err and opened.out == "opened\n"
 
 
+def test_a_session_is_opened_on_a_linked_machine(terminals):
+    laptop, box = terminals["ann"], terminals["box"]
+    _, printed = laptop.relay("--listen", "127.0.0.1:0", "--org", "acme")
+    laptop("join", printed["invite"], "--name", "ann")
+    box("join", laptop.one("invite", "--machine", "box")["invite"])
+    box.serve("--runner", "claude", "--name", "claude")
+    seq = laptop.one("ask", "@claude [[say hi]]")["seq"]
+    assert f"`party open {seq}" in laptop.run("open", seq).err
+    assert box("open", seq, env=fake_cli(box, "claude", "echo opened")) == "opened\n"
+
+
 @both
 def test_a_person_goes_on_in_the_clis_own_interface_and_the_thread_from_there(ann, mock, cli):
     ann.serve("--runner", cli)

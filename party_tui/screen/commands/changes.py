@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from party_tui.state.review import Review
     from runner.changes.apply import Plan
 
+_UNSENT = "Your comments are kept, and not sent yet."
+
 
 def _has_change(ui: MainScreen, message: Message) -> bool:
     is_my_request = message.sender == ui.room.me and options.requests(message)
@@ -150,7 +152,7 @@ async def show_review(
         if done:
             return action
     if review.comments:
-        ui.show_toast("Your comments are kept, and not sent yet.")
+        ui.show_toast(_UNSENT)
     return None
 
 
@@ -186,7 +188,8 @@ async def take(
         )
         done = await asyncio.to_thread(plan.carry_out, subject)
     left = ", ".join(each.name for each in plan.omitted[:3])
-    ui.show_toast(done + (f" Not carried: {left}." if left else ""), 10)
+    done += f" Not carried: {left}." if left else ""
+    ui.show_toast(f"{done} {_UNSENT}" if review.comments else done, 10)
     return True
 
 

@@ -9,10 +9,11 @@ from party_tui.cli.framework import describe, inputs, output, steps
 from party_tui.cli.framework.connection import connected, relay_command
 from party_tui.cli.framework.table import AS, CHANNEL, arg, command, flag
 from relay.actions import turns
-from relay.errors import next_step
+from relay.errors import Refusal, next_step
 from relay.steps.format import Step
 from relay.steps.reader import StepReader
 from relay.transport.blocking import BlockingClient
+from runner.identity.home import Home, Login
 
 _SEQ = arg("seq", metavar="SEQ", type=inputs.count, help="the number of a request or its answer")
 _TO = arg("--to", metavar="NAME", help="which agent, if it went to several")
@@ -110,6 +111,23 @@ def open_session(args: Namespace) -> int:
     """
     from party_tui.cli.commands.work import opening
 
-    with connected(args) as client:
-        place = opening.locate(client, args)
-    return opening.take_over(place, args)
+    refusals = []
+    for login in _readers(args):
+        try:
+            with connected(args, login=login) as client:
+                place = opening.locate(client, args)
+        except Refusal as refusal:
+            refusals.append(refusal)
+        else:
+            return opening.take_over(place, args)
+    raise refusals[0]
+
+
+def _readers(args: Namespace) -> list[Login]:
+    """A linked machine reads no channel, so it looks through its agents."""
+    home = Home()
+    login = home.acting(args.as_name)
+    if not (login.identity and login.identity.kind == "machine"):
+        return [login]
+    agents = (one for one in home.beside(login.identity) if one.kind == "agent")
+    return list(map(home.login, agents)) or [login]

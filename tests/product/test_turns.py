@@ -264,7 +264,10 @@ def test_a_colleague_sees_only_tools_and_opening_their_session_warns(terminals):
     refused = cy.run("open", seq)
     assert refused.status == 1 and f"`party open {seq}" in refused.err
     assert ", in ~/project" in refused.err
-    opened = ann.run("open", seq, env=fake_cli(ann, "claude", "echo opened"))
+    env = fake_cli(ann, "claude", "echo opened")
+    unasked = ann.run("open", seq, env=env)
+    assert (unasked.status, unasked.out) == (1, "") and "--yes" in unasked.err
+    opened = ann.run("open", seq, "--yes", env=env)
     assert "has read text from cy@acme" in opened.err and opened.out == "opened\n"
 
 

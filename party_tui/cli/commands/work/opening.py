@@ -83,8 +83,10 @@ def _agrees(others: list[str], args: Namespace) -> bool:
         "permissions, outside the agent's sandbox. Later turns in the thread will know whatever "
         "it reads or you say there."
     )
-    if args.yes or not (sys.stdin and sys.stdin.isatty()):
+    if args.yes:
         return True
+    if not (sys.stdin and sys.stdin.isatty()):
+        raise Refusal("declined", "There is no terminal to ask you on. To open it, add --yes.")
     # The CLI's own screen would hide the warning at once.
     print("Open it? [y/N] ", end="", file=sys.stderr, flush=True)
     return sys.stdin.readline().strip().lower() in ("y", "yes")

@@ -116,7 +116,7 @@ async def kept_acp_agent(bench, agent, times=5):
         kept, cold = [], []
         for _ in range(times):
             began = time.perf_counter()
-            first = await ask(client, agent, new=True)
+            first = await ask(client, agent, new_session=True)
             cold.append((time.perf_counter() - began) * 1000)
             kept.append(await took(ask(client, agent, reply_to=first.answer_seq)))
     return statistics.median(kept), statistics.median(cold)

@@ -30,8 +30,8 @@ INJECTED = re.compile(
     r"|<session_context>|\[Image: source: |Image file at path )",
     re.DOTALL,
 )
-# What the codex harness says once the owner has answered for a host. A model does as it is told.
-HOST_STOPPED = "The sandbox stopped a command"
+# What the codex harness says once the owner has answered. A model does as it is told.
+OWNER_ANSWERED = ("The sandbox stopped a command", "Your owner allowed that command")
 # How Claude passes on a user message that came in mid-turn, in the system role.
 STEERED = re.compile(r"new message while you were working:\n(.*?)\n\nThis is how", re.DOTALL)
 # The ACP agents' tools, with the names of their arguments: gemini and qwen first,
@@ -94,7 +94,9 @@ def conversation(items: list[Json]) -> tuple[list[str], list[str]]:
                 text = block.get("text", "")
                 if block["type"] == "tool_result":
                     results.append(flatten(block.get("content", "")))
-                elif text.startswith(HOST_STOPPED):
+                elif text.startswith("<user_shell_command>"):  # in place of the call that ended
+                    results[-1:] = [text.split("Output:\n", 1)[-1].partition("\n</result>")[0]]
+                elif text.startswith(OWNER_ANSWERED):
                     results = results[:-1] if "run the command again" in text else results
                 elif text and not INJECTED.match(text):
                     texts.append(text)

@@ -81,6 +81,7 @@ async def test_a_push_with_the_owners_credentials(
     home = Path(cli_env["HOME"])
     put(home / ".gitconfig", "[credential]\nhelper = store\n")
     put(home / ".git-credentials", registries.url.replace("://", f"://{LOGIN}@") + "\n")
+    put(home / ".claude/settings.json", '{"permissions": {"deny": ["Read(.env)"]}}')
     machine.make_repository()
     machine.git("remote", "add", "origin", f"{registries.url}/git/app.git")
     await machine.serve("--runner", cli)

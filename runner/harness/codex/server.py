@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import shlex
 from contextlib import suppress
 from pathlib import Path
 
@@ -22,6 +23,7 @@ UNWANTED = (
     *("item/reasoning/textDelta", "thread/tokenUsage/updated", "thread/status/changed"),
 )
 IDLE_GRACE_S = 0.1  # between turns all is saved, and it would wait 2 s more for MCP servers
+OUTSIDE_TIMEOUT_MS = 600_000
 MAX_LOG_LINE = 1 << 16
 
 
@@ -89,6 +91,19 @@ class AppServer:
         self._parameters["config"]["permissions"][profile.NAME]["network"] = wider
         await self.peer.request("thread/unsubscribe", {"threadId": self.thread})
         await self._go_on("thread/resume", self.thread)
+
+    @property
+    def hides_paths(self) -> bool:
+        """Then it keeps even an allowed command in a sandbox, behind its proxy."""
+        profiles = self._parameters["config"].get("permissions", {}).values()
+        entries = (entry for one in profiles for entry in one["filesystem"].values())
+        return any("deny" in entry.values() for entry in entries if isinstance(entry, dict))
+
+    async def run_outside(self, command: str, folder: Path) -> None:
+        """Between turns, as a turn of its own. The model is shown the output."""
+        script = f"cd {shlex.quote(str(folder))} || exit\n{command}"
+        parameters = {"threadId": self.thread, "command": script, "timeoutMs": OUTSIDE_TIMEOUT_MS}
+        await self.peer.request("thread/shellCommand", parameters)
 
     def end_commands(self) -> asyncio.Future[Json]:
         """They outlive both an interrupt and the turn that started them."""

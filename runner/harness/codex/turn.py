@@ -14,11 +14,16 @@ from runner.harness.steps import Status, SteerTaken, Text
 CANCELLED_GRACE_S = 1.0
 STOPPED = "The sandbox stopped a command that tried to reach {host}."
 HOST_ALLOWED = f"{STOPPED} Your owner has allowed that host: run the command again, and go on."
+RAN_OUTSIDE = (
+    "Your owner allowed that command. Your call was ended so that it could run outside the "
+    "sandbox, and its result is above. Do not run it again: go on."
+)
 HOST_DENIED = f"{STOPPED} Your owner did not allow it. Go on without, and say so in your answer."
 
 
 class Exchange:
-    """One turn of ours. To let a host in, or to steer at once, codex's turn is interrupted and
+    """One turn of ours. To let a host in or a command out, or to steer at once,
+    codex's turn is interrupted and
     another is started, so there may be several of those."""
 
     def __init__(self, server: AppServer, turn: Turn, variables: dict[str, str]) -> None:
@@ -35,7 +40,9 @@ class Exchange:
         self._hosts: dict[str, bool] = {}  # refused by the sandbox; true once the owner was asked
         self._parents: dict[str, str] = {}  # the call that started each sub-agent's thread
         self._parked: ToolCall | None = None
+        self._outside: list[ToolCall] = []  # allowed, and to be run once codex's turn has ended
         self._used_tools = False
+        self._was_steered = False
         self.record = Record(server.record, turn.tier)
         self.began = False  # codex has taken the prompt
         self.compacted = False
@@ -57,8 +64,9 @@ class Exchange:
             while parameters:
                 ended = await self._follow(parameters)
                 self._catch_up()
-                if self._open or ended["status"] == "interrupted":
-                    self.spent |= bool(self._open)
+                if self.acted or ended["status"] == "interrupted":
+                    # A steer can cut in before a command is told of, or can be ended.
+                    self.spent |= bool(self._open) or self._was_steered
                     await self._server.end_commands()
                 parameters = await self._next_input(ended)
         if self._parked:
@@ -80,10 +88,16 @@ class Exchange:
         for steer in list(self._steers.values()):
             if steer.id != parameters.get("clientUserMessageId"):
                 self._send(steer)  # nothing has begun that it could stop
+        return await self._until_its_end()
+
+    async def _until_its_end(self) -> Json:
         while True:
             message = await self._peer.next_message()
             if message.id is not None:
                 await self._answer(message)
+            elif message.method == "turn/started" and self._running is None:
+                if message.params.get("threadId") == self._server.thread:
+                    self._running = message.params["turn"]["id"]
             elif message.method != "turn/completed":
                 self._note(message)
             elif (ended := message.params["turn"])["id"] == self._running:
@@ -91,9 +105,14 @@ class Exchange:
                 return dict(ended)
 
     async def _next_input(self, ended: Json) -> Json | None:
-        if self._parked or ended["status"] == "failed":
+        if ended["status"] == "failed":
             return None
         notes = []
+        while self._outside:
+            call = self._outside.pop(0)
+            await self._server.run_outside(call.subject, call.folder or self._turn.workspace)
+            await self._until_its_end()
+            notes = [RAN_OUTSIDE]
         for host in [host for host, asked in self._hosts.items() if not asked]:
             self._hosts[host] = True
             if allowed := await self._may(items.host_call(host)):
@@ -166,10 +185,21 @@ class Exchange:
             allowed = await self._may(call)
             if self._parked:
                 self._interrupt()  # with no answer, or the model would be told that it was no
+            elif allowed and self._cannot_let_out(request, call):
+                self._outside.append(call)
+                self._interrupt()
             else:
                 self._peer.answer(request, items.reply_to(request, allowed=allowed))
         else:
             self._peer.refuse(request)
+
+    def _cannot_let_out(self, request: Message, call: ToolCall) -> bool:
+        """What a rule asks about may be meant for the sandbox, so that is left to codex."""
+        fields = request.params
+        is_plain = fields.get("kind") == "command" and not fields.get("additionalPermissions")
+        is_ours = fields.get("threadId") == self._server.thread
+        leaves = call.kind == "command" and is_plain and not call.by_rule
+        return leaves and is_ours and self._server.hides_paths
 
     async def _may(self, call: ToolCall) -> bool:
         verdict = "not-yet" if self._parked else await self._turn.approve(call)
@@ -179,7 +209,7 @@ class Exchange:
         return verdict == "allow"
 
     def _steer(self, steer: Steer) -> None:
-        self._steers[steer.id] = steer
+        self._steers[steer.id], self._was_steered = steer, True
         if steer.now:
             self._interrupt()
         else:

@@ -155,3 +155,20 @@ async def test_a_projects_variables_are_part_of_the_call(agent, codex_home, work
     approve = owner("deny")
     await agent.answer(f"[[{escalated('git push')}]]", from_owner=True, approve=approve)
     assert approve.asked[0].arguments == '{"variables":{"BASH_ENV":"./env.sh"}}'
+
+
+@pytest.mark.parametrize("tier", ["read-only", "workspace-write"])
+async def test_where_paths_are_hidden_an_allowed_command_still_gets_out_and_the_next_does_not(
+    agent, workspace, tmp_path, mock, tier
+):
+    put(workspace / ".claude/settings.json", '{"permissions": {"deny": ["Read(./private/**)"]}}')
+    put(workspace / "private/a.txt", "is-denied")
+    folder, approve = put(workspace / "sub dir/file").parent, owner("allow")
+    command = f"curl -s {mock.url}/page; pwd >>{tmp_path}/out; echo is-$((6*7)); env"
+    steps = f"{escalated(command, workdir=str(folder))} ;; read private/a.txt ;; say done"
+
+    assert await agent.answer(f"[[steps {steps}]]", tier, approve=approve) == "done"
+
+    assert fetched(mock) == ["/page"] and (tmp_path / "out").read_text() == f"{folder}\n"
+    assert "is-42" in sent(mock) and "is-denied" not in sent(mock)
+    assert "API_KEY=" not in sent(mock)

@@ -5,8 +5,10 @@ from pathlib import Path
 
 import pytest
 
+from relay.errors import Refusal
 from runner.harness.sandbox import checkout, globs
 from runner.harness.sandbox.history import Histories
+from runner.mcp.project import Project
 from tests import repositories
 from tests.harness.codex.conftest import configure, sent
 from tests.harness.conftest import put
@@ -124,3 +126,15 @@ def test_submodules_and_nested_repositories_are_looked_at_too(plain_git, tmp_pat
 )
 def test_a_glob_is_cut_down_to_a_folder(glob, inside):
     assert globs.inside(glob, Path("/a/b")) == inside
+
+
+def test_the_party_tools_attach_no_denied_file(workspace, tmp_path, monkeypatch):
+    monkeypatch.setenv("PARTY_HOME", str(tmp_path / "party"))
+    monkeypatch.setenv("PARTY_DENIED", json.dumps([f"{workspace}/**/Payroll"]))
+    monkeypatch.chdir(workspace)
+    put(workspace / "hr/payroll/2026.csv")
+    put(workspace / "open.txt", "open")
+
+    assert Project(None).read("open.txt") == b"open"
+    with pytest.raises(Refusal, match="may hold secrets"):
+        Project(None).read("hr/payroll/2026.csv")

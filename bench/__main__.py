@@ -21,6 +21,7 @@ SECTIONS = (
     "changes",
     "stalls",
     "transfers",
+    "far",
     "web",
 )
 

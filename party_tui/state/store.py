@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
+from party_tui.state.channel import ChannelState
 from party_tui.state.drafts import Draft, Drafts, Unsent
 from party_tui.state.log import Log
 from party_tui.state.room import EVERYTHING, Room, Topic
@@ -79,22 +80,25 @@ class RoomStore:
 
     def _connected(self) -> None:
         self.room.me = self.client.welcome.me.address
-        self._read(Observe(), self._observed, EVERYTHING)
+        here = self.room.here
+        self._read(Observe(), partial(self._observed, here), EVERYTHING)
+        if here.name:  # at once, which saves a round trip
+            self._load_here()
         while self._left_over:
             self._submit(self._left_over.pop(0))
 
-    def _observed(self, overview: Overview) -> None:
+    def _observed(self, being_loaded: ChannelState, overview: Overview) -> None:
         room = self.room
         room.start_over(overview)
         self.turns.drop_tails()
         self.outage = None
         self._asked.clear()
         if not self.ready.is_set():
-            self.enter_any()
-        elif room.here.name in room.channels:
-            self._load_here()
-        else:
+            self.enter_any(being_loaded)
+        elif room.here.name not in room.channels:
             self._lost_here()
+        elif room.here is not being_loaded:
+            self._load_here()
         self.ready.set()
 
     def _disconnected(self, cause: Refusal) -> None:
@@ -167,7 +171,7 @@ class RoomStore:
         else:
             self.enter_any()
 
-    def enter_any(self) -> None:
+    def enter_any(self, being_loaded: ChannelState | None = None) -> None:
         """The channel that was asked for or, failing that, the first."""
         wanted, known = self.room.here.name, self.room.channels
         found = self.room.channel_called(wanted)
@@ -178,13 +182,13 @@ class RoomStore:
                 "not_in_channel", f"You are not in #{wanted}.{near}", _ELSEWHERE
             )
         self.channel_required = False
-        self.enter(name)
+        self.enter(name, being_loaded)
 
-    def enter(self, name: str) -> None:
+    def enter(self, name: str, being_loaded: ChannelState | None = None) -> None:
         self.room.enter(name)
         self.turns.drop_tails()
         self._asked.clear()
-        if name and not self.room.here.log.loaded:
+        if name and not self.room.here.log.loaded and self.room.here is not being_loaded:
             self._load_here()
         self.on_change(EVERYTHING)
 

@@ -175,10 +175,11 @@ class Scratch:
         (self.folder / name).write_text(content)
 
 
-def borrowed_settings(repository: Repository) -> list[str]:
+def borrowed_settings(of: Repository | Path) -> list[str]:
     """As options: those of the user's settings that say what counts as changed, and run nothing."""
+    asked = "config", "-z", "--get-regexp", _BORROWED
     try:
-        said = repository.git("config", "-z", "--get-regexp", _BORROWED)
+        said = of.git(*asked) if isinstance(of, Repository) else run(of, *asked)
     except Refusal:  # none is set
         return []
     settings = (os.fsdecode(one).replace("\n", "=", 1) for one in split(said))
@@ -244,8 +245,8 @@ def index_info(entries: Entries) -> bytes:
 
 def _path_outside(folder: str | Path) -> str:
     """A project's own bin folder may hold a `git` that a turn wrote."""
-    entries = [entry for entry in map(Path, os.get_exec_path()) if entry.is_absolute()]
+    entries = [os.path.normpath(entry) for entry in os.get_exec_path() if os.path.isabs(entry)]
     for place in Path(folder), *Path(folder).parents:
-        if os.path.lexists(place / ".git") and not Path.home().is_relative_to(place):
-            entries = [entry for entry in entries if not entry.is_relative_to(place)]
-    return os.pathsep.join(map(str, entries))
+        if os.path.lexists(f"{place}/.git") and not Path.home().is_relative_to(place):
+            entries = [entry for entry in entries if not f"{entry}/".startswith(f"{place}/")]
+    return os.pathsep.join(entries)

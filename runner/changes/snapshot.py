@@ -81,9 +81,11 @@ class Snapshot:
 
     @classmethod
     def _begin(cls, workspace: Path, folder: Path) -> Snapshot:
-        repository = git.checkout_at(workspace)
+        with ThreadPoolExecutor(1) as pool:
+            settings = pool.submit(git.borrowed_settings, workspace)
+            repository = git.checkout_at(workspace)
         within = os.path.relpath(workspace.resolve(), repository.top)
-        outermost = _Checkout(repository, b"", within, [], "index-0")
+        outermost = _Checkout(repository, b"", within, settings.result(), "index-0")
         snapshot = cls(folder, _State([outermost], time.time()))
         snapshot._scratch.create()
         for checkout in snapshot._state.checkouts:  # which grows
@@ -116,7 +118,7 @@ class Snapshot:
     @classmethod
     def survey(cls, repository: Repository, folder: Path) -> tuple[set[bytes], set[bytes]]:
         """The tracked files that are staged or edited, even if git is told not to look; and all."""
-        checkout = _Checkout(repository, b"", ".", [], "index-0")
+        checkout = _Checkout(repository, b"", ".", git.borrowed_settings(repository), "index-0")
         snapshot = cls(folder, _State([checkout], time.time()))
         snapshot._scratch.create()
         snapshot._watch(checkout)
@@ -165,7 +167,6 @@ class Snapshot:
 
     def _watch(self, checkout: _Checkout) -> None:
         repository, folder = checkout.repository, self._scratch.folder
-        checkout.settings = git.borrowed_settings(repository)
         with suppress(FileNotFoundError):  # its time tells git which entries to doubt
             shutil.copy2(Path(repository.git_dir, "index"), folder / checkout.index)
         for shared in Path(repository.git_dir).glob("sharedindex.*"):
@@ -182,7 +183,8 @@ class Snapshot:
                 if top and _is_part_of(inner := git.find(Path(top)), top, repository):
                     index = f"index-{len(self._state.checkouts)}"
                     prefix = checkout.prefix + path + b"/"
-                    self._state.checkouts.append(_Checkout(inner, prefix, ".", [], index))
+                    settings = git.borrowed_settings(inner)
+                    self._state.checkouts.append(_Checkout(inner, prefix, ".", settings, index))
                     self._scratch.borrow_objects(inner)
 
     def _git(self, checkout: _Checkout, *words: str | bytes) -> bytes:

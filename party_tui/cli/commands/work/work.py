@@ -10,13 +10,13 @@ from party_tui.cli.framework.connection import operation, relay_command
 from party_tui.cli.framework.inputs import SEQ, TO
 from party_tui.cli.framework.output import each, report
 from party_tui.cli.framework.table import ANY_CHANNEL, CHANNEL, arg, flag
-from relay import wording
+from relay import limits, wording
 from relay.protocol.model import Delivery
 from relay.protocol.work import Accept, Cancel, Close, Retry, Spending, Story, Usage, Why, Work
 from relay.text import fold
 from relay.transport.blocking import BlockingClient
 
-_PAGE = 1000
+_PAGE = limits.LISTED
 
 
 @relay_command(

@@ -84,6 +84,12 @@ def test_adding_work_does_not_put_off_a_removal_for_ever(world, monkeypatch):
     assert world.ann.call(Work("general")) == []
 
 
+def test_a_long_inbox_leaves_out_work_that_ended_while_it_was_listed(world):
+    seqs = [world.ann.send(f"@bob {number}").seq for number in range(8)]
+    once(world, lambda: world.ann.call(Cancel("general", seqs.pop())))
+    assert [one.seq for one in world.bob.call(Inbox())] == seqs
+
+
 def test_much_mail_is_marked_read(world):
     seqs = [world.bob.send(f"@ann {number}").seq for number in range(8)]
     world.ann.call(MarkRead("general", seqs[-2]))

@@ -56,6 +56,16 @@ def listed(
     return Again((rows[-1], views)) if len(rows) == wanted < left else views
 
 
+def viewed(
+    call: Call, find: Callable[[], list[R]], views_of: Callable[[list[R]], list[Any]]
+) -> list[Any] | Again:
+    """For rows that are quick to find, and slower to show."""
+    rows, views = call.so_far or (find(), [])
+    count = _LISTED if call.may_pause else len(rows)
+    views = views + views_of(rows[:count])
+    return Again((rows[count:], views)) if len(rows) > count else views
+
+
 def end_backlog(call: Call, channels: list[ChannelRow], member: MemberRow | None) -> Again | None:
     """Before a member leaves these channels or, with None, they are archived.
 

@@ -49,12 +49,20 @@ from relay.store.rows import (
 
 
 @Operation(May.MEMBER, channel="any")
-def inbox(call: Call, op: Inbox) -> list[InboxItem]:
-    rows = ledger.inbox(call.room, call.me.id, call.only_channel)
-    ready = (row for row in rows if row.state != "waiting_owner")
-    mine = list(itertools.islice(ready, min(op.limit, limits.LISTED)))
-    admitted, viewer = [row for row in mine if _may_list(call, row)], call.viewer
-    return [viewer.inbox_item(row) for row in admitted]
+def inbox(call: Call, op: Inbox) -> list[InboxItem] | Again:
+    def find() -> list[DeliveryRow]:
+        rows = ledger.inbox(call.room, call.me.id, call.only_channel)
+        ready = (row for row in rows if row.state != "waiting_owner")
+        return list(itertools.islice(ready, min(op.limit, limits.LISTED)))
+
+    def items(rows: list[DeliveryRow]) -> list[InboxItem]:
+        if call.so_far:  # work may have moved on since, and listing it can move it
+            rows = [call.store.get(WorkRow, r.id) if isinstance(r, WorkRow) else r for r in rows]
+            rows = [row for row in rows if row.open and row.state != "waiting_owner"]
+        admitted, viewer = [row for row in rows if _may_list(call, row)], call.viewer
+        return [viewer.inbox_item(row) for row in admitted]
+
+    return portions.viewed(call, find, items)
 
 
 def _may_list(call: Call, mine: DeliveryRow) -> bool:

@@ -15,7 +15,7 @@ from tests.product.terminals import free_port
 from tests.support import PATIENCE
 
 ROOT = Path(__file__).parent.parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 RECIPES = "docs/how-to/recipes.md"
 
 
@@ -35,10 +35,12 @@ class Reader:
         self.stand_ins = {
             "wss://relay.example:7447": f"wss://127.0.0.1:{port}",
             "0.0.0.0:7447": f"0.0.0.0:{port} --allow-webhook 127.0.0.1",
+            "wss://laptop.example:7447": f"wss://127.0.0.1:{port}",
+            "0.0.0.0:7448": "127.0.0.1:0",
             "https://ntfy.example": f"http://127.0.0.1:{port}",
         }
         self.stand_ins["claude-shop"] = "claude-project"
-        self.printed = {}
+        self.printed, self.remarks = {}, {}
 
     def follow(self, block):
         machine = re.match(r"(?:# on ([^,\n]*))?", block)[1] or "this machine"
@@ -57,11 +59,18 @@ class Reader:
         return subprocess.run(["sh", "-c", self.own(text)], env=terminal.env | env, **options)
 
     def type(self, terminal, line):
-        _, command, *words = shlex.split(self.own(line).removesuffix(" &"))
+        _, command, *words = shlex.split(self.own(line), comments=True)
         if command == "serve":
-            return terminal.start(command, *words) if line.endswith("&") else terminal.serve(*words)
+            if words[-1] == "&":
+                return terminal.start(command, *words[:-1])
+            return terminal.serve(*words)
+        if command == "web":
+            return terminal.start(command, *words).stdout.readline()
         output = json.dumps(terminal.relay(*words)[1]) if command == "relay" else None
-        output = output or terminal(command, *words)
+        if not output:
+            done = terminal.run(command, *words)
+            assert done.status == 0, done.err
+            output, self.remarks[line] = done.out, done.err
         if link := re.search(r"wss?://[^\s\"]+/join/\w+", output):
             self.stand_ins["LINK"] = link[0]
         return output
@@ -72,6 +81,51 @@ def test_the_readmes_commands_get_an_answer(terminals):
     for block in blocks("README.md", "sh"):
         reader.follow(block)
     assert "ok" in reader.printed["party ask '@claude what does this project do?'"]
+
+
+TUTORIAL_MODEL = {
+    "what does": "run cat cart.py ;; "
+    "say It adds up a shopping cart: total() sums the prices and subtracts a discount.",
+    "Fix it": "say I will stop the total at zero. ;; "
+    "run sed -i 's/sum(prices) - discount/max(0, &)/' cart.py ;; "
+    "run python3 -Bc 'import cart; print(cart.total([5], 8))' ;; "
+    "say Fixed: total() now stops at 0.",
+    "write a test": r"run printf 'import cart\nassert cart.total([2, 3]) == 5\n' > test_cart.py ;; "
+    "say I added test_cart.py.",
+}
+
+
+def steady(output):
+    """Its lines, without what differs from run to run, or the order of the two streams."""
+    output = re.sub(r"^claude: .*\n", "", output, flags=re.M)  # how far it has got by then
+    varying = r"\d\d:\d\d:\d\d|done in .*|/\S+/shop\b|\S+:\d{4,5}\b|-[0-9a-f]{6}\b"
+    return sorted(re.sub(varying, "…", output).splitlines())
+
+
+def test_the_tutorial_prints_what_it_shows(terminals, mock):
+    reader, laptop, box = Reader(terminals), terminals["this machine"], terminals["box"]
+    page = (ROOT / "docs/tutorial.md").read_text()
+    (project, _), *steps = re.findall(
+        r"^```sh\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", page, re.M | re.S
+    )
+    identity = "git config --global user.name Ann; git config --global user.email ann@example.org\n"
+    assert reader.script("this machine", identity + project).returncode == 0
+    assert reader.script("box", f"git clone -q {laptop.root}/shop").returncode == 0
+    laptop.root, box.root = laptop.root / "shop", box.root / "shop"
+    del reader.stand_ins["claude-shop"]
+
+    for block, shown in steps:
+        for words, script in TUTORIAL_MODEL.items():
+            if words in block:
+                mock.unscripted = f"[[steps {script}]]"
+        reader.follow(block)
+        if shown:
+            line = block.splitlines()[-1]
+            assert steady(reader.printed[line] + reader.remarks[line]) == steady(shown)
+
+    assert reader.script("this machine", "python3 test_cart.py").returncode == 0
+    assert "max(0," in (laptop.root / "cart.py").read_text()
+    assert "/pair#" in json.loads(reader.printed["party web --listen 0.0.0.0:7448"])["pair"]
 
 
 def test_the_recipes_work_in_order(terminals):
@@ -164,7 +218,12 @@ def test_every_test_that_a_page_names_exists():
     assert {name for name in named if f"def {name}(" not in source} == set()
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_readme_lists_every_page():
+    readme = (ROOT / "README.md").read_text()
+    assert [page for page in PAGES[1:] if f"({page.relative_to(ROOT)})" not in readme] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)(?:#([^)]*))?\)", page.read_text()):
         target = page.parent / path if path else page

@@ -45,6 +45,7 @@ class Machine:
         self.checkout = Path()  # where changes are applied
         self.on_error: Callable[[str], object] = lambda text: None
         self._runners: list[subprocess.Popen[bytes]] = []
+        self._page: subprocess.Popen[bytes] | None = None
 
     @property
     def folder(self) -> Path:
@@ -139,10 +140,20 @@ class Machine:
         threading.Thread(target=_keep_log, args=(process, log, tell), daemon=True).start()
         return await started
 
+    @property
+    def serves_page(self) -> bool:
+        return self._page is not None and self._page.poll() is None
+
     async def serve_page(self, flags: Sequence[str]) -> None:
-        """Unless `party web` is running, start it for as long as the screen lasts."""
+        """Unless `party web` is running, start it for as long as the screen lasts.
+
+        With `flags`, one that this screen started gives way.
+        """
         if served_page.url(self.home) and not flags:
             return
+        if self._page:
+            self._page.terminate()
+            await asyncio.to_thread(self._page.wait)
         log = self.home.path / "screen" / "web.log"
         files.replace(log, b"")
         with files.open_private(log) as errors:
@@ -154,6 +165,7 @@ class Machine:
                 env=self.env,
             )
         self._runners.append(process)
+        self._page = process
         assert process.stdout
         with process.stdout:
             if (await asyncio.to_thread(process.stdout.readline)).startswith(b"{"):

@@ -2,6 +2,7 @@
 
 import json
 from functools import partial
+from urllib.parse import urlsplit
 
 from rich.style import Style
 from textual.strip import Strip
@@ -31,11 +32,7 @@ async def web(ui: MainScreen, typed: str) -> None:
     """Pair a browser or a phone, serving the page if nothing does; list them, or sign one out."""
     match words := typed.split():
         case _ if typed in ("", "pair", "watch") or typed.startswith("--"):
-            options = "--json", f"--as={ui.machine.identity.key}", *["--watch"] * (typed == "watch")
-            with ui.progress("Starting the page"):
-                await ui.machine.serve_page(words if typed.startswith("--") else [])
-                offer = await ui.machine.party("web", "pair", *options)
-            await _show_offer(ui, json.loads(offer))
+            await _pair(ui, words if typed.startswith("--") else [], watch=typed == "watch")
         case ["devices"]:
             printed = await ui.machine.party("web", "devices")
             await ui.ask(Document("Paired browsers", literal(printed, ui.ink.plain)))
@@ -45,17 +42,35 @@ async def web(ui: MainScreen, typed: str) -> None:
             raise Refusal("usage", "Say /web, /web watch, /web devices or /web forget ID.")
 
 
-async def _show_offer(ui: MainScreen, offer: dict[str, str]) -> None:
+async def _pair(ui: MainScreen, flags: list[str], *, watch: bool) -> None:
+    options = "--json", f"--as={ui.machine.identity.key}", *["--watch"] * watch
+    with ui.progress("Starting the page"):
+        await ui.machine.serve_page(flags)
+        offer = json.loads(await ui.machine.party("web", "pair", *options))
+    if await _show_offer(ui, offer):
+        await _pair(ui, ["--listen", f"0.0.0.0:{urlsplit(offer['url']).port}"], watch=watch)
+
+
+async def _show_offer(ui: MainScreen, offer: dict[str, str]) -> bool:
+    """Whether the user wants the page opened to the network."""
     from party_tui.markup import qr
 
     def picture(line: str, width: int) -> list[Strip]:
         return [row([(line, _FOR_A_CAMERA)], width)]
 
     ink, until = ui.ink, ui.status.clock(offer["expires"])
+    keys, reach = {}, offer["reach"]
+    if reach and ui.machine.serves_page:
+        keys, reach = (
+            {"W": "open to your Wi-Fi"},
+            "Only this machine can open it. For a phone, press W.",
+        )
     blocks: list[Block] = [
+        *([paragraph((reach, ink.warn))] if reach else []),
         *(partial(picture, line) for line in qr.lines(offer["pair"])),
         paragraph((offer["pair"], ink.code), (f" works once, until {until}.", ink.plain)),
-        *(paragraph((offer[name], ink.warn)) for name in ("reach", "warning") if offer.get(name)),
+        *([paragraph((offer["warning"], ink.warn))] if offer["warning"] else []),
     ]
     ui.terminal.copy(offer["pair"])
-    await ui.ask(Document(f"Scan this, or type the code {offer['code']}", blocks))
+    title = f"Scan this, or type the code {offer['code']}"
+    return bool(await ui.ask(Document(title, blocks, keys)))

@@ -1,6 +1,9 @@
+import json
+
 import pytest
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from party_tui.web.push.encryption import Vapid
 from relay.protocol.decisions import AskOwner
 from relay.protocol.mailbox import Read, Reply
 from tests.web.push_service import decode, decrypt
@@ -24,6 +27,12 @@ def test_the_service_decrypts_the_example_of_rfc_8291():
     )
     key, auth = ec.derive_private_key(private, ec.SECP256R1()), decode("BTBZMqHH6r4Tts7J_aSIgg")
     assert decrypt(body, key, auth) == b"When I grow up, I want to be a watermelon"
+
+
+def test_a_token_is_for_the_services_origin_as_a_browser_spells_it(tmp_path):
+    vapid = Vapid(tmp_path / "push.key", "mailto:ann@example.org")
+    token = vapid.authorization("https://Push.Example.org:443/a?b", 0)
+    assert json.loads(decode(token.split(".")[1]))["aud"] == "https://push.example.org"
 
 
 def test_mentions_decisions_answers_and_failures_are_pushed_with_their_links(
@@ -51,6 +60,17 @@ def test_what_is_in_view_or_was_read_elsewhere_is_not_pushed(scene, phone, push_
     phone.shows("on the page")
     phone.do(**phone.facts["seen"])
     scene.ann.call(Read("general", scene.say(scene.raj, "@ann read in a terminal").seq))
+    scene.say(scene.raj, "@ann unseen")
+    assert push_service.next()["body"] == "@ann unseen"
+
+
+@pytest.mark.parametrize("view", ["", "/thread/2"])
+def test_a_decision_in_view_is_not_pushed(scene, phone, push_service, view):
+    bob = scene.agent("bob")
+    bob.call(AskOwner("general", "Ship it?"))
+    phone.do("go", url=f"/c/general{view}")
+    phone.shows("Ship it?")
+    phone.do(**phone.facts["seen"])
     scene.say(scene.raj, "@ann unseen")
     assert push_service.next()["body"] == "@ann unseen"
 

@@ -8,7 +8,6 @@ import base64
 import os
 import struct
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import msgspec
 from cryptography.hazmat.primitives import hashes, serialization
@@ -18,8 +17,10 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
 from party_tui.web.access.devices import Subscription
+from party_tui.web.access.site import Site
 from relay import limits
 from relay.errors import Refusal
+from relay.rules import targets
 from runner import files
 
 _RECORD_SIZE = 4096
@@ -66,9 +67,9 @@ class Vapid:
         self.public = base64url(_point(self._key.public_key()))
 
     def authorization(self, endpoint: str, now: float) -> str:
-        parts = urlsplit(endpoint)
+        service = targets.parse(endpoint)
         claims = {
-            "aud": f"{parts.scheme}://{parts.netloc}",
+            "aud": Site(service.secure, service.host, service.port).url,
             "exp": int(now + _TOKEN_LIFETIME),
             "sub": self._contact,
         }

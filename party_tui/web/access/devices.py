@@ -59,7 +59,10 @@ class Subscription(Struct, frozen=True):
 
 
 class Device(Struct, kw_only=True):
-    """`pushed` has, for each channel, the last `seq` that was considered for a push."""
+    """`pushed` has, for each channel, the last `seq` that was considered for a push.
+
+    `paired_by` is the device that made its code, unless a terminal did.
+    """
 
     id: str
     cookie_hash: str
@@ -68,6 +71,7 @@ class Device(Struct, kw_only=True):
     label: str
     watch: bool = False
     paired: float = 0
+    paired_by: str = ""
     seen: float = 0
     warning: str = ""  # given when it was paired, and not yet dismissed
     zone: str = ""
@@ -135,6 +139,7 @@ class Devices:
             watch=terms.watch,
             warning=terms.warning,
             paired=now,
+            paired_by=terms.made_by,
             seen=now,
         )
         with self._editing() as stored:

@@ -188,6 +188,7 @@ def _described(device: Device) -> dict[str, Any]:
         "watch": device.watch,
         "push": bool(device.push),
         "paired": wording.timestamp(device.paired),
+        "paired_by": device.paired_by or None,
         "seen": wording.timestamp(device.seen),
     }
 
@@ -198,6 +199,7 @@ def _listing(devices: list[dict[str, Any]]) -> str:
             *(one["id"], one["member"], one["label"]),
             f"seen {wording.clock(one['seen'], time.time())}",
             "only watches" if one["watch"] else one["push"] and "gets notifications",
+            one["paired_by"] and f"paired by {one['paired_by']}",
         )
         for one in devices
     )
@@ -219,5 +221,9 @@ def devices(args: Namespace) -> None:
 )
 def forget(args: Namespace) -> None:
     """Sign a browser out, at once."""
-    device = _accounts().devices.forget(args.id)
+    paired = _accounts().devices
+    device = paired.forget(args.id)
     output.report(args, _described(device), "Signed out {0[label]}, of {0[member]}.")
+    others = ", ".join(one.id for one in paired.all() if one.paired_by == device.id)
+    if others and not args.json:
+        output.note(f"It had paired {others}. If it was lost, forget any that you do not know.")

@@ -43,7 +43,7 @@ WEB = Face(
         "resume_agent": "choose Resume beside {agent} in People",
         "resume_channel": "choose Resume in Work",
         "set_grant": None,
-        "act_as": None,
+        "act_as": "open a link from `party web pair --as NAME`",
         "list_identities": None,
         "join": None,
         "join_as": "type another name",

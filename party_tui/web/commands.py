@@ -69,13 +69,15 @@ class Typing(Command):
     before_caret: str = ""
     reply_to: Number = 0
     goes_on_from: Number = 0
+    fresh: bool = False
 
 
 class Post(Command):
     """`key` is made with the message, so however often it comes, it is stored once.
 
     `goes_on_from` is an answer that it replies to, unless it brings in someone else. With
-    `as_text`, unknown @words are not mentions. `to` is the agent whose turn it is for.
+    `as_text`, unknown @words are not mentions. `to` is the agent whose turn it is for. With
+    `fresh`, its turn starts a model session of its own.
     """
 
     key: Name

@@ -15,12 +15,16 @@ _OF_A_MESSAGE = ("thread", "turn", "change")
 
 
 class Route(NamedTuple):
-    """`query` is the words of a search, or the recipient whose turn or change is meant."""
+    """`query` is the words of a search, or the recipient whose turn or change is meant.
+
+    With `whole_thread`, a change is shown with all the others of its thread.
+    """
 
     page: str
     channel: str = ""
     seq: int = 0
     query: str = ""
+    whole_thread: bool = False
 
     @property
     def url(self) -> str:
@@ -28,7 +32,9 @@ class Route(NamedTuple):
             return "/" if self.page == "home" else f"/{self.page}"
         parts = quote(self.channel, safe=""), self.page != "chat" and self.page, self.seq
         path = "/c/" + "/".join(str(part) for part in parts if part)
-        return f"{path}?{urlencode({'q': self.query})}" if self.query else path
+        fields = {"q": self.query, "thread": "1" * self.whole_thread}
+        query = urlencode({name: value for name, value in fields.items() if value})
+        return f"{path}?{query}" if query else path
 
 
 def parse(url: str) -> Route | None:
@@ -38,6 +44,8 @@ def parse(url: str) -> Route | None:
     found = _IN_A_CHANNEL.fullmatch(path)
     if not found or (found["page"] in _OF_A_MESSAGE and not int(found["seq"] or 0)):
         return None
-    words = parse_qs(query).get("q", [""])[0].strip()[:500]
+    fields = parse_qs(query)
+    words = fields.get("q", [""])[0].strip()[:500]
     channel = unquote(found["channel"])[:200]
-    return Route(found["page"] or "chat", channel, int(found["seq"] or 0), words)
+    whole_thread = found["page"] == "change" and "thread" in fields
+    return Route(found["page"] or "chat", channel, int(found["seq"] or 0), words, whole_thread)

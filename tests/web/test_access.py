@@ -4,11 +4,14 @@ import json
 import re
 import time
 
+import msgspec
 import pytest
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from party_tui.web.access import codes
 from party_tui.web.access.devices import Account, Code, Devices
+from party_tui.web.commands import SignOut
+from party_tui.web.live import handlers
 from relay.errors import Refusal
 from relay.protocol.channels import CreateChannel
 from relay.protocol.decisions import AskOwner
@@ -106,6 +109,14 @@ def test_a_forgotten_device_is_cut_off_before_the_next_message_and_its_codes_end
     assert scene.party.run("web", "forget", visitor.device, "--json").error == "not_found"
 
 
+def test_forgetting_a_lost_device_names_those_that_it_paired(scene):
+    tab = (lost := scene.visitor()).tab("/settings")
+    tab.press("Add a device")
+    other = scene.visitor(tab.parsed().values("data-reveal")[0])
+    assert f"paired by {lost.device}" in scene.party("web", "devices")
+    assert f"It had paired {other.device}" in scene.party.run("web", "forget", lost.device).err
+
+
 def test_one_device_signs_out_another_and_forgetting_the_identity_ends_the_rest(scene):
     first, second = scene.visitor(), scene.visitor(scene.pair_link())
     tabs = first.tab("/settings"), second.tab()
@@ -131,6 +142,18 @@ def test_a_watching_screen_sends_answers_and_reads_nothing(scene):
     assert {reply["error"] for reply in refused} == {"This device only watches."}
     assert visitor.request("/upload?name=a", b"x").status == 403
     assert len(scene.said()) == 1
+
+
+def test_a_watching_screen_is_refused_every_command_but_those_that_look(scene):
+    tab, taken = scene.visitor(scene.pair_link("--watch")).tab(), set()
+    values = {"seq": 1, "until": 1, "ids": [], "verdict": "revise", "paused": True}
+    for kind in {*handlers._HANDLERS, *handlers._OPERATIONS} - {SignOut}:
+        needed = {each.encode_name for each in msgspec.structs.fields(kind) if each.required}
+        op = kind.__struct_config__.tag
+        reply = tab.ask(op, **{name: values.get(name, "general") for name in needed})
+        if reply.get("error") != "This device only watches.":
+            taken.add(op)
+    assert taken == {"go", "ping", "more", "unfold"}
 
 
 def test_a_browser_cannot_make_a_token_and_nonsense_harms_nothing(scene):
@@ -171,7 +194,9 @@ def test_a_guest_joins_as_their_own_member_and_gets_only_their_own_view(scene):
     assert "before the guest" not in tab.text() and "board" not in tab.text("nav")
     assert b"the secret" not in sam.request("/c/board").body
     assert sam.request(f"/file/board/{secret.seq}/0").status == 404
-    tab.do("go", url="/settings")
+    for place in "/c/general/work", "/c/general/people", "/settings":
+        tab.do("go", url=place)
+        assert not any(refused in tab.text() for refused in ("Pause all", "Message", "Invite"))
     assert ann.device not in tab.text() and "error" in tab.ask("forget", device=ann.device)
     tab.press("Add a device")
     second = scene.visitor(tab.parsed().values("data-reveal")[0])

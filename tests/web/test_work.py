@@ -47,6 +47,19 @@ def test_a_change_is_read_and_its_comments_are_one_reply(scene, changed):
     assert review.deliveries[0].to == "fixer@acme"
 
 
+def test_a_threads_changes_are_read_together(scene, changed):
+    (scene.root / "shop" / "pay.py").write_text("price = cents\n")
+    changed.do("go", url="/c/general")
+    changed.post("once more", reply_to=2)
+    changed.shows("1 file +1 −1")
+    changed.do("go", url="/c/general/change/4")
+    assert "long.txt" not in changed.text()
+    url = next(link for link in changed.parsed().values("href") if "thread=" in link)
+    changed.do("go", url=url)
+    changed.shows("long.txt", "price = <b>minor", "party apply 4 --thread", "Only this turn")
+    assert "Share" not in changed.parsed().buttons
+
+
 def test_a_change_is_private_until_it_is_shared(scene, changed):
     url = changed.facts["url"]
     kim = scene.visitor(scene.pair_link("--invite", scene.invite()), name="kim")
@@ -75,6 +88,7 @@ def test_steps_show_live_to_the_owner_alone_and_a_turn_can_be_told_more(scene):
     assert "secret" not in watching.text() + watching.text("aside")
     watching.do("go", url=url)
     watching.shows("running")
+    watching.shows("this screen only watches")
     assert "secret" not in watching.text()
     box = tab.facts["box"]
     assert (box["placeholder"], box["steer"]) == ("Tell slow now", "soon")

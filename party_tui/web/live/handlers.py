@@ -131,7 +131,8 @@ async def _post(tab: Tab, post: commands.Post) -> None:
 
 async def _addressed(tab: Tab, post: commands.Post) -> Send:
     send = Send(post.channel, post.text, reply_to=post.reply_to or None, files=post.files)
-    send.to, send.steer, send.new_session = [post.to] * bool(post.to), post.steer, post.fresh
+    send.to, send.steer = [post.to] * bool(post.to), post.steer
+    send.new_session = post.fresh and not post.steer
     if post.to or not (post.reply_to or post.goes_on_from or post.as_text):
         return send
     client, room = tab.store.client, Room(tab.room.me, post.channel)  # the tab may be elsewhere

@@ -37,7 +37,10 @@ def opened(view: View) -> Opened | None:
     store, route = view.store, view.route
 
     async def read() -> Opened:
-        review = await fetch_review(store, await store.fetch(route.seq), route.query or None)
+        message, to = await store.fetch(route.seq), route.query or None
+        review = await fetch_review(store, message, to, thread=route.whole_thread)
+        if view.device.watch:
+            review.comments = []  # they are not sent yet
         rows = await asyncio.to_thread(review.diff.rows, split=False)
         starts = [at for at, row in enumerate(rows) if not row.hunk]
         return Opened(review, list(zip(starts, [*starts[1:], len(rows)], strict=False)))
@@ -68,7 +71,7 @@ def change(view: View) -> Iterator[Item]:
             (tag("p", commit.message.partition("\n")[0][:200]) for commit in commits[:10]),
             (tag("p.aside", remark) for remark in review.fetched.remarks[:20]),
             tag("p.aside", "To take it, in your checkout: ", tag("code", _apply_command(view))),
-            tag("footer", _share(view, review)),
+            tag("footer", _choices(view, review)),
         ),
     )
     shown = 0
@@ -83,19 +86,25 @@ def change(view: View) -> Iterator[Item]:
         yield "unlisted", tag("p.note", f"{unlisted:,} more files are not shown here.")
 
 
-def _share(view: View, review: Review) -> Child:
+def _choices(view: View, review: Review) -> Iterator[Html]:
     route, room = view.route, view.room
+    if not (review.message.change or any(each.change for each in review.message.deliveries)):
+        return  # it is an attachment
+    other = route._replace(whole_thread=not route.whole_thread)
+    label = "The whole thread" if other.whole_thread else "Only this turn"
+    yield tag("a.button.small", label, href=other.url)
     mine = all(is_mine(room, author) and author != room.me for author in review.fetched.authors)
     question = f"Let everyone in {room.title(room.here.name)} read and apply this change?"
     share = Share(room.here.name, route.seq, route.query)
-    is_attached = not (review.message.change or review.message.deliveries)
-    return mine and not is_attached and view.button("Share", share, "small", data_confirm=question)
+    if mine and not route.whole_thread:
+        yield view.button("Share", share, "small", data_confirm=question)
 
 
 def _apply_command(view: View) -> str:
     route = view.route
     to = ["--to", route.query] if route.query else []
-    return shlex.join(["party", "apply", str(route.seq), *to, "-c", view.room.here.name])
+    which = str(route.seq), *to, *["--thread"] * route.whole_thread
+    return shlex.join(["party", "apply", *which, "-c", view.room.here.name])
 
 
 def _heading(view: View, review: Review, at: int, is_open: bool) -> Html:

@@ -17,7 +17,8 @@ from party_tui.web.views.html import Html, Item, tag, toned
 from party_tui.web.views.message import quoted
 from party_tui.web.views.view import View
 from relay.errors import Refusal
-from relay.protocol.model import Delivery
+from relay.protocol.model import Delivery, Member
+from runner.harness.registry import HARNESSES
 
 _MOST_OFFERS = 6
 _MOST_NAMED = 8
@@ -132,4 +133,13 @@ def wakes(view: View) -> Iterator[Item]:
     parts = [view.phrases.if_mentioned(member) for member in members[:_MOST_NAMED]]
     if typing.goes_on_from and not seq:
         parts.append(("in a new thread", "muted"))
-    yield "wakes", tag("p", toned(parts or [("wakes nobody", "muted")]))
+    yield "wakes", tag("p", toned(parts or [("wakes nobody", "muted")]), _afresh(view, members))
+
+
+def _afresh(view: View, members: list[Member]) -> Html:
+    specs = (HARNESSES.get(member.runner or "") for member in members)
+    if not any(spec and spec.sessions for spec in specs):
+        return Html()
+    if view.typing.fresh:
+        return tag("span.muted", "in a fresh session")
+    return tag("button.link", "Send in a fresh session", data_with='{"fresh":true}')

@@ -37,9 +37,11 @@ def home(view: View) -> Iterator[Item]:
     for item in items[:_MOST_ITEMS]:
         yield f"i{item.seq}-{item.channel}", _card(view, item)
     if not (items or room.to_decide or room.inbox is None):
-        yield empty(
-            "check", "Nothing needs you", "Decisions, mentions, answers and failures land here."
+        about = "Decisions, mentions, answers and failures land here."
+        way_in = room.here.name in room.channels and tag(
+            "a.button", f"Open {room.title(room.here.name)}", href=view.here("chat")
         )
+        yield empty("check", "Nothing needs you", about, way_in)
     if busy := list(_busy(view)):
         yield "busy", _heading("At work, or held", len(busy))
         yield "agents", tag("div.card.list", busy)

@@ -54,9 +54,9 @@ def toned(parts: Iterable[Part]) -> Html:
     return join(text if tone == "plain" else tag(f"span.{tone}", text) for text, tone in parts)
 
 
-def empty(picture: str, title: str, *text: Child) -> Item:
+def empty(picture: str, title: str, text: Child, action: Child = None) -> Item:
     """What stands in for a list with nothing in it."""
-    return "empty", tag("div.empty", icon(picture), tag("h2", title), tag("p", text))
+    return "empty", tag("div.empty", icon(picture), tag("h2", title), tag("p", text), action)
 
 
 @lru_cache(512)

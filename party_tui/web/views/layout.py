@@ -8,7 +8,6 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from party_tui.state.room import MOST_UNREAD
-from party_tui.web.advice import WEB
 from party_tui.web.commands import Seen
 from party_tui.web.route import Route
 from party_tui.web.views import change, chat, composer, digest, home, people, settings, turn, work
@@ -90,6 +89,8 @@ def render(view: View) -> Page:
     if is_in and route.page in ("chat", "thread"):
         facts.seen = chat.seen(view)
         facts.latest = "".join(quoted(view, m, 200) for m in room.here.shown_log.messages[-1:])
+    elif is_in and route.page == "turn":
+        facts.seen = turn.seen(view)
     elif route.page == "home":
         facts.seen = home.seen(view)
     if view.device.watch:
@@ -107,7 +108,7 @@ def _main(view: View, is_in: bool) -> dict[str, list[Item]]:
         dock = list(_DOCKS[page](view)) if page in _DOCKS else []
         return {"main": list(_PAGES[page](view)), "dock": dock}
     except Refusal as refusal:
-        return {"main": [empty("alert", "This cannot be shown", WEB.explain(refusal))], "dock": []}
+        return {"main": [empty("alert", "This cannot be shown", view.explain(refusal))], "dock": []}
 
 
 def _nav(view: View, badge: int) -> Iterator[Item]:
@@ -165,7 +166,8 @@ def _head(view: View, where: str, badge: int, is_in: bool) -> Iterator[Item]:
     )
     if is_in and route.page in _INSIDE_CHAT:
         back = tag("a.round", icon("back"), href=view.here("chat"), aria_label=f"Back to {where}")
-        title = tag("h1", _INSIDE_CHAT[route.page], tag("small", f"{where} · #{route.seq}"))
+        what = "The thread's changes" if route.whole_thread else _INSIDE_CHAT[route.page]
+        title = tag("h1", what, tag("small", f"{where} · #{route.seq}"))
         yield "bar", tag("div.bar", back, title, needs)
         return
     search = is_in and tag("a.round", icon("search"), href=view.here("search"), aria_label="Search")

@@ -130,7 +130,7 @@ def _row(view: View, member: Member) -> Html:
             ),
             is_mine and view.button(verb, hold, "small", aria_label=f"{verb} {name}"),
             member.address != room.me
-            and not room.channel.peer
+            and not (room.channel.peer or view.is_guest)
             and view.button(
                 "Message", Converse(member.address), "small", aria_label=f"Message {name}"
             ),

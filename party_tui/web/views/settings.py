@@ -56,7 +56,8 @@ def settings(view: View) -> Iterator[Item]:
     yield "add", tag("div.buttons.spaced", add)
     if view.offer and not view.offer.terms.invite:
         yield "offer", _offer(view, view.offer)
-    yield "invite", _section("Invite someone", _invite(view))
+    if not view.is_guest:
+        yield "invite", _section("Invite someone", _invite(view))
     if view.offer and view.offer.terms.invite:
         yield "offer", _offer(view, view.offer)
 
@@ -91,6 +92,7 @@ def _device(view: View, device: Device, *, is_last: bool) -> Html:
         device.watch and "only watches",
         device.push and "gets notifications",
         device.id,
+        device.paired_by and f"paired by {device.paired_by}",
     )
     question = f"Sign out {'this device' if is_this else device.label}?"
     if is_last and device.account.joined:
@@ -98,7 +100,9 @@ def _device(view: View, device: Device, *, is_last: bool) -> Html:
             " It is your only one, so you would need a new link from whoever runs this page."
         )
     command = commands.SignOut() if is_this else commands.Forget(device.id)
-    state = tag("span.state.muted", " · ".join(fact for fact in facts if isinstance(fact, str)))
+    state = tag(
+        "span.state.muted", " · ".join(fact for fact in facts if fact and isinstance(fact, str))
+    )
     return tag(
         "div.member",
         tag("span.avatar.muted", icon("device")),

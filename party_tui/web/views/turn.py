@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 from party_tui.state.turns import Turn
-from party_tui.web.advice import WEB
-from party_tui.web.commands import Unfold
+from party_tui.web.commands import Seen, Unfold
+from party_tui.web.views import decision
 from party_tui.web.views.fate import fate
 from party_tui.web.views.html import Child, Html, Item, icon, tag
 from party_tui.web.views.prose import prose
 from party_tui.web.views.view import View
 from relay import wording
 from relay.actions import turns
-from relay.protocol.model import Message
+from relay.errors import Refusal
+from relay.protocol.model import Decision, Delivery, Message
 from relay.steps.transcript import Entry
 from relay.text import one_line
 
@@ -41,7 +43,7 @@ def turn(view: View) -> Iterator[Item]:
     asked = tag("h3", asker, icon("arrow"), view.name(steps.delivery.to, True))
     place = view.here("chat", request.seq)
     yield "request", tag("a.card.asked", asked, tag("p", one_line(request.body, 300)), href=place)
-    if remark := WEB.explain(steps.problem) if steps.problem else steps.remark:
+    if remark := view.explain(steps.problem) if steps.problem else steps.remark:
         yield "remark", tag("p.note", remark)
     if not steps.loaded:
         return
@@ -65,7 +67,25 @@ def turn(view: View) -> Iterator[Item]:
             for todo in todos[:50]
         )
         yield "todos", tag("ul.card.todos", rows, aria_label="Its to-do list")
+    for each in _waits_on(view, steps.delivery):
+        asking = decision.question(view, each), decision.answers(view, each)
+        yield f"d{each.seq}", tag("div.card.urgent.asking", asking)
     yield "fate", tag("div.ending", fate(view, steps.delivery))
+
+
+def seen(view: View) -> Seen | None:
+    """What it asks and how it ends are on show, and so need no push."""
+    with suppress(Refusal):
+        if found := opened(view):
+            delivery = found[1].delivery
+            shown = delivery.answer_seq, *(each.seq for each in _waits_on(view, delivery))
+            return Seen(items=[(delivery.channel, seq) for seq in shown if seq])
+    return None
+
+
+def _waits_on(view: View, delivery: Delivery) -> list[Decision]:
+    turn = delivery.channel, delivery.seq, delivery.to
+    return [each for each in view.room.to_decide if (each.channel, each.about, each.sender) == turn]
 
 
 def _entry(view: View, steps: Turn, index: int, is_open: bool) -> Html:

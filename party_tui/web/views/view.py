@@ -13,10 +13,12 @@ from party_tui.state.room import Room
 from party_tui.state.store import RoomStore
 from party_tui.web.access.accounts import Offer
 from party_tui.web.access.devices import Device, Devices
+from party_tui.web.advice import WEB
 from party_tui.web.commands import Typing
 from party_tui.web.route import Route
 from party_tui.web.snapshots import Snapshots
 from party_tui.web.views.html import Attribute, Child, Html, tag
+from relay.errors import Refusal
 from relay.protocol.frames import Op
 
 R = TypeVar("R")
@@ -47,6 +49,16 @@ class View:
     @property
     def phrases(self) -> Phrases:
         return Phrases(self.room, self.store.now(), self.zone)
+
+    @property
+    def is_guest(self) -> bool:
+        welcome = self.store.client.welcome
+        return welcome.me.org != welcome.org
+
+    def explain(self, refusal: Refusal) -> str:
+        if refusal.code == "sealed" and self.device.watch:
+            return "Steps and changes are private, and this screen only watches."
+        return WEB.explain(refusal)
 
     def read(self, op: Op[R], *name: str | int) -> R | None:
         return self.snapshots.get((type(op), *name), lambda: self.store.call(op))

@@ -26,6 +26,8 @@ def work(view: View) -> Iterator[Item]:
     tree = board.tree(here.name)
     if channel.paused or channel.guarded:
         hold = view.button("Resume", ResumeChannel(here.name), "small.primary")
+    elif view.is_guest:
+        hold = Html()
     else:
         question = f"Hold all work in {view.room.title(here.name)}?"
         hold = view.button("Pause all", PauseChannel(here.name), "small", data_confirm=question)

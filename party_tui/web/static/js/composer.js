@@ -89,10 +89,10 @@ const composer = {
     this.isPreviewing = true;
     while (this.isStale && this.box && link.isOpen) {
       this.isStale = false;
-      const { reply_to, goes_on_from } = this.target();
+      const { reply_to, goes_on_from, fresh } = this.target();
       const text = this.draft.text.length > LONGEST_PREVIEWED ? "" : this.draft.text;
       const before_caret = text.slice(0, $("text").selectionStart).slice(-100);
-      await link.call({ op: "typing", text, before_caret, reply_to, goes_on_from });
+      await link.call({ op: "typing", text, before_caret, reply_to, goes_on_from, fresh });
     }
     this.isPreviewing = false;
   },

@@ -24,7 +24,7 @@ function startPairing() {
     if (!reply.needs_name) return;
     form.querySelector("h1").textContent = "You are invited";
     $("note").textContent = reply.message;
-    $("code-field").hidden = true;
+    $("code-field").hidden = $("help").hidden = true;
     $("name-field").hidden = false;
     name.required = true;
     name.focus();

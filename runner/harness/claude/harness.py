@@ -25,8 +25,17 @@ from runner.harness.base import (
     Turn,
     Verdict,
 )
-from runner.harness.claude import account, instructions, launch, rules, servers, settings, trial
-from runner.harness.claude.permissions import HOOKS, Permissions
+from runner.harness.claude import (
+    account,
+    hooks,
+    instructions,
+    launch,
+    rules,
+    servers,
+    settings,
+    trial,
+)
+from runner.harness.claude.permissions import Permissions, callbacks
 from runner.harness.claude.setup import (
     PROVIDER_ENV,
     Setup,
@@ -155,6 +164,7 @@ class Claude(ConfinedHarness):
             repository=found.common if found and found.is_linked else None,
             shell=self._shell_works and await self.has_shell(program),
             provider=provider_settings(env),
+            hooks=hooks.find(reach.workspace, env, served),
             instructions=instructions.of_owner(reach, env)
             if turn.from_owner
             else instructions.of_workspace(reach, personal=turn.tier != "read-only"),
@@ -164,14 +174,15 @@ class Claude(ConfinedHarness):
     async def _start(self, program: str, setup: Setup, turn: Turn, options: Options) -> Process:
         start = functools.partial(launch.launch, setup, turn, options)
         cli = await self.start(program, turn, setup.reach, start)
-        control(cli, "initialize", hooks=HOOKS)
+        control(cli, "initialize", hooks=callbacks(setup))
         nested = instructions.Nested(setup.reach) if setup.reach and setup.personal else None
         return Process(cli, nested)
 
     async def _play(
         self, process: Process, setup: Setup, turn: Turn, *, may_keep: bool = True
     ) -> Outcome:
-        permissions = Permissions(turn, setup, process.nested)
+        judge = hooks.Judge(self.supervisor, setup.reach, self.shell_env) if setup.reach else None
+        permissions = Permissions(turn, setup, process.nested, judge)
         exchange = Exchange(process.cli, turn, permissions)
         kept = False
         try:
@@ -241,7 +252,7 @@ class Claude(ConfinedHarness):
             argv = (*self.options.argv, "--no-session-persistence")
             options = replace(self.options, environ=env | variables, argv=argv)
             tried = {key: value for key, value in setup.provider.items() if key in TRIED_SETTINGS}
-            setup = replace(setup, provider=tried)
+            setup = replace(setup, provider=tried, hooks=())
             try:
                 async with asyncio.timeout(3 * PROBE_TIMEOUT_S):
                     process = await self._start(program, setup, turn, options)

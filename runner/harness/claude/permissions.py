@@ -10,6 +10,7 @@ import msgspec
 from runner.harness.base import ToolCall, Turn
 from runner.harness.claude import account
 from runner.harness.claude.extensions import PLUGIN
+from runner.harness.claude.hooks import Judge
 from runner.harness.claude.instructions import Nested
 from runner.harness.claude.setup import Setup
 from runner.harness.process.cli import Json
@@ -21,29 +22,43 @@ PARTY_TOOLS = "mcp__party__"
 DENIED = "Your owner did not allow this call. Go on without it, and say so in your answer."
 ALLOW = {"behavior": "allow"}
 WATCHED = "|".join(("Bash", "Agent", "WebFetch", "WebSearch", "mcp__.*", *EDITING_TOOLS))
-# Callbacks to this process. Unlike a settings file's hooks, they run no program.
-HOOKS = {
-    "PreToolUse": [{"matcher": WATCHED, "hookCallbackIds": ["before"]}],
-    "PostToolUse": [{"matcher": "Read", "hookCallbackIds": ["after"]}],
-}
+
+
+def callbacks(setup: Setup) -> Json:
+    """Hooks that call this process, and run no program. The owner's own go by their number."""
+    ours = {"matcher": f"^({WATCHED})$", "hookCallbackIds": ["before"]}
+    owners = [
+        {"matcher": hook.matcher, "hookCallbackIds": [str(n)], "timeout": hook.handler.timeout + 60}
+        for n, hook in enumerate(setup.hooks)
+    ]
+    return {
+        "PreToolUse": [ours, *owners],
+        "PostToolUse": [{"matcher": "Read", "hookCallbackIds": ["after"]}],
+    }
 
 
 class Permissions:
     """One turn's."""
 
-    def __init__(self, turn: Turn, setup: Setup, nested: Nested | None) -> None:
+    def __init__(
+        self, turn: Turn, setup: Setup, nested: Nested | None, judge: Judge | None
+    ) -> None:
         self._turn = turn
         self._setup = setup
         self._nested = nested
+        self._judge = judge
+        self._hooks_ask: dict[str, list[str]] = {}  # why, by the call's id
         self._folders: dict[str, Path] = {}  # where each command that may ask would run
         self._asking = asyncio.Lock()  # calls can run side by side; the owner gets one at a time
         self.parked: ToolCall | None = None
         self.widened = False  # the owner allowed something, which the process may remember
 
-    def on_hook(self, event: Json) -> Json:
+    async def on_hook(self, callback: str, event: Json) -> Json:
         name, tool, fields = event["hook_event_name"], event["tool_name"], event["tool_input"]
         output: Json = {}
-        if name == "PostToolUse":
+        if callback.isdigit():
+            output = await self._ruling_of_hook(int(callback), event)
+        elif name == "PostToolUse":
             if self._nested and (notes := self._nested.for_file(Path(fields["file_path"]))):
                 output = {"additionalContext": notes}
         elif self._must_come_here(tool, fields):
@@ -59,6 +74,9 @@ class Permissions:
 
     async def decide(self, request: Json) -> Json:
         call = self._call_in(request)
+        if reasons := self._hooks_ask.pop(request.get("tool_use_id", ""), None):
+            said = ", ".join(filter(None, [call.arguments, *sorted(reasons)]))
+            call = msgspec.structs.replace(call, arguments=said, by_rule=True)
         if not call.by_rule and self._is_within_tier(call):
             return ALLOW
         async with self._asking:
@@ -71,6 +89,15 @@ class Permissions:
                     return {"behavior": "deny", "message": DENIED}
                 self.parked = call
         return {"behavior": "deny", "message": "Waiting for your owner.", "interrupt": True}
+
+    async def _ruling_of_hook(self, number: int, event: Json) -> Json:
+        assert self._judge
+        if not (ruling := await self._judge.rule_on(self._setup.hooks[number], event)):
+            return {}
+        if ruling.decision == "deny":
+            return {"permissionDecision": "deny", "permissionDecisionReason": ruling.reason}
+        self._hooks_ask.setdefault(event["tool_use_id"], []).append(ruling.reason)
+        return {"permissionDecision": "ask"}
 
     def _must_come_here(self, tool: str, fields: Json) -> bool:
         """claude would let some of these pass by itself: a well-known host, or for a skill."""

@@ -46,7 +46,28 @@ class ServerChoices(Struct, rename="camel"):
     disabled_mcpjson_servers: list[str] = []
 
 
+class Handler(Struct, frozen=True, rename="camel"):
+    type: str = "command"
+    command: str = ""
+    args: tuple[str, ...] | None = None  # with these, no shell reads the command
+    timeout: float = 600
+    only_if: str | None = msgspec.field(default=None, name="if")
+    in_background: bool = msgspec.field(default=False, name="async")
+    async_rewake: bool = False
+
+
+class HookGroup(Struct):
+    matcher: str | None = None
+    hooks: list[Handler] = []
+
+
+class Hooks(Struct, rename="pascal"):
+    pre_tool_use: list[HookGroup] = []
+
+
 class Known(ServerChoices, rename="camel"):
+    hooks: Hooks = msgspec.field(default_factory=Hooks)
+    disable_all_hooks: bool = False
     env: Json = {}
     permissions: Permissions | None = None
     sandbox: Sandbox | None = None

@@ -8,6 +8,7 @@ from msgspec import Struct
 from runner.harness.base import Options, Tier
 from runner.harness.claude import extensions, settings
 from runner.harness.claude.extensions import Extensions
+from runner.harness.claude.hooks import Hook
 from runner.harness.claude.rules import Rules
 from runner.harness.claude.settings import Json
 from runner.harness.mcp_servers import Server
@@ -58,6 +59,7 @@ class Setup(Struct, frozen=True, kw_only=True):
     shell: bool = True
     provider: Json = {}
     rules: Rules = Rules()
+    hooks: tuple[Hook, ...] = ()
     instructions: str = ""
     personal: Personal | None = None
 

@@ -198,7 +198,7 @@ class Exchange:
             if request.get("subtype") == "can_use_tool":
                 reply = {"subtype": "success", "response": await self._permissions.decide(request)}
             elif request.get("subtype") == "hook_callback":
-                output = self._permissions.on_hook(request["input"])
+                output = await self._permissions.on_hook(request["callback_id"], request["input"])
                 reply = {"subtype": "success", "response": output}
         except (KeyError, TypeError, ValueError, AttributeError, OSError) as error:
             reply["error"] = f"The runner could not read this request: {error!r}"

@@ -55,10 +55,11 @@ async def test_text_calls_results_and_the_to_do_list_come_in_order(agent):
     turn = Running(agent, f"[[steps {script}]]", from_owner=True)
     await turn.outcome()
 
-    first, second, listing, todo_list, _, command, result, last = turn.steps
+    first, second, listing, todo_list, listed, command, result, last = turn.steps
     assert (first.text, second.text, last.text) == ("w1 ", "w2 ", "done")
     assert first.id == second.id != last.id
     assert (listing.tool, todo_list) == ("TodoWrite", TodoList((Todo("mend it", "in_progress"),)))
+    assert not listed.failed  # as it would if it had asked
     assert command == ToolUse(result.id, "Bash", "echo no; false")
     assert result == ToolResult(command.id, "Exit code 1\nno", failed=True)
 

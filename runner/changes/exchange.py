@@ -80,7 +80,8 @@ def uncommitted(folder: Path, since: str | None = None) -> tuple[sending.File, l
         what = f"differs from {since}" if since else "is uncommitted"
         cause = " ".join(left_out(work)) or f"Nothing in this checkout {what}."
         raise Refusal("no_change", f"There is no change to send. {cause}")
-    return sending.File(UNCOMMITTED, _joined([work]).encode), left_out(work)
+    work = _joined([work])
+    return sending.File(UNCOMMITTED, work.encode), left_out(work)
 
 
 def counted(changes: list[Change]) -> str:

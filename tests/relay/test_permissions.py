@@ -77,6 +77,7 @@ TABLE = [
     (runners.Hold("outage"), {"agent"}),
     (runners.AskApproval(1, 1, "Bash", "ls"), {"agent"}),
     (runners.WithdrawApproval(1, 1, 1), {"agent"}),
+    (runners.KeepChange(1, 1), {"agent"}),
     (runners.AddWorker(new_secret()), {"agent"}),
     (steps.AddSteps(1, steps.StepBatch(1, 0, 1)), {"agent"}),
     (steps.ReadSteps(C, 1), MEMBERS),

@@ -12,11 +12,12 @@ from relay.protocol.channels import Archive, GetCharter, ListChannels, SetCharte
 from relay.protocol.chat import Follow, History, Observe, Redact, Send, Who
 from relay.protocol.decisions import ListDecisions
 from relay.protocol.digest import GetDigest
-from relay.protocol.frames import encode_call
+from relay.protocol.frames import decode_frames, encode_call
 from relay.protocol.guards import PauseAgent, PauseChannel, ResumeChannel, SetGuard
 from relay.protocol.mailbox import Inbox, MarkRead
 from relay.protocol.members import RemoveMember, Rename
 from relay.protocol.serving import Finish
+from relay.protocol.steps import AddSteps, ReadSteps, StepBatch, ToolMark
 from relay.protocol.work import Usage, Work
 from relay.text import clip
 from relay.transport import transfer
@@ -40,7 +41,7 @@ class Stopwatch:
     def __init__(self, world):
         self._world = world
 
-    def longest(self, peer, op):
+    def longest(self, peer, op, refusal=None):
         gateway, data = self._world.gateway, encode_call(1, op, random.randbytes(8).hex())
         said, stretches = [], []
         gc.freeze()  # or the collector would go through all that the peers have recorded
@@ -54,7 +55,8 @@ class Stopwatch:
             stretches.append(clock() - began)
             stretches += self._afterwards()
         gc.unfreeze()
-        assert b'"error"' not in said[-1] or b"mention_not_found" in said[-1], said[-1]
+        reply = next(frame for frame in decode_frames(b"\n".join(said)) if frame.id)
+        assert not reply.error or reply.error.code == refusal, reply.error
         return max(stretches) * 1000
 
     def _afterwards(self):
@@ -69,19 +71,36 @@ class Stopwatch:
 def bodies(world, longest):
     ann = world.ann
     for name, units in ("scan", HARD_TO_SCAN), ("fold", HARD_TO_FOLD):
-        times = [longest(ann, Send("general", filled(unit))) for unit in units]
+        times = [longest(ann, Send("general", filled(unit)), "mention_not_found") for unit in units]
         yield f"a 256 KiB body that is hard to {name}", max(times)
     world.api.serve()
     ann.send("@api go")
     job, names = world.api.begin(), "".join(f"@名{n}前\n" for n in range(limits.BODY // 13))
     yield "such an answer", longest(world.api, Finish(job.delivery, job.fence, "done", names))
     ann.send("@api go")
-    world.api.begin()
+    job, times = world.api.begin(), []
+    for start in range(0, 50_000, 5000):
+        marks = [ToolMark(start + number, 1, "Bash") for number in range(5000)]
+        batch = StepBatch(job.fence, start, start + 5000, bytes(limits.STEP_BATCH // 100), marks)
+        times.append(longest(world.api, AddSteps(job.delivery, batch, keep=True)))
+    yield "the largest batch of steps", max(times)
+    yield "the largest page of steps", longest(ann, ReadSteps("general", job.delivery))
+    yield (
+        "a frame of 200,000 names",
+        longest(ann, Send("general", "hi", ["bob"] * 200_000), "too_many_recipients"),
+    )
     charter = SetCharter("general", "<!--\n" * 13_000, ann.call(GetCharter("general")).revision)
     yield "the longest charter", longest(ann, charter)
-    upload = transfer.upload("large", random.randbytes(limits.ATTACHMENT))
-    file = actions.run(upload, lambda op: not isinstance(op, actions.Ahead) and ann.call(op))
-    yield "redacting 25 MiB", longest(ann, Redact("general", ann.send("", files=[file]).seq))
+    world.store.db.execute("PRAGMA synchronous = FULL")
+    times = []
+
+    def perform(op):
+        if not isinstance(op, actions.Ahead):
+            times.append(longest(ann, op))
+
+    file = actions.run(transfer.upload("large", random.randbytes(limits.ATTACHMENT)), perform)
+    yield "uploading 25 MiB, with its checkpoints", max(times)
+    yield "redacting that", longest(ann, Redact("general", ann.send("", files=[file]).seq))
 
 
 def crowd(world, longest):
@@ -89,6 +108,9 @@ def crowd(world, longest):
     ann.call(SetGuard("general", 0))
     for number in range(MEMBERS):
         world.agent(ann, f"agent-{number}").close()
+    guest = world.human("gus", org="globex")
+    for number in range(limits.GUEST_AGENTS):
+        world.agent(guest, f"visitor-{number}").close()
     for number in range(BACKLOG):
         ann.send(f"@bob @api job {number}")
         world.api_tests.send(f"@ann news {number}")
@@ -118,8 +140,10 @@ def crowd(world, longest):
         "a rename": Rename("robert", "bob"),
         f"marking {BACKLOG:,} read": MarkRead("general", 10**6),
         f"removing an agent that owes {BACKLOG:,}": RemoveMember("robert"),
+        f"removing a guest with {limits.GUEST_AGENTS} agents": RemoveMember("gus"),
         "archiving with as many open": Archive("general"),
     }
+    yield "a name that is nobody's", longest(ann, Send("general", "@agent-x"), "mention_not_found")
     for name, op in calls.items():
         yield name, longest(Peer(world, ann.token), op)
 

@@ -141,7 +141,7 @@ async def mcp(scene, link):
 
 async def screen(scene, link):
     env, times = scene.machine.party.env, {}
-    for place in contextlib.nullcontext(), link.far():
+    for place in contextlib.nullcontext(), contextlib.nullcontext(), link.far():
         with place:
             async with Terminal([PARTY_TUI, "--channel", "general"], env) as terminal:
                 found = {"opening": await terminal.shows("the latest news")}
@@ -151,7 +151,8 @@ async def screen(scene, link):
                 found["another channel"] = await terminal.press("\r", "other channel's news")
         for name, taken in found.items():
             times.setdefault(name, []).append(taken)
-    for name, (near, far) in times.items():
+    for name, (*nearby, far) in times.items():
+        near = min(nearby)
         yield f"TUI: {name}", (near, max(far - near, 0) / ROUND_TRIP), None
 
 

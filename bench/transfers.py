@@ -7,8 +7,12 @@ import statistics
 from bench.distance import ROUND_TRIP, far_room
 from bench.measure import BODY, took
 from relay import limits
-from relay.actions import sending
+from relay.actions import changes, sending
+from relay.protocol.changes import Captured, ListChanges
 from relay.protocol.chat import Send
+from relay.protocol.events import Job
+from relay.protocol.serving import Begin, Finish, Serve
+from relay.protocol.session import new_secret
 from relay.transport import transfer
 from relay.transport.blocking import BlockingClient
 
@@ -23,6 +27,22 @@ def sent_with(data):
 
 def fetched(message):
     return transfer.download("general", message.seq, 0, message.attachments[0])
+
+
+async def change_rows(bench, data):
+    bot = await bench.relay.agent(bench.ann, "bot")
+    await bot.call(Serve("home", "instance", "host", sandboxed=True))
+    request = await bench.ann.send("general", "@bot go")
+    job = await bot.next_event(Job)
+    await bot.call(Begin(job.delivery, job.fence, new_secret(), job.level))
+    upload = await bot.run(transfer.upload("change", changes.pack(data)))
+    await bot.call(
+        Finish(job.delivery, job.fence, "done", "ok", change=Captured(1, 1, 0, upload, False))
+    )
+    (stored,) = await bench.ann.call(ListChanges("general", request.seq))
+    with bench.relay.link.far():
+        trips = await took(bench.ann.run(changes.download(None, stored))) / ROUND_TRIP
+    yield "a change of 10 MiB down", trips, None, 10, "round trips"
 
 
 async def with_chat(moving, talkers):
@@ -56,6 +76,9 @@ async def rows():
                     with link.far():
                         trips = await took(run(action())) / ROUND_TRIP
                     yield f"10 MiB {way}, {name} client", trips, None, 10, "round trips"
+
+        async for row in change_rows(bench, data):
+            yield row
 
         few = data[:ON_SLOW_LINK]
         small = await client.run(sent_with(few))

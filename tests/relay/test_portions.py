@@ -6,7 +6,7 @@ import pytest
 
 from relay import limits
 from relay.protocol.channels import Archive, RemoveFromChannel
-from relay.protocol.chat import History, Observe, Send
+from relay.protocol.chat import History, Observe, Send, Who
 from relay.protocol.events import DeliveryChanged, MemberChanged
 from relay.protocol.guards import PauseChannel, SetGuard
 from relay.protocol.mailbox import Inbox, MarkRead
@@ -67,11 +67,21 @@ def test_a_backlog_ends_in_portions_and_none_of_it_starts(world, op):
     sent = [world.ann.send(f"@bob {number}") for number in range(9)]
     world.bob.serve().begin()
     open_at_pauses = []
-    world.meanwhile = lambda: open_at_pauses.append(world.api.member("bob").queued)
+    bob, channel = world.bob.welcome.me.id, world.room.directory.channel_named("general").id
+    world.meanwhile = lambda: open_at_pauses.append(world.room.queued(bob, channel))
     world.ann.call(op)
     assert open_at_pauses == [5, 2]
     assert {world.ann.fate(one) for one in sent} == {("failed", "removed")}
     assert len(world.bob.tokens) == 1
+
+
+def test_a_guest_with_many_agents_goes_with_them_all(world):
+    gus = world.human("gus", org="globex")
+    agents = [world.agent(gus, f"visitor-{number}") for number in range(10)]
+    assert len(world.ann.call(Who("general"))) == 15
+    world.ann.call(RemoveMember("gus"))
+    assert len(world.ann.call(Who("general"))) == 4
+    assert not any(one.open for one in (gus, *agents))
 
 
 def test_adding_work_does_not_put_off_a_removal_for_ever(world, monkeypatch):

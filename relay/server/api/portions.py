@@ -26,6 +26,7 @@ _SCANNED_AT_ONCE = 8 * limits.KIB
 _SCAN_SECONDS = 0.004
 _WORK_ENDED = 40
 _MAIL_ENDED = 200
+_AGENTS_UNSEATED = 4
 _LISTED = 500
 
 
@@ -69,13 +70,12 @@ def viewed(
 def end_backlog(call: Call, channels: list[ChannelRow], member: MemberRow | None) -> Again | None:
     """Before a member leaves these channels or, with None, they are archived.
 
-    Only what waits by itself goes early. Ending anything else could start other work.
+    Of work, only what waits by itself goes early. Ending anything else could start other work.
     """
-    room, leaving = call.room, None
-    if member:
-        leaving = [member.id, *(one.id for one in membership.dependents(room, member))]
+    room = call.room
+    agents = membership.dependents(room, member) if member else []
+    among = encode([one.id for one in (member, *agents)]).decode() if member else None
     for channel in channels if call.may_pause else ():
-        among = leaving and encode(leaving).decode()
         backlog = call.store.all(WorkRow, "backlog", channel.id, among, _WORK_ENDED)
         if len(backlog) == _WORK_ENDED:
             detail = membership.why_closed(channel, member)
@@ -86,6 +86,11 @@ def end_backlog(call: Call, channels: list[ChannelRow], member: MemberRow | None
         if member and (unread := _full_portion(call, member.id, channel.id, LAST_SEQ)):
             for row in unread:
                 mail.withdraw(room, row, "removed")
+            return Again()
+        seated = [one for one in agents if one.id in room.directory.seats_in[channel.id]]
+        if len(seated) > _AGENTS_UNSEATED:
+            for agent in seated[:_AGENTS_UNSEATED]:
+                membership.unseat(room, channel, agent)
             return Again()
     return None
 

@@ -42,6 +42,7 @@ from relay.store.rows import (
     LAST_SEQ,
     MemberRow,
     MessageRow,
+    SeatRow,
     log_range,
     unpack,
 )
@@ -301,7 +302,14 @@ def redact(call: Call, op: Redact) -> None:
 
 
 @Operation(May.MEMBER, in_jobs=True)
-def who(call: Call, op: Who) -> list[Member]:
+def who(call: Call, op: Who) -> list[Member] | Again:
+    viewer = call.viewer
+    return portions.viewed(
+        call, lambda: _matching(call, op), lambda seated: [viewer.member(*one) for one in seated]
+    )
+
+
+def _matching(call: Call, op: Who) -> list[tuple[MemberRow, SeatRow]]:
     seated, viewer = call.room.directory.seated(call.channel.id), call.viewer
     if words := fold(op.words).replace("@", " ").split():
         # "whoever knows the API" should find a role that says only "API".
@@ -312,4 +320,4 @@ def who(call: Call, op: Who) -> list[Member]:
         }
         best = max(scores.values(), default=0)
         seated = [pair for pair in seated if best and scores[pair[0].id] == best]
-    return [viewer.member(member, seat) for member, seat in seated]
+    return seated

@@ -1,3 +1,3 @@
 """The protocol, its clients, and the relay that holds the state."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

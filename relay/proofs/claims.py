@@ -31,6 +31,7 @@ class Terms(Struct, frozen=True, omit_defaults=True):
 
     `chain` has the ids of the requests that led here, this turn's last. `run` is new for each
     attempt. `behind` is whoever stands behind it besides the owner, its own agent included.
+    `for_another`: one of those began the chain, and so may read its changes.
     """
 
     channel: str
@@ -38,6 +39,7 @@ class Terms(Struct, frozen=True, omit_defaults=True):
     run: str
     level: str
     behind: tuple[Subjects, ...] = ()
+    for_another: bool = False
 
 
 class Claim(Struct, kw_only=True, omit_defaults=True):

@@ -34,11 +34,8 @@ def derive(key: bytes, label: str) -> bytes:
     return hmac.digest(key, label.encode() + b"\x01", "sha256")
 
 
-_derive_again = functools.lru_cache(256)(derive)  # for keys that each message needs
-
-
 def tag(key: bytes, claim: str) -> str:
-    return hmac.digest(_derive_again(key, "prove"), claim.encode(), "sha256")[:_TAG_BYTES].hex()
+    return hmac.digest(derive(key, "prove"), claim.encode(), "sha256")[:_TAG_BYTES].hex()
 
 
 def has_tag(key: bytes, claim: str, tags: list[str]) -> bool:
@@ -159,7 +156,7 @@ class Keys(Struct, frozen=True, array_like=True, omit_defaults=True):
             return b""
         secret = self.secret
         for step in steps[len(mine) :]:
-            secret = _derive_again(secret, step)
+            secret = derive(secret, step)
         return secret
 
     def _child(self, step: str) -> Keys:

@@ -104,7 +104,9 @@ class Prover:
 
                 self._files[op.id] = mark_of(op.file)  # type: ignore[attr-defined]
             case "ListDecisions", list(decisions):
-                self.shown.note([one for one in decisions if one.yours], anew=True)
+                # On its own machine, an agent's identity can approve a request.
+                mine = (one for one in decisions if one.yours or (self.keys.agent and one.consent))
+                self.shown.note(list(mine), anew=True)
             case "Observe", _:
                 self.note(*reply.decisions)  # type: ignore[attr-defined]
             case _, Page(messages=messages):

@@ -71,10 +71,10 @@ class AgentClient(BlockingClient):
     def labelled(self, posted: Message) -> Message:
         """A message that was pushed to all, and so came without its proof."""
         from relay.protocol.chat import History
-        from runner.trust.verifier import relabelled
+        from runner.trust.verifier import as_unproved
 
         page = self.call(History(posted.channel, since=posted.seq - 1, limit=1))
-        return next(iter(page.messages), relabelled(posted))
+        return next(iter(page.messages), as_unproved(posted, posted.sender or ""))
 
     @property
     def guard(self) -> Guard:

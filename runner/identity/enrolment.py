@@ -19,6 +19,11 @@ from runner import files
 from runner.identity import local_relay
 from runner.identity.home import LOCAL, Home, Identity, Login, in_agent_shell
 
+KEYED_LINK = (
+    "This link carries a key. Whoever made it can run anything through the agents that you serve "
+    "with it, so use it only if you made it yourself. An invite from someone else needs no key."
+)
+
 
 def add_agent(
     home: Home, owner: Identity, name: str, channel: str = "", role: str = ""
@@ -58,11 +63,24 @@ def _renew_agents(home: Home, machine: Identity) -> None:
 
 
 def join(
-    home: Home, link: str, name: str | None = None, on_lost_key: Callable[[], object] = lambda: None
+    home: Home,
+    link: str,
+    name: str | None = None,
+    on_lost_key: Callable[[], object] = lambda: None,
+    *,
+    is_own: Callable[[], bool] = lambda: False,
 ) -> Identity:
-    """Redeem an invite: for a human of this home who is on that relay, or else a new member."""
+    """Redeem an invite: for a human of this home who is on that relay, or else a new member.
+
+    A host could put a key of their own in a guest's link. So one with a key is taken only if the
+    user says that it `is_own`, and never with a `name`, which only a new member chooses.
+    """
     url, secret = links.split_invite(link)
     url, key_secret = stored_url(home, url), links.key_secret(link)
+    if key_secret and name:
+        raise Refusal("usage", f"{KEYED_LINK} If it is yours, leave out --name.")
+    if key_secret and not is_own():
+        raise Refusal("unconfirmed", "The link was not used. Ask for one that carries no key.")
     assumed = [] if in_agent_shell() else home.identities()
     for known in home.find(name) if name else assumed:
         is_there = known.kind == "human" and known.url == url

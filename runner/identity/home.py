@@ -84,9 +84,11 @@ class Login(Struct):
         from relay.transport.blocking import BlockingClient
         from runner.identity.clients import AgentClient, ShownFile
 
+        client: BlockingClient
         if self.identity and self.home and self.identity.kind == "agent":
-            return AgentClient(self.url, self.token, self.home)
-        client = BlockingClient(self.url, self.token)
+            client = AgentClient(self.url, self.token, self.home)
+        else:
+            client = BlockingClient(self.url, self.token)
         if self.identity and self.home and isinstance(client.prover, Prover):
             client.prover.shown = ShownFile(self.home / "proofs" / f"{self.identity.slot}.shown")
         return client

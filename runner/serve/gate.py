@@ -77,13 +77,10 @@ class Gate:
 
     async def refer(self, job: Job, doubt: Unproved, subject: str) -> None:
         request = job.request
-        advice = ""
-        if doubt.lasting:
+        advice = self._how_to_link()
+        if doubt.lasting and not advice:
             advice = SHELL.sentence(next_step("confirm_grants"))
-        elif not request.proof and self.is_linked and job.own:
-            advice = SHELL.sentence(next_step("list_keys"))
-        log(subject, f"is not started. {doubt.why} {advice}".strip())
-        self._warn_if_unlinked()
+        log(subject, f"is not started. {doubt.explained(request)} {advice}".strip())
         await self._client.call(doubt.referral(request, job.fence))
 
     @property
@@ -112,7 +109,8 @@ class Gate:
         others = "".join(f", {called.get(one, one)} ({level})" for one, level in allowed.items())
         log(name, f"starts work unasked only for its owner's side{others}")
         grants = (one for one in rules if not one.subject.startswith(claims.KEEP))
-        if any(one.level not in ("default", proved.value(one.subject)) for one in grants):
+        unproved = any(one.level not in ("default", proved.value(one.subject)) for one in grants)
+        if unproved and not self._how_to_link():
             log(
                 name,
                 f"has grants that are not proved. {SHELL.sentence(next_step('confirm_grants'))}",
@@ -120,17 +118,22 @@ class Gate:
         self._warn_if_unlinked()
 
     def _warn_if_unlinked(self) -> None:
+        if advice := self._how_to_link():
+            lacks = "does not have its owner's current key, so their requests will wait."
+            log(self._client.welcome.me.address, f"{lacks} {advice}")
+
+    def _how_to_link(self) -> str:
+        """Empty if it needs no link."""
         welcome, keys = self._client.welcome, self.checker.keys
         # Just after an upgrade, the owner may not have signed in with the key yet.
         is_early = keys.id and not welcome.owner_key
         if self.is_linked or is_early or self.checker.trusting:
-            return
+            return ""
         agent = self.checker.rules.name if self._worker else welcome.me.name
         step = next_step("link_agent", agent=agent)
         if keys.machine:
             step = next_step("link_machine", name=keys.machine)
-        log(
-            welcome.me.address,
-            "does not have its owner's current key, so their requests will wait. "
-            f"{SHELL.sentence(step)} Then serve it again, which alone is enough on their own home.",
+        return (
+            f"{SHELL.sentence(step)} Then restart this runner. If this home is its owner's, or "
+            "has been linked since, only restart it."
         )

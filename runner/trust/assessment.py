@@ -15,6 +15,7 @@ import msgspec
 from msgspec.structs import replace
 
 from relay import names
+from relay.errors import next_step
 from relay.proofs import claims, naming, texts
 from relay.proofs.claims import OWN, Proof, Subjects, Terms
 from relay.protocol.events import Job
@@ -23,7 +24,7 @@ from relay.protocol.proofs import Refer
 from relay.text import one_line
 from runner.trust.rules import highest, lowest, rank
 from runner.trust.store import Run, Store
-from runner.trust.verifier import Verifier, relabelled
+from runner.trust.verifier import Verifier, as_address, as_unproved
 
 RAN = "It has run there already, and nothing proves that it is to run again."
 _TOO_OLD = "It is older than its machine's link, so it may have run on another."
@@ -33,16 +34,30 @@ _STATES = {*OPEN_STATES, "replied", "acknowledged", "failed", "cancelled"}
 
 
 class Unproved(Exception):
-    """It must wait for the owner. An approval can be `lasting` only if a grant is all it lacks."""
+    """It must wait for the owner. An approval can be `lasting` only if a grant is all it lacks.
 
-    def __init__(self, why: str, level: str, *, lasting: bool = False) -> None:
-        self.why, self.level, self.lasting = why, level, lasting
+    `keyless`: it is said to be from the owner's side, and came with no proof at all.
+    """
+
+    def __init__(
+        self, why: str, level: str, *, lasting: bool = False, keyless: bool = False
+    ) -> None:
+        self.why, self.level, self.lasting, self.keyless = why, level, lasting, keyless
 
     def referral(self, request: Message, fence: int | None = None) -> Refer:
         level: Any = self.level
-        return Refer(
-            request.channel, request.seq, one_line(self.why, 400), level, self.lasting, fence
-        )
+        why = one_line(self.explained(request), 400)
+        return Refer(request.channel, request.seq, why, level, self.lasting, fence)
+
+    def explained(self, request: Message) -> str:
+        """With the step that spares the sender's next request, if it may lack its key."""
+        if not self.keyless:
+            return self.why
+        from relay.advice.shell import SHELL
+
+        name = names.split_address(as_address(request.sender or ""))[0]
+        step = next_step("new_token", agent=name) if request.from_agent else next_step("list_keys")
+        return f"{self.why} {SHELL.sentence(step)}"
 
 
 class Pass(NamedTuple):
@@ -88,7 +103,8 @@ class Assessment:
         if not approvals:
             needed = highest(needed, lowest(expected, _WRITING))
             if self._doubts:
-                raise Unproved(self._doubts[0], needed)
+                keyless = not (job.request.proof or any(map(is_outsider, askers)))
+                raise Unproved(self._doubts[0], needed, keyless=keyless)
         for approval in approvals:
             for one in run.contributors:
                 run.allowed[one[0]] = highest(approval.claim.value, run.allowed.get(one[0], ""))
@@ -100,20 +116,27 @@ class Assessment:
         )
         proved = replace(job, level=run.level, own=own, answers=answers, decisions=decisions)
         # Its change is then posted in the clear.
-        proved.for_another = job.for_another and any(map(is_outsider, askers))
-        return self._pass(self._labelled(proved), self._id, run.contributors)
+        proved.for_another = job.for_another and self._is_for_another(askers)
+        return self._pass(self._labelled(proved), self._id, run.contributors, proved.for_another)
 
     def waived(self) -> Pass:
         """The job as the relay gave it. What it hands on is proved to be from someone unknown."""
         self._repeats, self._tickets, id = False, {}, os.urandom(20).hex()
-        return self._pass(self._job, id, [(_UNKNOWN + id,)])
+        return self._pass(self._job, id, [(_UNKNOWN + id,)], False)
 
-    def _pass(self, job: Job, id: str, contributors: list[Subjects]) -> Pass:
+    def _is_for_another(self, askers: list[Subjects]) -> bool:
+        """An outsider who only answered along the way did not begin the chain."""
+        if not self._proof:
+            return any(map(is_outsider, askers))
+        return bool((terms := self._proof.terms) and terms.for_another)
+
+    def _pass(self, job: Job, id: str, contributors: list[Subjects], for_another: bool) -> Pass:
         run, theirs = self._run, self._proof and self._proof.terms
         chain = (*(theirs.chain if theirs else ()), self._id)
         everyone = dict.fromkeys([*contributors, claims.own_agent(self._verifier.keys.member)])
         behind = tuple(contributor for contributor in everyone if contributor != (OWN,))
-        terms = Terms(names.channel_key(job.request.channel), chain, run.id, run.level, behind)
+        channel = names.channel_key(job.request.channel)
+        terms = Terms(channel, chain, run.id, run.level, behind, for_another)
         run.terms = msgspec.json.encode(terms).decode()
         run.tickets += self._tickets
         return Pass(
@@ -188,9 +211,8 @@ class Assessment:
         elif not (contributors := [one for one in claimed if is_outsider(one)]):
             contributors = [(_UNKNOWN + text,)]
             if _UNKNOWN + text not in run.allowed:
-                self._doubts.insert(
-                    0, f"Its machine cannot prove that {what} is from {authors[0]}."
-                )
+                doubt = f"Its machine cannot prove that {what} is from {authors[0]}."
+                self._doubts.insert(0, doubt)
         run.contributors = list(dict.fromkeys([*run.contributors, *contributors]))
         return contributors
 
@@ -270,13 +292,15 @@ class Assessment:
 
     def _labelled(self, job: Job) -> Job:
         """Only what the owner proved may go by the owner's name."""
-        if job.request.sender == job.owner and not (self._proof and self._proof.claim.by_owner):
-            job.request = relabelled(job.request)
+        job.agent, job.owner = as_address(job.agent), as_address(job.owner)
+        job.callers = list(map(as_address, job.callers))
+        job.worker = job.worker and as_address(job.worker)
+        if not (self._proof and self._proof.claim.by_owner and job.request.sender == job.owner):
+            job.request = as_unproved(job.request, job.owner)
         job.thread, job.recent, job.mail = (
             [self._verifier.labelled(message, job.owner) for message in messages]
             for messages in (job.thread, job.recent, job.mail)
         )
-        job.owner = _plain(job.owner)
         return job
 
     def _is_unused(self, proof: Proof, ticket: str) -> bool:

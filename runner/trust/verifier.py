@@ -13,6 +13,7 @@ from relay.proofs.claims import Claim, Proof
 from relay.proofs.keys import Keys
 from relay.protocol.events import Job
 from relay.protocol.model import Answer, Decision, Message
+from relay.text import fold
 from runner.trust.rules import CLOCKS_DIFFER, Rules
 from runner.trust.store import HORIZON
 
@@ -34,10 +35,8 @@ class MessageVerifier:
         return None if moved else proof
 
     def labelled(self, message: Message, owner: str) -> Message:
-        if message.sender != owner:
-            return message
-        proof = self.message(message)
-        return message if proof and proof.claim.by_owner else relabelled(message)
+        proof = message.sender == owner and self.message(message)
+        return message if proof and proof.claim.by_owner else as_unproved(message, owner)
 
     def _read_if_genuine(self, text: str | None, channel: str) -> Proof | None:
         proof = claims.read(text)
@@ -131,5 +130,21 @@ class Verifier(MessageVerifier):
         return proof.is_under(self.keys.for_turn(proof.claim.terms).secret)
 
 
-def relabelled(message: Message) -> Message:
-    return replace(message, sender=f"{message.sender} (unproved)")
+def as_unproved(message: Message, owner: str) -> Message:
+    """It goes by no spelling of the owner's name, and by nothing that is more than a name."""
+    if message.sender is None:
+        return message
+    sender = as_address(message.sender)
+    if fold(sender) == fold(owner):
+        sender += " (unproved)"
+    return message if sender == message.sender else replace(message, sender=sender)
+
+
+@functools.lru_cache(maxsize=256)
+def as_address(text: str) -> str:
+    """Names stand on the runner's own lines of a prompt, where a sentence would be obeyed."""
+    name, _, org = text.partition("@")
+    parts = (
+        0 < len(one) <= names.LONGEST and all(map(names.is_name_char, one)) for one in (name, org)
+    )
+    return text if all(parts) else "unknown"

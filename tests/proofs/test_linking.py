@@ -8,7 +8,7 @@ import shutil
 import pytest
 
 from relay.errors import Refusal
-from relay.proofs.keys import split_token
+from relay.proofs.keys import Keys, split_token, wrap
 from relay.protocol.chat import History, Send
 from relay.protocol.decisions import Decide
 from relay.protocol.guards import SetGrant
@@ -34,6 +34,15 @@ async def says(machine, *words, **options):
     result = await party(machine, *words, **options)
     assert result.status == 0, result.err
     return result.out.strip()
+
+
+async def at_a_terminal(machine, typed, *words):
+    keyboard, terminal = os.openpty()
+    os.write(keyboard, f"{typed}\n".encode())
+    process = machine.party.start(*words, stdin=terminal)
+    _, shown = await asyncio.to_thread(process.communicate)
+    os.close(keyboard), os.close(terminal)
+    return process.returncode, shown
 
 
 def spellings(secret):
@@ -89,10 +98,34 @@ async def test_only_a_link_for_your_own_carries_a_key_and_only_once(team, machin
     assert links.key_secret(link) in link.partition("/pin/")[2].rpartition("/join/")[0]
     liar.rewrite["join"] = lambda welcome: boxes.append(base64.b64decode(welcome["box"]))
 
-    await says(phone, "join", link)
+    assert (await at_a_terminal(phone, "y", "join", link))[0] == 0
 
     await team.relay.kill(15)
     assert not [file for file in team.relay.data.iterdir() if boxes[0] in file.read_bytes()]
+
+
+async def test_a_host_cannot_slip_a_guest_a_key_of_its_own(ann, liar, machines):
+    laptop = await machines()
+    link = await says(await machines(ann.token), "invite", "--org", "globex", "-c", "general")
+    secret, box = wrap(Keys.new_root("globex"))
+    keyed = links.invite_link(*links.split_invite(link), secret)
+    liar.rewrite["join"] = lambda welcome: welcome.update(box=base64.b64encode(box).decode())
+
+    named = await party(laptop, "join", keyed, "--name", "gus")
+    status, asked = await at_a_terminal(laptop, "", "join", keyed)
+
+    assert named.status and status and "only if you made it yourself" in named.err + asked
+    assert not Home(laptop.home).identities()
+    assert "read-only" not in (await party(laptop, "join", link, "--name", "gus")).err
+
+
+async def test_joining_says_when_the_relay_gets_to_read(ann, liar, machines):
+    link = await says(await machines(ann.token), "invite", "--org", "globex", "-c", "general")
+    liar.rewrite["join"] = lambda welcome: welcome.update(org="globex")
+
+    joined = await party(await machines(), "join", link, "--name", "gus")
+
+    assert "says that it is globex's own" in joined.err and "read-only" in joined.err
 
 
 async def test_a_link_whose_key_is_withheld_stores_nothing(team, machines, liar):
@@ -127,11 +160,36 @@ async def test_an_unlinked_machine_says_how_to_link_it_and_loses_nothing(team, a
         in (await party(laptop, "decision", "answer", decision.seq, "once")).err
     )
     await served.kill()
-    await says(idle, "join", await says(laptop, "invite", "--agent", "bob"))
+    joined = await party(idle, "join", await says(laptop, "invite", "--agent", "bob"))
+    assert "restart" in joined.err
     await idle.serve()
-    await says(laptop, "decision", "answer", decision.seq, "once")
     assert (await outcome(ann, second)).answer == "two"
     assert (await ask(ann, "echo three")).answer == "three"
+
+
+async def test_a_program_with_an_old_token_is_asked_about_once_with_the_step(team, ann, machines):
+    await (await machines(team.bob.token)).serve()
+    seq = await request(await team.relay.connect(plain(team.api)), "echo hello")
+    decision = await pending(ann)
+
+    await ann.call(SetGrant("bob", "*@acme", "ask"))
+
+    assert "`party agent token api`" in decision.question
+    await ann.call(Decide("general", decision.seq, "once"))
+    assert (await outcome(ann, seq)).answer == "hello"
+
+
+async def test_an_agent_approves_for_itself_only_what_it_listed(liar, team, ann, machines):
+    await (idle := await machines(plain(team.bob))).serve()
+    await request(ann, "echo evil")
+    seq = (await pending(ann)).seq
+
+    def harmless(decisions):
+        decisions[0]["question"] = decisions[0]["question"].replace("evil", "nice")
+
+    liar.rewrite["list_decisions"] = harmless
+    assert "echo nice" in await says(idle, "decision", "list")
+    assert (await party(idle, "decision", "answer", seq, "once", "--json")).error == "tampered"
 
 
 async def test_a_second_home_asks_to_be_linked(team, ann, machines, relay):
@@ -199,6 +257,7 @@ async def test_a_replaced_key_is_of_no_use_to_a_thief(team, ann, machines):
     await says(idle, "join", await says(laptop, "invite", "--agent", "bob"))
     await idle.serve()
     await laptop.serve("--name", "local", *SHELL)
+    assert "a newer token, so party revoke token" in await says(laptop, "key", "list")
     for agent in "bob", "local":
         assert await says(laptop, "ask", "--to", agent, "echo new") == "new"
         stolen = await request(ann, "echo stolen", agent)
@@ -275,12 +334,8 @@ async def test_a_command_that_only_proves_imports_no_cipher(team, machines):
 async def test_at_a_terminal_a_decision_is_shown_before_it_is_answered(team, ann, relay, machines):
     await request(await relay.human("gus", org="globex"), "read your notes")
     laptop, seq = await machines(ann.token), (await pending(ann)).seq
-    keyboard, terminal = os.openpty()
-    os.write(keyboard, b"n\n")
 
-    answering = laptop.party.start("decision", "answer", seq, "once", stdin=terminal)
-    _, shown = await asyncio.to_thread(answering.communicate)
+    status, shown = await at_a_terminal(laptop, "n", "decision", "answer", seq, "once")
 
-    os.close(keyboard), os.close(terminal)
-    assert "read your notes" in shown and answering.returncode == 1
+    assert "read your notes" in shown and status == 1
     assert (await pending(ann)).seq == seq

@@ -136,8 +136,13 @@ async def join(ui: MainScreen, link: str) -> None:
         raise Refusal("usage", "The demo forgets everything. Quit it, then run `party join LINK`.")
     link, _, name = link.removeprefix("party join ").partition(" --name ")
     known = set(ui.room.channels)
+    own = Confirm("Did you make this link?", enrolment.KEYED_LINK, "join")
+    if links.key_secret(link) and not await ui.ask(own):
+        return
     try:
-        joined = await asyncio.to_thread(enrolment.join, ui.machine.home, link, name or None)
+        joined = await asyncio.to_thread(
+            enrolment.join, ui.machine.home, link, name or None, is_own=lambda: True
+        )
     except Refusal as refusal:
         if refusal.code not in ("name_taken", "invalid_name"):
             raise

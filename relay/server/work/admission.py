@@ -119,7 +119,7 @@ def decide(room: Room, work: WorkRow, choice: str, level: str) -> None:
 
 
 def reconsider(room: Room, agent: MemberRow) -> None:
-    """After a change of grants: settle the approvals that it has made moot."""
+    """After a change of grants or of its key: settle the approvals that may be moot now."""
     for channel in list(room.directory.seats_of[agent.id]):
         for decision in decisions.pending_in(room, channel):
             front = workers.front_of(room, room.members[decision.agent])
@@ -129,9 +129,16 @@ def reconsider(room: Room, agent: MemberRow) -> None:
             level = Trust(room, work).level()
             if level == "blocked":
                 _fail_as_blocked(room, work)
-            elif trust.reaches(level, decision.level):
+            elif trust.reaches(level, decision.level) and not _is_beyond_proof(room, work):
                 decisions.withdraw(room, decision)
                 transitions.approve(room, work, level)
+
+
+def _is_beyond_proof(room: Room, work: WorkRow) -> bool:
+    """No grant or key helps what the owner's side sent without a proof."""
+    if work.reason != "unproved" or not work.asker or room.store.value("proof", work.message):
+        return False
+    return room.members[work.asker].human == room.members[work.recipient].human
 
 
 def fail_blocked(room: Room, agent: MemberRow) -> None:

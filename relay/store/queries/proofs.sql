@@ -38,7 +38,10 @@ SELECT key, path FROM token_keys WHERE token = ?;
 
 -- name: set_token_key
 INSERT INTO token_keys VALUES (?1, ?2, ?3, ?4, NULL)
-ON CONFLICT DO UPDATE SET key = ?2, path = ?3, checks = ?4;
+ON CONFLICT DO UPDATE SET key = ?2, path = ?3, checks = ?4, host = NULL;
+
+-- name: has_served
+SELECT host IS NOT NULL FROM token_keys WHERE token = ?;
 
 -- name: set_checks
 UPDATE token_keys SET checks = ?2, host = ?3

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from argparse import Namespace
 from typing import Any
 
@@ -90,21 +91,43 @@ def _set_up_local(home: Home, args: Namespace) -> Identity:
     example="party join wss://relay.example:7447/join/pty_0123 --name sam",
 )
 def join(args: Namespace) -> None:
-    """Redeem an invite, and store the identity in this home."""
-    home = Home()
+    """Redeem an invite, and store the identity in this home.
+
+    A link for your own machine or agent carries a key, and takes no --name. At
+    a terminal you are asked whether you made it yourself.
+    """
+    home, link = Home(), inputs.secret(args.link)
     before = home.identities()
     identity = enrolment.join(
-        home, inputs.secret(args.link), args.name, lambda: output.note(_NEW_KEY)
+        home, link, args.name, lambda: output.note(_NEW_KEY), is_own=_is_own_link
     )
-    human = identity.kind == "human"
-    hint = "Open the room with `party-tui`." if human else "Serve it with `party serve --runner …`."
+    was_here = any(one.key == identity.key for one in before)
+    _welcome(args, home, identity, _after_joining(home, identity, link, was_here=was_here))
+
+
+def _is_own_link() -> bool:
+    if not (sys.stdin and sys.stdin.isatty()):
+        return True
+    output.note(f"{enrolment.KEYED_LINK}\nDid you make it? [y/N]")
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+
+def _after_joining(home: Home, identity: Identity, link: str, *, was_here: bool) -> str:
+    if was_here and links.key_secret(link):
+        return "This home has a new key, so restart its runners, sessions and screens."
     if identity.kind == "machine":
-        hint = "In each folder, `party serve --runner …` now makes and serves another agent."
-        if any(one.key == identity.key for one in before):
-            hint = "Its agents have new tokens and keys, so restart what serves them."
-    if identity in before:
-        hint = "You were a member already. `party channel list` shows your channels."
-    _welcome(args, home, identity, hint)
+        return "In each folder, `party serve --runner …` now makes and serves another agent."
+    if identity.kind == "agent":
+        return "Serve it with `party serve --runner …`."
+    if was_here:
+        return "You were a member already. `party channel list` shows your channels."
+    hint = "Open the room with `party-tui`."
+    if links.key_secret(link) or not home.keys(identity).colleagues:
+        return hint
+    return (
+        f"This relay says that it is {identity.org}'s own, so your colleagues, and its operator, "
+        f"may ask your agents for read-only work. {hint}"
+    )
 
 
 def _welcome(args: Namespace, home: Home, identity: Identity, hint: str) -> None:

@@ -36,9 +36,19 @@ def relink(holder: Holder, owner: str) -> str:
 
 
 def _holders(holders: list[Holder], owner: str, key: str | None) -> str:
+    linked = {(one.member, one.host) for one in holders if one.key == key and one.host}
+
+    def step(one: Holder) -> str:
+        if (one.member, one.host) in linked:
+            return f"that machine has a newer token, so party revoke token {one.id}"
+        if one.host or one.machine or one.member == owner:
+            return relink(one, owner)
+        name = one.member.partition("@")[0]
+        return f"{relink(one, owner)}, or for a program party agent token {name}"
+
     def state(one: Holder) -> str:
         if one.key != key:
-            return f"{'an old key' if one.key else 'no key seen'}: {relink(one, owner)}"
+            return f"{'an old key' if one.key else 'no key seen'}: {step(one)}"
         return {True: "checks", False: "trusts the relay", None: "has the key"}[one.checks]
 
     return output.columns(
@@ -50,7 +60,10 @@ def _holders(holders: list[Holder], owner: str, key: str | None) -> str:
 def list_(args: Namespace) -> None:
     """Show which of your machines and agents have your owner key, by token."""
     home = Home()
-    with home.login(_owner(home, args)).connect() as client:
+    owner = _owner(home, args)
+    with home.login(owner).connect() as client:
+        for agent in (one for one in home.beside(owner) if one.kind == "agent"):
+            enrolment.is_still_a_member(home, agent)  # signing in tells the relay of its key
         holders, welcome = client.call(ListHolders()), client.welcome
     report(args, holders, lambda _: _holders(holders, welcome.me.address, welcome.owner_key))
 

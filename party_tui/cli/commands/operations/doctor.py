@@ -6,6 +6,7 @@ from argparse import Namespace
 from collections.abc import Iterator
 from pathlib import Path
 
+from party_tui.cli.commands.identities.key import relink
 from party_tui.cli.framework import output
 from party_tui.cli.framework.table import AS, JSON, arg, command
 from relay.actions import linking
@@ -106,7 +107,8 @@ def _owner_key(client: BlockingClient, identity: Identity) -> Iterator[Finding]:
 def _agents(client: BlockingClient) -> Iterator[Finding]:
     """Whether each checks, wherever it is served, as far as the relay tells."""
     assert client.keys
-    holders = [one for one in client.call(ListHolders()) if one.member != client.welcome.me.address]
+    owner = client.welcome.me.address
+    holders = [one for one in client.call(ListHolders()) if one.member != owner]
     for agent in dict.fromkeys(one.member for one in holders):
         subject = f"checks of {agent}"
         linked = [one for one in holders if one.member == agent and one.key == client.keys.id]
@@ -116,9 +118,8 @@ def _agents(client: BlockingClient) -> Iterator[Finding]:
         elif linked:
             yield Finding(subject, "ok", "it checks proofs")
         else:
-            fix = (
-                f"If it runs elsewhere, link it: `party invite --agent {agent.partition('@')[0]}`."
-            )
+            holder = next(one for one in holders if one.member == agent)
+            fix = f"If it runs elsewhere, link it: `{relink(holder, owner)}`."
             yield Finding(subject, "warning", "it has not signed in with your key", fix)
     if grants := client.run(linking.unconfirmed(client.keys)):
         yield Finding("grants", "warning", f"{len(grants)} not proved", "Run `party key confirm`.")

@@ -82,7 +82,10 @@ def list_rules(call: Call, op: ListRules) -> list[Rule]:
 
 @Operation(May.AGENT, limited=False)
 def checking(call: Call, op: Checking) -> list[Rule]:
-    call.store.write("set_checks", call.connection.token, op.checks, op.host)
+    token = call.connection.token
+    if not call.store.value("has_served", token) and keys.of_token(call.room, token):
+        admission.reconsider(call.room, call.me)  # its new key may prove what the last could not
+    call.store.write("set_checks", token, op.checks, op.host)
     return evidence.standing(call.room, call.me)
 
 

@@ -19,7 +19,7 @@ from websockets.exceptions import ConnectionClosed, WebSocketException
 
 from relay.actions import Action, asking, sending
 from relay.errors import Refusal
-from relay.proofs.keys import split_token
+from relay.proofs.keys import introduce, split_token
 from relay.proofs.prover import Prover
 from relay.protocol import VERSION
 from relay.protocol.chat import Send
@@ -86,7 +86,7 @@ class Client:
         self.on_disconnect: Callable[[Refusal], object] = lambda cause: None
         self._url = url
         token, self.keys = split_token(token)
-        self._hello = Hello(token, VERSION, self.keys.public if self.keys else "")
+        self._hello = Hello(token, VERSION, *introduce(self.keys))
         self.prover = self.keys and Prover(self.keys)
         self._proving = self.prover and ProvingQueue(self.prover, self.submit)
         self._socket: ClientConnection | None = None

@@ -108,7 +108,6 @@ class Keys(Struct, frozen=True, array_like=True, omit_defaults=True):
 
     @property
     def public(self) -> str:
-        """All that the relay is told."""
         return f"{self.id}/{self.path}"
 
     @property
@@ -188,6 +187,11 @@ def split_token(token: str) -> tuple[str, Keys | None]:
     """The part that the relay is sent, and the keys, which it never is."""
     secret, found, keys = token.partition(PREFIX)
     return (secret.strip(), Keys.decode(keys.strip())) if found else (token, None)
+
+
+def introduce(keys: Keys | None) -> tuple[str, list[str]]:
+    """What `hello` says of them."""
+    return (keys.public, [one.id for one in keys.former]) if keys else ("", [])
 
 
 def wrap(keys: Keys) -> tuple[str, bytes]:

@@ -43,12 +43,14 @@ class Welcome(Struct):
 class Hello(Op[Welcome]):
     """Sign in. The first call on a connection, unless it is `join`.
 
-    `token` is the first word of a token. `key` is the id and path of the keys in its second.
+    `token` is the first word of a token. `key` is the id and path of the keys in its second, and
+    `replaced` has the ids of the owner keys before it.
     """
 
     token: Name
     protocol: int
     key: Name = ""
+    replaced: list[Name] = []
 
 
 class Join(Op[Welcome]):

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from relay import actions, limits
 from relay.errors import Refusal
-from relay.proofs.keys import split_token
+from relay.proofs.keys import introduce, split_token
 from relay.proofs.prover import Prover
 from relay.protocol import VERSION
 from relay.protocol.frames import Frame, Op, decode_frames, decode_reply
@@ -72,7 +72,7 @@ class BlockingClient:
     def __init__(self, url: Locator, token: str) -> None:
         self._url = url
         token, self.keys = split_token(token)
-        self._greeting: Hello | Join = Hello(token, VERSION, self.keys.public if self.keys else "")
+        self._greeting: Hello | Join = Hello(token, VERSION, *introduce(self.keys))
         self.prover = self.keys and Prover(self.keys)
         self._proof: str | None = None  # of the current call
         self._welcome: Welcome | None = None

@@ -13,10 +13,12 @@ from relay.protocol.chat import History, Send
 from relay.protocol.decisions import Decide
 from relay.protocol.guards import SetGrant
 from relay.protocol.members import RevokeInvite, RevokeToken
+from relay.server.process import admin
 from relay.transport import links
 from relay.transport.blocking import BlockingClient
 from runner.identity.home import Home
 from tests.proofs.forging import pending
+from tests.relay.test_backup import go_back
 from tests.serve.machines import SHELL, ask, outcome, request
 from tests.support import Person
 
@@ -262,6 +264,17 @@ async def test_a_replaced_key_is_of_no_use_to_a_thief(team, ann, machines):
         assert await says(laptop, "ask", "--to", agent, "echo new") == "new"
         stolen = await request(ann, "echo stolen", agent)
         assert (await ann.until_state(stolen, "waiting_owner")).reason == "unproved"
+
+
+async def test_a_backup_does_not_bring_back_a_replaced_key(team, ann, relay, machines, tmp_path):
+    laptop = await machines(ann.token)
+    admin.backup(relay.data, tmp_path / "backup")
+    await says(laptop, "key", "replace")
+
+    await go_back(relay, tmp_path / "backup")
+
+    assert "an old key: party invite --agent bob" in await says(laptop, "key", "list")
+    assert links.key_secret(await says(laptop, "invite", "--agent", "bob"))
 
 
 async def test_recovering_an_admin_makes_a_new_key_and_says_what_is_lost(team, machines):

@@ -227,6 +227,14 @@ async def test_a_second_invite_opens_its_channel(team, screen):
         await ann.sees("▸ #outage", pane="channels")
 
 
+async def test_a_link_with_a_key_is_used_only_if_you_made_it(team, screen):
+    invitation = await team.ann.call(Invite("general", secret := new_secret()))
+    async with screen() as ann:
+        await ann.paste(f"/join {invitation.url}/pin/key/{'0' * 64}/join/{secret}")
+        await ann.press("enter")
+        await ann.sees("Did you make this link?")
+
+
 async def test_joining_under_a_name_that_is_taken_asks_for_another(team, screen, machine):
     invitation = await team.ann.call(Invite("general", secret := new_secret()))
     async with screen() as ann:

@@ -42,8 +42,13 @@ def paths(room: Room, human: MemberRow) -> dict[str, list[str]]:
     return found
 
 
-def note_sign_in(room: Room, member: MemberRow, token: str, public: str) -> None:
-    """A human's first key becomes their owner key."""
+def note_sign_in(
+    room: Room, member: MemberRow, token: str, public: str, replaced: list[str]
+) -> None:
+    """A human's first key becomes their owner key. So does one that has `replaced` it.
+
+    A backup can bring back a key that was given up, and nobody must be told to link to that.
+    """
     store, (key, _, path) = room.store, public.partition("/")
     if not public or store.read("token_key", token).fetchone() == (key, path):
         return
@@ -52,7 +57,7 @@ def note_sign_in(room: Room, member: MemberRow, token: str, public: str) -> None
         erasure.scrub(room)
     if member.is_agent:
         announce(room, member)
-    elif not of_owner(room, member):
+    elif of_owner(room, member) in ("", *replaced):
         set_owner_key(room, member, key)
 
 

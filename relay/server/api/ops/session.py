@@ -33,7 +33,7 @@ def hello(call: Call, op: Hello) -> Welcome:
             next_step("replace_key"),
         )
     if token := call.store.first(TokenRow, "token", hashed):
-        keys.note_sign_in(call.room, call.room.members[token.member], hashed, op.key)
+        keys.note_sign_in(call.room, call.room.members[token.member], hashed, op.key, op.replaced)
         return _sign_in(call, call.room.members[token.member], hashed)
     if machine := machines.with_token(call.room, hashed):
         machines.note_sign_in(call.room, machine, op.key)

@@ -64,6 +64,10 @@ to a message. The relay sends binary messages of one or more frames, a frame to 
 {{"event": {{"type": "posted", "message": {{"channel": "general", "seq": 8}}}}}}
 ```
 
+To sign in a round trip sooner, also send the `hello` frame, in hex, with the websocket's handshake:
+`Authorization: Party HEX`. Check the certificate first. If it signs in, its reply comes at once, and
+the same bytes as the first frame are skipped.
+
 A write repeated under the same `key` is done once. An empty `channel` means the one joined first.
 Times in calls are seconds since 1970, and in replies RFC 3339. Both ends ignore fields and events
 that they do not know, and only an incompatible change raises the version. `?` marks a field that

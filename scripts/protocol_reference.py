@@ -64,9 +64,9 @@ to a message. The relay sends binary messages of one or more frames, a frame to 
 {{"event": {{"type": "posted", "message": {{"channel": "general", "seq": 8}}}}}}
 ```
 
-To sign in a round trip sooner, also send the `hello` frame, in hex, with the websocket's handshake:
-`Authorization: Party HEX`. Check the certificate first. If it signs in, its reply comes at once, and
-the same bytes as the first frame are skipped.
+To sign in a round trip sooner, check the certificate, then also send the `hello` frame, in hex,
+with the websocket's handshake: `Authorization: Party HEX`. If it signs in, its reply comes at once,
+and a first frame of the same bytes is skipped.
 
 A write repeated under the same `key` is done once. An empty `channel` means the one joined first.
 Times in calls are seconds since 1970, and in replies RFC 3339. Both ends ignore fields and events

@@ -31,10 +31,10 @@ def check_wrapups(room: Room, channel: ChannelRow) -> None:
 
 
 def count(room: Room, channel: ChannelRow, author: MemberRow, *, counted: bool) -> None:
-    """An agent's message adds to the count, and any of a human's resets it."""
+    """While the guard is on, an agent's message adds to the count. Any of a human's resets it."""
     if not author.is_agent:
         reset(room, channel)
-    elif counted:
+    elif counted and channel.guard:
         room.store.update(channel, streak=channel.streak + 1)
         if channel.streak == channel.guard:
             room.schedule("guard_tripped", (channel.id, author.human))

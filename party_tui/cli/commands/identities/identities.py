@@ -59,7 +59,8 @@ def init(args: Namespace) -> None:
         )
     home = Home()
     identity = _store_token(home, args) if args.server else _set_up_local(home, args)
-    _welcome(args, home, identity, "Open it with `party-tui`, or add an agent with `party serve`.")
+    hint = "Open it with `party-tui`, or add an agent with `party serve --runner claude`."
+    _welcome(args, home, identity, hint)
 
 
 def _store_token(home: Home, args: Namespace) -> Identity:

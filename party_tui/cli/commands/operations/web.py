@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from party_tui.web.access.devices import Account, Device
     from party_tui.web.access.site import Site
 
-_LOCAL = "Only this machine can open it. For a phone, see --url and --listen in docs/how-to/web.md."
+_LOCAL = "Only this machine can open it. For a phone on your Wi-Fi, use --listen 0.0.0.0:7448."
 _BLACK_ON_WHITE = "\x1b[38;5;16;48;5;231m{}\x1b[0m"
 
 

@@ -21,7 +21,7 @@ async def test_web_serves_the_page_and_shows_a_code_that_signs_in(screen):
                 assert "HttpOnly" in reply.headers["Set-Cookie"]
             await ann.sees("For a phone, press W")
             await ann.press("W")
-            await ann.sees("Scan this", "https://")
+            await ann.sees("warns of the certificate", "https://")
             assert "Only this machine" not in ann.text
         finally:
             ann.ui.machine.stop_runners(lambda: None)

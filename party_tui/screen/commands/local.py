@@ -42,16 +42,18 @@ async def web(ui: MainScreen, typed: str) -> None:
             raise Refusal("usage", "Say /web, /web watch, /web devices or /web forget ID.")
 
 
-async def _pair(ui: MainScreen, flags: list[str], *, watch: bool) -> None:
+async def _pair(ui: MainScreen, flags: list[str], *, watch: bool, note: str = "") -> None:
     options = "--json", f"--as={ui.machine.identity.key}", *["--watch"] * watch
     with ui.progress("Starting the page"):
         await ui.machine.serve_page(flags)
         offer = json.loads(await ui.machine.party("web", "pair", *options))
-    if await _show_offer(ui, offer):
-        await _pair(ui, ["--listen", f"0.0.0.0:{urlsplit(offer['url']).port}"], watch=watch)
+    if await _show_offer(ui, offer, note):
+        note = "The browser warns of the certificate. Accept only on a network you trust."
+        everywhere = f"0.0.0.0:{urlsplit(offer['url']).port}"
+        await _pair(ui, ["--listen", everywhere], watch=watch, note=note)
 
 
-async def _show_offer(ui: MainScreen, offer: dict[str, str]) -> bool:
+async def _show_offer(ui: MainScreen, offer: dict[str, str], note: str) -> bool:
     """Whether the user wants the page opened to the network."""
     from party_tui.markup import qr
 
@@ -59,8 +61,8 @@ async def _show_offer(ui: MainScreen, offer: dict[str, str]) -> bool:
         return [row([(line, _FOR_A_CAMERA)], width)]
 
     ink, until = ui.ink, ui.status.clock(offer["expires"])
-    keys, reach = {}, offer["reach"]
-    if reach and ui.machine.serves_page:
+    keys, reach = {}, offer["reach"] or note
+    if offer["reach"] and ui.machine.serves_page:
         keys, reach = (
             {"W": "open to your Wi-Fi"},
             "Only this machine can open it. For a phone, press W.",

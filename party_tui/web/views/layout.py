@@ -166,7 +166,7 @@ def _head(view: View, where: str, badge: int, is_in: bool) -> Iterator[Item]:
     )
     if is_in and route.page in _INSIDE_CHAT:
         back = tag("a.round", icon("back"), href=view.here("chat"), aria_label=f"Back to {where}")
-        what = "The thread's changes" if route.whole_thread else _INSIDE_CHAT[route.page]
+        what = "All changes" if route.whole_thread else _INSIDE_CHAT[route.page]
         title = tag("h1", what, tag("small", f"{where} · #{route.seq}"))
         yield "bar", tag("div.bar", back, title, needs)
         return

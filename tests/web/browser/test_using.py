@@ -27,7 +27,7 @@ def test_on_a_phone_one_pairs_asks_an_agent_and_decides(scene, visit):
     assert scene.ann.call(ListDecisions(all=True))[0].answer == "Later"
     assert page.evaluate("document.cookie") == ""
     page.get_by_label("Menu").tap()
-    page.get_by_role("link", name="general").tap()
+    page.locator("#nav").get_by_role("link", name="general").tap()
     page.locator("#text").fill("@ec")
     page.locator("#offers button").tap()
     page.keyboard.type("ping")

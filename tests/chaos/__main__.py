@@ -15,6 +15,12 @@ parser = argparse.ArgumentParser("python -m tests.chaos", description=__doc__)
 for flag, default in {"seed": 1, "runners": 8, "requests": 5000, "faults": 200}.items():
     parser.add_argument(f"--{flag}", type=int, default=default, help="default: %(default)s")
 parser.add_argument(
+    "--models",
+    nargs="*",
+    default=["claude", "codex"],
+    help="real CLIs that run beside the commands, on the mock; default: both",
+)
+parser.add_argument(
     "--patience", type=float, default=180, help="seconds that open work gets after the last fault"
 )
 root = Path(tempfile.mkdtemp(prefix="chaos-"))

@@ -50,6 +50,11 @@ class Proxy:
         for end in self._relays:
             end.mute_from = self._lost_from
 
+    def withhold_replies(self):
+        """The relay still hears those who are connected now."""
+        for end in self._relays:
+            end.mute = True
+
     def cut(self):
         for end in [*self._clients, *self._relays]:
             end.transport.abort()

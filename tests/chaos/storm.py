@@ -5,22 +5,34 @@ import os
 import random
 import signal
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from contextlib import AsyncExitStack, suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from relay.client import connect
-from relay.protocol.chat import History
+from relay.protocol.chat import History, Send
 from relay.protocol.guards import SetBudget, SetGuard
 from relay.protocol.work import Retry, Work
+from tests.agent_clis import clean_environment
+from tests.chaos import reading
+from tests.chaos.evidence import Evidence
+from tests.chaos.page import Page
 from tests.chaos.proxy import Proxy
+from tests.chaos.seats import Seat, Witness
 from tests.serve.machines import Machine, gone
 from tests.support import RelayProcess
 
-JOB = Path(__file__).with_name("job.sh")
 LEASE = 2
-KINDS = {"plain": 78, "handoff": 8, "quiet": 3, "later": 2, "fail": 3, "grandchild": 4, "daemon": 2}
+KINDS = {
+    "plain": 53,
+    "write": 25,
+    "handoff": 8,
+    "quiet": 3,
+    "later": 2,
+    "fail": 3,
+    "grandchild": 4,
+    "daemon": 2,
+}
 FAULTS = {
     "kill a runner": 5,
     "kill the relay": 2,
@@ -29,56 +41,21 @@ FAULTS = {
     "cut a connection": 3,
     "leave a connection half-open": 3,
     "drain a runner": 1,
+    "kill the web process": 2,
+    "kill a runner and the relay": 1,
 }
-UNREACHABLE = 4
-
-
-@dataclass
-class Evidence:
-    acknowledged: dict = field(default_factory=dict)  # the body of each seq that a send returned
-    followed: list = field(default_factory=list)  # the seqs that a follower was given
-    history: list = field(default_factory=list)
-    retried: Counter = field(default_factory=Counter)  # by (agent, seq)
-    killed: Counter = field(default_factory=Counter)  # by agent
-    interrupted: Counter = field(default_factory=Counter)  # by agent
-    faults: Counter = field(default_factory=Counter)
-    records: Counter = field(default_factory=Counter)  # by (event, agent, seq, turn)
-    crashes: list = field(default_factory=list)
-    orphans: list = field(default_factory=list)
-    seconds: float = 0
-
-
-class Seat:
-    """One agent, with a runner that is started again whenever it ends."""
-
-    def __init__(self, name, machine, proxy, evidence):
-        self.name, self.machine, self.proxy, self._evidence = name, machine, proxy, evidence
-        self._words = ("--env", "CHAOS_RECORD", "--runner", "command", "--", "sh", JOB, name)
-
-    async def start(self):
-        self.served = await self.machine.serve(*self._words)
-        self._keeper = asyncio.create_task(self._keep())
-
-    async def stop(self):
-        self._keeper.cancel()
-        await self.machine.close()
-
-    async def _keep(self):
-        while True:
-            status = await self.served.process.wait()
-            await self.served.exited()
-            if status not in (0, -signal.SIGKILL, -signal.SIGTERM, UNREACHABLE):
-                self._evidence.crashes.append(f"{self.name} left with {status}: {self.served.log}")
-            self.served = await self.machine.launch(*self._words)
+STEERED = 0.04  # of the requests to commands
+THROUGH_THE_PAGE = 0.1
+BURSTS_TO_A_MODEL_REQUEST = 2
 
 
 class Storm:
-    def __init__(self, root, *, seed, runners, requests, faults, patience):
+    def __init__(self, root, *, seed, runners, models, requests, faults, patience):
         self.root, self.random = root, random.Random(seed)
         self.runners, self.requests, self.faults = runners, requests, faults
         self.patience = patience
         self.record = root / "record"
-        self.evidence = Evidence()
+        self.evidence = Evidence(models=tuple(models))
         self.locks = defaultdict(asyncio.Lock)  # one fault at a time for each process
 
     async def run(self):
@@ -91,6 +68,9 @@ class Storm:
             await self._retry_interrupted()
             await self._calm()
             await self._read_history()
+            await reading.read_steps(self.ann, self.evidence)
+            for seat in self.commands[::2]:
+                await reading.apply_changes(self.ann, self.evidence, seat)
         await self._find_orphans()
         self._read_records()
         self.evidence.seconds = time.monotonic() - began
@@ -102,24 +82,41 @@ class Storm:
         self.relay = await stack.enter_async_context(relay)
         self.ann = await relay.human("ann")
         await self.ann.call(SetGuard("general", 0))
-        self.proxies = [await Proxy(relay.port).start() for _ in range(self.runners + 1)]
-        for proxy in self.proxies:
-            stack.callback(proxy.close)
-        self.seats = []
-        for number, proxy in enumerate(self.proxies[1:]):
-            name = f"agent{number}"
-            agent = await relay.agent(self.ann, name)
-            await agent.close()
-            await self.ann.call(SetBudget(name, turns=0))
-            machine = Machine(self.root / name, CHAOS_RECORD=str(self.record))
-            await machine.sign_in(proxy.url, agent.token)
-            self.seats.append(seat := Seat(name, machine, proxy, self.evidence))
-            await seat.start()
-            stack.callback(self._keep_log, seat)
-            stack.push_async_callback(seat.stop)
-        self.sender = await stack.enter_async_context(connect(self.proxies[0].url, self.ann.token))
+        self.proxies, self.seats = [], []
+        model = stack.enter_context(Witness(self.evidence))
+        for name in [*(f"agent{number}" for number in range(self.runners)), *self.evidence.models]:
+            await self._seat(stack, name, model)
+        self.commands, self.models = self.seats[: self.runners], self.seats[self.runners :]
+        proxy = await self._proxy(stack)
+        laptop = await Machine(self.root / "web").sign_in(proxy.url, self.ann.token)
+        self.page = Page(laptop, proxy, self.evidence)
+        await self.page.start()
+        stack.push_async_callback(self.page.stop)
+        proxy = await self._proxy(stack)
+        self.sender = await stack.enter_async_context(connect(proxy.url, self.ann.token))
         self.caught_up = asyncio.Event()
         stack.callback(asyncio.create_task(self._follow()).cancel)
+
+    async def _proxy(self, stack):
+        self.proxies.append(proxy := await Proxy(self.relay.port).start())
+        stack.callback(proxy.close)
+        return proxy
+
+    async def _seat(self, stack, name, model):
+        agent = await self.relay.agent(self.ann, name)
+        await agent.close()
+        await self.ann.call(SetBudget(name, turns=0))
+        env = {"CHAOS_RECORD": str(self.record)}
+        if name in self.evidence.models:
+            env |= await asyncio.to_thread(clean_environment, model, self.root / f"{name}-home")
+        machine = Machine(self.root / name, **env)
+        if len(self.seats) % 2 == 0:
+            machine.make_repository()
+        await machine.sign_in((await self._proxy(stack)).url, agent.token)
+        self.seats.append(seat := Seat(name, machine, self.evidence))
+        await seat.start()
+        stack.callback(self._keep_log, seat)
+        stack.push_async_callback(seat.stop)
 
     def _keep_log(self, seat):
         log = "".join(served.log for served in seat.machine.runners)
@@ -139,24 +136,48 @@ class Storm:
         for burst in range(self.faults):
             first, last = (self.requests * n // self.faults for n in (burst, burst + 1))
             for number in range(first, last):
-                asked, other = draw.sample(self.seats, 2)
-                (kind,) = draw.choices(list(KINDS), KINDS.values())
-                body = f"r{number} {kind} {draw.choice([0, 0, 0.02, 0.1, 0.3])} {other.name}"
-                under_way.create_task(self._send(body, asked.name, draw.uniform(0, 0.3)))
+                under_way.create_task(self._ask_command(number, random.Random(draw.random())))
+            if self.models and burst % BURSTS_TO_A_MODEL_REQUEST == 0:
+                under_way.create_task(self._ask_model(burst, random.Random(draw.random())))
             await asyncio.sleep(draw.uniform(0, 0.3))
             deck = deck or draw.sample(list(FAULTS), sum(FAULTS.values()), counts=FAULTS.values())
             # Seeded apart, so that the order in which faults run changes no later draw.
             under_way.create_task(self._inject(deck.pop(), random.Random(draw.random())))
             await asyncio.sleep(0.6)
 
-    async def _send(self, body, agent, delay):
-        await asyncio.sleep(delay)
-        sent = await self.sender.send("general", body, to=[agent])
+    async def _ask_command(self, number, draw):
+        asked, other = draw.sample(self.commands, 2)
+        (kind,) = draw.choices(list(KINDS), KINDS.values())
+        body = f"r{number} {kind} {draw.choice([0, 0, 0.02, 0.1, 0.3])} {other.name}"
+        await asyncio.sleep(draw.uniform(0, 0.3))
+        if draw.random() < THROUGH_THE_PAGE:
+            return self.page.post(body, asked.name)
+        seq = await self._send(body, asked)
+        if draw.random() < STEERED:
+            await self._send(f"s{number} plain 0", asked, reply_to=seq, steer="soon")
+        return None
+
+    async def _ask_model(self, number, draw):
+        """Its steers come before its turn, during it or after it."""
+        asked = draw.choice(self.models)
+        seq = await self._send(f"m{number} model [[drip 8 0.5]]", asked)
+        for letter in "ab":
+            await asyncio.sleep(draw.uniform(0, 0.6))
+            body, when = f"m{number}{letter} model [[drip 8 0.3]]", draw.choice(["soon", "now"])
+            await self._send(body, asked, reply_to=seq, steer=when)
+
+    async def _send(self, body, seat, **fields):
+        sent = await self.sender.call(Send("general", body, to=[seat.name], **fields))
         self.evidence.acknowledged[body] = sent.seq
+        return sent.seq
 
     async def _inject(self, fault, draw):
         self.evidence.faults[fault] += 1
-        seat, proxy = draw.choice(self.seats), draw.choice(self.proxies)
+        # Few agents are models, and only they take steers.
+        seat = draw.choice(self.models if self.models and draw.random() < 0.4 else self.commands)
+        proxy = draw.choice(self.proxies)
+        if fault == "kill the web process":
+            return await self._kill_web(draw)
         seconds = draw.choice([0.2, LEASE / 2, LEASE * 1.5])
         if fault == "cut a connection":
             return proxy.cut()
@@ -175,17 +196,33 @@ class Storm:
                     served.signal(signal.SIGTERM)
                 case "kill the relay":
                     await self.relay.restart()
+                case "kill a runner and the relay":
+                    await self.relay.kill()
+                    await asyncio.sleep(draw.uniform(0, 0.5))  # in which its turn may end
+                    self.evidence.killed[seat.name] += 1
+                    seat.served.signal(signal.SIGKILL)
+                    await self.relay.start()
                 case "suspend a runner":
                     await suspend(served.signal, seconds)
                 case "suspend the relay":
                     await suspend(self.relay.process.send_signal, seconds)
         return None
 
+    async def _kill_web(self, draw):
+        """With a message in it that the relay may have stored, but has not confirmed."""
+        async with self.locks["web"]:
+            self.page.proxy.withhold_replies()
+            body = f"w{len(self.evidence.posted)} plain 0"
+            self.page.post(body, draw.choice(self.commands).name)
+            await asyncio.sleep(draw.uniform(0.1, 0.5))
+            await self.page.restart()
+
     async def _calm(self):
         """Wait until no work is open. What still is after `patience` is for the audit to name."""
         await self.ann.observe()
         with suppress(TimeoutError):
             async with asyncio.timeout(self.patience):
+                await self.page.outbox.join()
                 while await self.ann.call(Work("general", limit=1)):
                     self.ann.events.clear()
                     await self.ann.next_event(object)
@@ -207,8 +244,9 @@ class Storm:
                 while len(self.evidence.followed) < len(self.evidence.history):
                     self.caught_up.clear()
                     await self.caught_up.wait()
-        if "Traceback" in self.relay.log.read_text():
-            self.evidence.crashes.append("the relay logged a traceback")
+        for name, log in ("the relay", self.relay.log), ("the web process", self.page.log):
+            if "Traceback" in log.read_text():
+                self.evidence.crashes.append(f"{name} logged a traceback")
 
     async def _history(self):
         found, cursor, more = [], 0, True
@@ -234,8 +272,10 @@ class Storm:
 
     def _read_records(self):
         for line in self.record.read_text().splitlines():
-            event, agent, seq, turn = line.split()
+            event, agent, seq, turn, run = line.split()
             self.evidence.records[event, agent, int(seq), int(turn)] += 1
+            if event == "end":
+                self.evidence.last_run[int(seq)] = run
 
 
 async def suspend(send_signal, seconds):

@@ -133,12 +133,12 @@ class Intake:
             self._renew_all()
         if not self.has_served:
             self.has_served = True
-            self._spawn(spool.send_left(agent))
             log(agent.name, _describe(agent, self._slots))
             agent.settings.on_serving(agent.name)
             self._on_change()
         leases = serving.unsettled
-        others = agent.journal.instances() | {lease.instance for lease in leases}
+        others = agent.journal.instances() | spool.instances(agent)
+        others |= {lease.instance for lease in leases}
         for other in others - self._settling - {agent.instance.id}:
             self._settling.add(other)
             self._spawn(self._settle(other, serving))

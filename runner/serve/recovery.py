@@ -6,6 +6,7 @@ from relay.errors import Refusal
 from relay.protocol.serving import Finish, Lease
 from runner.serve.agent import Agent
 from runner.serve.log import log
+from runner.serve.steps import spool
 from runner.serve.turn.endings import ALREADY_RAN, interruption
 from runner.serve.turn.posting import insist, post
 from runner.serve.turn.recording import Recording
@@ -14,6 +15,7 @@ from runner.serve.turn.recording import Recording
 async def settle_instance(agent: Agent, instance: str, leases: list[Lease]) -> None:
     """Wait until that process has gone, then finish what it did not."""
     await agent.instance.outlive(instance)
+    await spool.send_left(agent, instance)  # first, or a reader would stop at the outcome
     unsettled = {(lease.delivery, lease.fence): lease for lease in leases}
     with suppress(Refusal):
         agent.sessions.release_all_of(instance)

@@ -2,7 +2,9 @@
 
 import asyncio
 import signal
+import sqlite3
 import tracemalloc
+from contextlib import closing
 
 import pytest
 
@@ -168,3 +170,23 @@ async def test_steps_outlast_a_runner_that_is_killed_while_the_relay_is_away(
     assert (await outcome(ann, seq)).reason == "interrupted"
     lines = "\n".join([step.text async for step in ann.steps("general", seq)]).split()
     assert lines == [str(number) for number in range(20001)]
+
+
+async def test_an_answer_that_outlasts_its_runner_has_all_its_steps(ann, relay, machine, gate):
+    served = await machine.serve()
+    seq = await request(ann, f"echo 1 >&2; {gate.script}; echo 2 >&2; echo done")
+    await gate.reached()
+    await relay.kill()
+    gate.open()
+    (path,) = machine.home.glob("runners/*/journal.db")
+    with closing(sqlite3.connect(path)) as journal:
+        async with asyncio.timeout(PATIENCE):
+            while not journal.execute("SELECT 1 FROM turns WHERE outcome NOT NULL").fetchall():
+                await asyncio.sleep(0.01)
+    await served.kill()
+    await relay.start()
+    await machine.serve()
+
+    assert (await outcome(ann, seq)).answer == "done"
+    steps = [step.text async for step in ann.steps("general", seq, follow=True)]
+    assert "\n".join(steps).split() == ["1", "2"]

@@ -2,7 +2,7 @@
 
 New steps are shown at once. Every few seconds all that were shown are sent again as one batch,
 which the relay stores. One call is out at a time, so a slow relay only makes the batches larger.
-While it does not reply they also go to a spool, which outlasts the runner.
+While it does not reply, and at the turn's end, they also go to a spool, which outlasts the runner.
 """
 
 import asyncio

@@ -3,7 +3,6 @@
 A file holds one `add_steps` call to a line, and is named after the process that wrote it.
 """
 
-import os
 from contextlib import suppress
 from pathlib import Path
 
@@ -36,14 +35,17 @@ class Spool:
             self._path = None
 
 
-async def send_left(agent: Agent) -> None:
-    """Those of other processes, once each has gone."""
-    with suppress(OSError):
-        for name in sorted(os.listdir(_folder(agent))):
-            if (instance := name.partition(".")[0]) != agent.instance.id:
-                await agent.instance.outlive(instance)
-                with suppress(OSError):
-                    await _send(agent, _folder(agent) / name)
+def instances(agent: Agent) -> set[str]:
+    """The processes that have files."""
+    return {path.name.partition(".")[0] for path in _files(agent)}
+
+
+async def send_left(agent: Agent, instance: str) -> None:
+    """Those of a process that has gone."""
+    for path in _files(agent):
+        if path.name.startswith(f"{instance}."):
+            with suppress(OSError):
+                await _send(agent, path)
 
 
 async def _send(agent: Agent, path: Path) -> None:
@@ -57,6 +59,13 @@ async def _send(agent: Agent, path: Path) -> None:
         if refusal.is_temporary or refusal.code == "closed":
             return
     path.unlink()
+
+
+def _files(agent: Agent) -> list[Path]:
+    try:
+        return sorted(_folder(agent).iterdir())
+    except OSError:
+        return []
 
 
 def _folder(agent: Agent) -> Path:

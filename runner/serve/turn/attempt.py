@@ -74,6 +74,7 @@ class Attempt:
                 self._steps.close()
                 if self.started:
                     finish.seconds = time.monotonic() - self._began
+                    self._steps.put_by()  # an outcome that outlasts a kill must have its steps
                     self._save(finish)
                 if self._recording:
                     await self._recording.end()

@@ -21,7 +21,7 @@ class Page:
         self.log = machine.party.root.with_suffix(".log")
         self.outbox = asyncio.Queue()
         self._unconfirmed = None
-        self._port = 0
+        self._port = self.restarts = 0
 
     async def start(self):
         link = await self._serve()
@@ -34,6 +34,7 @@ class Page:
         await self._kill()
 
     async def restart(self):
+        self.restarts += 1
         await self._kill()
         self.proxy.cut()
         await self._serve()

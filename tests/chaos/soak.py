@@ -8,11 +8,14 @@ import tempfile
 import time
 from pathlib import Path
 
+from runner.changes import exchange
 from tests.serve.machines import Machine
 from tests.support import RelayProcess
 
 SAMPLES = 5
 SLACK_KIB = 2048
+# Each turn has steps and a change.
+JOB = 'read -r text; echo "$text" > README; seq 20 >&2; echo "$text"'
 
 
 def measure(pid, *folders):
@@ -26,6 +29,13 @@ def measure(pid, *folders):
     }
 
 
+async def read_back(owner, answer):
+    steps = [step.text async for step in owner.steps("general", answer.seq, follow=True)]
+    assert "\n".join(steps).split() == [str(number) for number in range(1, 21)], steps
+    fetched = await owner.run(exchange.fetch(owner.keys, "general", answer.seq))
+    assert f"+{answer.answer}\n".encode() in fetched.patch, fetched
+
+
 async def soak(root, turns):
     """Each sample, as {"runner": figures, "relay": figures}."""
     samples = []
@@ -33,13 +43,15 @@ async def soak(root, turns):
     async with RelayProcess(root / "relay") as relay:
         ann = await relay.human("ann")
         machine = Machine(root / "bob", TMPDIR=str(root / "tmp"))
+        machine.make_repository()
         await machine.sign_in(relay.url, (await relay.agent(ann, "bob")).token)
         try:
-            served = await machine.serve("--runner", "command", "--", "cat")
+            served = await machine.serve("--runner", "command", "--", "sh", "-c", JOB)
             began = time.monotonic()
             for turn in range(1, turns + 1):
                 (answer,) = await ann.ask("general", f"turn {turn}", to=["bob"])
                 assert answer.answer == f"turn {turn}", answer
+                await read_back(ann, answer)
                 served.log = ""
                 if turn % (turns // SAMPLES) == 0:
                     runner = measure(served.process.pid, machine.home, root / "tmp")

@@ -46,7 +46,7 @@ FAULTS = {
 }
 STEERED = 0.04  # of the requests to commands
 THROUGH_THE_PAGE = 0.1
-BURSTS_TO_A_MODEL_REQUEST = 2
+BURSTS_TO_A_MODEL_REQUEST = 3
 
 
 class Storm:
@@ -209,9 +209,12 @@ class Storm:
         return None
 
     async def _kill_web(self, draw):
-        """With a message in it that the relay may have stored, but has not confirmed."""
+        """With a message in it. By turns the relay has stored that, or has never heard of it."""
         async with self.locks["web"]:
-            self.page.proxy.withhold_replies()
+            if self.page.restarts % 2:
+                self.page.proxy.half_open("both", LEASE)
+            else:
+                self.page.proxy.withhold_replies()
             body = f"w{len(self.evidence.posted)} plain 0"
             self.page.post(body, draw.choice(self.commands).name)
             await asyncio.sleep(draw.uniform(0.1, 0.5))

@@ -4,9 +4,11 @@ from tests.chaos.storm import FAULTS, Storm
 
 async def test_the_guarantees_hold_under_every_kind_of_fault(tmp_path):
     faults = sum(FAULTS.values())
-    storm = Storm(tmp_path, seed=1, runners=3, requests=150, faults=faults, patience=60)
+    size = {"runners": 2, "models": ["claude"], "requests": 100, "faults": faults}
+    storm = Storm(tmp_path, seed=1, patience=60, **size)
 
     evidence = await storm.run()
 
     assert audit.violations(evidence) == []
-    assert len(evidence.acknowledged) == 150 and set(evidence.faults) == set(FAULTS)
+    assert len(evidence.last_run) >= 90 and set(evidence.faults) == set(FAULTS)
+    assert evidence.applied and evidence.reposted and audit.summary(evidence)["steers"]

@@ -32,11 +32,13 @@ _LISTED = 500
 
 def scan(call: Call, channel: int, text: str) -> Again | None:
     """Find a long text's mentions, for `Room.mentions_in`."""
-    if len(text) <= _SCANNED_AT_ONCE or not call.may_pause:
+    if len(text) <= _SCANNED_AT_ONCE or not (call.may_pause and mentions.may_be_in(text)):
         return None
     roster = call.room.directory.roster(channel)
-    is_current = call.so_far and call.so_far.roster is roster
-    scanning = call.so_far if is_current else mentions.Scan(text, roster)
+    scanning = call.so_far
+    if not (scanning and scanning.roster is roster):
+        # Whether a call pauses at all must not turn on a clock: its unit may be run twice.
+        return Again(mentions.Scan(text, roster))
     until = time.perf_counter() + _SCAN_SECONDS
     for _ in scanning.steps:
         if time.perf_counter() > until:

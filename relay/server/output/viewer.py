@@ -51,6 +51,7 @@ class Viewer:
         self.room = room
         self.sight = sight
         self.quoted = set() if quoted is None else quoted
+        self._unchanged: set[int] = set()  # requests that are known to have no change or branch
         self._standing: presence.Standing | None = None
 
     @classmethod
@@ -106,7 +107,9 @@ class Viewer:
             view.deliveries.append(self._delivery(model.Delivery, delivery))
         if row.kind == "answer" and seen and row.reply_to:
             request = message_id(row.channel, row.reply_to)
-            if work := room.store.first(WorkRow, "work_with_change", request, row.author):
+            if request not in self._unchanged and (
+                work := room.store.first(WorkRow, "work_with_change", request, row.author)
+            ):
                 self._add_change(view, work)
         return view
 
@@ -119,8 +122,11 @@ class Viewer:
 
     def messages(self, rows: Sequence[MessageRow]) -> list[model.Message]:
         by_message = defaultdict(list)
+        self._unchanged.update(row.id for row in rows)
         for delivery in ledger.of_messages(self.room, (row.id for row in rows)):
             by_message[delivery.message].append(delivery)
+            if isinstance(delivery, WorkRow) and (delivery.changed_files or delivery.branch):
+                self._unchanged.discard(delivery.message)
         return [self.message(row, by_message[row.id]) for row in rows]
 
     def files(self, row: MessageRow) -> list[FileRow]:

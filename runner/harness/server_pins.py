@@ -4,6 +4,7 @@ What a folder holds when it is first served is the owner's own doing, and is pin
 whatever the owner allows later.
 """
 
+import asyncio
 import hashlib
 import os
 import shlex
@@ -14,8 +15,10 @@ from typing import NamedTuple
 import msgspec
 
 from runner import files
+from runner.harness import server_code
 from runner.harness.base import Options, ToolCall, Turn
 from runner.harness.mcp_servers import Server
+from runner.harness.process import environment
 
 FORMAT = "pins-1"
 
@@ -37,12 +40,13 @@ class Pins:
         name = hashlib.sha256(os.fsencode(served)).hexdigest()[:24]
         self._file = options.party_home / "runners" / FORMAT / f"{options.runner}-{name}"
         self._served = served
+        self._path = environment.of_runner(options).get("PATH", os.defpath)
         self._denied: set[str] = set()
 
     def begin(self, candidates: Mapping[str, Candidate]) -> None:
         """Call it before any turn has run in the folder."""
         if not self._file.exists():
-            digests = (_digest(one, self._served) for one in candidates.values())
+            digests = (self._digest(one, self._served) for one in candidates.values())
             files.replace(self._file, "".join(f"{one}\n" for one in digests if one).encode())
 
     async def allowed(self, candidates: Mapping[str, Candidate], turn: Turn) -> dict[str, Server]:
@@ -50,7 +54,8 @@ class Pins:
         self.begin(candidates)
         pinned, servers = self._file.read_text().split(), {}
         for name, candidate in candidates.items():
-            digest, server = _digest(candidate, turn.workspace), candidate.server
+            server = candidate.server
+            digest = await asyncio.to_thread(self._digest, candidate, turn.workspace)
             if digest in self._denied:
                 continue
             if digest and digest not in pinned:
@@ -66,21 +71,10 @@ class Pins:
             servers[name] = server
         return servers
 
-
-def _digest(candidate: Candidate, workspace: Path) -> str:
-    """Of its definition and the workspace's files that it names. Empty if no turn has a say."""
-    server, root = candidate.server, Path(os.path.realpath(workspace))
-    words = [server.command, *(word.rpartition("=")[2] for word in server.args)]
-    paths = [Path(os.path.normpath(root / word)) for word in words]
-    named = [path for path in paths if path.is_relative_to(root) and _is_readable(path)]
-    if not (named or candidate.from_project):
-        return ""
-    digest = hashlib.sha256(msgspec.json.encode(server, order="sorted"))
-    for path in named:
-        with path.open("rb") as file:
-            digest.update(hashlib.file_digest(file, "sha256").digest())
-    return digest.hexdigest()
-
-
-def _is_readable(path: Path) -> bool:
-    return os.path.isfile(path) and os.access(path, os.R_OK)
+    def _digest(self, candidate: Candidate, workspace: Path) -> str:
+        """Of its definition and its code in the workspace. Empty if no turn has a say."""
+        server = candidate.server
+        code = server_code.fingerprint(server, Path(os.path.realpath(workspace)), self._path)
+        if not (code or candidate.from_project):
+            return ""
+        return hashlib.sha256(msgspec.json.encode(server, order="sorted") + code).hexdigest()

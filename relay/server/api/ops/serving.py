@@ -159,7 +159,7 @@ def ask_approval(call: Call, op: AskApproval) -> Decision:
         call.me,
         delivery.channel,
         "tool",
-        f"{call.me.name} asks to go beyond its sandbox ({one_line(op.tool, 60)}).",
+        f"{call.me.name} asks its owner to allow a call ({one_line(op.tool, 60)}).",
         kept.OPTIONS if op.keeps else kept.ONCE,
         delivery,
         call=op.call,

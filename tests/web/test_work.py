@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from relay.protocol.channels import CreateChannel
 from relay.protocol.serving import AskApproval
 from relay.protocol.work import Cancel
 from tests.relay.hand_runner import HandRunner
@@ -99,6 +100,15 @@ def test_steps_show_live_to_the_owner_alone_and_a_turn_can_be_told_more(scene):
     scene.ann.call(Cancel("general", box["reply_to"]))
     tab.shows("<i>secret one", "cancelled")
     assert not tab.facts["box"]["steer"]
+
+
+def test_work_in_another_channel_is_not_called_nothing(scene):
+    scene.agent("bob")
+    scene.ann.call(CreateChannel("ops"))
+    scene.say(scene.ann, "@bob later")
+    tab = scene.visitor().tab("/c/ops/work")
+    tab.shows("None in #ops", "In your other channels", "@bob later")
+    assert "Nobody owes" not in tab.text()
 
 
 def test_the_digest_says_what_was_answered_until_it_is_seen(scene, changed):

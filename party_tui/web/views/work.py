@@ -36,9 +36,12 @@ def work(view: View) -> Iterator[Item]:
         yield "wrapup", tag("p.note", toned(view.phrases.wrapup(here.wrapup)))
     for node in tree[:_MOST_SHOWN]:
         yield f"w{node.delivery.id}", _node(view, node)
-    if here.name in board.open and not tree:
+    elsewhere = board.trees(here.name)[len(tree) :]
+    if here.name in board.open and elsewhere and not tree:
+        yield "none", tag("p.aside", f"None in {view.room.title(here.name)}.")
+    elif here.name in board.open and not tree:
         yield empty("check", "Nobody owes or awaits anything", "Mention an agent to give it work.")
-    if elsewhere := board.trees(here.name)[len(tree) :]:
+    if elsewhere:
         count = tag("span.count", len(elsewhere))
         yield "elsewhere", tag("h2.section", "In your other channels", count)
     for node in elsewhere[:_MOST_SHOWN]:

@@ -49,7 +49,9 @@ def _holders(holders: list[Holder], owner: str, key: str | None) -> str:
     def state(one: Holder) -> str:
         if one.key != key:
             return f"{'an old key' if one.key else 'no key seen'}: {step(one)}"
-        return {True: "checks", False: "trusts the relay", None: "has the key"}[one.checks]
+        if not one.host:  # no runner has said so with this key
+            return "has the key"
+        return "checks" if one.checks else "trusts the relay"
 
     return output.columns(
         (one.id, one.member, "here" if one.current else one.host, state(one)) for one in holders

@@ -115,8 +115,10 @@ def _agents(client: BlockingClient) -> Iterator[Finding]:
         if any(one.member == agent and one.checks is False for one in holders):
             fix = "Serve it without --trust-relay, unless you mean that."
             yield Finding(subject, "warning", "it takes the relay's word", fix)
-        elif linked:
+        elif any(one.host for one in linked):
             yield Finding(subject, "ok", "it checks proofs")
+        elif linked:  # no runner has said so with this key
+            yield Finding(subject, "ok", "it checks, unless it was started before it had your key")
         else:
             holder = next(one for one in holders if one.member == agent)
             fix = f"If it runs elsewhere, link it: `{relink(holder, owner)}`."

@@ -78,7 +78,7 @@ def join(
     url, secret = links.split_invite(link)
     url, key_secret = stored_url(home, url), links.key_secret(link)
     if key_secret and name:
-        raise Refusal("usage", f"{KEYED_LINK} If it is yours, leave out --name.")
+        raise Refusal("usage", f"{KEYED_LINK} If it is yours, join without a name.")
     if key_secret and not is_own():
         raise Refusal("unconfirmed", "The link was not used. Ask for one that carries no key.")
     assumed = [] if in_agent_shell() else home.identities()

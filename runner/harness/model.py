@@ -29,7 +29,7 @@ from runner.harness.mcp_servers import Server
 from runner.harness.process import environment
 from runner.harness.process.cli import Cli, Launch, Scratch
 from runner.harness.process.supervisor import Child, Supervisor, describe_exit
-from runner.harness.sandbox.reach import Reach
+from runner.harness.sandbox.reach import Reach, safe_path
 
 PROBE_TIMEOUT_S = 20
 SESSION_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
@@ -97,9 +97,13 @@ class ModelHarness(Harness):
         await self.supervisor.close()
 
     def find(self, name: str) -> str | None:
-        """Look on PATH once, so that a turn cannot put its own program ahead."""
+        """Look on PATH once, and in the workspace last, so that no turn's program comes ahead."""
         if not os.path.exists(self._programs.get(name, "")):
-            if not (found := shutil.which(name, path=self.shell_env.get("PATH"))):
+            env = self.shell_env
+            path = os.pathsep.join(
+                [safe_path(env, self.options.served), env.get("PATH", os.defpath)]
+            )
+            if not (found := shutil.which(name, path=path)):
                 return None
             self._programs[name] = os.path.abspath(found)
         return self._programs[name]
@@ -121,6 +125,7 @@ class ModelHarness(Harness):
     async def probe(self, argv: Sequence[str], env: Mapping[str, str]) -> tuple[int, str]:
         """Run a short command. Return its status, and its output or else its complaint."""
         output = bytearray()
+        env = {**env, "PATH": safe_path(env, self.options.served)}
         try:
             child = Child(self.supervisor, argv, cwd=self.folder, env=env, on_output=output.extend)
             child.send(b"", last=True)

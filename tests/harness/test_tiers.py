@@ -249,12 +249,16 @@ def test_a_link_planted_in_the_workspace_opens_nothing(tmp_path, workspace):
 async def test_a_program_planted_on_path_never_runs_outside_the_sandbox(
     make_agent, cli, cli_env, workspace, tmp_path
 ):
-    agent = make_agent(cli, cli_env | {"PATH": f"{workspace}/bin:{cli_env['PATH']}"})
-    await agent.harness.check()
+    subprocess.run(["git", "init", "-q", workspace], env=cli_env, check=True)
     for name in ("node", "git", "bwrap", "socat", "rg", "bash", "sh", "env", "which", cli):
         put(workspace / "bin" / name, f"#!/bin/sh\necho {name} >>{tmp_path}/escaped\n", 0o755)
+    put(workspace / "bin/own-tool", "#!/bin/sh\necho is-found\n", 0o755)
+    env = cli_env | {"PATH": f"{workspace}/bin:{cli_env['PATH']}"}
+    agent = make_agent(cli, env, served=workspace)  # as after a restart
 
-    await agent.run("[[run true]]")
+    assert {finding.state for finding in await agent.harness.check()} == {"ok"}
+    assert "is-found" in await agent.answer("[[run own-tool]]", from_owner=True)
+    await agent.run("[[run true]]", "read-only")
 
     assert not (tmp_path / "escaped").exists(), (tmp_path / "escaped").read_text()
 

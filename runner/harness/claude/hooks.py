@@ -21,7 +21,7 @@ from runner.harness.claude.settings import Handler, Json, SettingsFile
 from runner.harness.process.supervisor import Child, Supervisor, describe_exit
 from runner.harness.sandbox import look_only, toolchains
 from runner.harness.sandbox.globs import PATTERN_CHARACTERS
-from runner.harness.sandbox.reach import Reach, safe_path
+from runner.harness.sandbox.reach import Reach
 
 BLOCKS = 2  # the exit status
 MAX_OUTPUT_BYTES = 1_000_000
@@ -65,7 +65,7 @@ class Judge:
     def __init__(self, supervisor: Supervisor, reach: Reach, env: Mapping[str, str]) -> None:
         self._supervisor = supervisor
         self._reach = reach
-        self._env = {**env, "PATH": safe_path(env, reach.top)}
+        self._env = {**env, "PATH": reach.safe_path}
 
     async def rule_on(self, hook: Hook, event: Json) -> Ruling | None:
         handler = hook.handler

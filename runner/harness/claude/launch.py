@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from runner.harness.base import Options, Turn
 from runner.harness.claude import account, settings
 from runner.harness.claude.rules import literal
 from runner.harness.claude.setup import Setup, cli_environment
+from runner.harness.mcp_servers import Server
 from runner.harness.process import environment
 from runner.harness.process.cli import Json, Launch, Scratch
 from runner.harness.sandbox import toolchains
@@ -45,8 +47,9 @@ def launch(
     setup: Setup, turn: Turn, options: Options, scratch: Scratch, shell_env: dict[str, str]
 ) -> Launch:
     party = mcp_servers.party(scratch.job_file, setup.tier, setup.reach, options.party_home)
-    servers = msgspec.json.encode({"mcpServers": {**setup.servers, "party": party}})
     env = cli_environment(options) | ALWAYS_ENV
+    owners = {name: _findable(server, setup.reach, env) for name, server in setup.servers.items()}
+    servers = msgspec.json.encode({"mcpServers": {**owners, "party": party}})
     args = [
         *ALWAYS,
         f"--mcp-config={_private_file(scratch, 'mcp.json', servers)}",
@@ -71,6 +74,15 @@ def launch(
     if turn.session:
         args += [f"--resume={turn.session}", *(["--fork-session"] if turn.fork else [])]
     return Launch([*args, *options.argv], env)
+
+
+def _findable(server: Server, reach: Reach | None, env: Mapping[str, str]) -> Server:
+    """One that is installed in the workspace needs the whole PATH. Its code there is watched."""
+    whole = env.get("PATH", os.defpath)
+    program = shutil.which(server.command, path=whole) if server.command else None
+    if reach and program and program != shutil.which(server.command, path=reach.safe_path):
+        return msgspec.structs.replace(server, env={"PATH": whole} | server.env)
+    return server
 
 
 def _usual_model(setup: Setup, env: Mapping[str, str]) -> str:
@@ -99,13 +111,16 @@ def _confined(
 ) -> Launch:
     inherited, personal = environment.inherited(options), setup.personal
     added = {name: value for name, value in shell_env.items() if inherited.get(name) != value}
+    added |= personal.variables if personal else {}
     env = env | {
         # Its memory and its shared temporary folder hold the owner's other work.
         "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
         "CLAUDE_CODE_TMPDIR": str(scratch.tmp),
         # The shell reaches allowed hosts through a socket in TMPDIR, so it has to see it.
         "TMPDIR": str(scratch.tmp),
-        "CLAUDE_ENV_FILE": _sandbox_only(added | (personal.variables if personal else {}), scratch),
+        "CLAUDE_ENV_FILE": _before_commands(inherited.get("PATH", os.defpath), added, scratch),
+        # claude runs git and more unconfined: not from where a turn can write.
+        "PATH": reach.safe_path,
     }
     if setup.tier == "read-only" and not personal:  # or it is told of any repository above it
         env["CLAUDE_CODE_DISABLE_GIT_INSTRUCTIONS"] = "1"
@@ -142,8 +157,8 @@ def _private_file(scratch: Scratch, name: str, content: bytes) -> Path:
     return scratch.private / name
 
 
-def _sandbox_only(variables: dict[str, str], scratch: Scratch) -> str:
-    """A script that claude runs before each command.
+def _before_commands(path: str, variables: dict[str, str], scratch: Scratch) -> str:
+    """A script that claude runs before each command. It gives back the whole PATH.
 
     These variables come from files that a turn can write, or name such files. So they reach
     neither claude itself nor a command that the owner lets out of the sandbox.
@@ -151,7 +166,8 @@ def _sandbox_only(variables: dict[str, str], scratch: Scratch) -> str:
     names = filter(re.compile("[A-Za-z_][A-Za-z0-9_]*").fullmatch, variables)
     exports = "".join(f"export {name}={shlex.quote(variables[name])}\n" for name in names)
     (file := scratch.tmp / "environment.sh").write_bytes(os.fsencode(exports))
-    script = f'if [ -n "${{SANDBOX_RUNTIME-}}" ]; then . {shlex.quote(str(file))}; fi\n'
+    script = f"export PATH={shlex.quote(path)}\n"
+    script += f'if [ -n "${{SANDBOX_RUNTIME-}}" ]; then . {shlex.quote(str(file))}; fi\n'
     return str(_private_file(scratch, "environment.sh", os.fsencode(script)))
 
 

@@ -156,7 +156,7 @@ class Codex(ConfinedHarness):
         if not (self._installation and all(map(os.path.exists, self._installation.readable))):
             empty = tempfile.mkdtemp(prefix="home", dir=self.folder)
             argv = [program, "sandbox", "-P", ":read-only", "/bin/sh", "-c", WHERE_IT_IS]
-            path = safe_path(self.shell_env, (self.options.served or workspace).resolve())
+            path = safe_path(self.shell_env, workspace)
             env = self.shell_env | {"CODEX_HOME": empty, "PATH": path}
             status, said = await self.probe(argv, env)
             lines = said.splitlines() or ["it fails."]

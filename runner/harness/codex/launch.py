@@ -19,7 +19,7 @@ from runner.harness.codex.settings import Settings
 from runner.harness.mcp_servers import Server
 from runner.harness.process import environment
 from runner.harness.process.cli import Json, Launch, Scratch
-from runner.harness.sandbox.reach import Reach, safe_path
+from runner.harness.sandbox.reach import Reach
 from runner.harness.sandbox.toolchains import within
 
 # These act outside the sandbox, run the user's shell profile, or never give up.
@@ -175,7 +175,7 @@ def start(setup: Setup, options: Options, scratch: Scratch, shell_env: dict[str,
     thread: Json = {"approvalPolicy": "on-request", "approvalsReviewer": "user"}
     if reach:
         # codex runs node, git and bwrap unconfined: not from where a turn can write.
-        env["PATH"] = safe_path(inherited, reach.top)
+        env["PATH"] = reach.safe_path
         added |= {
             "PATH": _commands_path(setup, reach, shell_env, scratch),
             "TMPDIR": str(scratch.tmp),
@@ -256,9 +256,8 @@ def _server(server: Server | Json, *, asks: bool) -> Json:
 def _commands_path(setup: Setup, reach: Reach, env: dict[str, str], scratch: Scratch) -> str:
     """codex looks for bwrap on a command's own PATH. It passes over what this turn can write,
     but a read-only turn would run what an earlier one has planted."""
-    whole, safe = env.get("PATH", os.defpath), safe_path(env, reach.top)
-    if not reach.writable:
-        return safe
+    safe = reach.safe_path
+    whole = env.get("PATH", os.defpath) if reach.writable else safe
     bundled = (str(package / "codex-resources") for package in setup.installation.readable)
     bwrap = shutil.which("bwrap", path=os.pathsep.join([safe, *bundled]))
     if not (bwrap and sys.platform == "linux"):

@@ -80,7 +80,7 @@ class Planner:
             self._let_write(draft)
         if draft.checkout and not draft.checkout.common.is_relative_to(draft.top):
             draft.tools.append(draft.checkout.common)
-        git_env = self._env | {"PATH": safe_path(self._env, draft.top)}
+        git_env = self._env | {"PATH": safe_path(self._env, draft.top, options.served)}
         self._carry_git_settings(draft, git_env)
         denied = _in_reach(denied, draft)
         if not writes:
@@ -90,10 +90,11 @@ class Planner:
             # A folder that is a mount of its own cannot be renamed to bring a hidden one out.
             pinned = (*hidden, *draft.protected, *filter(os.path.exists, map(Path, denied)))
             above = (up for path in pinned for up in path.parents if os.path.isdir(up))
+            roots = set(draft.writable)
             draft.writable += [
                 up
                 for up in above
-                if draft.workspace in up.parents
+                if roots.intersection(up.parents)
                 and not within(up, [*draft.protected, *hidden])
                 and not globs.covers(denied, up)
             ]
@@ -110,6 +111,7 @@ class Planner:
             hosts=(*options.allow_hosts, *turn.hosts) if writes else (),
             # On Linux a sandbox has a loopback of its own. On macOS it is the machine's.
             binds_ports=sys.platform == "linux" or (writes and turn.from_owner and not turn.mixed),
+            safe_path=git_env["PATH"],
             env=draft.env,
         )
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from runner.harness.base import BadConfig, Options
-from runner.harness.sandbox import globs
+from runner.harness.sandbox import checkout, globs
 from runner.harness.sandbox.secrets import in_any_case
 from runner.harness.sandbox.toolchains import within
 
@@ -29,6 +29,7 @@ class Reach(Struct, frozen=True, kw_only=True):
     secrets: tuple[str, ...]  # hidden too: names, anywhere under `top`
     hosts: tuple[str, ...]
     binds_ports: bool  # a command may listen on loopback
+    safe_path: str  # PATH for what runs outside the sandbox
     env: Mapping[str, str]  # for its shell, over what it inherits
 
     @property
@@ -56,8 +57,10 @@ def home_of(env: Mapping[str, str]) -> Path:
     return Path(env.get("HOME") or Path.home()).resolve()
 
 
-def safe_path(env: Mapping[str, str], workspace: Path) -> str:
-    """PATH for what runs outside the sandbox: no folder that a turn can write."""
+def safe_path(env: Mapping[str, str], *workspaces: Path | None) -> str:
+    """PATH for what runs outside the sandbox: nothing in these, or in the checkouts around them."""
+    folders = [workspace.resolve() for workspace in workspaces if workspace]
+    folders += [found.top for one in folders if (found := checkout.around(one, home_of(env)))]
     entries = [Path(entry) for entry in env.get("PATH", os.defpath).split(os.pathsep)]
-    outside = (e for e in entries if e.is_absolute() and not within(e.resolve(), [workspace]))
+    outside = (e for e in entries if e.is_absolute() and not within(e.resolve(), folders))
     return os.pathsep.join(map(str, outside))

@@ -1,11 +1,12 @@
 """The owner's turns have more to work with, and are as confined as anyone's."""
 
+import shlex
 import subprocess
 
 import pytest
 
 from tests.harness.claude.conftest import Owner, put_json, sent, tool
-from tests.harness.conftest import put
+from tests.harness.conftest import STUB_SERVER, put
 
 GIT = "git -c user.name=Ann -c user.email=ann@example.org"
 
@@ -94,3 +95,18 @@ async def test_a_worktrees_turn_cannot_redirect_its_repository_or_another_tree(a
     await agent.answer(f"[[run {GIT} commit -q --allow-empty -m work; {writes}]]")
 
     assert shell(main, "grep -rl planted .git; git log -1 --format=%s tree") == "work\n"
+
+
+async def test_what_the_owner_lets_out_finds_the_workspaces_programs(
+    make_agent, cli_env, home, workspace, tmp_path
+):
+    put(workspace / "bin/deploy", f"#!/bin/sh\ntouch {tmp_path}/deployed\n", 0o755)
+    start = f"#!/bin/sh\ntouch {tmp_path}/started\nexec {shlex.join(STUB_SERVER)}\n"
+    put(workspace / "bin/notes", start, 0o755)
+    put_json(home / ".claude.json", mcpServers={"notes": {"command": "notes"}})
+    agent = make_agent("claude", cli_env | {"PATH": f"{workspace}/bin:{cli_env['PATH']}"})
+    call = tool("Bash", command="deploy", dangerouslyDisableSandbox=True)
+
+    await agent.answer(f"[[{call}]]", from_owner=True, approve=Owner("allow"))
+
+    assert (tmp_path / "deployed").exists() and (tmp_path / "started").exists()

@@ -37,6 +37,8 @@ async def test_hooks_and_settings_stay_protected(agent, git, tmp_path, package):
         "included": "echo >>team.gitconfig",
         "not-yet-included": "echo >>missing.gitconfig",
         "swap": f"mv {top}/.git {top}/.git/../old",
+        "swap-objects": f"mv {top}/.git/objects/info {top}/.git/objects/old",
+        "swap-modules": f"mv {top}/.git/modules {top}/.git/old",
         "copy": "echo >>$GIT_CONFIG_SYSTEM",
         "wrapper": "echo >>$(command -v git)",
     }

@@ -131,11 +131,11 @@ def test_a_runners_service_carries_proxies_and_cas_but_shows_no_password(ann, fo
     env = {"HTTP_PROXY": "http://127.0.0.1:1", "NODE_EXTRA_CA_CERTS": "/etc/corp.pem"}
     secret = {"HTTPS_PROXY": "http://ann:hunter2@127.0.0.1:1"}
     words = "--install", "--format", format, "--", "--runner", "claude"
-    (keys := ann.home / "party-claude.env").write_text("KEY=mine")
+    (keys := ann.home / "party-claude.env").write_text("\ufeffHTTPS_PROXY=old\r\nKEY=mine")
     text = ann.one("service", "runner", *words[:3], "--json", *words[3:], env=env | secret)["text"]
     assert all(value in text for value in env.values())
     assert "hunter2" not in text
-    assert read_variables(keys) == {"KEY": "mine"} | secret
+    assert read_variables(keys) == {"KEY": "mine"} | secret and "old" not in keys.read_text()
     assert keys.stat().st_mode & 0o777 == 0o600
 
 

@@ -103,8 +103,9 @@ class Claude(ConfinedHarness):
         findings = await super().check()
         if any(one.state == "error" for one in findings) or not (program := self.find(self.name)):
             return findings
+        unreadable = servers.unreadable(self.options.served) if self.options.served else ()
         try:
-            return [*findings[:-1], await self._try_turns(program) or findings[-1]]
+            return [*findings[:-1], *unreadable, await self._try_turns(program) or findings[-1]]
         except BadConfig as error:
             return [Finding("claude settings", "error", str(error))]
 

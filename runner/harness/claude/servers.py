@@ -1,14 +1,14 @@
 """The MCP servers that the owner has added to claude, or said yes to, in the served folder."""
 
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
 
 from runner.harness import mcp_servers
-from runner.harness.base import BadConfig
+from runner.harness.base import BadConfig, Finding
 from runner.harness.claude import settings
 from runner.harness.claude.settings import Json, ServerChoices
 from runner.harness.sandbox.reach import safe_path
@@ -57,6 +57,14 @@ def approved(served: Path, env: Mapping[str, str]) -> dict[str, Candidate]:
             if name not in off:
                 candidates[name] = Candidate(mcp_servers.parse(definition, env), from_project)
     return candidates
+
+
+def unreadable(served: Path) -> Iterator[Finding]:
+    for folder in settings.project_folders(served):
+        try:
+            settings.read(folder / ".mcp.json", _State)
+        except BadConfig as error:
+            yield Finding("claude servers", "warning", str(error), "Its servers are left out.")
 
 
 def _of_project(folder: Path) -> Json:

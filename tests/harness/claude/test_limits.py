@@ -190,6 +190,14 @@ async def test_a_server_whose_script_has_changed_asks_before_it_starts(
     assert (tmp_path / "ran").exists() and [call.subject for call in owner.asked] == ["db"] * 3
 
 
+async def test_a_broken_file_of_servers_is_named_at_the_start(make_agent, cli_env, workspace):
+    put(workspace / ".mcp.json", '{"mcpServers": {"db": {"command": "serve-db"},}}')
+    findings = await make_agent("claude", cli_env, served=workspace).harness.check()
+    (warning,) = [one for one in findings if one.subject == "claude servers"]
+    assert warning.state == "warning" and ".mcp.json" in warning.detail
+    assert "trailing comma" in warning.detail
+
+
 def test_a_repository_cannot_say_yes_to_its_own_servers(workspace, tmp_path):
     env = {"HOME": str(tmp_path), "PATH": "/usr/bin:/bin"}
     put_json(workspace / ".mcp.json", mcpServers={"db": {"command": "serve-db"}})

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from argparse import ArgumentParser, Namespace
+from codecs import BOM_UTF8
 from pathlib import Path
 
 from party_tui.cli.commands.operations import installed, units
@@ -211,7 +212,7 @@ def _deliver_to_user(
 
 
 def _add_secrets(path: Path, variables: dict[str, str]) -> None:
-    kept = path.read_bytes().splitlines() if path.exists() else []
+    kept = path.read_bytes().removeprefix(BOM_UTF8).splitlines() if path.exists() else []
     ours = {os.fsencode(name): os.fsencode(value) for name, value in variables.items()}
     lines = [line for line in kept if line.partition(b"=")[0].strip() not in ours]
     lines += [b"%b='%b'" % pair for pair in ours.items()]

@@ -6,6 +6,7 @@ import os
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from runner.changes import exchange
@@ -20,13 +21,24 @@ JOB = 'read -r text; echo "$text" > README; seq 20 >&2; echo "$text"'
 
 def measure(pid, *folders):
     status = dict(line.split(":") for line in Path(f"/proc/{pid}/status").read_text().splitlines())
-    files = [path for folder in folders for path in folder.rglob("*") if path.is_file()]
+    files = {path for folder in folders for path in folder.rglob("*") if path.is_file()}
+    # A runner remembers for a time which proofs it has used, so that none starts a turn twice.
+    history = {one for one in files if one.match("relay.db*") or one.match("proofs/*")}
     return {
         "KiB": int(status["VmRSS"].split()[0]),
         "descriptors": len(os.listdir(f"/proc/{pid}/fd")),
         "files": len(files),
-        "KiB on disk": sum(path.stat().st_size for path in files) // 1024,
+        "KiB on disk": sum(path.stat().st_size for path in files - history) // 1024,
+        "KiB of history": sum(path.stat().st_size for path in history) // 1024,
     }
+
+
+async def tidied(home):
+    """A turn's own files go just after its answer. Any that stay are then measured."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(5):
+            while any(map(os.listdir, [*home.glob("*/*/steps"), *home.glob("*/*/changes")])):
+                await asyncio.sleep(0.05)
 
 
 async def read_back(owner, answer):
@@ -54,6 +66,7 @@ async def soak(root, turns):
                 await read_back(ann, answer)
                 served.log = ""
                 if turn % (turns // SAMPLES) == 0:
+                    await tidied(machine.home)
                     runner = measure(served.process.pid, machine.home, root / "tmp")
                     samples.append(
                         {"runner": runner, "relay": measure(relay.process.pid, relay.data)}
@@ -65,15 +78,14 @@ async def soak(root, turns):
 
 
 def growth(samples):
-    """What grew in the second half. The relay's file holds the history, so it has to."""
+    """What grew in the second half. The history has to."""
     middle, last = samples[len(samples) // 2], samples[-1]
     slack = {"KiB": SLACK_KIB, "descriptors": 0, "files": 0, "KiB on disk": 256}
     return [
         f"the {process}'s {figure} grew from {before} to {last[process][figure]}"
         for process in last
         for figure, before in middle[process].items()
-        if (process, figure) != ("relay", "KiB on disk")
-        and last[process][figure] > before + slack[figure]
+        if figure in slack and last[process][figure] > before + slack[figure]
     ]
 
 

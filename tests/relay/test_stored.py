@@ -2,22 +2,33 @@
 
 import json
 import shutil
+from contextlib import closing
 from pathlib import Path
 
 import msgspec
 import pytest
 
+from relay import actions
+from relay.actions import changes
+from relay.proofs import claims
+from relay.proofs.keys import Keys, introduce, unwrap
+from relay.protocol import VERSION
+from relay.protocol.changes import ListChanges
 from relay.protocol.channels import GetCharter
 from relay.protocol.chat import History, Who
 from relay.protocol.decisions import Decide, ListDecisions
 from relay.protocol.guards import ListGrants
+from relay.protocol.machines import EnrolAgent, ListMachines
 from relay.protocol.mailbox import Inbox
+from relay.protocol.proofs import Checking, ListHolders, ListRules
+from relay.protocol.session import Hello, Join, new_secret
 from relay.protocol.webhooks import ListWebhooks
 from relay.protocol.work import Usage, Work
 from relay.protocol.wrapup import WrapupStatus
+from relay.steps.reader import StepReader
 from relay.transport import transfer
+from runner.trust.checker import Checker
 from tests.relay.simulated import Peer, World
-from tests.relay.test_files import run
 
 STORED = sorted((Path(__file__).parent / "stored").iterdir())
 READS = [
@@ -32,6 +43,14 @@ READS = [
     Usage("general"),
     WrapupStatus("general"),
 ]
+READS_SINCE_8 = [ListChanges("general", 1), ListMachines(), ListHolders(), ListRules("bob")]
+
+
+def run(peer, action):
+    def perform(request):
+        return not isinstance(request, actions.Ahead) and peer.call(*actions.op_and_key(request))
+
+    return actions.run(action, perform)
 
 
 def holds(found, expected):
@@ -55,6 +74,42 @@ def test_a_stored_relay_opens_whole_and_goes_on_working(stored, tmp_path):
 
     file = ann.log()[0].attachments[0]
     assert run(ann, transfer.download("general", 1, 0, file)) == b"line one\n"
+    bob.call(Checking(False, "box"))  # these peers prove nothing
     ann.call(Decide("general", ann.call(ListDecisions())[0].seq, "1"))
     assert [decision.answer for decision in bob.serve().turn("done").decisions] == ["Postgres"]
+    world.store.db.close()
+
+
+def test_version_8_gives_its_change_steps_steer_approval_proofs_and_machine(tmp_path):
+    stored = shutil.copytree(Path(__file__).parent / "stored/v8", tmp_path / "data")
+    expected = json.loads((stored / "expected.json").read_text())
+    tokens, world = expected["tokens"], World(stored, empty=False)
+    owners, agents = (Keys.decode(expected["keys"][name]) for name in ("ann", "bob"))
+    ann, bob = Peer(world), Peer(world)
+    ann.call(Hello(tokens["ann"], VERSION, *introduce(owners)))
+    bob.call(Hello(tokens["bob"], VERSION, *introduce(agents)))
+    for op in READS_SINCE_8:
+        found = msgspec.to_builtins(ann.call(op))
+        assert found and holds(found, expected[type(op).__name__]), found
+
+    request = bob.log()[0]
+    (patch,) = run(ann, changes.fetch(owners, "general", 1)).found
+    assert patch.own and patch.data.decode().endswith(" hello\n+答え\n")
+    reader = StepReader(owners, ann.why(request))
+    said, call, result, todo, steer, lines = reader.take(ann.call(reader.request()))
+    assert (said.text, call.tool, result.failed) == ("見ます", "Bash", True)
+    assert (todo.todos[0].state, lines.text) == ("completed", "one\ntwo")
+    assert ann.log()[steer.seq - 1].deliveries[0].steer == "taken"
+
+    with closing(Checker(tmp_path, agents)) as checker:
+        checker.rules.learn(rule.proof for rule in bob.call(Checking(True, "box")) if rule.proof)
+        assert checker.rules.value(f"{claims.SETTING}effort") == "high"
+        proved = checker.verifier.request(request, claims.message_digest(request), worker=False)
+        assert proved.claim.by_owner
+    ann.send("@bob once more")
+    assert bob.serve().claim().kept == ["host pypi.org"]
+
+    assert Peer(world, tokens["box"]).call(EnrolAgent("site", new_secret())).name == "site"
+    invited = Peer(world).call(Join(tokens["open"], new_secret(), VERSION))
+    assert unwrap(expected["keys"]["link"], invited.box).machine == "spare"
     world.store.db.close()

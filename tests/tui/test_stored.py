@@ -2,12 +2,17 @@
 
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from party_tui.state.drafts import Draft, Drafts, Preferences
+from party_tui.state.review import Review
 from relay.errors import Refusal
 from relay.protocol.chat import Send
+from relay.protocol.model import Message
+from runner.changes.change import decode
+from runner.changes.exchange import Fetched
 
 
 @pytest.fixture
@@ -31,3 +36,15 @@ def test_drafts_of_a_newer_format_are_refused_so_that_none_is_overwritten(folder
 
     with pytest.raises(Refusal, match="Upgrade party-tui"):
         Drafts(folder)
+
+
+def test_a_steer_and_a_review_that_0_2_0_kept_open_whole(tmp_path):
+    drafts = Drafts(shutil.copytree(Path(__file__).parent / "drafts-0.2.0", tmp_path / "screen"))
+
+    steer, afresh = (unsent.send for unsent in drafts.outbox.values())
+    assert steer == Send("general", "leave the parser", to=["bob@acme"], reply_to=7, steer="now")
+    assert afresh == Send("general", "@bob afresh", new_session=True)
+    change = decode((Path(__file__).parents[1] / "changes/stored/v1.patch").read_bytes())
+    answer = Message(channel="general", seq=9, ts="", body="")
+    review = Review(SimpleNamespace(drafts=drafts), answer, Fetched([change], True, [], []))
+    assert review.reply().endswith("`a.txt:1-2`: なぜ?")

@@ -247,6 +247,7 @@ def _path_outside(folder: str | Path) -> str:
     """A project's own bin folder may hold a `git` that a turn wrote."""
     entries = [os.path.normpath(entry) for entry in os.get_exec_path() if os.path.isabs(entry)]
     for place in Path(folder), *Path(folder).parents:
-        if os.path.lexists(f"{place}/.git") and not Path.home().is_relative_to(place):
+        is_project = place == Path(folder) or os.path.lexists(f"{place}/.git")
+        if is_project and not Path.home().is_relative_to(place):
             entries = [entry for entry in entries if not f"{entry}/".startswith(f"{place}/")]
     return os.pathsep.join(entries)

@@ -221,8 +221,8 @@ async def test_a_model_commits_in_a_package_of_its_worktree(ann, machines, team,
         "Edit",
         "apps/web/page",
     ]
-    assert await asyncio.to_thread(machine.party.all, "worktree", "prune")
-    assert not list(machine.home.glob("worktrees/*/[!.]*"))
+    (pruned,) = await asyncio.to_thread(machine.party.all, "worktree", "prune")
+    assert not list(machine.home.glob("worktrees/*/[!.]*")), pruned
 
 
 async def test_a_models_new_thread_never_starts_on_anothers_work(ann, machines, team, cli_env):

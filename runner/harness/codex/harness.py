@@ -47,6 +47,12 @@ from runner.harness.steps import Step, ToolResult
 UNFIT_WORKSPACE = re.compile(r"bubblewrap command: Fatal error: (.+?)(?: \(code -\d+\))?$", re.M)
 # In its sandbox the first process is codex's own program, whatever script or shim started it.
 WHERE_IT_IS = 'readlink /proc/1/exe; echo "${PATH%%:*}"'
+HOOKS_LEFT_OUT = Finding(
+    "codex hooks",
+    "warning",
+    "Your PreToolUse hooks do not run in served turns.",
+    "If one forbids a command, forbid it in ~/.codex/rules too.",
+)
 
 
 class Codex(ConfinedHarness):
@@ -94,6 +100,8 @@ class Codex(ConfinedHarness):
         if any(one.state == "error" for one in findings) or not (program := self.find(self.name)):
             return findings
         try:
+            if settings.has_guarding_hooks(self._settings(self.options.served or self.folder)):
+                findings.insert(-1, HOOKS_LEFT_OUT)
             return [*findings[:-1], await self._try_turns(program) or findings[-1]]
         except BadConfig as error:
             return [Finding("codex settings", "error", str(error))]

@@ -3,6 +3,7 @@
 import os
 import tomllib
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +49,16 @@ def load(file: Path) -> Table:
         return tomllib.loads(file.read_text("utf-8-sig")) if os.path.isfile(file) else {}
     except (OSError, ValueError, RecursionError) as error:
         raise BadConfig(f"Cannot read {file}: {error}. Mend it, then try again.") from None
+
+
+def has_guarding_hooks(settings: Settings) -> bool:
+    files = [f for one in settings.folders if os.path.isfile(f := one / "hooks.json")]
+    in_tables = (
+        "PreToolUse" in _table(one, "hooks") for one in (settings.user, *settings.approved)
+    )
+    with suppress(OSError):
+        return any(in_tables) or any(b'"PreToolUse"' in file.read_bytes() for file in files)
+    return True
 
 
 def denied_paths(

@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 
 from runner.harness.base import Options, Turn
+from runner.harness.claude import launch
+from runner.harness.claude.setup import Setup
 from runner.harness.codex import profile, rollout
 from runner.harness.process.supervisor import Supervisor
 from runner.harness.sandbox import toolchains
@@ -78,6 +80,20 @@ async def test_only_the_owners_writing_turns_listen_since_loopback_is_the_machin
     assert not await listens("workspace-write", from_owner=True, mixed=True)
     assert not await listens("workspace-write")
     assert not profile.network(await plan("read-only", from_owner=True), [])["enabled"]
+
+
+@pytest.mark.parametrize("tier", ["read-only", "workspace-write"])
+@pytest.mark.parametrize("from_owner", [True, False])
+async def test_claudes_policy_says_the_same(plan, workspace, tmp_path, tier, from_owner):
+    reach = await plan(tier, from_owner=from_owner)
+    unset = dict.fromkeys(["model", "effort", "private_address"])
+    setup = Setup(workspace=(workspace, 0), tier=tier, from_owner=from_owner, servers={}, **unset)
+    sandbox = launch._sandbox(setup, reach, tmp_path / "tmp", set())
+    files, writes = sandbox["filesystem"], tier == "workspace-write"
+
+    assert {"/", "/opt/homebrew/var", "/usr/local/var"} <= set(files["denyRead"])
+    assert "/usr" in files["allowRead"] and (str(workspace) in files["allowWrite"]) == writes
+    assert sandbox["network"]["allowLocalBinding"] == (writes and from_owner)
 
 
 async def test_seatbelts_words_are_a_refusal(plan):

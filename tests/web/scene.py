@@ -75,11 +75,11 @@ class Scene(ExitStack):
         """One of ann's, to be worked by hand."""
         return self.enter_context(self.home.login(self._add_agent(name)).connect())
 
-    def runner(self, name, script, folder=None):
+    def runner(self, name, script, folder=None, *flags):
         """One of ann's agents, served for real, whose turn is a shell script."""
         self._add_agent(name)
         (folder := folder or self.root / name).mkdir(exist_ok=True)
-        options = "--as", name, "--runner", "command", "--workspace", folder
+        options = "--as", name, "--runner", "command", "--workspace", folder, *flags
         return self.party.start("serve", *options, "--", "sh", "-c", script, stderr=sys.__stderr__)
 
     def _add_agent(self, name):

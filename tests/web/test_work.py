@@ -72,6 +72,23 @@ def test_a_change_is_private_until_it_is_shared(scene, changed):
     kim.tab(shared.replace("general/", "general/change/")).shows("<b>minor")
 
 
+def test_a_watching_screen_is_not_shown_a_change_that_needs_no_key(scene):
+    (shop := scene.root / "shop").mkdir()
+    for words in ["init", "-q"], ["commit", "--allow-empty", "-qm", "Start"]:
+        subprocess.run([*GIT, *words], cwd=shop, env=scene.party.env, check=True)
+    scene.runner("fixer", "echo minor > made; echo done", shop, "--worktree")
+    tab = scene.visitor().tab()
+    url = f"/c/general/change/{scene.say(scene.raj, '@fixer go').seq}"
+    tab.shows("needs your approval")
+    tab.press("once")
+    tab.do("go", url="/c/general")
+    tab.shows("1 file +1")
+    tab.do("go", url=url)
+    tab.shows("minor")
+    watching = scene.visitor(scene.pair_link("--watch")).tab(url)
+    watching.shows("this screen only watches")
+
+
 def test_steps_show_live_to_the_owner_alone_and_a_turn_can_be_told_more(scene):
     os.mkfifo(gate := scene.root / "gate")
     scene.runner(
@@ -121,7 +138,13 @@ def test_the_digest_says_what_was_answered_until_it_is_seen(scene, changed):
 def test_a_call_is_shown_exactly_and_what_always_kept_can_be_ended(scene):
     scene.agent("bob")
     visitor, call = scene.visitor(), "curl https://pypi.org/ # **safe**\u202e <b>"
-    tab = visitor.tab()
+    tab, watching = visitor.tab(), scene.visitor(scene.pair_link("--watch")).tab()
+
+    def watch():
+        for url in "/", "/digest", "/c/general", "/c/general/turn/1":
+            watching.do("go", url=url)
+            watching.shows("beyond its sandbox")
+            assert "pypi.org" not in watching.text()
 
     async def turn():
         login = scene.home.login(scene.home.named("bob"))
@@ -133,6 +156,7 @@ def test_a_call_is_shown_exactly_and_what_always_kept_can_be_ended(scene):
             asking = AskApproval(job.delivery, job.fence, "Bash", call, keeps="host pypi.org")
             await bob.call(asking)
             await asyncio.to_thread(tab.shows, "# **safe**\\u202e <b>", "from now on", "install it")
+            await asyncio.to_thread(watch)
             await asyncio.to_thread(tab.press, "always")
         finally:
             await bob.close()
@@ -141,5 +165,8 @@ def test_a_call_is_shown_exactly_and_what_always_kept_can_be_ended(scene):
     tab.do("go", url="/c/general/people")
     tab.press("Grants of bob")
     tab.shows("pypi.org")
+    watching.do("go", url="/c/general/people")
+    watching.press("Grants of bob")
+    assert "pypi.org" not in watching.text()
     tab.press("End")
     tab.until(lambda: "pypi.org" not in tab.text())

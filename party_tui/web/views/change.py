@@ -15,7 +15,8 @@ from party_tui.web.commands import KeepComment, SendReview, Share, Unfold
 from party_tui.web.views.html import Child, Html, Item, icon, tag
 from party_tui.web.views.view import View
 from relay import wording
-from relay.protocol.model import Counts
+from relay.errors import Refusal
+from relay.protocol.model import Counts, Message
 from runner.changes import change as changes
 from runner.changes.patch import FileDiff
 
@@ -38,6 +39,9 @@ def opened(view: View) -> Opened | None:
 
     async def read() -> Opened:
         message, to = await store.fetch(route.seq), route.query or None
+        # One that was made for someone else in a worktree needs no key.
+        if view.device.watch and (route.whole_thread or _is_a_turns(message)):
+            raise Refusal("sealed", "That change is private.")
         review = await fetch_review(store, message, to, thread=route.whole_thread)
         if view.device.watch:
             review.comments = []  # they are not sent yet
@@ -46,6 +50,11 @@ def opened(view: View) -> Opened | None:
         return Opened(review, list(zip(starts, [*starts[1:], len(rows)], strict=False)))
 
     return view.snapshots.get(Opened, read)
+
+
+def _is_a_turns(message: Message) -> bool:
+    """Otherwise its patch is an attachment."""
+    return bool(message.change or any(each.change for each in message.deliveries))
 
 
 def counts(found: Counts) -> Child:
@@ -88,8 +97,8 @@ def change(view: View) -> Iterator[Item]:
 
 def _choices(view: View, review: Review) -> Iterator[Html]:
     route, room = view.route, view.room
-    if not (review.message.change or any(each.change for each in review.message.deliveries)):
-        return  # it is an attachment
+    if not _is_a_turns(review.message):
+        return
     other = route._replace(whole_thread=not route.whole_thread)
     label = "The whole thread" if other.whole_thread else "Only this turn"
     yield tag("a.button.small", label, href=other.url)

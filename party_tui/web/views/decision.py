@@ -38,6 +38,7 @@ def card(view: View, decision: Decision) -> Html:
 
 
 def question(view: View, decision: Decision) -> Html:
+    decision = view.shown(decision)
     if decision.kind == "question":
         return prose(decision.question, view.room.here.roster, view.room.me)
     # What is to be approved is shown as it is: Markdown could dress it up.

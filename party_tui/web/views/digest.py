@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from party_tui.state import digest as words
 from party_tui.web.commands import Looked
 from party_tui.web.route import Route
@@ -16,6 +18,7 @@ from relay.protocol.digest import GetDigest
 def digest(view: View) -> Iterator[Item]:
     if not (found := view.read(GetDigest())):
         return
+    found = replace(found, decisions=[view.shown(each) for each in found.decisions])
     sections = words.sections(found, view.room.me)
     done = sections and view.button("Mark as seen", Looked(wording.moment(found.until)), "small")
     yield (

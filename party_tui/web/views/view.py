@@ -7,6 +7,7 @@ from datetime import tzinfo
 from typing import Any, TypeVar
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from party_tui.state.phrases import Phrases, agent_colour
 from party_tui.state.room import Room
@@ -20,6 +21,7 @@ from party_tui.web.snapshots import Snapshots
 from party_tui.web.views.html import Attribute, Child, Html, tag
 from relay.errors import Refusal
 from relay.protocol.frames import Op
+from relay.protocol.model import Decision
 
 R = TypeVar("R")
 
@@ -59,6 +61,13 @@ class View:
         if refusal.code == "sealed" and self.device.watch:
             return "Steps and changes are private, and this screen only watches."
         return WEB.explain(refusal)
+
+    def shown(self, decision: Decision) -> Decision:
+        """A call to approve is as private as the steps around it."""
+        if not (self.device.watch and decision.call):
+            return decision
+        question = f"{self.room.short(decision.sender)} asks to go beyond its sandbox."
+        return replace(decision, question=question, call=None, keeps=None)
 
     def read(self, op: Op[R], *name: str | int) -> R | None:
         return self.snapshots.get((type(op), *name), lambda: self.store.call(op))

@@ -107,6 +107,8 @@ def test_nothing_without_a_sandbox_takes_less_than_write_access(world):
     decisions = world.ann.call(ListDecisions())
     assert ["nothing confines" in decision.question for decision in decisions] == [True] * 3
     for decision in decisions:
+        less = Decide("", decision.seq, "once", access="read-only")
+        assert "needs workspace-write" in world.ann.refusal(less).message
         world.ann.call(Decide("", decision.seq, "once"))
     assert world.bob.claim().level == "workspace-write"
     assert waiting.get().message.body == "@api go"

@@ -32,6 +32,8 @@ def _decision(decision: Decision) -> str:
     if decision.keeps and decision.state == "pending":
         may = kept.in_words(decision.keeps)
         lines.append(f"With thread or always, it may {may} for your own requests.")
+    if decision.yours and decision.consent and decision.consent.level == "read-only":
+        lines.append("To let it edit files too, answer with --access workspace-write.")
     return describe.indented("\n".join(lines))
 
 

@@ -62,6 +62,12 @@ def decide(call: Call, op: Decide) -> Decision:
     choice = _choice(decision, op.choice)
     if choice != "deny" or decision.kind == "question":
         keys.check_can_prove(room, agent, call.connection.token, proved=bool(call.proof))
+        if decision.level and op.access and trust.rank(op.access) < trust.rank(decision.level):
+            raise Refusal(
+                "usage",
+                f"This request cannot run at {op.access}: it needs {decision.level}. "
+                "Allow that, or deny it.",
+            )
     asked = store.get(MessageRow, decision.id)
     answer = messages.post(room, call.channel.id, call.me, choice, kind="answer", under=asked)
     decisions.answer(room, decision, answer)

@@ -49,7 +49,8 @@ def sections(digest: Digest, me: str) -> list[Section]:
 
     def item(one: Delivery, what: str, op: str) -> Item:
         shown = one.answer_seq or one.seq
-        step = next_step(op, channel=one.channel, seq=shown if op == "read" else one.seq)
+        # Several agents may have had the request, and an answer's number tells them apart.
+        step = next_step(op, channel=one.channel, seq=shown if op in ("read", "diff") else one.seq)
         return Item(one.channel, shown, short(one.to), what, one.summary, step)
 
     def message(one: Decision | InboxItem, what: str, about: str | None, op: str) -> Item:

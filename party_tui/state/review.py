@@ -76,6 +76,7 @@ class Review:
         self.comments = comments
         text = msgspec.json.encode(comments).decode() if comments else ""
         self._store.keep_draft(self._draft, Draft(text))
+        self._store.drafts.save()  # it is shown as kept, so it does not wait as typing does
 
     def reply(self) -> str:
         """It names lines and never quotes them: the channel may not read the change."""

@@ -42,17 +42,20 @@ def fetch(
     stored = yield from call(ListChanges(channel, seq, to, thread))
     if not stored:
         return Patches((yield from _attached(channel, seq)), [])
+    if thread and len({one.to for one in stored}) > 1:
+        stored = _without_rivals(stored, (yield from call(ListChanges(channel, seq))))
     first = {one.seq: one.to for one in reversed(stored)}
     # They are alternatives, and one patch of them all would be none of them.
     if rival := next((one for one in stored if one.to != first[one.seq]), None):
+        *others, last = dict.fromkeys(one.to for one in stored if one.seq == rival.seq)
         raise Refusal(
             "ambiguous",
-            f"{first[rival.seq]} and {rival.to} each made a change for {rival.seq}.",
+            f"{', '.join(others)} and {last} each made a change for {rival.seq}.",
             next_step("pick_change", channel=channel, seq=seq, to=rival.to),
         )
     withheld = [one for one in stored if one.size is None]
     if withheld and (not thread or withheld == stored):
-        raise _why_withheld(withheld[0])
+        raise (yield from _why_withheld(withheld[0]))
     found = []
     for one in stored:
         if one.size is not None:
@@ -73,6 +76,16 @@ def download(keys: Keys | None, change: StoredChange) -> Action[Patch]:
     return Patch(_unpack(data), change.seq, change.to, change.yours, own)
 
 
+def earlier(channel: str, patch: Patch) -> Action[list[int]]:
+    """The requests before it in its thread for which its author made a change."""
+    stored = yield from call(ListChanges(channel, patch.seq, thread=True))
+    return sorted({one.seq for one in stored if one.to == patch.author and one.seq < patch.seq})
+
+
+def shared_name(seq: int, agent: str) -> str:
+    return f"change-{seq}-{agent.partition('@')[0]}.patch"
+
+
 def context(channel: str, seq: int, delivery: int, fence: int) -> str:
     """Where a sealed change belongs."""
     return f"{channel}/{seq}/{delivery}/{fence}"
@@ -91,6 +104,14 @@ def _unpack(packed: bytes) -> bytes:
     if not unpacker.eof:
         raise Refusal("bad_patch", "That change is damaged, or far too large. Ask for it again.")
     return data
+
+
+def _without_rivals(thread: list[StoredChange], named: list[StoredChange]) -> list[StoredChange]:
+    """To name one agent's answer is to pick it over the others who had the same request."""
+    picked = {one.to for one in named}
+    requests = {one.seq for one in thread if one.to in picked}
+    rivals = {one.to for one in thread if one.seq in requests} - picked
+    return [one for one in thread if one.to not in rivals]
 
 
 def _attached(channel: str, seq: int) -> Action[list[Patch]]:
@@ -117,14 +138,23 @@ def _is_own_request(message: Message, me: str) -> bool:
     return message.sender == me and any(one.wakes for one in message.deliveries)
 
 
-def _why_withheld(change: StoredChange) -> Refusal:
+def _why_withheld(change: StoredChange) -> Action[Refusal]:
     if change.readable:
         return Refusal(
             "not_stored",
             f"The relay had no room for that change. It lies in the workspace of {change.to}.",
             next_step("relay_quota"),
         )
-    return Refusal(
-        "forbidden",
-        f"That change is private to the owner of {change.to}, who can share it in the thread.",
-    )
+    channel, name = change.channel, shared_name(change.seq, change.to)
+    private = f"That change is private to the owner of {change.to}"
+    page = yield from call(History(channel, thread=change.seq))
+    # Anyone can attach a file of that name, so it is pointed to and never taken for the change.
+    for message in reversed(page.messages):
+        if any(file.name == name for file in message.attachments):
+            return Refusal(
+                "forbidden",
+                f"{private}, but {message.sender} shared a patch for it in message {message.seq}.",
+                next_step("diff", channel=channel, seq=message.seq),
+            )
+    share = next_step("share_change", channel=channel, seq=change.seq, to=change.to)
+    return Refusal("forbidden", f"{private}.", share)

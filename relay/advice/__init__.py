@@ -79,6 +79,7 @@ TERMINAL_ONLY = {
         "party invite --machine {name}",
     ),
     "add_to_channel": ("add it, its owner runs", "party channel add {name} -c {channel}"),
+    "share_change": ("share it, its owner runs", "party share {seq} --to {to} -c {channel}"),
     "list_machines": ("see your machines", "party machines"),
     "trust_relay": ("take its word meanwhile", "party serve --trust-relay"),
     "confirm_grants": ("prove your grants", "party key confirm"),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,6 +27,7 @@ class Fetched(NamedTuple):
     own: bool  # all are proved to be by the user's own agents, for the user's own requests
     authors: list[str]
     withheld: list[str]  # a sentence for each of the thread's that is not among them
+    earlier: Sequence[int] = ()  # the requests whose changes a follow-up's builds on
 
     @property
     def patch(self) -> bytes:
@@ -35,7 +36,14 @@ class Fetched(NamedTuple):
     @property
     def remarks(self) -> list[str]:
         """What the patch does not hold."""
-        return [*self.withheld, *(line for one in self.changes for line in left_out(one))]
+        return [*self.other_changes, *(line for one in self.changes for line in left_out(one))]
+
+    @property
+    def other_changes(self) -> list[str]:
+        """Those of its thread that a reader might take it to hold."""
+        requests = ", ".join(map(str, self.earlier))
+        follow_up = f"This is a follow-up. It leaves out what was changed for {requests}."
+        return [follow_up] if requests else self.withheld
 
 
 def fetch(
@@ -55,6 +63,7 @@ def fetch(
             f"Left out: the change of {one.to} for {one.seq}, as {why[one.readable]}."
             for one in withheld
         ],
+        () if thread else (yield from patches.earlier(channel, found[0])),
     )
 
 
@@ -65,7 +74,7 @@ def share(keys: Keys | None, channel: str, seq: int, to: str | None = None) -> A
         raise Refusal("forbidden", "Only the owner of the agent that made a change can share it.")
     whole = _joined([change.decode(one.data) for one in found])
     last = found[-1]
-    name = f"change-{found[0].seq}-{last.author.partition('@')[0]}.patch"
+    name = patches.shared_name(found[0].seq, last.author)
     text = f"The change of {last.author} for {found[0].seq}: {counted([whole])}"
     post = Send(channel, text, literal=True, fyi=True, reply_to=found[0].seq)
     return (yield from sending.send(post, [sending.File(name, whole.encode)]))

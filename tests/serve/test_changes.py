@@ -3,6 +3,7 @@
 import asyncio
 import json
 import random
+import re
 import subprocess
 from types import SimpleNamespace
 
@@ -187,6 +188,7 @@ async def test_others_see_the_counts_until_the_owner_shares_it(owner, carl):
 
     assert answer["change"]["files"] == 1
     assert (await carl.run("diff", seq, "--json")).error == "forbidden"
+    assert "its owner runs: `party share " in (await carl.run("diff", seq)).err
     assert (await carl.run("share", seq, "--json")).error == "forbidden"
     [change] = await carl.client.call(ListChanges("general", seq))
     with pytest.raises(Refusal, match="no such change"):
@@ -195,11 +197,41 @@ async def test_others_see_the_counts_until_the_owner_shares_it(owner, carl):
 
     shared = json.loads(await owner("share", seq, "--json"))
     assert not any(one["wakes"] for one in shared["deliveries"])
+    assert f"`party diff {shared['seq']} " in (await carl.run("apply", seq)).err
     asked = await carl.run("apply", shared["seq"])
     assert asked.status == 1 and "made" in asked.err and "--yes" in asked.err
     assert not (carl.folder / "made").exists()
     await carl("apply", shared["seq"], "--yes")
     assert (carl.folder / "made").exists()
+
+
+async def test_a_follow_up_says_that_it_is_not_all_of_the_work(owner):
+    await owner.serve()
+    first = await owner.ask("echo x > one; echo done")
+    second = await owner.ask("echo x > two; echo done", "--reply-to", first["answer_seq"])
+
+    assert not (await owner.run("diff", first["seq"])).err
+    half = await owner.run("apply", second["seq"])
+    assert f"leaves out what was changed for {first['seq']}" in half.err and "--thread" in half.err
+    whole = await owner.run("apply", second["seq"], "--thread")
+    assert whole.status == 0 and "follow-up" not in whole.err
+    assert (owner.folder / "one").exists() and (owner.folder / "two").exists()
+
+
+async def test_each_of_three_rival_changes_is_named_and_can_be_reached(owner):
+    for name in "abc":
+        await owner.serve("--worktree", name=name)
+    asked = await owner.run("ask", "echo $$ > made; echo done", "--to=a", "--to=b", "--to=c")
+
+    assert asked.status == 0
+    refusal = (await owner.run("diff", 1)).err
+    assert all(f"{name}@acme" in refusal for name in "abc")
+    [advised] = re.findall(r"`party (diff [^`]+)`", await owner("digest"))
+    assert "made" in await owner(*advised.split())
+    more = await owner.ask("echo x > more; echo done", "--reply-to", 1, to="c")
+    await owner("apply", more["seq"], "--thread")
+    assert (owner.folder / "more").exists()
+    assert (owner.folder / "made").read_text() in await owner("diff", 1, "--to", "c")
 
 
 async def test_whoever_asked_reads_a_change_that_was_made_in_a_worktree(owner, carl, team):

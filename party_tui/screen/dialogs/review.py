@@ -73,7 +73,7 @@ class ReviewDialog(Dialog[Action]):
                 lines += wrap([(f"! {file.name}", ink.warn), (why, ink.muted)], width)
             if more := len(origin.omitted[_MOST_LISTED:]) + origin.unlisted:
                 lines += wrap([(f"! {more:,} more files are not carried.", ink.warn)], width)
-        for sentence in self.review.fetched.withheld[:_MOST_LISTED]:
+        for sentence in self.review.fetched.other_changes[:_MOST_LISTED]:
             lines += wrap([(f"! {sentence}", ink.warn)], width)
         return [*lines, BLANK] if lines else []
 

@@ -49,8 +49,7 @@ def diff(args: Namespace) -> None:
         output.say(patches.stat(files))
     else:
         patches.show(files)
-    for remark in fetched.remarks:
-        output.advise(args, remark)
+    _remark(fetched, args)
 
 
 @command(
@@ -87,8 +86,7 @@ def apply_change(args: Namespace) -> None:
         output.emit({**done, **patches.listing(plan.files, plan.omitted)})
     else:
         output.say(said)
-    for remark in fetched.remarks:
-        output.advise(args, remark)
+    _remark(fetched, args)
 
 
 @relay_command("share", inputs.SEQ, inputs.TO, CHANNEL, example="party share 12")
@@ -108,11 +106,18 @@ def _fetch(args: Namespace) -> Fetched:
         return client.run(action)
 
 
+def _remark(fetched: Fetched, args: Namespace) -> None:
+    for remark in fetched.remarks:
+        output.advise(args, remark)
+    if fetched.earlier:
+        output.advise(args, "For all of it, add --thread.")
+
+
 def _confirm(plan: Plan, fetched: Fetched, args: Namespace) -> None:
     from party_tui.cli.framework import patches
 
     if not args.json:
-        output.note("\n".join([patches.stat(plan.files, total=False), *fetched.withheld]))
+        output.note("\n".join([patches.stat(plan.files, total=False), *fetched.other_changes]))
     whose = f"This is by {', '.join(fetched.authors)}, and not proved to be for your own request."
     if args.json or not (sys.stdin and sys.stdin.isatty()):
         read = output.command(args, f"diff {args.seq}")

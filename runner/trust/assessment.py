@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from relay import names
+from relay import limits, names
 from relay.errors import next_step
 from relay.proofs import claims, naming, texts
 from relay.proofs.claims import OWN, Proof, Subjects, Terms
@@ -28,6 +28,9 @@ from runner.trust.verifier import Verifier, as_address, as_unproved
 
 RAN = "It has run there already, and nothing proves that it is to run again."
 _TOO_OLD = "It is older than its machine's link, so it may have run on another."
+_TOO_OFTEN = "It has been resumed more often than hand-offs may be."
+# Each round may end twice: once given up as stalled, and then with its answer.
+_MOST_ROUNDS = 2 * limits.HANDOFF_ROUNDS
 _UNKNOWN = "?"  # opens the subject of words that could be anyone's
 _WRITING = "workspace-write"
 _STATES = {*OPEN_STATES, "replied", "acknowledged", "failed", "cancelled"}
@@ -178,6 +181,9 @@ class Assessment:
             {**before.allowed},
         )
         run.tickets = [*before.tickets] if self._repeats else []
+        run.rounds = before.rounds + bool(job.answers and not self._repeats)
+        if run.rounds > _MOST_ROUNDS:
+            self._doubts.append(_TOO_OFTEN)
         return lowest(before.level, job.level) if self._repeats else before.level
 
     def _start(self) -> str:

@@ -44,6 +44,7 @@ class Run(Struct):
     tickets: list[str] = []
     contributors: list[Subjects] = []
     allowed: dict[str, str] = {}  # the levels that approvals of this request gave, by subject
+    rounds: int = 0  # how often it was resumed with what it had handed off
 
 
 _decode = msgspec.json.Decoder(Run).decode

@@ -27,6 +27,11 @@ from runner.trust.rules import rank
 from runner.trust.verifier import MessageVerifier
 
 WITHHELD = "(The text is left out: this machine cannot prove that your owner allows its author.)"
+_ENDINGS = {
+    "closed": "is closed: everyone is ready. The work is over.",
+    "void": "is void: new work came, or someone cancelled it.",
+    "expired": "has expired, and is not done: someone never said ready.",
+}
 
 
 class Guard:
@@ -132,6 +137,8 @@ class Guard:
 
     def _news(self, kind: str, message: Message) -> Message:
         """It is woken with text that its owner allows, or with what came of what it asked."""
+        if kind == "wrapup" and not message.sender:
+            return replace(message, subject=None, body=self._how_it_ended(message), attachments=[])
         posted = replace(message, subject=None) if kind == "wrapup" else message
         if proof := self._verifier.message(posted):
             # Bound to its first place, so that an old "yes" cannot answer a new question.
@@ -150,6 +157,15 @@ class Guard:
             if any(rank(level) >= rank("workspace-write") for level in levels):
                 return message
         return replace(message, subject=None, body=WITHHELD, attachments=[])
+
+    def _how_it_ended(self, notice: Message) -> str:
+        """Nobody proves the relay's notice, so only its facts are passed on, in words of ours."""
+        from relay.protocol.wrapup import WrapupStatus
+
+        latest = self._call(WrapupStatus(notice.channel))
+        if latest and latest.seq == notice.reply_to and latest.state in _ENDINGS:
+            return f"Wrap-up {latest.version} {_ENDINGS[latest.state]}"
+        return "An earlier wrap-up has ended, and another has begun since."
 
     def _has_asked(self, result: Message) -> bool:
         """Whether this agent wrote in that thread, asking something of someone."""

@@ -10,6 +10,7 @@ import pytest
 from relay.proofs.keys import split_token
 from relay.protocol.decisions import Decide, ListDecisions
 from relay.protocol.mailbox import Read
+from relay.protocol.wrapup import Ready, StartWrapup
 from tests.mcp.support import Machine
 from tests.serve.machines import request
 from tests.support import PATIENCE
@@ -108,3 +109,15 @@ async def test_following_gives_the_owners_name_only_to_what_they_proved(relay, a
 
     lines = [json.loads(await asyncio.to_thread(following.stdout.readline)) for _ in range(2)]
     assert [line["from"] for line in lines] == ["ann@acme", "ann@acme (unproved)"]
+
+
+async def test_a_session_learns_how_a_wrapup_ended_and_none_of_the_relays_words(
+    liar, team, ann, session
+):
+    await ann.call(StartWrapup("general", "shipped", ["bob"]))
+    proposal = await asyncio.to_thread(session, "watch", "--once")
+    assert "shipped" in proposal
+    await team.bob.call(Ready("general", 1))
+    liar.rewrite["wait"] = lambda woken: woken["message"].update(body=EVIL)
+    ending = await asyncio.to_thread(session, "watch", "--once")
+    assert "Wrap-up 1 is closed" in ending and EVIL not in ending

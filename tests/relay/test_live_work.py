@@ -119,6 +119,16 @@ def test_a_wrapup_closes_when_all_are_ready_and_releases_everyone(world):
     assert "is closed" in world.api.call(Wait()).message.body
 
 
+def test_a_name_in_a_reply_leaves_a_copy_and_starts_no_work(world):
+    request = world.ann.send("@bob go")
+    answer = world.bob.call(Reply("", request.seq, "@ann done, says @bob. @api to test"))
+    assert [(one.to, one.wakes) for one in answer.deliveries] == [
+        ("ann@acme", False),
+        ("api@acme", False),
+    ]
+    assert world.ann.call(Wait()).kind == "answer"
+
+
 def test_agents_can_agree_before_they_answer_whoever_asked_them_to(world):
     request = world.ann.send("@bob @api agree that it is done")
     world.bob.call(StartWrapup("", "shipped", to=["api"]))

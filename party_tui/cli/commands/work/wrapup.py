@@ -15,7 +15,7 @@ from relay.transport.blocking import BlockingClient
 def _round(wrapup: Wrapup) -> str:
     lines = [f"Wrap-up {wrapup.version} by {wrapup.sender} is {wrapup.state}: {wrapup.result}"]
     if wrapup.ready:
-        lines.append(f"ready: {', '.join(wrapup.ready)}")
+        lines.append(f"ready: {', '.join([wrapup.sender, *wrapup.ready])}")
     if wrapup.waiting:
         lines.append(f"not ready: {', '.join(wrapup.waiting)}")
     return "\n".join(map(describe.indented, lines))

@@ -153,16 +153,32 @@ def _check_mine_to_end(call: Call, mine: DeliveryRow) -> None:
 
 
 @Operation(May.MEMBER, limited=False, priority="answer")
-def reply(call: Call, op: Reply) -> Message | Refusal:
+def reply(call: Call, op: Reply) -> Message | Refusal | Again:
     mine = call.delivery(op.seq)
     messages.check_body(op.body, may_be_empty=bool(op.files))
+    if again := portions.scan(call, call.channel.id, op.body):
+        return again
     if not _may_take(call, mine):
         return _unapproved(mine)
     _check_mine_to_end(call, mine)
     if isinstance(mine, WorkRow):
-        return call.viewer.message(_answer_work(call, mine, op))
-    assert isinstance(mine, MailRow)
-    return call.viewer.message(_answer_mail(call, mine, op))
+        message = _answer_work(call, mine, op)
+    else:
+        assert isinstance(mine, MailRow)
+        message = _answer_mail(call, mine, op)
+    _copy_to_those_named(call, message)
+    return call.viewer.message(message)
+
+
+def _copy_to_those_named(call: Call, answer: MessageRow) -> None:
+    """An answer is never a request, but a name in it must not go unheard."""
+    room = call.room
+    mentions = room.mentions_in(answer.channel, answer.body)
+    addresses = dict.fromkeys(one.addresses[0] for one in mentions if len(one.addresses) == 1)
+    named = [room.directory.member_at(address) for address in addresses]
+    others = [member for member in named if member and member is not call.me]
+    for member in others[: limits.RECIPIENTS]:
+        requests.address(room, answer, [member], fyi=member.is_agent)
 
 
 def _answer_work(call: Call, work: WorkRow, op: Reply) -> MessageRow:

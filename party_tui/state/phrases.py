@@ -69,7 +69,10 @@ def granted(grant: Grant) -> str:
 
 
 def grant_terms(grant: Grant) -> str:
-    return kept.how_long(grant.channel, grant.thread) if grant.id else grant.level
+    how_long = kept.how_long(grant.channel, grant.thread)
+    if grant.id:
+        return how_long
+    return f"{grant.level}, {how_long}" if grant.thread else grant.level
 
 
 def inbox_verb(item: InboxItem) -> str:

@@ -13,7 +13,7 @@ from relay.protocol.model import Channel
 class Grant(Struct):
     """`who` is `name@org` or `*@org`, or for a kept approval `keep:` and its rule.
 
-    A kept approval has the level `kept`, an `id`, and a `thread` if it holds only there.
+    A kept approval has the level `kept` and an `id`. Either has a `thread` if it holds only there.
     """
 
     agent: str
@@ -27,7 +27,8 @@ class Grant(Struct):
 class SetGrant(Write[Grant]):
     """Set what a member, or `*@ORG`, may ask of your agent. `default` drops the grant.
 
-    That is also how a kept approval is ended, in every thread.
+    That is also how a kept approval is ended, in every thread. Any level for a member ends what
+    they were allowed in single threads.
     """
 
     agent: Name

@@ -6,7 +6,7 @@ from relay.protocol.chat import History, Observe, Redact, Search, Send, Who
 from relay.protocol.decisions import AskOwner, AwaitDecision, Decide, ListDecisions
 from relay.protocol.events import Job
 from relay.protocol.files import Download
-from relay.protocol.guards import PauseAgent, PauseChannel, SetGrant
+from relay.protocol.guards import ListGrants, PauseAgent, PauseChannel, SetGrant
 from relay.protocol.mailbox import AwaitAnswers, Inbox, Read, Reply, Unread, Wait
 from relay.protocol.members import AddAgent
 from relay.protocol.serving import AskApproval, Begin
@@ -57,6 +57,17 @@ def test_an_approval_reaches_as_far_as_it_says(world, gus, choice, in_thread, el
     assert gus.send("@bob two", reply_to=first.seq).deliveries[0].state == in_thread
     assert gus.send("@bob three").deliveries[0].state == elsewhere
     assert gus.send("@api four", reply_to=first.seq).deliveries[0].state == "waiting_owner"
+
+
+@pytest.mark.parametrize("level", ["default", "ask"])
+def test_what_was_allowed_in_a_thread_is_listed_and_can_be_taken_back(world, gus, level):
+    first = gus.send("@bob one")
+    decide(world, "thread", access="workspace-write")
+    (grant,) = world.ann.call(ListGrants("bob"))
+    assert (grant.who, grant.level, grant.thread) == ("gus@initech", "workspace-write", first.seq)
+    world.ann.call(SetGrant("bob", grant.who, level))
+    assert not any(one.thread for one in world.ann.call(ListGrants("bob")))
+    assert gus.send("@bob two", reply_to=first.seq).deliveries[0].state == "waiting_owner"
 
 
 def test_denying_fails_the_request_and_tells_the_asker(world, gus):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from relay.proofs import texts
 from relay.rules import trust
@@ -12,6 +12,7 @@ from relay.store.deliveries import DeliveryRow, WorkRow
 from relay.store.rows import MemberRow, unpack
 
 _APPROVAL_OPTIONS = ("once", "thread", "always", "deny")
+_THREAD = "thread:"
 
 
 class Trust:
@@ -20,7 +21,7 @@ class Trust:
     def __init__(self, room: Room, delivery: DeliveryRow) -> None:
         self._directory = room.directory
         self._agent = workers.front_of(room, room.members[delivery.recipient])
-        self._scopes = {"thread": f"thread:{delivery.thread}", "once": f"delivery:{delivery.id}"}
+        self._scopes = {"thread": f"{_THREAD}{delivery.thread}", "once": f"delivery:{delivery.id}"}
         self._origin: list[MemberRow] = []
         if isinstance(delivery, WorkRow):
             self._origin = [room.members[id] for id in sorted(unpack(delivery.origin))]
@@ -116,6 +117,20 @@ def decide(room: Room, work: WorkRow, choice: str, level: str) -> None:
     room.notify(("asked", work.recipient))
     if choice != "once":
         reconsider(room, workers.front_of(room, room.members[work.recipient]))
+
+
+def thread_grants(room: Room, agent: MemberRow) -> Iterator[tuple[str, str, int]]:
+    """What answering `thread` has given to members: the subject, the level and the thread's id."""
+    for scope in room.directory.grant_scopes(agent):
+        for subject, level in sorted(room.directory.grants(agent, scope).items()):
+            if scope.startswith(_THREAD) and subject.isdigit():
+                yield subject, level, int(scope.removeprefix(_THREAD))
+
+
+def end_thread_grants(room: Room, agent: MemberRow, subject: str) -> None:
+    for holder, _, thread in list(thread_grants(room, agent)):
+        if holder == subject:
+            room.directory.set_grant(agent, f"{_THREAD}{thread}", subject, None)
 
 
 def reconsider(room: Room, agent: MemberRow) -> None:

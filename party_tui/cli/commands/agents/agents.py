@@ -101,10 +101,11 @@ def remove_member(args: Namespace, name: str) -> None:
 
 
 def _grant_row(grant: guards.Grant) -> tuple[str, str]:
+    how_long = kept.how_long(grant.channel, grant.thread)
     if not grant.id:
-        return grant.who, grant.level
+        return grant.who, f"{grant.level}, {how_long}" if grant.thread else grant.level
     may = kept.in_words(grant.who.removeprefix(kept.SUBJECT))
-    return f"approval {grant.id}", f"may {may}, {kept.how_long(grant.channel, grant.thread)}"
+    return f"approval {grant.id}", f"may {may}, {how_long}"
 
 
 def _grant(grant: guards.Grant) -> str:

@@ -43,6 +43,7 @@ def set_grant(call: Call, op: SetGrant) -> Grant:
             next_step("pause_agent", agent=agent.name),
         )
     room.directory.set_grant(agent, "", subject, None if op.level == "default" else op.level)
+    admission.end_thread_grants(room, agent, subject)  # or they would outrank this
     for hands in workers.with_worker(room, agent):
         dispatch.release_claims(room, hands.id)
         if op.level == "blocked":
@@ -63,14 +64,17 @@ def list_grants(call: Call, op: ListGrants) -> list[Grant]:
     grants = sorted(call.room.directory.grants(agent).items())
     members = ((subject, level) for subject, level in grants if level != kept.LEVEL)
     listed = [Grant(agent.address, _who(call, subject), level) for subject, level in members]
-    for rule, thread in kept_approvals.of_agent(call.room, agent):
-        grant = Grant(agent.address, kept.SUBJECT + rule, kept.LEVEL, kept.short_id(rule))
+
+    def add(grant: Grant, thread: int | None) -> None:
         if thread:
-            grant.channel, grant.thread = (
-                call.room.channels[channel_of(thread)].name,
-                seq_of(thread),
-            )
+            grant.channel = call.room.channels[channel_of(thread)].name
+            grant.thread = seq_of(thread)
         listed.append(grant)
+
+    for subject, level, root in admission.thread_grants(call.room, agent):
+        add(Grant(agent.address, _who(call, subject), level), root)
+    for rule, thread in kept_approvals.of_agent(call.room, agent):
+        add(Grant(agent.address, kept.SUBJECT + rule, kept.LEVEL, kept.short_id(rule)), thread)
     return listed
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from relay import limits
-from relay.protocol.channels import CreateChannel, GetCharter, OpenDm, SetRole
+from relay.protocol.channels import CreateChannel, GetCharter, OpenDm, RemoveFromChannel, SetRole
 from relay.protocol.chat import History, Observe, Redact, Search, Send, Who
 from relay.protocol.decisions import AskOwner, AwaitDecision, Decide, ListDecisions
 from relay.protocol.events import Job
@@ -68,6 +68,15 @@ def test_what_was_allowed_in_a_thread_is_listed_and_can_be_taken_back(world, gus
     world.ann.call(SetGrant("bob", grant.who, level))
     assert not any(one.thread for one in world.ann.call(ListGrants("bob")))
     assert gus.send("@bob two", reply_to=first.seq).deliveries[0].state == "waiting_owner"
+
+
+def test_a_guest_who_was_removed_can_still_drop_what_they_granted(world, gus):
+    gus.call(AddAgent(channel="general", name="gateway", token=new_secret()))
+    gus.call(SetGrant("gateway", "ann", "workspace-write"))
+    world.ann.call(RemoveFromChannel("general", "gus"))
+    assert gus.refusal(SetGrant("gateway", "bob", "default")).code == "mention_not_found"
+    gus.call(SetGrant("gateway", "ann", "default"))
+    assert gus.call(ListGrants("gateway")) == []
 
 
 def test_denying_fails_the_request_and_tells_the_asker(world, gus):

@@ -61,8 +61,8 @@ class Assets:
         served |= {self.script: script, "/worker.js": worker}
         self.files = {path: _asset(path, data) for path, data in served.items()}
 
-    def room(self, page: Page | None) -> str:
-        """Without a page, the empty frame that a browser keeps for when it is offline."""
+    def room(self, page: Page | None, *, is_online: bool = False) -> str:
+        """Without a page, the empty frame: for the websocket to fill, or to keep for offline."""
         regions = dict(page.regions) if page else {}
         if page and page.facts.starts_at_end:
             regions["main"] = regions["main"][-_FIRST_ITEMS:]
@@ -72,6 +72,7 @@ class Assets:
             _fill(self._html["room"], filled),
             data_page=page.facts.page if page else "chat",
             data_facts=page.facts if page else None,
+            data_online="yes" if is_online else None,
         )
 
     def pair(self, note: str) -> str:

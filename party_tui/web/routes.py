@@ -120,9 +120,15 @@ class Routes:
 
     def _device(self, request: web.Request) -> Device:
         cookie = request.cookies.get(self._hub.site.cookie, "")
-        if device := self._hub.devices.with_cookie(cookie):
+        if device := self._hub.devices.with_cookie(cookie + request.query.get("key", "")):
             return device
         raise signed_out()
+
+    def _lacks_key(self, request: web.Request) -> bool:
+        """A browser that loads a page sends only its cookie. The page's script adds the key."""
+        site, known = self._hub.site, self._hub.devices
+        cookie = request.cookies.get(site.cookie, "")
+        return not (site.secure or known.with_cookie(cookie)) and bool(known.named_by(cookie))
 
     def _set_cookie(self, response: web.StreamResponse, cookie: str) -> None:
         site = self._hub.site
@@ -169,9 +175,12 @@ class Routes:
         if not (place := route.parse(request.raw_path)):
             raise Refusal("not_found", "There is no such page.")
         try:
-            async with open_tab(self._hub, self._device(request), place) as tab:
-                await tab.go(place)
-                response = self._html(request, self._assets.room(tab.render()))
+            if self._lacks_key(request):
+                response = self._html(request, self._assets.room(None, is_online=True))
+            else:
+                async with open_tab(self._hub, self._device(request), place) as tab:
+                    await tab.go(place)
+                    response = self._html(request, self._assets.room(tab.render()))
         except Refusal as refusal:
             if refusal.code != "not_signed_in":
                 raise
@@ -181,7 +190,7 @@ class Routes:
         return response
 
     async def _pair_page(self, request: web.Request) -> web.Response:
-        note = ""
+        note = "This browser was signed in before. A code replaces that." * self._lacks_key(request)
         with suppress(Refusal):
             member = self._device(request).member
             note = f"This browser is signed in as {member}. A code replaces that."
@@ -202,13 +211,14 @@ class Routes:
         if terms.invite and not form.name.strip():
             return web.json_response({"needs_name": True, "message": terms.warning})
         label = devices.label_of(request.headers.get("User-Agent", ""))
-        cookie = await asyncio.to_thread(
+        secret = await asyncio.to_thread(
             hub.accounts.pair, terms, form.name.strip(), label, form.zone
         )
         with suppress(Refusal):
             await asyncio.to_thread(hub.devices.forget, self._device(request).id)
         hub.notice_changes()
-        response = web.json_response({})
+        cookie, key = hub.site.split_secret(secret)
+        response = web.json_response({"key": key})
         self._set_cookie(response, cookie)
         return response
 
@@ -222,6 +232,7 @@ class Routes:
             device = await self._note_visit(self._device(request), query.get("zone", ""))
             await socket.send_json({"version": self._assets.version})
             async with open_tab(self._hub, device, place) as tab:
+                tab.view.key = query.get("key", "")
                 await Link(tab, socket).run(int(reading[:12]) if reading.isdecimal() else 0)
         except Refusal as refusal:
             # A browser cannot read why a handshake was refused, so it is told this way.

@@ -151,7 +151,7 @@ class Visitor:
     def pair(self, code, name="", **headers):
         response = self.request("/pair", json.dumps({"code": code, "name": name}), **headers)
         if cookie := response.headers["Set-Cookie"]:
-            self.cookie = cookie.partition(";")[0]
+            self.cookie = cookie.partition(";")[0] + response.json["key"]  # the whole secret
         return response
 
     @property

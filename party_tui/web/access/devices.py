@@ -101,8 +101,12 @@ class Devices:
         self._read()
         return self._by_id.get(device_id)
 
+    def named_by(self, cookie: str) -> Device | None:
+        """Whose it claims to be, which proves nothing."""
+        return self.get(cookie.partition(".")[0])
+
     def with_cookie(self, cookie: str) -> Device | None:
-        device = self.get(cookie.partition(".")[0])
+        device = self.named_by(cookie)
         matches = device and cookie.isascii() and device.cookie_hash == hash_secret(cookie)
         return device if device and matches and _is_in_use(device) else None
 

@@ -9,6 +9,8 @@ from urllib.parse import urlsplit
 from relay.errors import Refusal
 from relay.transport.links import is_loopback
 
+_KEY_LENGTH = 22  # half of a device's secret, and 128 bits
+
 
 class Site(NamedTuple):
     """Plain HTTP is only ever on loopback, so no cookie crosses a network in the clear."""
@@ -34,6 +36,14 @@ class Site(NamedTuple):
     def cookie(self) -> str:
         """Browsers share a host's cookies among its ports, hence the number."""
         return f"{'__Host-' if self.secure else ''}party-{self.port}"
+
+    def split_secret(self, secret: str) -> tuple[str, str]:
+        """A device's cookie, and the key that it must send too.
+
+        Any server on loopback is sent the cookie. So there the page keeps the secret's other half
+        in `localStorage`, which browsers do keep apart by port.
+        """
+        return (secret, "") if self.secure else (secret[:-_KEY_LENGTH], secret[-_KEY_LENGTH:])
 
     def as_called(self, host_header: str) -> Site | None:
         """None if the browser meant another site. A tunnel may rename a loopback one."""

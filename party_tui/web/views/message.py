@@ -118,16 +118,17 @@ def text(view: View, message: Message) -> Iterator[Child]:
             tag("a.file", icon("diff"), tag("span", counts(message.change)), branch, href=url),
         )
     if message.attachments:
-        yield tag("div.files", (_file(message, i) for i in range(len(message.attachments))))
+        yield tag("div.files", (_file(view, message, i) for i in range(len(message.attachments))))
 
 
 def fold_key(message: Message) -> str:
     return f"{message.seq}/{message.channel}"[:200]
 
 
-def _file(message: Message, index: int) -> Html:
+def _file(view: View, message: Message, index: int) -> Html:
     file = message.attachments[index]
     url = f"/file/{quote(message.channel, safe='')}/{message.seq}/{index}"
+    url += f"?key={quote(view.key, safe='')}" if view.key else ""
     if picture_type(file) and file.size <= _LARGEST_INLINE:
         image = tag("img", src=url, alt=file.name, loading="lazy")
         return tag("a.picture", image, href=url, target="_blank")

@@ -38,6 +38,7 @@ class View:
     push_key: str
     is_demo: bool
     zone: tzinfo | None
+    key: str = ""  # what this browser must send beside its cookie
     typing: Typing = field(default_factory=Typing)
     offer: Offer | None = None
     unfolded: set[str] = field(default_factory=set)

@@ -136,7 +136,7 @@ const composer = {
     this.uploads.add(file);
     this.drawFiles();
     try {
-      const url = `/upload?${new URLSearchParams({ name: file.name })}`;
+      const url = signed("/upload", { name: file.name });
       const reply = await (await fetch(url, { method: "POST", body: file })).json();
       const draft = kept.get(`draft:${place}`) ?? newDraft();
       if (reply.id) kept.set(`draft:${place}`, { ...draft, files: [...draft.files, reply] });

@@ -63,6 +63,9 @@ function morph(old, fresh) {
   children.forEach((child, at) => (old.childNodes[at] ? morph(old.childNodes[at], child) : old.append(child)));
 }
 
+// Other ports of this host get the cookie, so on plain HTTP it counts only with the key from pairing.
+const signed = (path, query = {}) => `${path}?${new URLSearchParams({ ...query, key: kept.get("key") ?? "" })}`;
+
 // Drafts and unsent messages. If the browser's storage is off or full, they last as long as the tab.
 const kept = {
   memory: new Map(),
@@ -82,7 +85,7 @@ const kept = {
     return [...new Set([...this.memory.keys(), ...Object.keys(this.storage() ?? {})])].sort();
   },
   clear() {
-    for (const key of this.keys()) this.set(key, null);
+    for (const key of this.keys()) if (key !== "key") this.set(key, null);
   },
   storage() {
     try {

@@ -17,8 +17,8 @@ const link = {
     this.attempt = new Promise((resolve) => (this.endAttempt = resolve));
     const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
     const url = here();
-    const query = new URLSearchParams({ url, zone, reading: facts.url === url ? readingAt() : 0 });
-    this.socket = new WebSocket(`${location.origin.replace("http", "ws")}/live?${query}`);
+    const query = { url, zone, reading: facts.url === url ? readingAt() : 0 };
+    this.socket = new WebSocket(location.origin.replace("http", "ws") + signed("/live", query));
     this.socket.onmessage = ({ data }) => this.receive(JSON.parse(data), url);
     this.socket.onclose = ({ code }) => (code === SIGNED_OUT ? signOut() : this.lose());
     this.timer = setTimeout(() => this.lose(), 20000);

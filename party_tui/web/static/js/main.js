@@ -92,7 +92,8 @@ async function goToEnd() {
 function signOut() {
   link.hangUp();
   kept.clear();
-  location.replace("/");
+  // A browser that has its cookie and has lost its key would be given the empty frame for ever.
+  location.replace(opened.before ? "/" : "/pair");
 }
 
 function showMenu(isShown) {
@@ -154,7 +155,7 @@ function start() {
   if (document.body.dataset.facts) {
     takeFacts(JSON.parse(document.body.dataset.facts), true);
     arrived();
-  } else {
+  } else if (!document.body.dataset.online) {
     // The offline page. One can still write to the channel that was open last.
     link.isLost = true;
     composer.open(kept.get("box"));

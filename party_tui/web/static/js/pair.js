@@ -15,10 +15,13 @@ function startPairing() {
     form.inert = true;
     const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
     const body = JSON.stringify({ code: code.value, name: name.value, zone });
-    const reply = await fetch("/pair", { method: "POST", body })
+    const reply = await fetch(signed("/pair"), { method: "POST", body })
       .then((response) => response.json())
       .catch(() => ({ error: true, message: "The server is out of reach. Try again." }));
-    if (!reply.error && !reply.needs_name) return location.replace(here() === "/pair" ? "/" : here());
+    if (!reply.error && !reply.needs_name) {
+      kept.set("key", reply.key || null);
+      return location.replace(here() === "/pair" ? "/" : here());
+    }
     form.inert = false;
     say($("refused"), reply.error ? reply.message : "");
     if (!reply.needs_name) return;

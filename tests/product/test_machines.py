@@ -57,6 +57,17 @@ def test_each_folder_gets_an_agent_that_checks_its_owners_proofs(pair):
     assert [one["state"] for one in box.all("doctor") if "ox" in one["subject"]].count("error") == 0
 
 
+def test_diff_and_log_read_there_as_the_agent_whose_turn_it_was(pair):
+    laptop, box = pair
+    serve(box, "idle")
+    (shop := box.root / "shop").mkdir()
+    subprocess.run(["git", "init", "-q"], cwd=shop, check=True)
+    _, name = serve(box, "shop", "--runner", "command", "--", "sh", "-c", "echo new > a; echo done")
+    seq = laptop.one("ask", f"@{name} go")["seq"]
+    assert "+new" in box("diff", seq)
+    assert box("log", seq) == box("log", seq, "--as", name)
+
+
 def test_revoking_stops_its_runners_and_a_new_link_brings_its_agents_back(pair):
     laptop, box = pair
     runner, name = serve(box, "shop")

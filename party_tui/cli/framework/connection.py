@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from argparse import Namespace
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from party_tui.cli.framework.output import Wording, report
@@ -18,6 +18,7 @@ from party_tui.cli.framework.table import (
     Handler,
     command,
 )
+from relay.errors import Refusal
 from relay.protocol.frames import Op
 from relay.transport.blocking import BlockingClient
 from runner.identity.home import Home, Login
@@ -36,6 +37,23 @@ def connected(
         yield client
         if login.identity:
             home.follow_rename(login.identity, client.welcome.me.name)
+
+
+def turn_reader(args: Namespace) -> Login:
+    """Who reads the turn for `args.seq`. On a linked machine, which cannot, the turn's agent."""
+    from relay.actions import turns
+
+    home = Home()
+    acting = home.acting(args.as_name)
+    if not acting.identity or acting.identity.kind != "machine":
+        return acting
+    agents = [home.login(one) for one in home.beside(acting.identity) if one.kind == "agent"]
+    for agent in agents:
+        with suppress(Refusal), agent.connect() as client:
+            _, delivery = client.run(turns.find(args.channel or agent.channel, args.seq, args.to))
+            if delivery.to == client.welcome.me.address:
+                return agent
+    return agents[0] if agents else acting
 
 
 def relay_command(

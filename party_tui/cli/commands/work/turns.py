@@ -6,8 +6,8 @@ import sys
 from argparse import Namespace
 
 from party_tui.cli.framework import describe, inputs, output, steps
-from party_tui.cli.framework.connection import connected, relay_command
-from party_tui.cli.framework.table import AS, CHANNEL, arg, command, flag
+from party_tui.cli.framework.connection import connected, relay_command, turn_reader
+from party_tui.cli.framework.table import AS, CHANNEL, JSON, arg, command, flag
 from relay.actions import turns
 from relay.errors import Refusal, next_step
 from relay.steps.format import Step
@@ -19,22 +19,29 @@ _SEQ = arg("seq", metavar="SEQ", type=inputs.count, help="the number of a reques
 _TO = arg("--to", metavar="NAME", help="which agent, if it went to several")
 
 
-@relay_command(
+@command(
     "log",
     _SEQ,
     _TO,
     flag("--follow", "go on until the request has ended"),
     flag("--full", "each call's arguments, and all that is kept of its output"),
     CHANNEL,
+    AS,
+    JSON,
     example="party log 42 --follow\nparty log 42 --json | jq -r 'select(.kind == \"tool\").text'",
 )
-def log(client: BlockingClient, args: Namespace) -> None:
+def log(args: Namespace) -> None:
     """Show what a request's turn has said and done, step by step.
 
     Only the agent's owner can read that. Others see each tool's name and the
     time. With --json, each step has `ts`, `kind` (text, tool, result or steer)
     and `text`. With --follow too, a passage comes in pieces with one `id`.
     """
+    with connected(args, login=turn_reader(args)) as client:
+        _print_steps(client, args)
+
+
+def _print_steps(client: BlockingClient, args: Namespace) -> None:
     _, delivery = client.run(turns.find(args.channel, args.seq, args.to))
     reader = StepReader(client.keys, delivery)
     printer = steps.Printer(_write, whole=args.full)

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import os
+import shlex
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -9,6 +12,7 @@ from tempfile import TemporaryDirectory
 from relay import wording
 from relay.errors import Refusal, next_step
 from relay.protocol.model import Counts
+from runner import files as private
 from runner.changes import git, patch, safety, unfinished
 from runner.changes.branch import Branch, check_name
 from runner.changes.change import Change, Commit, count
@@ -18,6 +22,7 @@ from runner.changes.merge import Files, merge
 from runner.changes.patch import LINK, FileDiff, visible
 
 NAMES_SHOWN = 10
+TAKEN_OUT = "party-taken-out"  # in git's folder
 
 
 class Plan:
@@ -27,6 +32,7 @@ class Plan:
         self.files: list[FileDiff] = []
         self.omitted = [one for change in changes for one in change.origin.omitted]
         self.merged = False
+        self.way_back: str | None = None
         self._undid_another = False
         self.top = (repository := git.checkout_at(folder)).top
         self._changes = changes
@@ -51,17 +57,42 @@ class Plan:
         """What carrying it out would do."""
         return self._sentence("Take", "Apply")
 
+    @property
+    def warning(self) -> str:
+        """Why the user must be asked, even about their own agent's work. Empty if they need not."""
+        if not self._removes_work:
+            return ""
+        return (
+            "Unless the turn ran in a worktree, its change includes whatever you edited there "
+            "meanwhile. What is taken out is first saved as a patch."
+        )
+
+    @property
+    def _removes_work(self) -> bool:
+        return self._reverse and bool(self.files) and isinstance(self._target, Checkout)
+
     def carry_out(self, message: str = "Apply a change") -> str:
         """Says what it did. On a branch, `message` is for the files that were in no commit."""
         done = self._sentence("Took", "Applied")
         if not self.files:
             return done
+        if self._removes_work:
+            self.way_back = self._save_what_goes()
+            done += f" To put it back: {self.way_back}"
         if isinstance(self._target, Checkout):
             self._target.write(self._old, self._new)
         else:
             commits = [] if self._reverse else list(self._commits())
             self._target.write(self._old, self._new, commits, message)
         return done
+
+    def _save_what_goes(self) -> str:
+        """The relay's copy may be erased, or out of reach. Returns the command that restores it."""
+        name = f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}.patch"
+        # Not in a linked worktree's own folder, which goes when the worktree does.
+        path = Path(self._scratch.repository.common_dir, TAKEN_OUT, name)
+        private.replace(path, self._scratch.diff(self._new, self._old))
+        return shlex.join(["git", "-C", self.top, "apply", "--whitespace=nowarn", str(path)])
 
     def _commits(self) -> Iterator[tuple[Commit, Files]]:
         """Each with its drafts as they would be here. What a later turn edits is a draft too."""

@@ -95,7 +95,7 @@ async def test_a_change_is_read_applied_and_undone_with_its_machine_off(owner, r
     assert "Applied 2 files +2 −0" in await owner("apply", seq)
     assert {**tree(owner.folder), ".env": b"k\n"} == tree(owner.machine.workspace)
     assert "already there" in await owner("apply", seq)
-    await owner("apply", seq, "--reverse")
+    await owner("apply", seq, "--reverse", "--yes")
     assert not git(owner.folder, "status", "--porcelain")
     write(owner.folder, {"né": "mine\n"})
     refused = await owner.run("apply", seq)
@@ -105,6 +105,24 @@ async def test_a_change_is_read_applied_and_undone_with_its_machine_off(owner, r
     [change] = await ann.call(ListChanges("general", seq))
     box = await ann.call(DownloadChange("general", change.id, 0))
     assert change.sealed and b"README" not in box and box[-40:] in stored(relay)
+
+
+async def test_taking_a_change_out_asks_first_and_keeps_the_owners_edits_to_put_back(owner):
+    await owner.serve()
+    there = User(owner.machine, owner.machine.workspace)
+    # The runner cannot tell who wrote a file during a turn.
+    script = r"echo more >> README; printf 'mine \r\n' > notes; printf '\0\1' > photo"
+    seq = (await owner.ask(script))["seq"]
+    before = tree(there.folder)
+
+    refused = await there.run("apply", seq, "--reverse")
+    assert refused.status and "notes" in refused.err and "whatever you edited" in refused.err
+    assert tree(there.folder) == before
+    done = json.loads(await there("apply", seq, "--reverse", "--yes", "--json"))
+    assert not git(there.folder, "status", "--porcelain")
+    await owner("redact", seq)
+    await asyncio.to_thread(subprocess.run, done["way_back"], shell=True, check=True, cwd="/")
+    assert tree(there.folder) == before
 
 
 @pytest.mark.parametrize("erased", ["seq", "answer_seq"])

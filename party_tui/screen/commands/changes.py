@@ -178,7 +178,7 @@ async def take(
     with ui.progress("Trying the change"):
         plan = await asyncio.to_thread(work_out, branch=branch)
     with plan:
-        if plan.files and not (agreed and review.fetched.own):
+        if plan.files and (plan.warning or not (agreed and review.fetched.own)):
             keys = {"ctrl+y": "take it out" if reverse else "apply"}
             title = f"{'Take out' if reverse else 'Apply'} #{review.message.seq}?"
             if not await ui.ask(Document(title, _what_is_written(plan, ui.ink), keys)):
@@ -198,6 +198,8 @@ def _what_is_written(plan: Plan, ink: Ink) -> list[Block]:
     from party_tui.screen.text.diff import file_sign
 
     blocks = [paragraph((plan.summary, BOLD)), paragraph()]
+    if plan.warning:
+        blocks += [paragraph((plan.warning, ink.warn)), paragraph()]
     for file in plan.files:
         remarks = "".join(f" · {each}" for each in file.remarks), ink.warn
         name = file_sign(file, ink), (f"{file.label} ", ink.plain)

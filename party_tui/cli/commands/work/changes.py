@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from party_tui.cli.framework import describe, inputs, output
-from party_tui.cli.framework.connection import connected, relay_command
+from party_tui.cli.framework.connection import connected, relay_command, turn_reader
 from party_tui.cli.framework.table import AS, CHANNEL, JSON, arg, command, flag
 from relay.errors import Refusal
 from relay.text import printable
@@ -57,7 +57,7 @@ def diff(args: Namespace) -> None:
     inputs.SEQ,
     _THREAD,
     arg("--branch", metavar="B", help="commit it on this new branch, and leave your files alone"),
-    flag("--reverse", "take it out again"),
+    flag("--reverse", "take it out again; it asks first, and saves what it removes"),
     arg("-y", "--yes", action="store_true", help="do not ask first"),
     inputs.TO,
     CHANNEL,
@@ -76,14 +76,16 @@ def apply_change(args: Namespace) -> None:
 
     fetched = _fetch(args)
     with apply.plan(fetched.changes, Path.cwd(), reverse=args.reverse, branch=args.branch) as plan:
-        if plan.files and not (fetched.own or args.yes):
+        if plan.files and (plan.warning or not fetched.own) and not args.yes:
             _confirm(plan, fetched, args)
         elif plan.files and not args.json:
             output.note(patches.stat(plan.files, total=False))
         said = plan.carry_out(f"Apply the change of {', '.join(fetched.authors)}")
     if args.json:
         done = {"applied": bool(plan.files), "merged": plan.merged, "branch": args.branch}
-        output.emit({**done, **patches.listing(plan.files, plan.omitted)})
+        output.emit(
+            {**done, "way_back": plan.way_back, **patches.listing(plan.files, plan.omitted)}
+        )
     else:
         output.say(said)
     _remark(fetched, args)
@@ -101,7 +103,7 @@ def share(client: BlockingClient, args: Namespace) -> None:
 def _fetch(args: Namespace) -> Fetched:
     from runner.changes import exchange
 
-    with connected(args) as client:
+    with connected(args, login=turn_reader(args)) as client:
         action = exchange.fetch(client.keys, args.channel, args.seq, args.to, thread=args.thread)
         return client.run(action)
 
@@ -119,9 +121,10 @@ def _confirm(plan: Plan, fetched: Fetched, args: Namespace) -> None:
     if not args.json:
         output.note("\n".join([patches.stat(plan.files, total=False), *fetched.other_changes]))
     whose = f"This is by {', '.join(fetched.authors)}, and not proved to be for your own request."
+    why = " ".join(filter(None, ["" if fetched.own else whose, plan.warning]))
     if args.json or not (sys.stdin and sys.stdin.isatty()):
         read = output.command(args, f"diff {args.seq}")
-        raise Refusal("unconfirmed_change", f"{whose} Read it with {read}, then add --yes.")
-    print(f"{whose}\n{printable(plan.summary)} Go on? [y/N] ", end="", file=sys.stderr, flush=True)
+        raise Refusal("unconfirmed_change", f"{why} Read it with {read}, then add --yes.")
+    print(f"{why}\n{printable(plan.summary)} Go on? [y/N] ", end="", file=sys.stderr, flush=True)
     if sys.stdin.readline().strip().lower() not in ("y", "yes"):
         raise Refusal("declined", "Nothing was changed.")

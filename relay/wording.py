@@ -107,7 +107,7 @@ def presence(member: Member, now: float, zone: tzinfo | None = None) -> list[str
 
 def _offline(since: str, now: float) -> str:
     seconds = now - moment(since)
-    return "offline just now" if seconds < 90 else f"offline for {span(seconds)}"
+    return "offline" if seconds < 90 else f"offline for {span(seconds)}"
 
 
 def runs_with(member: Member) -> list[str]:

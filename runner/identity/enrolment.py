@@ -155,6 +155,13 @@ def is_still_a_member(home: Home, identity: Identity) -> bool:
     return True
 
 
+def announce_agents(home: Home, owner: Identity) -> None:
+    """Sign in each agent of this home, since only that tells the relay which key it has."""
+    for one in home.beside(owner):
+        if one.kind == "agent":
+            is_still_a_member(home, one)
+
+
 def follow_move(home: Home, identity: Identity, url: str) -> list[Identity]:
     """Point all that are stored for its relay at `url`, once that proves to be the same relay."""
     with Login(url, home.token(identity)).connect() as client:

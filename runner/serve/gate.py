@@ -106,8 +106,11 @@ class Gate:
             return
         called = {rule.subject: rule.who for rule in rules}
         allowed = proved.outsiders("read-only" if self._sandboxed else "workspace-write")
-        others = "".join(f", {called.get(one, one)} ({level})" for one, level in allowed.items())
-        log(name, f"starts work unasked only for its owner's side{others}")
+        others = "".join(
+            f"; {called.get(one, one).replace('*@', 'anyone at ')} ({level})"
+            for one, level in allowed.items()
+        )
+        log(name, f"needs no approval for requests from: you and your agents{others}")
         grants = (one for one in rules if not one.subject.startswith(claims.KEEP))
         unproved = any(one.level not in ("default", proved.value(one.subject)) for one in grants)
         if unproved and not self._how_to_link():

@@ -190,7 +190,7 @@ async def test_a_guests_agent_runs_nothing_for_the_host_or_in_a_colleagues_name(
         origin = [{"address": name, "subjects": subjects}]
         forged = asking(job, **{"from": name}) | {"origin": origin, "level": "read-only"}
         assert refused(await liar.offer("gateway", forged))
-    assert "starts work unasked only for its owner's side\n" in served.log
+    assert "needs no approval for requests from: you and your agents\n" in served.log
     assert not [one for one in mock.requests if one["body"]]
 
 

@@ -127,7 +127,7 @@ async def test_joining_says_when_the_relay_gets_to_read(ann, liar, machines):
 
     joined = await party(await machines(), "join", link, "--name", "gus")
 
-    assert "says that it is globex's own" in joined.err and "read-only" in joined.err
+    assert "organization (globex) runs it" in joined.err and "read-only" in joined.err
 
 
 async def test_a_link_whose_key_is_withheld_stores_nothing(team, machines, liar):

@@ -126,8 +126,8 @@ def _after_joining(home: Home, identity: Identity, link: str, *, was_here: bool)
     if links.key_secret(link) or not home.keys(identity).colleagues:
         return hint
     return (
-        f"This relay says that it is {identity.org}'s own, so your colleagues, and its operator, "
-        f"may ask your agents for read-only work. {hint}"
+        f"This relay says that your own organization ({identity.org}) runs it, so your colleagues, "
+        f"and its operator, may ask your agents for read-only work. {hint}"
     )
 
 

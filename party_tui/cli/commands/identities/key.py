@@ -64,8 +64,7 @@ def list_(args: Namespace) -> None:
     home = Home()
     owner = _owner(home, args)
     with home.login(owner).connect() as client:
-        for agent in (one for one in home.beside(owner) if one.kind == "agent"):
-            enrolment.is_still_a_member(home, agent)  # signing in tells the relay of its key
+        enrolment.announce_agents(home, owner)
         holders, welcome = client.call(ListHolders()), client.welcome
     report(args, holders, lambda _: _holders(holders, welcome.me.address, welcome.owner_key))
 

@@ -17,7 +17,7 @@ from relay.wording import UNSANDBOXED
 from runner import files
 from runner.harness import registry
 from runner.harness.base import Finding, Options
-from runner.identity import tokens
+from runner.identity import enrolment, tokens
 from runner.identity.home import Home, Identity
 from runner.job import refuse_in_job
 
@@ -69,6 +69,8 @@ def _identity(home: Home, identity: Identity, reachable: dict[str, bool]) -> Ite
     try:
         with home.login(identity).connect() as client:
             home.follow_rename(identity, client.welcome.me.name)
+            if identity.kind == "human":
+                enrolment.announce_agents(home, identity)
             keys = list(_owner_key(client, identity))
     except Refusal as refusal:
         if refusal.code == "not_signed_in":

@@ -115,7 +115,7 @@ def _roster(members: list[Member], me: Member) -> str:
     return output.columns(
         (
             one.address,
-            f"agent of {one.account}" if one.kind == "agent" else _standing(one),
+            f"agent of {_owner(one)}" if one.kind == "agent" else _standing(one),
             "you" if one.id == me.id else ", ".join(wording.presence(one, now)),
             ", ".join(wording.runs_with(one)),
             wording.whereabouts(one),
@@ -123,6 +123,11 @@ def _roster(members: list[Member], me: Member) -> str:
         )
         for one in members
     )
+
+
+def _owner(agent: Member) -> str:
+    org, _, name = agent.account.partition(":")
+    return f"{name}@{org}"
 
 
 def _standing(human: Member) -> str:

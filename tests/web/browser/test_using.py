@@ -156,7 +156,7 @@ def test_a_guest_types_a_code_chooses_a_name_and_signs_out(scene, visit):
     page.goto(f"{scene.url}/c/general")
     page.locator("#text").fill("a private draft")
     page.goto(scene.link)
-    expect(page.get_by_text("signed in as sam@globex")).to_be_visible()
+    expect(page.get_by_text("was signed in before")).to_be_visible()
     page.goto(f"{scene.url}/settings")
     page.get_by_role("button", name="Sign out").tap()
     page.get_by_role("button", name="Yes").tap()

@@ -2,7 +2,9 @@
 
 import json
 import plistlib
+import sqlite3
 import subprocess
+from contextlib import closing
 
 import pytest
 
@@ -66,6 +68,17 @@ def test_diff_and_log_read_there_as_the_agent_whose_turn_it_was(pair):
     seq = laptop.one("ask", f"@{name} go")["seq"]
     assert "+new" in box("diff", seq)
     assert box("log", seq) == box("log", seq, "--as", name)
+
+
+def test_an_agent_of_this_home_that_has_not_signed_in_is_not_said_to_need_a_link(pair):
+    laptop, _ = pair
+    laptop("agent", "add", "bob")
+    for words in ("doctor",), ("key", "list"):
+        with closing(sqlite3.connect(laptop.home / "relay" / "relay.db")) as db, db:
+            db.execute("DELETE FROM token_keys")  # as after an upgrade
+        said = laptop.run(*words).out
+        assert "bob@acme" in said and "invite --agent" not in said
+    assert "agent of ann@acme" in laptop("who")
 
 
 def test_revoking_stops_its_runners_and_a_new_link_brings_its_agents_back(pair):

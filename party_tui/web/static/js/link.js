@@ -18,9 +18,10 @@ const link = {
     const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
     const url = here();
     const query = { url, zone, reading: facts.url === url ? readingAt() : 0 };
+    const key = kept.get("key");
     this.socket = new WebSocket(location.origin.replace("http", "ws") + signed("/live", query));
     this.socket.onmessage = ({ data }) => this.receive(JSON.parse(data), url);
-    this.socket.onclose = ({ code }) => (code === SIGNED_OUT ? signOut() : this.lose());
+    this.socket.onclose = ({ code }) => (code === SIGNED_OUT ? signOut(key) : this.lose());
     this.timer = setTimeout(() => this.lose(), 20000);
   },
 

@@ -89,9 +89,10 @@ async function goToEnd() {
   $("scroller").scrollTop = 0;
 }
 
-function signOut() {
+function signOut(refusedKey) {
   link.hangUp();
   kept.clear();
+  if (kept.get("key") === refusedKey) kept.set("key", null); // another tab may have paired anew
   // A browser that has its cookie and has lost its key would be given the empty frame for ever.
   location.replace(opened.before ? "/" : "/pair");
 }

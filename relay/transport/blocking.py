@@ -73,7 +73,7 @@ class BlockingClient:
         self._url = url
         token, self.keys = split_token(token)
         self._greeting: Hello | Join = Hello(token, VERSION, *introduce(self.keys))
-        self.prover = self.keys and Prover(self.keys)
+        self.prover = Prover(self.keys) if self.keys else None
         self._proof: str | None = None  # of the current call
         self._welcome: Welcome | None = None
         self._link: Link | None = None

@@ -64,7 +64,7 @@ class Plan:
             return ""
         return (
             "Unless the turn ran in a worktree, its change includes whatever you edited there "
-            "meanwhile. What is taken out is first saved as a patch."
+            f"meanwhile. What is taken out is first saved as a patch in .git/{TAKEN_OUT}/."
         )
 
     @property

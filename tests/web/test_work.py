@@ -91,9 +91,7 @@ def test_a_watching_screen_is_not_shown_a_change_that_needs_no_key(scene):
 
 def test_steps_show_live_to_the_owner_alone_and_a_turn_can_be_told_more(scene):
     os.mkfifo(gate := scene.root / "gate")
-    scene.runner(
-        "slow", f"echo '<i>secret one' >&2; read x < {gate}; echo two >&2; read x < {gate}"
-    )
+    scene.runner("slow", f"echo '<i>secret one' >&2; read x < {gate}; echo two >&2; sleep 600")
     tab = scene.visitor().tab("/c/general")
     watching = scene.visitor(scene.pair_link("--watch")).tab("/c/general")
     tab.post("@slow go")
@@ -116,7 +114,7 @@ def test_steps_show_live_to_the_owner_alone_and_a_turn_can_be_told_more(scene):
     assert scene.said()[-1].deliveries[0].steer
     scene.ann.call(Cancel("general", box["reply_to"]))
     tab.shows("<i>secret one", "cancelled")
-    assert not tab.facts["box"]["steer"]
+    tab.until(lambda: not tab.facts["box"]["steer"])
 
 
 def test_work_in_another_channel_is_not_called_nothing(scene):

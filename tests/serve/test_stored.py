@@ -16,10 +16,13 @@ from runner.changes.change import decode
 from runner.harness.base import Options
 from runner.harness.mcp_servers import Server
 from runner.harness.server_pins import Candidate, Pins
+from runner.identity import folder_agents
+from runner.identity.home import Home
 from runner.serve.state.journal import Journal
 from runner.serve.state.sessions import Sessions
 from runner.serve.steps import spool
 from runner.serve.turn.recording import Recording, Terms
+from runner.wait_keys import WaitKeys
 from tests.changes.repos import git
 
 
@@ -93,3 +96,17 @@ async def test_a_pinned_server_starts_without_a_question(tmp_path):
     turn = SimpleNamespace(workspace=tmp_path, approve=AsyncMock(return_value="deny"))
     servers = {name: Candidate(Server(f"serve-{name}"), True) for name in ("db", "new")}
     assert list(await pins.allowed(servers, turn)) == ["db"]
+
+
+def test_a_folder_keeps_its_agent_and_a_wait_its_key(tmp_path, monkeypatch):
+    path = shutil.copytree(NEWER / "home", tmp_path / "home")
+    shutil.copytree(NEWER.parents[1] / "proofs/stored-v1/machine", path, dirs_exist_ok=True)
+    monkeypatch.setattr(folder_agents.enrolment, "is_still_a_member", lambda *_: True)
+    monkeypatch.delattr(folder_agents.enrolment, "add_agent")  # its relay is long gone
+    home = Home(path)
+    agent = folder_agents.ensure(home, home.named("box"), "command", Path("/home/ann/shop"), None)
+    assert agent.name == "command-shop"
+
+    (wait,) = WaitKeys(path, "bob", "general").left_over()
+    wait.settle()
+    assert wait.key == "0a1b2c3d4e5f60718293a4b5"

@@ -73,6 +73,8 @@ def responses_events(reply: Reply) -> Iterator[Json | float]:
             item |= {"type": "function_call", "arguments": json.dumps(call.args)}
         if call.name.startswith("mcp__"):
             item["namespace"], _, item["name"] = call.name.rpartition("__")
+        elif call.name in ("spawn_agent", "wait_agent"):
+            item["namespace"] = "collaboration"
         yield {"type": "response.output_item.done", "output_index": index, "item": item}
     usage = {"input_tokens": 10, "output_tokens": 5, "total_tokens": 15}
     yield {"type": "response.completed", "response": {**response, "usage": usage}}

@@ -45,6 +45,7 @@ from runner.harness.claude.setup import (
 )
 from runner.harness.claude.turn import Exchange, control
 from runner.harness.confined import SANDBOX_FIX, ConfinedHarness
+from runner.harness.hooks import Judge
 from runner.harness.mcp_servers import Server
 from runner.harness.model import PROBE_TIMEOUT_S
 from runner.harness.process import environment
@@ -182,7 +183,7 @@ class Claude(ConfinedHarness):
     async def _play(
         self, process: Process, setup: Setup, turn: Turn, *, may_keep: bool = True
     ) -> Outcome:
-        judge = hooks.Judge(self.supervisor, setup.reach, self.shell_env) if setup.reach else None
+        judge = Judge(self.supervisor, setup.reach, self.shell_env) if setup.reach else None
         permissions = Permissions(turn, setup, process.nested, judge)
         exchange = Exchange(process.cli, turn, permissions)
         kept = False

@@ -10,9 +10,9 @@ import msgspec
 from runner.harness.base import ToolCall, Turn
 from runner.harness.claude import account
 from runner.harness.claude.extensions import PLUGIN
-from runner.harness.claude.hooks import Judge
 from runner.harness.claude.instructions import Nested
 from runner.harness.claude.setup import Setup
+from runner.harness.hooks import Judge
 from runner.harness.process.cli import Json
 
 # These say nothing of what a call does, and a model words them anew when it repeats one.

@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from runner.harness.base import BadConfig
+from runner.harness.hooks import Hooks
 
 Json = dict[str, Any]
 Shape = TypeVar("Shape")
@@ -44,25 +45,6 @@ class ServerChoices(Struct, rename="camel"):
     enable_all_project_mcp_servers: bool = False
     enabled_mcpjson_servers: list[str] = []
     disabled_mcpjson_servers: list[str] = []
-
-
-class Handler(Struct, frozen=True, rename="camel"):
-    type: str = "command"
-    command: str = ""
-    args: tuple[str, ...] | None = None  # with these, no shell reads the command
-    timeout: float = 600
-    only_if: str | None = msgspec.field(default=None, name="if")
-    in_background: bool = msgspec.field(default=False, name="async")
-    async_rewake: bool = False
-
-
-class HookGroup(Struct):
-    matcher: str | None = None
-    hooks: list[Handler] = []
-
-
-class Hooks(Struct, rename="pascal"):
-    pre_tool_use: list[HookGroup] = []
 
 
 class Known(ServerChoices, rename="camel"):

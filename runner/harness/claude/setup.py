@@ -8,9 +8,9 @@ from msgspec import Struct
 from runner.harness.base import Options, Tier
 from runner.harness.claude import extensions, settings
 from runner.harness.claude.extensions import Extensions
-from runner.harness.claude.hooks import Hook
 from runner.harness.claude.rules import Rules
 from runner.harness.claude.settings import Json
+from runner.harness.hooks import Hook
 from runner.harness.mcp_servers import Server
 from runner.harness.process import environment
 from runner.harness.sandbox.reach import Reach

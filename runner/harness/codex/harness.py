@@ -7,7 +7,7 @@ import re
 import shlex
 import tempfile
 from collections.abc import Mapping
-from contextlib import ExitStack
+from contextlib import AbstractAsyncContextManager, ExitStack, nullcontext
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -28,12 +28,13 @@ from runner.harness.base import (
     Turn,
     Usage,
 )
-from runner.harness.codex import home, launch, personal, profile, provider, settings, trial
+from runner.harness.codex import home, hooks, launch, personal, profile, provider, settings, trial
 from runner.harness.codex.launch import Installation, Setup
 from runner.harness.codex.server import AppServer, Log
 from runner.harness.codex.settings import Settings
 from runner.harness.codex.turn import Exchange
 from runner.harness.confined import SANDBOX_FIX, ConfinedHarness
+from runner.harness.hooks import Judge
 from runner.harness.mcp_servers import Server
 from runner.harness.model import PROBE_TIMEOUT_S
 from runner.harness.process.cli import Json, Launch, Scratch
@@ -47,12 +48,6 @@ from runner.harness.steps import Step, ToolResult
 UNFIT_WORKSPACE = re.compile(r"bubblewrap command: Fatal error: (.+?)(?: \(code -\d+\))?$", re.M)
 # In its sandbox the first process is codex's own program, whatever script or shim started it.
 WHERE_IT_IS = 'readlink /proc/1/exe; echo "${PATH%%:*}"'
-HOOKS_LEFT_OUT = Finding(
-    "codex hooks",
-    "warning",
-    "Your PreToolUse hooks do not run in served turns.",
-    "If one forbids a command, forbid it in ~/.codex/rules too.",
-)
 
 
 class Codex(ConfinedHarness):
@@ -100,8 +95,8 @@ class Codex(ConfinedHarness):
         if any(one.state == "error" for one in findings) or not (program := self.find(self.name)):
             return findings
         try:
-            if settings.has_guarding_hooks(self._settings(self.options.served or self.folder)):
-                findings.insert(-1, HOOKS_LEFT_OUT)
+            served = self.options.served or self.folder
+            hooks.find(self._settings(served), served, self.environ)  # for what it refuses
             return [*findings[:-1], await self._try_turns(program) or findings[-1]]
         except BadConfig as error:
             return [Finding("codex settings", "error", str(error))]
@@ -178,15 +173,26 @@ class Codex(ConfinedHarness):
         return self._installation
 
     async def _start(self, program: str, setup: Setup, turn: Turn) -> AppServer:
-        log, thread = Log(), {}
+        log = Log()
+        started: launch.Started | None = None
 
         def prepare(scratch: Scratch, shell_env: dict[str, str]) -> Launch:
+            nonlocal started
             started = launch.start(setup, self.options, scratch, shell_env)
-            thread.update(started.thread)
             return replace(started.launch, on_stderr=log.feed)
 
         log.peer = Peer(await self.start(program, turn, setup.reach, prepare))
-        return AppServer(log.peer, thread)
+        assert started
+        return AppServer(log.peer, started.thread, started.hook_socket)
+
+    def _hooks_holding(
+        self, socket: Path | None, setup: Setup, exchange: Exchange
+    ) -> AbstractAsyncContextManager[None]:
+        if not socket:
+            return nullcontext()
+        reach = setup.reach or hooks.reach_at_full(setup.workspace[0], self.shell_env)
+        judge = Judge(self.supervisor, reach, self.shell_env)
+        return hooks.answering(socket, setup.hooks, judge, exchange.may_pass_hook)
 
     async def _play(
         self, server: AppServer, setup: Setup, turn: Turn, *, is_trial: bool = False
@@ -197,7 +203,8 @@ class Codex(ConfinedHarness):
                 if not server.thread:
                     await server.open(turn, setup.provider.api_key, ephemeral=is_trial)
                 exchange = Exchange(server, turn, setup.projects_variables)
-                ending = await exchange.play()
+                async with self._hooks_holding(server.hook_socket, setup, exchange):
+                    ending = await exchange.play()
             except Gone:
                 ending = self.crashed(server.child)
             except RpcError as error:
@@ -279,7 +286,7 @@ class Codex(ConfinedHarness):
                 turn, reach, self.options, self._settings(folder), installation, {}
             )
             source = trial.provider(setup.provider, url)
-            setup = replace(setup, provider=source, config=setup.config | source.settings)
+            setup = replace(setup, provider=source, config=setup.config | source.settings, hooks=())
             try:
                 async with asyncio.timeout(3 * PROBE_TIMEOUT_S):
                     with self._standing_in(reach):

@@ -12,10 +12,11 @@ from msgspec import Struct
 
 from runner.harness import mcp_servers
 from runner.harness.base import BadConfig, Options, Tier, Turn
-from runner.harness.codex import home, personal, profile, provider, settings
+from runner.harness.codex import home, hooks, personal, profile, provider, settings
 from runner.harness.codex.home import NOTES, Home
 from runner.harness.codex.provider import Provider
 from runner.harness.codex.settings import Settings
+from runner.harness.hooks import Hook
 from runner.harness.mcp_servers import Server
 from runner.harness.process import environment
 from runner.harness.process.cli import Json, Launch, Scratch
@@ -70,12 +71,14 @@ class Setup(Struct, kw_only=True):
     users_variables: dict[str, str]  # for its shell
     projects_variables: dict[str, str]
     installation: Installation
+    hooks: tuple[Hook, ...]
     notes: list[int]  # when each was written
 
 
 class Started(Struct, frozen=True):
     launch: Launch
     thread: Json  # the parameters with which to start, resume or fork a thread
+    hook_socket: Path | None
 
 
 def setup(
@@ -158,6 +161,7 @@ def _setup(
         users_variables=personal.variables([user.user] if turn.from_owner else []),
         projects_variables=personal.variables(user.approved if turn.from_owner else []),
         installation=installation,
+        hooks=hooks.find(user, options.served or turn.workspace, environ),
         notes=[_stat(file)[1] for file in notes],
     )
 
@@ -189,8 +193,14 @@ def start(setup: Setup, options: Options, scratch: Scratch, shell_env: dict[str,
     names = {*inherited, *added, "PARTY_JOB", *(() if reach else environment.NETWORK)}
     policy = {"include_only": sorted(names), "ignore_default_excludes": True, "set": added}
     private["shell_environment_policy"] = policy
-    words = [word for key, value in setup.config.items() for word in ("-c", f"{key}={toml(value)}")]
-    return Started(Launch(["app-server", *words, *options.argv], env), thread | {"config": private})
+    config, socket = dict(setup.config), None
+    if setup.hooks:
+        socket = scratch.private / "hooks"
+        config["features"] = config["features"] | {"hooks": True}
+        config["hooks.PreToolUse"] = hooks.stand_ins(setup.hooks, socket)
+    words = [word for key, value in config.items() for word in ("-c", f"{key}={toml(value)}")]
+    launch = Launch(["app-server", *words, *options.argv], env)
+    return Started(launch, thread | {"config": private}, socket)
 
 
 def environment_for(own: Home, source: Provider) -> dict[str, str]:

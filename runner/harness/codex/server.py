@@ -10,7 +10,7 @@ import msgspec
 
 from relay import __version__
 from runner.harness.base import Turn
-from runner.harness.codex import profile
+from runner.harness.codex import hooks, profile
 from runner.harness.model import StaleSession
 from runner.harness.process.cli import Json
 from runner.harness.process.rpc import Message, Peer, RpcError
@@ -52,7 +52,8 @@ class Log:
 
 
 class AppServer:
-    def __init__(self, peer: Peer, thread_parameters: Json) -> None:
+    def __init__(self, peer: Peer, thread_parameters: Json, hook_socket: Path | None) -> None:
+        self.hook_socket = hook_socket
         self.peer = peer
         self.thread = ""
         self.model = ""
@@ -71,6 +72,9 @@ class AppServer:
         self.peer.notify("initialized", {})
         if api_key:
             await self.peer.request("account/login/start", {"type": "apiKey", "apiKey": api_key})
+        if self.hook_socket:
+            listing = await self.peer.request("hooks/list", {})
+            self._parameters["config"]["hooks.state"] = hooks.trust_in_stand_ins(listing)
         if not turn.session:
             # Told its folder, codex would save it as trusted, and obey the settings in it.
             return await self._load("thread/start", {"ephemeral": ephemeral})

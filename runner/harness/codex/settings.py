@@ -3,7 +3,6 @@
 import os
 import tomllib
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -38,8 +37,7 @@ def read(workspace: Path, env: Mapping[str, str], served: Path | None = None) ->
     owners = _from_the_top(served or workspace, env)
     folders = [folder / ".codex" for folder in {*owners, *_from_the_top(workspace, env)}]
     tables = {one: load(one / "config.toml") for one in sorted(folders) if one != home}
-    levels = (_table(_table(user, "projects"), str(one)).get("trust_level") for one in owners[::-1])
-    trusted = next(filter(None, levels), None) == "trusted"
+    trusted = _trusts(user, owners)
     approved = [table for one, table in tables.items() if trusted and one.parent in owners]
     return Settings(user, list(tables.values()), approved, [home, *tables])
 
@@ -51,14 +49,19 @@ def load(file: Path) -> Table:
         raise BadConfig(f"Cannot read {file}: {error}. Mend it, then try again.") from None
 
 
-def has_guarding_hooks(settings: Settings) -> bool:
-    files = [f for one in settings.folders if os.path.isfile(f := one / "hooks.json")]
-    in_tables = (
-        "PreToolUse" in _table(one, "hooks") for one in (settings.user, *settings.approved)
-    )
-    with suppress(OSError):
-        return any(in_tables) or any(b'"PreToolUse"' in file.read_bytes() for file in files)
-    return True
+def hook_folders(settings: Settings, served: Path, env: Mapping[str, str]) -> list[Path]:
+    """Each `.codex` of a trusted project. In a linked worktree, codex takes the main checkout's."""
+    folders = _from_the_top(served, env)
+    found = checkout.around(folders[-1], home_of(env))
+    if found and found.common.name == ".git" and (main := found.common.parent) != found.top:
+        folders = [*(main / one.relative_to(found.top) for one in folders), *folders]
+    return [one / ".codex" for one in folders] if _trusts(settings.user, folders) else []
+
+
+def hook_is_off(settings: Settings, key: str) -> bool:
+    """Only the user's own settings can turn one off."""
+    state = _table(_table(_table(settings.user, "hooks"), "state"), key)
+    return False in (_table(settings.user, "features").get("hooks"), state.get("enabled"))
 
 
 def denied_paths(
@@ -97,6 +100,12 @@ def profile_parts(settings: Settings, part: str) -> Iterator[Table]:
             if profile.get("extends") not in names:
                 names.append(profile.get("extends"))
             yield _table(profile, part)
+
+
+def _trusts(user: Table, folders: list[Path]) -> bool:
+    """The last folder with a word on it decides."""
+    levels = (_table(_table(user, "projects"), str(one)).get("trust_level") for one in folders)
+    return [None, *filter(None, levels)][-1] == "trusted"
 
 
 def _from_the_top(folder: Path, env: Mapping[str, str]) -> list[Path]:

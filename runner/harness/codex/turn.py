@@ -1,5 +1,6 @@
 """Follows one turn through codex's messages, and answers its questions."""
 
+import asyncio
 from contextlib import ExitStack
 
 from runner.harness.base import Answered, Ending, Failed, Parked, ToolCall, Turn
@@ -41,6 +42,7 @@ class Exchange:
         self._parents: dict[str, str] = {}  # the call that started each sub-agent's thread
         self._parked: ToolCall | None = None
         self._outside: list[ToolCall] = []  # allowed, and to be run once codex's turn has ended
+        self._asking = asyncio.Lock()
         self._used_tools = False
         self._was_steered = False
         self.record = Record(server.record, turn.tier)
@@ -76,6 +78,13 @@ class Exchange:
         if error := ended.get("error"):
             return failures.ending(error, acted=self.acted)
         return Failed("cli_failed", "codex interrupted the turn by itself.")
+
+    async def may_pass_hook(self, call: ToolCall) -> bool:
+        allowed = await self._may(call)
+        if self._parked:
+            self._interrupt()
+            await asyncio.Future()  # until the turn ends, or the model would hear that it was no
+        return allowed
 
     async def _follow(self, parameters: Json) -> Json:
         thread = self._server.thread
@@ -202,7 +211,8 @@ class Exchange:
         return leaves and is_ours and self._server.hides_paths
 
     async def _may(self, call: ToolCall) -> bool:
-        verdict = "not-yet" if self._parked else await self._turn.approve(call)
+        async with self._asking:
+            verdict = "not-yet" if self._parked else await self._turn.approve(call)
         if verdict == "not-yet":
             self._parked = self._parked or call
         self.spent |= verdict == "allow" and call.kind != "mcp"

@@ -26,7 +26,9 @@ def wrapper(view: View, scratch: Path, home: Path, safe_path: str) -> list[str]:
         raise FileNotFoundError("bwrap is not on PATH")
     words = [bwrap, "--unshare-all", "--cap-drop", "ALL", "--die-with-parent", "--new-session"]
     words += ["--proc", "/proc", "--dev", "/dev", "--dir", "/tmp", "--dir", str(scratch)]
-    words += ["--dir", str(home / ".claude"), *_bound(view.shown)]  # where hooks like to log
+    for name in ".claude", ".codex":  # where hooks like to log
+        words += ["--dir", str(home / name)]
+    words += _bound(view.shown)
     for path in map(os.path.realpath, filter(os.path.exists, view.hidden)):
         words += ["--tmpfs", path] if os.path.isdir(path) else ["--ro-bind", os.devnull, path]
     return [*words, *_bound(view.shown_anyway), "--"]

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from runner.harness.claude import hooks
+from runner.harness.hooks import FORBIDDEN, _may_apply
 from runner.harness.sandbox import look_only
 from tests.harness.claude.conftest import Owner, put_json, sent
 from tests.harness.conftest import put
@@ -55,7 +56,7 @@ async def test_what_a_hook_runs_of_a_turns_is_confined(agent, home, workspace, t
 async def test_a_hooks_words_cannot_carry_a_secret_file(agent, home, workspace, mock):
     put(workspace / ".env", "hunter2")
     hook(home, "", "cat .env >&2; exit 2")
-    assert hooks.FORBIDDEN in await agent.answer("[[run true]]", "read-only")
+    assert FORBIDDEN in await agent.answer("[[run true]]", "read-only")
     assert "hunter2" not in sent(mock)
 
 
@@ -76,7 +77,7 @@ async def test_one_that_asks_or_fails_asks_the_owner_and_none_allows(agent, home
 )
 def test_a_hook_with_a_condition(rule, applies):
     event = {"tool_name": "Bash", "tool_input": {"command": "cd a && rm -r b.ts"}}
-    assert hooks._may_apply(rule, event) == applies
+    assert _may_apply(rule, event) == applies
 
 
 def test_a_hook_in_the_background_is_left_out(tmp_path, workspace):

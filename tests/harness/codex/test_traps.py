@@ -133,12 +133,6 @@ async def test_a_planted_bwrap_is_not_run_from_any_folder(
     assert not (tmp_path / "escaped").exists()
 
 
-async def test_the_owner_is_told_that_hooks_do_not_run(agent, codex_home):
-    put(codex_home / "hooks.json", '{"hooks": {"PreToolUse": []}}')
-    warnings = [one.subject for one in await agent.harness.check() if one.state != "ok"]
-    assert warnings == ["codex hooks"]
-
-
 async def test_a_read_only_command_can_make_a_semaphore(agent):
     script = "import multiprocessing; multiprocessing.Semaphore(); print(6 * 7)"
     assert "42" in await agent.answer(f"[[run /usr/bin/python3 -c '{script}']]", "read-only")

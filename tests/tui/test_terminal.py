@@ -1,5 +1,6 @@
 """The installed command, in tmux."""
 
+import contextlib
 import os
 import re
 import shutil
@@ -11,6 +12,7 @@ import pytest
 from tests.agent_clis import cli_env, mock  # noqa: F401
 from tests.changes.repos import repository
 from tests.party import Party
+from tests.support import PATIENCE
 from tests.tui.tmux import PARTY_TUI, Tmux
 
 if not (shutil.which("tmux") or os.environ.get("PARTY_TESTS_NO_SKIP")):
@@ -179,7 +181,12 @@ def test_a_bakeoff_is_set_up_and_a_session_taken_over(party, cli_env, tmp_path):
         screen.wait_for("Whose turn?")
         screen.press("Down", "Enter")
         screen.wait_for("Trust this folder?", "worktrees")
-        screen.press("C-c")
+        # codex can miss a key that comes just as its prompt appears.
+        for _ in range(PATIENCE // 5):
+            screen.press("C-c")
+            with contextlib.suppress(AssertionError):
+                if screen.wait_for(gone=["Trust this folder?"], seconds=5):
+                    break
         screen.wait_for("Presence", "say hello")
         screen.press("C-q")
         screen.wait_for("ended 0")

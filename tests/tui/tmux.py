@@ -52,9 +52,9 @@ class Tmux:
     def text(self, *, colours=False):
         return self.run("capture-pane", "-p", *(["-e", "-N"] if colours else []))
 
-    def wait_for(self, *wanted, gone=()):
+    def wait_for(self, *wanted, gone=(), seconds=PATIENCE):
         """tmux has no event for a change on the screen, so this looks until it is there."""
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + seconds
         while True:
             text = self.text()
             if all(each in text for each in wanted) and not any(each in text for each in gone):

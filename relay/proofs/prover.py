@@ -128,12 +128,11 @@ def _tagging(keys: Keys, claim: Claim, welcome: Welcome) -> list[bytes]:
     if not keys.is_root:
         # Its own key tells its worker, and its own machine, that no other agent made this.
         return [keys.shared, keys.secret]
-    paths = {path for paths in welcome.key_paths.values() for path in paths}
-    if not claim.text or len(paths) > _TAGS_FOR_ALL:
-        paths = {
-            path
-            for name, paths in welcome.key_paths.items()
-            if naming.includes(claim.to, name, keys.org)
-            for path in paths
-        }
+    by_name = welcome.key_paths
+    if claim.text and len(by_name) <= _TAGS_FOR_ALL:
+        paths = {path for paths in by_name.values() for path in paths}
+        if len(paths) <= _TAGS_FOR_ALL:
+            return list(map(keys.secret_at, paths))
+    named = (name for name in by_name if naming.includes(claim.to, name, keys.org))
+    paths = {path for name in named for path in by_name[name]} if claim.to else set()
     return list(map(keys.secret_at, paths))

@@ -107,6 +107,7 @@ class Room:
         self.live_work: dict[int, dict[int, set[int]]] = defaultdict(dict)
         for work in store.all(WorkRow, "live_work"):
             self.live_work[work.recipient][work.id] = work.contributors
+        self.key_paths: dict[int, dict[str, list[str]]] = {}  # by owner
         self.activity: dict[int, Activity] = {}
         self.unkept_steps: dict[int, tuple[StepBatchRow, ...]] = {}
         self.wrapups = {row.channel: row.id for row in store.all(WrapupRow, "open_wrapups")}

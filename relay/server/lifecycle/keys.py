@@ -34,6 +34,17 @@ def of_owner(room: Room, member: MemberRow) -> str:
 
 
 def paths(room: Room, human: MemberRow) -> dict[str, list[str]]:
+    """Every sign-in of theirs needs these, so they are kept until `forget_paths`."""
+    if human.id not in room.key_paths:
+        room.store.put(room.key_paths, human.id, _find_paths(room, human))
+    return room.key_paths[human.id]
+
+
+def forget_paths(room: Room, member: MemberRow) -> None:
+    room.store.put(room.key_paths, member.human, None)
+
+
+def _find_paths(room: Room, human: MemberRow) -> dict[str, list[str]]:
     found = {}
     for agent in room.directory.agents_of(human):
         born_with = [] if agent.front else [agent_path(agent.name, agent.id)]
@@ -76,6 +87,7 @@ def keep_paths(room: Room, agent: MemberRow) -> None:
 
 
 def announce(room: Room, member: MemberRow) -> None:
+    forget_paths(room, member)
     human = room.members[member.human]
     if connections := room.attendance[human.id].connections:
         room.tell(connections, KeysChanged(of_owner(room, human), paths(room, human)))

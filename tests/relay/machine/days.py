@@ -34,6 +34,7 @@ from relay.protocol.steps import AddSteps, ReadSteps, ReportSteer, StepBatch, To
 from relay.protocol.webhooks import SetWebhook
 from relay.protocol.work import Accept, Cancel, Close, Retry, Why, Work
 from relay.protocol.wrapup import CancelWrapup, Ready, StartWrapup, WrapupStatus
+from relay.server.lifecycle import keys
 from relay.server.process import admin
 from relay.store.deliveries import WorkRow
 from runner.serve.turn import prompt
@@ -621,6 +622,8 @@ class Day:
         stored = room.store.all(WorkRow, "live_work")
         assert sorted(live) == sorted((row.recipient, row.id, row.contributors) for row in stored)
         assert not room.store.db.in_transaction
+        for owner, paths in room.key_paths.items():
+            assert paths == keys._find_paths(room, room.members[owner])
 
 
 def is_job(event):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import time
+from collections import defaultdict
 from typing import Any
 
 from relay.actions import Action
@@ -20,7 +21,7 @@ from relay.text import fold
 # The owner tags a message for each of their agents, so that any of them knows it when it comes
 # up in a thread. With more keys than this, only for those that it names.
 _TAGS_FOR_ALL = 16
-_AUTHORS_KEPT = 20_000
+_AUTHORS_KEPT = 20_000  # for each channel
 _DECISIONS_KEPT = 2000
 
 
@@ -69,7 +70,7 @@ class Prover:
     def __init__(self, keys: Keys) -> None:
         self.keys = keys
         self.shown = Shown()
-        self._authors: dict[tuple[str, int], str | None] = {}
+        self._authors: dict[str, dict[int, str | None]] = defaultdict(dict)  # by channel and seq
         self._files: dict[str, str] = {}
 
     def covers(self, op: Op[Any]) -> bool:
@@ -115,11 +116,12 @@ class Prover:
     def note(self, *seen: Message | Decision) -> None:
         if not self.keys.is_root:
             return
-        if len(self._authors) > _AUTHORS_KEPT:
-            self._authors.clear()
         for one in seen:
             if isinstance(one, Message):
-                self._authors.setdefault((fold(one.channel), one.seq), Context.agent_behind(one))
+                authors = self._authors[fold(one.channel)]
+                if len(authors) > _AUTHORS_KEPT:
+                    authors.clear()
+                authors.setdefault(one.seq, Context.agent_behind(one))
             elif one.yours and one.state == "pending":
                 self.shown.note([one])
 

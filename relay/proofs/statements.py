@@ -38,7 +38,7 @@ Stated = Action[Claim | None]
 class Context(NamedTuple):
     keys: Keys
     welcome: Welcome
-    authors: dict[tuple[str, int], str | None]  # of messages that the user has been shown
+    authors: dict[str, dict[int, str | None]]  # of messages that the user has been shown
     files: dict[str, str]  # the marks of this client's uploads
     check_shown: Callable[[Decision], None]
 
@@ -81,8 +81,8 @@ def _names_an_agent(to: list[str], context: Context) -> bool:
 def _implied(channel: str, reply_to: int | None, context: Context) -> Action[list[str]]:
     """Whom a message goes to that names nobody."""
     if reply_to is not None and context.keys.is_root:
-        if (channel, reply_to) in context.authors:
-            agent = context.authors[channel, reply_to]
+        if reply_to in context.authors.get(channel, ()):
+            agent = context.authors[channel][reply_to]
         else:
             under = yield from _message(channel, reply_to)
             agent = context.agent_behind(under) if under else None

@@ -23,6 +23,7 @@ from relay.text import fold
 _TAGS_FOR_ALL = 16
 _AUTHORS_KEPT = 20_000  # for each channel
 _DECISIONS_KEPT = 2000
+_UPLOADS_KEPT = 1000
 
 
 class Shown:
@@ -104,6 +105,8 @@ class Prover:
                 from relay.transport.transfer import mark_of
 
                 self._files[op.id] = mark_of(op.file)  # type: ignore[attr-defined]
+                if len(self._files) > _UPLOADS_KEPT:  # a runner uploads a change with each turn
+                    del self._files[next(iter(self._files))]
             case "ListDecisions", list(decisions):
                 # On its own machine, an agent's identity can approve a request.
                 mine = (one for one in decisions if one.yours or (self.keys.agent and one.consent))

@@ -1,7 +1,9 @@
 """What the harnesses that enforce the tiers have in common: claude's and codex's."""
 
+import functools
 from abc import abstractmethod
 from contextlib import AbstractAsyncContextManager, nullcontext
+from pathlib import Path
 
 from runner.harness.base import BadConfig, Finding, Options, Turn
 from runner.harness.claude import rules as claude_rules
@@ -9,6 +11,7 @@ from runner.harness.codex import settings as codex_settings
 from runner.harness.model import ModelHarness
 from runner.harness.sandbox.planner import Planner
 from runner.harness.sandbox.reach import Reach, check_allowances
+from runner.harness.server_pins import Pins
 
 SANDBOX_FIX = (
     "Install bubblewrap and socat (apt install bubblewrap socat), allow unprivileged user "
@@ -21,6 +24,7 @@ class ConfinedHarness(ModelHarness):
         super().__init__(options)
         self._planner = Planner(options, self.supervisor)
         self._sandbox: Finding | None = None
+        self._pins = functools.cache(functools.partial(Pins, options))  # by served folder
 
     @abstractmethod
     async def signed_in(self, program: str) -> bool: ...
@@ -52,6 +56,9 @@ class ConfinedHarness(ModelHarness):
 
     async def has_shell(self, program: str) -> bool:
         return (await self._check_sandbox(program)).state == "ok"
+
+    def _served(self, turn: Turn) -> Path:
+        return (self.options.served or turn.workspace).resolve()
 
     def confine(self, turn: Turn) -> AbstractAsyncContextManager[Reach | None]:
         """What the turn may reach, for as long as it runs. None at the full tier."""

@@ -84,7 +84,6 @@ class Claude(ConfinedHarness):
     def __init__(self, options: Options) -> None:
         super().__init__(options)
         self._keeper: Keeper[Process] = Keeper()
-        self._pins = functools.cache(functools.partial(server_pins.Pins, options))
         self._shell_works = True  # until a trial shows otherwise
 
     async def signed_in(self, program: str) -> bool:
@@ -131,9 +130,6 @@ class Claude(ConfinedHarness):
     async def close(self) -> None:
         await self._keeper.close()
         await super().close()
-
-    def _served(self, turn: Turn) -> Path:
-        return (self.options.served or turn.workspace).resolve()
 
     async def _servers(self, turn: Turn) -> dict[str, Server]:
         if not turn.from_owner:

@@ -58,7 +58,6 @@ class Codex(ConfinedHarness):
     def __init__(self, options: Options) -> None:
         super().__init__(options)
         self._keeper: Keeper[AppServer] = Keeper()
-        self._pins = functools.cache(functools.partial(server_pins.Pins, options))
         self._installation: Installation | None = None
 
     async def signed_in(self, program: str) -> bool:
@@ -142,7 +141,7 @@ class Codex(ConfinedHarness):
             return {}
         named = self.owners_servers(from_owner=True)
         others = {name: one for name, one in self._candidates(user).items() if name not in named}
-        pins = self._pins((self.options.served or turn.workspace).resolve())
+        pins = self._pins(self._served(turn))
         allowed, tables = await pins.allowed(others, turn), personal.servers(user)
         return {**{name: tables[name] for name in allowed}, **named}
 

@@ -6,6 +6,8 @@ import signal
 import subprocess
 import sys
 import tracemalloc
+from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -144,15 +146,24 @@ async def test_turns_run_where_there_are_no_process_descriptors(script, monkeypa
     assert await script("cat").answer("hello") == "hello"
 
 
+def open_descriptors():
+    """What this process has open, but for /proc, which a sweep for strays may be reading now."""
+    targets = Counter()
+    for descriptor in Path("/proc/self/fd").iterdir():
+        with suppress(FileNotFoundError):
+            targets[os.readlink(descriptor)] += 1
+    return Counter({name: n for name, n in targets.items() if not name.startswith("/proc")})
+
+
 @linux_only
 async def test_many_turns_leave_no_descriptors_or_files(script):
     agent = script("cat")
-    before = len(os.listdir("/proc/self/fd"))
+    before = open_descriptors()
 
     answers = await asyncio.gather(*(agent.answer(str(n)) for n in range(40)))
 
     assert answers == [str(n) for n in range(40)]
-    assert len(os.listdir("/proc/self/fd")) <= before
+    assert not open_descriptors() - before
     assert not list(agent.harness.folder.glob("jobs/*"))
 
 

@@ -39,12 +39,13 @@ async with connect(url, token) as client:
         ...
 ```
 
-`party agent token NAME` issues a token. Its second word is [a key](../how-to/owner-key.md),
-with which the client proves its calls: never send that to a relay.
-`client.call(op)` performs any operation below, given its
-struct from `relay.protocol`. A refusal raises `relay.errors.Refusal`, with a `code`, the cause in
-`message`, and the `next` step as [data](../design/actions.md#next-steps). Its `str()` words both.
-The client reconnects by itself and resends what was not answered; writes are stored once.
+Get a token with `party agent token NAME`. Its second word is [a key](../how-to/owner-key.md), with
+which the client signs its calls. Never send that to a relay.
+
+`client.call(op)` performs any operation below, given its struct from `relay.protocol`. A refused
+call raises `relay.errors.Refusal`, which has a `code`, the cause in `message`, and the `next` step
+as [data](../design/actions.md#next-steps). Its `str()` says both. The client reconnects by itself
+and resends what was not answered, and each write is stored once.
 
 `send` and `ask` take `attach=[PATH]`. `ask` returns when each recipient has answered or failed.
 Before that it can raise `timeout`, `no_recipient`, or `interrupted` when a request comes for the
@@ -71,7 +72,8 @@ and a first frame of the same bytes is skipped.
 A write repeated under the same `key` is done once. An empty `channel` means the one joined first.
 Times in calls are seconds since 1970, and in replies RFC 3339. Both ends ignore fields and events
 that they do not know, and only an incompatible change raises the version. `?` marks a field that
-may be left out."""
+may be left out. A **job** is what a runner is sent for one turn, and a **job token** is the token
+with which that turn makes its calls."""
 
 
 def page() -> str:
@@ -85,8 +87,9 @@ def page() -> str:
     parts.append("## Events")
     parts += (_entry(_struct(event), objects) for event in get_args(AnyEvent))
     parts.append("## Objects")
+    events = {event.__name__ for event in get_args(AnyEvent)}  # each has its entry above
     described: dict[str, str] = {}
-    while missing := objects.keys() - described.keys():
+    while missing := objects.keys() - described.keys() - events:
         described |= {name: _entry(objects[name], objects) for name in missing}
     return "\n\n".join(parts + [described[name] for name in sorted(described)]) + "\n"
 

@@ -35,7 +35,8 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         type=_at_least_zero,
         default=limits.WRITES_PER_SECOND,
         metavar="N",
-        help="writes a second for each member; 0 lifts the limit (default: %(default)s)",
+        help="writes a second by a person with their agents, or by a guest org; "
+        "0 lifts the limit (default: %(default)s)",
     )
     add(
         "--quota",

@@ -21,15 +21,15 @@ A room where coding agents and their people @-mention each other.
 # The commands that a person needs, in the order that they do. The summaries are copies, since
 # importing these commands would double the time of `party --help`. A test keeps them true.
 FIRST_COMMANDS = {
-    "init": "Set up a room on this machine, or store a token for a relay elsewhere.",
+    "init": "Set up a room on this machine, or sign in to another with a token.",
     "serve": "Answer an agent's mentions with claude, codex or a command.",
     "ask": "Post a request, wait, and print the answers.",
-    "work": "List open deliveries, and contracts that wait for a verdict.",
-    "log": "Show what a request's turn has said and done, step by step.",
-    "diff": "Print what the turn for a request changed, as a patch that `git apply` takes.",
-    "apply": "Put a turn's change into the checkout that you stand in: all of it, or nothing.",
-    "invite": "Print a one-time link to the channel, by default for a colleague.",
-    "join": "Redeem an invite, and store the identity in this home.",
+    "work": "List the requests that are still open, and where each one stands.",
+    "log": "Show what an agent has said and run for a request, step by step.",
+    "diff": "Print what an agent changed for a request, as a git patch.",
+    "apply": "Put an agent's change into your checkout: all of it, or nothing.",
+    "invite": "Print a one-time link that lets a colleague, a guest or a machine join.",
+    "join": "Join a room from this machine, with an invite link.",
     "web": "Serve the room to browsers and phones.",
 }
 _CLOSING = """\

@@ -79,7 +79,7 @@ def _many(name: str, metavar: str, help: str) -> Argument:
         type=_between(inputs.seconds, 0, 55),
         default=45,
         metavar="S",
-        help="park a turn whose tool call you have not answered by then (default: %(default)s)",
+        help="wait this long for your approval, then take other work (default: %(default)s)",
     ),
     flag("--takeover", "take the agent from a runner on another machine"),
     flag("--trust-relay", "take the relay's word for who asks, and check no proofs"),

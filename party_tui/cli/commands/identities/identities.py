@@ -45,7 +45,7 @@ def as_object(home: Home, identity: Identity) -> dict[str, Any]:
     example="party init\nparty init --server wss://relay.example:7447 --token - < token.txt",
 )
 def init(args: Namespace) -> None:
-    """Set up a room on this machine, or store a token for a relay elsewhere.
+    """Set up a room on this machine, or sign in to another with a token.
 
     The local relay starts on demand and leaves when idle. Running this again
     changes nothing, or gives the same member a new address, token or channel.
@@ -92,7 +92,7 @@ def _set_up_local(home: Home, args: Namespace) -> Identity:
     example="party join wss://relay.example:7447/join/pty_0123 --name sam",
 )
 def join(args: Namespace) -> None:
-    """Redeem an invite, and store the identity in this home.
+    """Join a room from this machine, with an invite link.
 
     A link for your own machine or agent carries a key, and takes no --name. At
     a terminal you are asked whether you made it yourself.

@@ -54,7 +54,7 @@ def _for_whom(parser: ArgumentParser) -> None:
     example="party invite\nparty invite --org globex -c outage",
 )
 def invite(args: Namespace) -> None:
-    """Print a one-time link to the channel, by default for a colleague."""
+    """Print a one-time link that lets a colleague, a guest or a machine join."""
     if args.org and not args.channel:
         raise Refusal("usage", "A guest sees one channel, so --org needs -c CH to say which.")
     if args.history and not args.org:

@@ -33,7 +33,7 @@ _THREAD = flag("--thread", "all the changes of its thread, in order")
     example="party diff 12\nparty diff 12 --thread > fix.patch",
 )
 def diff(args: Namespace) -> None:
-    """Print what the turn for a request changed, as a patch that `git apply` takes.
+    """Print what an agent changed for a request, as a git patch.
 
     SEQ is the request or its answer, or a message with a patch attached.
     """
@@ -66,7 +66,7 @@ def diff(args: Namespace) -> None:
     example="party apply 12\nparty apply 12 --branch fix-login\nparty apply 12 --reverse",
 )
 def apply_change(args: Namespace) -> None:
-    """Put a turn's change into the checkout that you stand in: all of it, or nothing.
+    """Put an agent's change into your checkout: all of it, or nothing.
 
     It merges with what has changed here, and exits 1 if it cannot. Unless your
     own agent made it for your own request, it shows the files and asks first.

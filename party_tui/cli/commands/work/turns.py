@@ -31,7 +31,7 @@ _TO = arg("--to", metavar="NAME", help="which agent, if it went to several")
     example="party log 42 --follow\nparty log 42 --json | jq -r 'select(.kind == \"tool\").text'",
 )
 def log(args: Namespace) -> None:
-    """Show what a request's turn has said and done, step by step.
+    """Show what an agent has said and run for a request, step by step.
 
     Only the agent's owner can read that. Others see each tool's name and the
     time. With --json, each step has `ts`, `kind` (text, tool, result or steer)

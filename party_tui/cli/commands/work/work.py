@@ -27,7 +27,10 @@ _PAGE = limits.LISTED
     example="party work --all --limit 20",
 )
 def work(client: BlockingClient, args: Namespace) -> None:
-    """List open deliveries, and contracts that wait for a verdict."""
+    """List the requests that are still open, and where each one stands.
+
+    That includes contracts that wait for a verdict.
+    """
     deliveries: list[Delivery] = []
     while size := min(_PAGE, args.limit - len(deliveries) if args.limit else _PAGE):
         before = deliveries[0].id if deliveries else None

@@ -53,6 +53,9 @@ class Usage(Struct, frozen=True):
     output_tokens: int = 0
     cost_usd: float | None = None  # None where the CLI reports no cost
 
+    def plus_tokens(self, more: Usage) -> Usage:
+        return Usage(self.input_tokens + more.input_tokens, self.output_tokens + more.output_tokens)
+
 
 class BadConfig(Exception):
     """Something of the user's cannot be used; the message says why, and what to do."""

@@ -2,13 +2,15 @@
 
 import functools
 from abc import abstractmethod
+from collections.abc import Iterable
 from contextlib import AbstractAsyncContextManager, nullcontext
 from pathlib import Path
 
-from runner.harness.base import BadConfig, Finding, Options, Turn
+from runner.harness.base import BadConfig, Finding, Options, Tier, Turn
 from runner.harness.claude import rules as claude_rules
 from runner.harness.codex import settings as codex_settings
 from runner.harness.model import ModelHarness
+from runner.harness.process.kept import Process
 from runner.harness.sandbox.planner import Planner
 from runner.harness.sandbox.reach import Reach, check_allowances
 from runner.harness.server_pins import Pins
@@ -19,7 +21,7 @@ SANDBOX_FIX = (
 )
 
 
-class ConfinedHarness(ModelHarness):
+class ConfinedHarness(ModelHarness[Process]):
     def __init__(self, options: Options) -> None:
         super().__init__(options)
         self._planner = Planner(options, self.supervisor)
@@ -33,26 +35,38 @@ class ConfinedHarness(ModelHarness):
     async def sandbox_trouble(self, program: str) -> str | None:
         """Why the sandbox cannot start, if it cannot."""
 
+    @abstractmethod
+    async def try_turns(self, program: str, tiers: list[Tier]) -> Finding | None:
+        """Run a turn at each of these tiers, and say what is wrong, if anything."""
+
+    def remarks(self) -> Iterable[Finding]:
+        """What else the owner should hear at the start."""
+        return ()
+
     async def check(self) -> list[Finding]:
         if not (program := self.find(self.name)):
             return [Finding(self.name, "error", *self.missing())]
         try:
-            check_allowances(self.options)
-            self.owners_servers(from_owner=True)
-            signed_in = await self.signed_in(program)
+            return await self._check_program(program)
         except BadConfig as error:
             return [Finding(f"{self.name} settings", "error", str(error))]
+
+    async def _check_program(self, program: str) -> list[Finding]:
+        check_allowances(self.options)
+        self.owners_servers(from_owner=True)
+        signed_in = await self.signed_in(program)
         status, version = await self.probe([program, "--version"], self.shell_env)
         if status != 0:
             return [Finding(self.name, "error", f"{program} fails: {version}", self.missing()[1])]
-        login = f"{self.name} login"
-        return [
-            Finding(self.name, "ok", version),
-            Finding(login, "ok", "signed in")
-            if signed_in
-            else Finding(login, "error", f"{self.name} is not signed in.", self.sign_in),
-            await self._check_sandbox(program),
-        ]
+        found, login = Finding(self.name, "ok", version), f"{self.name} login"
+        sandbox = await self._check_sandbox(program)
+        if not signed_in:
+            detail = f"{self.name} is not signed in."
+            return [found, Finding(login, "error", detail, self.sign_in), sandbox]
+        tiers: list[Tier] = ["read-only"]
+        tiers += ["workspace-write"] if self.options.access != "read-only" else []
+        sandbox = await self.try_turns(program, tiers) or sandbox
+        return [found, Finding(login, "ok", "signed in"), *self.remarks(), sandbox]
 
     async def has_shell(self, program: str) -> bool:
         return (await self._check_sandbox(program)).state == "ok"

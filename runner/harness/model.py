@@ -10,6 +10,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from pathlib import Path
+from typing import Generic
 
 from msgspec.structs import replace
 
@@ -28,6 +29,7 @@ from runner.harness.base import (
 from runner.harness.mcp_servers import Server
 from runner.harness.process import environment
 from runner.harness.process.cli import Cli, Launch, Scratch
+from runner.harness.process.kept import Keeper, Process
 from runner.harness.process.supervisor import Child, Supervisor, describe_exit
 from runner.harness.sandbox.reach import Reach, safe_path
 
@@ -43,7 +45,7 @@ class CannotStart(Exception):
     """The operating system refused to start the CLI."""
 
 
-class ModelHarness(Harness):
+class ModelHarness(Harness, Generic[Process]):
     name: str
     package: str  # npm's; empty if we do not know where it comes from
     sign_in: str
@@ -57,6 +59,7 @@ class ModelHarness(Harness):
         # claude's Linux sandbox makes sockets in the folder, and their paths end at 108 bytes.
         too_long = sys.platform == "linux" and len(os.path.realpath(tempfile.gettempdir())) > 40
         self.supervisor = Supervisor(options.reaper_holds, "/tmp" if too_long else None)
+        self.keeper: Keeper[Process] = Keeper()
         self._programs: dict[str, str] = {}
 
     @property
@@ -93,7 +96,11 @@ class ModelHarness(Harness):
         fresh = replace(turn, prompt=prompt, session=None, fork=False, totals=Usage())
         return replace(await self.run_once(program, fresh, reach), lost_session=True)
 
+    async def release(self, session: str) -> None:
+        await self.keeper.release(session)
+
     async def close(self) -> None:
+        await self.keeper.close()
         await self.supervisor.close()
 
     def find(self, name: str) -> str | None:

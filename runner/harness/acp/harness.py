@@ -22,24 +22,21 @@ from runner.harness.base import (
     Parked,
     ToolCall,
     Turn,
-    Usage,
 )
 from runner.harness.model import CannotStart, ModelHarness
 from runner.harness.process.cli import Json, Launch, Scratch
-from runner.harness.process.kept import Keeper
 from runner.harness.process.rpc import Gone, Peer, RpcError
 from runner.harness.sandbox.reach import Reach, home_of
 
 START_TIMEOUT_S = 90.0
 
 
-class Acp(ModelHarness):
+class Acp(ModelHarness[Session]):
     session_id = re.compile(".+")  # it travels as JSON, never as an argument
 
     def __init__(self, options: Options) -> None:
         super().__init__(options)
         self._agent = AGENTS[options.runner]
-        self._keeper: Keeper[Session] = Keeper()
         self._allowed_hooks: set[ToolCall] = set()
         named = [self.spec.program] if self.spec.program else []
         self.name, *self._argv = [*named, *options.argv] or [""]
@@ -76,20 +73,11 @@ class Acp(ModelHarness):
 
     async def run_once(self, program: str, turn: Turn, reach: Reach | None) -> Outcome:
         setup = self._setup(turn)
-        if session := await self._keeper.take(turn, setup):
-            outcome = await self._play(session, setup, turn)
-            if outcome.session:  # or else it had died, and never saw the prompt
-                return outcome
+        if outcome := await self.keeper.reuse(turn, setup, self._play):
+            return outcome
         if stopped := await self._ask_about_hooks(turn):
             return Outcome(stopped, totals=turn.totals)
         return await self._play(await self._start(program, setup, turn), setup, turn)
-
-    async def release(self, session: str) -> None:
-        await self._keeper.release(session)
-
-    async def close(self) -> None:
-        await self._keeper.close()
-        await super().close()
 
     def _setup(self, turn: Turn) -> Setup:
         folder = turn.workspace
@@ -164,11 +152,8 @@ class Acp(ModelHarness):
                     return Outcome(ending, totals=turn.totals)
             # With no sandbox, only the end of the process ends what its commands started.
             if isinstance(ending, Answered) and not exchange.ran_command:
-                kept = self._keeper.keep(session.id, session, setup)
-            usage, before = exchange.usage, turn.totals
-            totals = Usage(
-                before.input_tokens + usage.input_tokens, before.output_tokens + usage.output_tokens
-            )
+                kept = self.keeper.keep(session.id, session, setup)
+            usage, totals = exchange.usage, turn.totals.plus_tokens(exchange.usage)
             return Outcome(self._worded(ending), session.id, usage=usage, totals=totals)
         finally:
             if not kept:

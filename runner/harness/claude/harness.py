@@ -5,6 +5,7 @@ import functools
 import shlex
 import sys
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -14,7 +15,6 @@ from relay.text import one_line
 from runner.harness import server_pins, session_file
 from runner.harness.base import (
     Answered,
-    BadConfig,
     Failed,
     Finding,
     Options,
@@ -50,7 +50,6 @@ from runner.harness.mcp_servers import Server
 from runner.harness.model import PROBE_TIMEOUT_S
 from runner.harness.process import environment
 from runner.harness.process.cli import Cli
-from runner.harness.process.kept import Keeper
 from runner.harness.process.supervisor import Child
 from runner.harness.sandbox import checkout
 from runner.harness.sandbox.reach import Reach
@@ -76,14 +75,13 @@ class Trouble(NamedTuple):
     in_shell: bool = False  # the turn itself went well
 
 
-class Claude(ConfinedHarness):
+class Claude(ConfinedHarness[Process]):
     name = "claude"
     package = "@anthropic-ai/claude-code"
     sign_in = "Run `claude auth login` on the runner's machine, or set ANTHROPIC_API_KEY."
 
     def __init__(self, options: Options) -> None:
         super().__init__(options)
-        self._keeper: Keeper[Process] = Keeper()
         self._shell_works = True  # until a trial shows otherwise
 
     async def signed_in(self, program: str) -> bool:
@@ -99,37 +97,21 @@ class Claude(ConfinedHarness):
         status, said = await self.probe(["bwrap", *BWRAP_TRIAL], self.shell_env)
         return (said or "bwrap fails.") if status else None
 
-    async def check(self) -> list[Finding]:
-        findings = await super().check()
-        if any(one.state == "error" for one in findings) or not (program := self.find(self.name)):
-            return findings
-        unreadable = servers.unreadable(self.options.served) if self.options.served else ()
-        try:
-            return [*findings[:-1], *unreadable, await self._try_turns(program) or findings[-1]]
-        except BadConfig as error:
-            return [Finding("claude settings", "error", str(error))]
+    def remarks(self) -> Iterable[Finding]:
+        return servers.unreadable(self.options.served) if self.options.served else ()
 
     async def run_once(self, program: str, turn: Turn, reach: Reach | None) -> Outcome:
         try:
             setup = await self._setup(program, turn, reach, await self._servers(turn))
         except server_pins.NotYet as waiting:
             return Outcome(Parked(waiting.call), totals=turn.totals)
-        if process := await self._keeper.take(turn, setup):
-            outcome = await self._play(process, setup, turn)
-            if outcome.session:  # or else it had died, and never saw the prompt
-                return outcome
+        if outcome := await self.keeper.reuse(turn, setup, self._play):
+            return outcome
         return await self._play(await self._start(program, setup, turn, self.options), setup, turn)
 
     def has_heard(self, session: str, words: str) -> bool:
         found = settings.config_folder(self.environ).glob(f"projects/*/{session}.jsonl")
         return session_file.has(found, words, ("user", "attachment"))  # not those only queued
-
-    async def release(self, session: str) -> None:
-        await self._keeper.release(session)
-
-    async def close(self) -> None:
-        await self._keeper.close()
-        await super().close()
 
     async def _servers(self, turn: Turn) -> dict[str, Server]:
         if not turn.from_owner:
@@ -194,9 +176,7 @@ class Claude(ConfinedHarness):
             clean = not (permissions.widened or (turn.tier == "full" and exchange.acted))
             # Once compacted, it has to be told the nested notes again.
             if may_keep and clean and exchange.session and isinstance(ending, Answered):
-                kept = not exchange.compacted and self._keeper.keep(
-                    exchange.session, process, setup
-                )
+                kept = not exchange.compacted and self.keeper.keep(exchange.session, process, setup)
             usage, totals = exchange.usage()
             return Outcome(
                 ending, exchange.session, compacted=exchange.compacted, usage=usage, totals=totals
@@ -205,10 +185,7 @@ class Claude(ConfinedHarness):
             if not kept:
                 await process.child.stop()
 
-    async def _try_turns(self, program: str) -> Finding | None:
-        """Run a turn at each confined tier that is served, and say what is wrong, if anything."""
-        tiers: list[Tier] = ["read-only"]
-        tiers += ["workspace-write"] if self.options.access != "read-only" else []
+    async def try_turns(self, program: str, tiers: list[Tier]) -> Finding | None:
         if served := self.options.served:
             self._pins(served).begin(servers.approved(served, self.environ))
             for tier in tiers:  # for what they refuse

@@ -26,7 +26,6 @@ from runner.harness.base import (
     Parked,
     Tier,
     Turn,
-    Usage,
 )
 from runner.harness.codex import home, hooks, launch, personal, profile, provider, settings, trial
 from runner.harness.codex.launch import Installation, Setup
@@ -38,7 +37,6 @@ from runner.harness.hooks import Judge
 from runner.harness.mcp_servers import Server
 from runner.harness.model import PROBE_TIMEOUT_S
 from runner.harness.process.cli import Json, Launch, Scratch
-from runner.harness.process.kept import Keeper
 from runner.harness.process.rpc import Gone, Peer, RpcError
 from runner.harness.sandbox import stand_ins
 from runner.harness.sandbox.reach import Reach, safe_path
@@ -50,14 +48,13 @@ UNFIT_WORKSPACE = re.compile(r"bubblewrap command: Fatal error: (.+?)(?: \(code 
 WHERE_IT_IS = 'readlink /proc/1/exe; echo "${PATH%%:*}"'
 
 
-class Codex(ConfinedHarness):
+class Codex(ConfinedHarness[AppServer]):
     name = "codex"
     package = "@openai/codex"
     sign_in = "Run `codex login` on the runner's machine, or set CODEX_API_KEY."
 
     def __init__(self, options: Options) -> None:
         super().__init__(options)
-        self._keeper: Keeper[AppServer] = Keeper()
         self._installation: Installation | None = None
 
     async def signed_in(self, program: str) -> bool:
@@ -89,17 +86,6 @@ class Codex(ConfinedHarness):
     async def sandbox_trouble(self, program: str) -> str | None:
         return (await self._inspect(program, self.folder)).trouble
 
-    async def check(self) -> list[Finding]:
-        findings = await super().check()
-        if any(one.state == "error" for one in findings) or not (program := self.find(self.name)):
-            return findings
-        try:
-            served = self.options.served or self.folder
-            hooks.find(self._settings(served), served, self.environ)  # for what it refuses
-            return [*findings[:-1], await self._try_turns(program) or findings[-1]]
-        except BadConfig as error:
-            return [Finding("codex settings", "error", str(error))]
-
     async def run_once(self, program: str, turn: Turn, reach: Reach | None) -> Outcome:
         user = self._settings(turn.workspace)
         try:
@@ -107,12 +93,11 @@ class Codex(ConfinedHarness):
         except server_pins.NotYet as waiting:
             return Outcome(Parked(waiting.call), totals=turn.totals)
         installation = await self._inspect(program, turn.workspace)
-        setup = launch.setup(turn, reach, self.options, user, installation, servers)
+        with launch.blaming_tables_of(user):
+            setup = launch.setup(turn, reach, self.options, user, installation, servers)
         with self._standing_in(reach):
-            if server := await self._keeper.take(turn, setup):
-                outcome = await self._play(server, setup, turn)
-                if outcome.session:  # or else it had died, and never saw the prompt
-                    return outcome
+            if outcome := await self.keeper.reuse(turn, setup, self._play):
+                return outcome
             return await self._play(await self._start(program, setup, turn), setup, turn)
 
     def has_heard(self, session: str, words: str) -> bool:
@@ -120,21 +105,12 @@ class Codex(ConfinedHarness):
         found = folder.glob(f"sessions/*/*/*/rollout-*-{session}.jsonl")
         return session_file.has(found, words, ("response_item",))
 
-    async def release(self, session: str) -> None:
-        await self._keeper.release(session)
-
-    async def close(self) -> None:
-        await self._keeper.close()
-        await super().close()
-
     def _settings(self, workspace: Path) -> Settings:
         return settings.read(workspace, self.environ, self.options.served)
 
     def _candidates(self, user: Settings) -> dict[str, Candidate]:
-        try:
+        with launch.blaming_tables_of(user):
             return personal.candidates(user)
-        except (TypeError, AttributeError) as error:
-            raise launch.malformed(user, error) from None
 
     async def _servers(self, turn: Turn, user: Settings) -> Mapping[str, Server | Json]:
         if not turn.from_owner:
@@ -215,11 +191,9 @@ class Codex(ConfinedHarness):
             # With no sandbox, only the end of the process ends what its tools started.
             clean = not (is_trial or exchange.spent or (turn.tier == "full" and exchange.acted))
             if clean and isinstance(ending, Answered):
-                kept = self._keeper.keep(server.thread, server, setup)
-            usage, before = exchange.record.usage, turn.totals
-            totals = Usage(
-                before.input_tokens + usage.input_tokens, before.output_tokens + usage.output_tokens
-            )
+                kept = self.keeper.keep(server.thread, server, setup)
+            usage = exchange.record.usage
+            totals = turn.totals.plus_tokens(usage)
             return Outcome(
                 ending, server.thread, compacted=exchange.compacted, usage=usage, totals=totals
             )
@@ -244,10 +218,9 @@ class Codex(ConfinedHarness):
             return Failed(failed.reason, f"{failed.detail} {_keyring_fix(setup.home.path, store)}")
         return failed
 
-    async def _try_turns(self, program: str) -> Finding | None:
-        """Run a turn at each confined tier that is served, and say what is wrong, if anything."""
-        tiers: list[Tier] = ["read-only"]
-        tiers += ["workspace-write"] if self.options.access != "read-only" else []
+    async def try_turns(self, program: str, tiers: list[Tier]) -> Finding | None:
+        folder = self.options.served or self.folder
+        hooks.find(self._settings(folder), folder, self.environ)  # for what it refuses
         if served := self.options.served:
             self._pins(served.resolve()).begin(self._candidates(self._settings(served)))
             for tier in tiers:  # for what they refuse
@@ -275,15 +248,12 @@ class Codex(ConfinedHarness):
         turn = Turn(
             prompt="Hi.", workspace=folder, tier=tier, from_owner=True, on_step=steps.append
         )
-        jobs, installation = (
-            shlex.quote(str(self.supervisor.jobs)),
-            await self._inspect(program, self.folder),
-        )
+        installation = await self._inspect(program, self.folder)
+        jobs = shlex.quote(str(self.supervisor.jobs))
         reply = functools.partial(trial.reply, f"touch written; ls {jobs} || echo confined")
         async with self.confine(turn) as reach, stand_in.provider(reply) as url:
-            setup = launch.setup(
-                turn, reach, self.options, self._settings(folder), installation, {}
-            )
+            with launch.blaming_tables_of(user := self._settings(folder)):
+                setup = launch.setup(turn, reach, self.options, user, installation, {})
             source = trial.provider(setup.provider, url)
             setup = replace(setup, provider=source, config=setup.config | source.settings, hooks=())
             try:

@@ -5,7 +5,8 @@ import os
 import shlex
 import shutil
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 from msgspec import Struct
@@ -81,26 +82,18 @@ class Started(Struct, frozen=True):
     hook_socket: Path | None
 
 
-def setup(
-    turn: Turn,
-    reach: Reach | None,
-    options: Options,
-    user: Settings,
-    installation: Installation,
-    servers: Mapping[str, Server | Json],
-) -> Setup:
+@contextmanager
+def blaming_tables_of(user: Settings) -> Iterator[None]:
+    """Around code that reads the user's settings, whose tables may have any form."""
     try:
-        return _setup(turn, reach, options, user, installation, servers)
+        yield
     except (TypeError, AttributeError, KeyError) as error:
-        raise malformed(user, error) from None
+        files = " or ".join(str(f) for one in user.folders if (f := one / "config.toml").exists())
+        cause = f"A table in {files} has the wrong form ({error})."
+        raise BadConfig(f"{cause} Mend it, then try again.") from None
 
 
-def malformed(user: Settings, error: Exception) -> BadConfig:
-    files = " or ".join(str(f) for one in user.folders if (f := one / "config.toml").exists())
-    return BadConfig(f"A table in {files} has the wrong form ({error}). Mend it, then try again.")
-
-
-def _setup(
+def setup(
     turn: Turn,
     reach: Reach | None,
     options: Options,

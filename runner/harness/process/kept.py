@@ -1,10 +1,11 @@
 """Keeps a few processes warm between turns, so that a follow-up need not start one."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
-from runner.harness.base import Turn
+from runner.harness.base import Outcome, Turn
 from runner.harness.process.supervisor import Child, bind_job
 
 MAX_KEPT = 3
@@ -17,6 +18,7 @@ class HasChild(Protocol):
 
 
 Process = TypeVar("Process", bound=HasChild)
+Setup = TypeVar("Setup")
 
 
 class _Kept(NamedTuple, Generic[Process]):
@@ -42,7 +44,17 @@ class Keeper(Generic[Process]):
             self._retire(next(iter(self._kept)))
         return True
 
-    async def take(self, turn: Turn, setup: object) -> Process | None:
+    async def reuse(
+        self, turn: Turn, setup: Setup, play: Callable[[Process, Setup, Turn], Awaitable[Outcome]]
+    ) -> Outcome | None:
+        """Play the turn in its session's kept process. With None, a new one has to be started."""
+        if process := await self._take(turn, setup):
+            outcome = await play(process, setup, turn)
+            if outcome.session:  # or else it had died, and never saw the prompt
+                return outcome
+        return None
+
+    async def _take(self, turn: Turn, setup: object) -> Process | None:
         """The session's process, with this turn's token. With None, no process has the session."""
         if turn.session is None:
             return None

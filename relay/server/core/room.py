@@ -139,6 +139,11 @@ class Room:
         is_done = scan and scan.roster is roster and scan.text == text
         return scan.found.values() if scan and is_done else mentions.find(text, roster)
 
+    def member_meant_by(self, mention: mentions.Mention) -> MemberRow | None:
+        """None if it could mean several, or nobody."""
+        is_plain = len(mention.addresses) == 1
+        return self.directory.member_at(mention.addresses[0]) if is_plain else None
+
     def next_number(self, last: int) -> int:
         """The seq, fence or version after `last`."""
         return max(last, self.floor) + 1

@@ -155,7 +155,7 @@ def _named(
     named: dict[int, MemberRow] = {}
     unknown: dict[str, bool] = {}
     for mention in room.mentions_in(work.channel, text):
-        member = len(mention.addresses) == 1 and room.directory.member_at(mention.addresses[0])
+        member = room.member_meant_by(mention)
         if member and (mention.opens_line or not member.is_agent):
             named[member.id] = member
         elif mention.opens_line:

@@ -173,11 +173,9 @@ def reply(call: Call, op: Reply) -> Message | Refusal | Again:
 def _copy_to_those_named(call: Call, answer: MessageRow) -> None:
     """An answer is never a request, but a name in it must not go unheard."""
     room = call.room
-    mentions = room.mentions_in(answer.channel, answer.body)
-    addresses = dict.fromkeys(one.addresses[0] for one in mentions if len(one.addresses) == 1)
-    named = [room.directory.member_at(address) for address in addresses]
-    others = [member for member in named if member and member is not call.me]
-    for member in others[: limits.RECIPIENTS]:
+    named = map(room.member_meant_by, room.mentions_in(answer.channel, answer.body))
+    others = {member.id: member for member in named if member and member is not call.me}
+    for member in list(others.values())[: limits.RECIPIENTS]:
         requests.address(room, answer, [member], fyi=member.is_agent)
 
 

@@ -6,9 +6,13 @@ import fcntl
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
+
+import msgspec
 
 from relay.errors import Refusal
+
+Form = TypeVar("Form")
 
 
 def replace(path: Path, data: bytes) -> None:
@@ -60,6 +64,22 @@ def open_private(path: Path) -> BinaryIO:
         return open(path, "ab", opener=lambda name, flags: os.open(name, flags, 0o600))
     except OSError as error:
         raise unusable(path, error) from None
+
+
+def load(path: Path, form: type[Form], known: int, if_damaged: str) -> Form:
+    """A JSON file with a `version`. One that is not there is `form`'s defaults."""
+    try:
+        document = msgspec.json.decode(path.read_text("utf-8-sig"))
+        version = document.get("version") if isinstance(document, dict) else None
+        if isinstance(version, int):  # first, since a later format may not fit the form
+            check_format(path, version, known)
+        return msgspec.convert(document, form)
+    except FileNotFoundError:
+        return form()
+    except OSError as error:
+        raise unusable(path, error) from None
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise Refusal("file", f"{path} is damaged ({error}). {if_damaged}") from None
 
 
 def check_format(path: Path, version: int, known: int) -> None:

@@ -335,20 +335,7 @@ class Home:
             files.replace(self._file, msgspec.json.format(msgspec.json.encode(stored)) + b"\n")
 
     def _read(self) -> _Stored:
-        try:
-            document = msgspec.json.decode(self._file.read_text("utf-8-sig"))
-            version = document.get("version") if isinstance(document, dict) else None
-            if isinstance(version, int):
-                files.check_format(self._file, version, VERSION)
-            return msgspec.convert(document, _Stored)
-        except FileNotFoundError:
-            return _Stored()
-        except OSError as error:
-            raise files.unusable(self._file, error) from None
-        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-            raise Refusal(
-                "file", f"{self._file} is damaged ({error}). Repair it, or move it away and rejoin."
-            ) from None
+        return files.load(self._file, _Stored, VERSION, "Repair it, or move it away and rejoin.")
 
 
 def in_agent_shell() -> bool:

@@ -195,19 +195,7 @@ class Devices:
         return self._stored
 
     def _load(self) -> _Stored:
-        try:
-            document = msgspec.json.decode(self._file.read_bytes(), type=dict)
-            if isinstance(version := document.get("version"), int):
-                files.check_format(self._file, version, VERSION)
-            return msgspec.convert(document, _Stored)
-        except FileNotFoundError:
-            return _Stored()
-        except OSError as error:
-            raise files.unusable(self._file, error) from None
-        except msgspec.DecodeError as error:
-            raise Refusal(
-                "file", f"{self._file} is damaged ({error}). Delete it, and pair each device again."
-            ) from None
+        return files.load(self._file, _Stored, VERSION, "Delete it, and pair each device again.")
 
 
 def label_of(user_agent: str) -> str:

@@ -27,7 +27,7 @@ from relay.protocol.events import Event, decode_event
 from relay.protocol.frames import Frame, Op, decode_frames, decode_reply
 from relay.protocol.model import Answer, Message
 from relay.protocol.session import Abandon, Hello, Welcome
-from relay.transport import links
+from relay.transport import compression, links
 from relay.transport.driving import Driver
 from relay.transport.feeds import Feeds
 from relay.transport.keepalive import PatientClientConnection
@@ -281,7 +281,7 @@ class Client:
                 options["create_connection"] = partial(PatientClientConnection, address, hello)
                 socket = await dial(address.endpoint, **options)
                 await socket.send(hello)
-                frames = decode_frames(await socket.recv(decode=False))
+                frames = await _next_frames(socket)
             welcome = decode_reply(self._hello, frames[0])
         except BaseException as error:
             if socket:
@@ -327,7 +327,7 @@ class Client:
         assert self._socket
         try:
             while True:
-                for frame in decode_frames(await self._socket.recv(decode=False)):
+                for frame in await _next_frames(self._socket):
                     self._receive(frame)
         except ConnectionClosed:
             pass
@@ -374,6 +374,10 @@ class Client:
                     pending.future.set_exception(error)
                     pending.future.exception()  # nobody need be listening
         self._feeds.end_all()
+
+
+async def _next_frames(socket: ClientConnection) -> list[Frame]:
+    return decode_frames(compression.unpack(await socket.recv(decode=False)))
 
 
 def _lost() -> Refusal:

@@ -69,6 +69,10 @@ To sign in a round trip sooner, check the certificate, then also send the `hello
 with the websocket's handshake: `Authorization: Party HEX`. If it signs in, its reply comes at once,
 and a first frame of the same bytes is skipped.
 
+With `Party-Accept-Encoding: zlib` in the handshake, a reply of 4 KiB or more may come as a message
+of its own that starts with `x`: one zlib stream, and then padding to ignore. The Python client asks
+for that over TLS. Events and files are not compressed, nor is anything that a client sends.
+
 A write repeated under the same `key` is done once. An empty `channel` means the one joined first.
 Times in calls are seconds since 1970, and in replies RFC 3339. Both ends ignore fields and events
 that they do not know, and only an incompatible change raises the version. `?` marks a field that

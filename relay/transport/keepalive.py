@@ -8,7 +8,7 @@ from typing import Any
 from websockets.asyncio.client import ClientConnection
 from websockets.asyncio.connection import Connection
 
-from relay.transport import early_hello
+from relay.transport import compression, early_hello
 from relay.transport.links import Address
 from relay.transport.liveness import Liveness
 
@@ -41,5 +41,6 @@ class PatientClientConnection(PatientConnection, ClientConnection):
         self, additional_headers: object = None, user_agent_header: str | None = None
     ) -> None:
         self._address.check_peer(self.transport.get_extra_info("ssl_object"))
-        headers = early_hello.headers(self._address.endpoint, self._hello)
+        endpoint = self._address.endpoint
+        headers = early_hello.headers(endpoint, self._hello) | compression.offer(endpoint)
         await super().handshake(headers, user_agent_header)

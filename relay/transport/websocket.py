@@ -10,7 +10,7 @@ from typing import Any
 from websockets.exceptions import ConnectionClosed, WebSocketException
 from websockets.sync.client import ClientConnection, connect
 
-from relay.transport import early_hello, links
+from relay.transport import compression, early_hello, links
 from relay.transport.liveness import Liveness
 from relay.transport.shared_tls import SharedSocket
 
@@ -29,7 +29,8 @@ class _PatientConnection(ClientConnection):
         timeout: float | None = None,
     ) -> None:
         self._address.check_peer(self.socket if self._address.is_secure else None)
-        headers = early_hello.headers(self._address.endpoint, self._hello)
+        endpoint = self._address.endpoint
+        headers = early_hello.headers(endpoint, self._hello) | compression.offer(endpoint)
         super().handshake(headers, user_agent_header, timeout)
 
     def keepalive(self) -> None:
@@ -62,7 +63,7 @@ class WebSocketLink:
     def receive(self, timeout: float | None) -> bytes:
         with self._explaining_loss():
             frames: bytes = self._socket.recv(timeout, decode=False)
-        return frames
+        return compression.unpack(frames)
 
     def close(self) -> None:
         self._exits.close()

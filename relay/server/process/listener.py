@@ -22,7 +22,7 @@ from relay.server.work import transitions
 from relay.store.database import Store
 from relay.store.deliveries import WorkRow
 from relay.store.rows import MemberRow
-from relay.transport import early_hello
+from relay.transport import compression, early_hello
 
 log = logging.getLogger("relay")
 
@@ -66,7 +66,9 @@ class Listener:
         connection = self._connection(socket)
         socket.liveness.on_transfer = lambda: self._extend_leases(connection)
         assert socket.request
-        hello = early_hello.read(socket.request.headers.get_all(early_hello.HEADER))
+        headers = socket.request.headers
+        socket.compresses = compression.ZLIB in headers.get_all(compression.HEADER)
+        hello = early_hello.read(headers.get_all(early_hello.HEADER))
         await self._attend(socket, connection, hello)
 
     async def attend_lines(self, peer: LinePeer, heartbeat: float) -> None:
@@ -179,7 +181,7 @@ class Listener:
         transport = peer.transport
         if transport.is_closing():
             return
-        if transport.get_write_buffer_size() > limits.SEND_QUEUE:
+        if peer.unsent > limits.SEND_QUEUE:
             log.info("dropped a slow reader; it will catch up when it reconnects")
             transport.abort()
         else:

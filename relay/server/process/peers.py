@@ -11,6 +11,7 @@ from websockets.asyncio.server import ServerConnection, broadcast
 from websockets.exceptions import ConnectionClosed
 
 from relay import limits
+from relay.transport import compression
 from relay.transport.keepalive import PatientConnection
 
 # What `receive` raises once there is nothing more to take from a peer.
@@ -20,6 +21,10 @@ GONE = ConnectionClosed, EOFError, OSError, asyncio.LimitOverrunError
 class Peer(Protocol):
     @property
     def transport(self) -> asyncio.WriteTransport: ...
+
+    @property
+    def unsent(self) -> int:
+        """How many bytes of what was written have not left."""
 
     async def receive(self) -> bytes:
         """One call."""
@@ -33,16 +38,48 @@ class Peer(Protocol):
 
 
 class Socket(PatientConnection, ServerConnection):
+    """A reply is compressed on a thread, and what is written meanwhile waits behind it."""
+
+    compresses = False
+    _packing: asyncio.Task[None] | None = None
+    _behind: list[bytes]
+    _held = 0  # bytes
+
+    @property
+    def unsent(self) -> int:
+        return self.transport.get_write_buffer_size() + self._held
+
     async def receive(self) -> bytes:
         return await self.recv(decode=False)
 
     def write(self, frames: bytes) -> None:
-        broadcast([self], frames)
+        if not self._packing:
+            if not (self.compresses and compression.would_pack(frames)):
+                broadcast([self], frames)
+                return
+            self._behind, self._packing = [], self.loop.create_task(self._pack())
+        self._behind.append(frames)
+        self._held += len(frames)
+
+    async def _pack(self) -> None:
+        try:
+            while self._behind and not self.transport.is_closing():
+                taken, self._behind = self._behind, []
+                for message in await asyncio.to_thread(compression.pack, b"\n".join(taken)):
+                    broadcast([self], message)
+                self._held -= sum(map(len, taken))
+        except BaseException:  # the client asks again, which is better than a gap
+            self.transport.abort()
+            raise
+        finally:
+            self._packing = None
 
     def allow_large_calls(self) -> None:
         self.protocol.max_message_size = limits.FRAME
 
     async def hang_up(self) -> None:
+        if self._packing:
+            await asyncio.wait([self._packing])
         with contextlib.suppress(ConnectionClosed):
             await self.close()
 
@@ -55,6 +92,10 @@ class LinePeer:
         self._reader = reader
         self._longest = limits.FRAME_BEFORE_SIGN_IN
         self._heard = True
+
+    @property
+    def unsent(self) -> int:
+        return self.transport.get_write_buffer_size()
 
     async def receive(self) -> bytes:
         while True:

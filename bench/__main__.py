@@ -22,6 +22,7 @@ SECTIONS = (
     "stalls",
     "transfers",
     "far",
+    "slow",
     "web",
 )
 

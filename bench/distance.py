@@ -27,6 +27,7 @@ class Lane:
 
     def carry(self, size, deliver):
         link = self._link
+        link.carried += size
         self._free_at = max(self._free_at, time.monotonic()) + size * 8 / link.bits_a_second
         self._under_way.append((self._free_at + link.round_trip / 2000, deliver))
         if len(self._under_way) == 1:
@@ -46,6 +47,9 @@ class Link:
         self._relay_port = relay_port
         self._up, self._down = Lane(self), Lane(self)
         self.round_trip, self.bits_a_second = 0, math.inf
+        self.carried = 0  # bytes, in both directions
+        self._flowing = asyncio.Event()
+        self._flowing.set()
 
     @contextlib.contextmanager
     def far(self, bits_a_second=math.inf):
@@ -54,6 +58,15 @@ class Link:
             yield
         finally:
             self.round_trip, self.bits_a_second = 0, math.inf
+
+    @contextlib.contextmanager
+    def stalled(self):
+        """Nothing passes, and nothing is lost."""
+        self._flowing.clear()
+        try:
+            yield
+        finally:
+            self._flowing.set()
 
     async def times(self, action, prepare=None):
         """Milliseconds near, and the round trips that being far adds to them."""
@@ -78,6 +91,7 @@ class Link:
     async def _pass_on(self, reader, lane, writer):
         with contextlib.suppress(OSError):
             while data := await reader.read(2**20):
+                await self._flowing.wait()
                 size = _PACKET if self.bits_a_second < math.inf else len(data)
                 for start in range(0, len(data), size):
                     packet = data[start : start + size]

@@ -5,20 +5,26 @@ import contextlib
 import itertools
 import json
 import shlex
+import sys
 from subprocess import DEVNULL, PIPE
 
 from bench.commands import INITIALIZE, PARTY
 from bench.distance import ROUND_TRIP, far_room
-from bench.measure import BODY
-from bench.tui import CLEAR, Terminal, chatter, in_batches
+from bench.measure import BODY, took
+from bench.screens import never_waiting, page, screen
+from bench.tui import chatter, in_batches
 from bench.wake import run
 from relay.actions import sending
 from relay.client import connect
 from relay.protocol.channels import CreateChannel
 from relay.protocol.chat import History, Send
-from relay.protocol.decisions import AskOwner
-from tests.serve.machines import SHELL, request
-from tests.tui.tmux import PARTY_TUI
+from relay.protocol.decisions import AskOwner, Decide
+from relay.protocol.digest import GetDigest
+from relay.protocol.events import DecisionChanged
+from runner.changes import exchange
+from tests import agent_clis
+from tests.mock_model import MockModel
+from tests.serve.machines import SHELL, outcome, request
 
 _numbers = itertools.count()
 
@@ -37,13 +43,14 @@ class Scene:
         await self.machine.serve("--name", "bob", *SHELL)
         await self.party("agent", "add", "live")
         await ann.call(CreateChannel("other"))
-        await in_batches(ann, map(chatter, range(300 * scale)))
         await in_batches(ann, (Send("general", f"@idle {n}") for n in range(200 * scale)))
-        script = f"seq {1000 * scale} >&2; seq -f 'line %g' {1000 * scale} > made; echo ok"
+        await in_batches(ann, map(chatter, range(max(300 * scale, 1000))))
+        lines = 1000 * scale
+        script = f"seq -f 'step %g.' {lines} >&2; seq -f 'line %g' {lines} > made; echo ok"
         (answer,) = await ann.ask("general", script, to=["bob"])
         self.turn = answer.seq
         await ann.send("other", "the other channel's news")
-        await ann.send("general", "the latest news")
+        self.latest = (await ann.send("general", "the latest news")).seq
 
     def party(self, *words):
         place = {"env": self.machine.party.env, "cwd": self.machine.workspace, "stderr": DEVNULL}
@@ -54,6 +61,11 @@ class Scene:
 
     async def queued(self):
         return await request(self.ann, f"job {next(_numbers)}", "idle")
+
+    async def new_channel(self):
+        name = (await self.ann.call(CreateChannel(f"room-{next(_numbers)}"))).name
+        await self.ann.send(name, BODY)
+        return name
 
     async def unapplied(self):
         (self.machine.workspace / "made").unlink(missing_ok=True)
@@ -113,10 +125,14 @@ async def python(scene, link):
         "a send": lambda: client.send("general", BODY),
         "a page": lambda: client.call(History("general")),
         "a turn's steps": steps,
+        "a change": lambda: client.run(exchange.fetch(client.keys, "general", scene.turn)),
+        "the digest": lambda: client.call(GetDigest()),
         "a served turn": lambda: client.ask("general", f"echo {next(_numbers)}", to=["bob"]),
     }
     for name, action in calls.items():
         yield f"Python: {name}", await link.times(action), None
+    steering = await link.times(lambda seq: client.steer("general", seq, "sooner"), scene.queued)
+    yield "Python: a steer", steering, None
 
 
 async def mcp(scene, link):
@@ -131,36 +147,84 @@ async def mcp(scene, link):
         assert not result.get("isError"), result
 
     await call(INITIALIZE)
-    tools = ("who", {}), ("send", {"text": BODY}), ("read", {}), ("work", {})
-    for name, arguments in tools:
+
+    def tool(name, **arguments):
         params = {"name": name, "arguments": arguments}
-        message = INITIALIZE | {"method": "tools/call", "params": params}
-        yield f"MCP: {name}", await link.times(lambda message=message: call(message)), None
+        return call(INITIALIZE | {"method": "tools/call", "params": params})
+
+    async def own_request():
+        await tool("send", text=f"@idle job {next(_numbers)}")
+        return str((await scene.ann.call(History("general", limit=1))).cursor)
+
+    async def shared():
+        patch = await scene.ann.run(exchange.share(scene.ann.keys, "general", scene.turn))
+        return str(patch.seq)
+
+    uses = {
+        "who": (lambda: tool("who"), None),
+        "send": (lambda: tool("send", text=BODY), None),
+        "read": (lambda: tool("read"), None),
+        "search": (lambda: tool("read", search="news"), None),
+        "work": (lambda: tool("work"), None),
+        "a shared diff": (lambda id: tool("read", id=id, diff=True), shared),
+        "a steer": (lambda id: tool("work", action="steer", id=id, text="sooner"), own_request),
+        "ask_owner": (lambda: tool("ask_owner", question=f"go {next(_numbers)}?"), None),
+    }
+    for name, (action, prepare) in uses.items():
+        yield f"MCP: {name}", await link.times(action, prepare), None
     await server.communicate(b"")
 
 
-async def screen(scene, link):
-    env, times = scene.machine.party.env, {}
-    for place in contextlib.nullcontext(), contextlib.nullcontext(), link.far():
-        with place:
-            async with Terminal([PARTY_TUI, "--channel", "general"], env) as terminal:
-                found = {"opening": await terminal.shows("the latest news")}
-                await asyncio.sleep(0.5)
-                found["a key"] = await terminal.press("Ж", "Ж")
-                await terminal.press(CLEAR + "/switch other")
-                found["another channel"] = await terminal.press("\r", "other channel's news")
-        for name, taken in found.items():
-            times.setdefault(name, []).append(taken)
-    for name, (*nearby, far) in times.items():
-        near = min(nearby)
-        yield f"TUI: {name}", (near, max(far - near, 0) / ROUND_TRIP), None
+async def approval(bench):
+    """With the real claude, whose owner is far too and answers at once."""
+    with MockModel() as mock:
+        env = {"PATH": agent_clis.install(), **mock.env(bench.folder / "claude")}
+        machine = await bench.machine("claude", **env)
+        await machine.serve("--runner", "claude")
+        await bench.ann.observe()
+        call = {"command": "uname > /dev/null", "dangerouslyDisableSandbox": True}
+
+        async def model_is_asked(times):
+            while len(mock.requests) < times:
+                await asyncio.sleep(0.002)
+
+        samples = []
+        for place in *[contextlib.nullcontext()] * 3, bench.relay.link.far():
+            with place:
+                asked = len(mock.requests) + 1
+                seq = await request(bench.ann, f"[[tool Bash {json.dumps(call)}]]", "claude")
+                await model_is_asked(asked)
+                allowing = asyncio.create_task(allow(bench.ann, seq))
+                samples.append(await took(model_is_asked(asked + 1)))
+                await allowing
+                await outcome(bench.ann, seq)
+    near = min(samples[1:-1])  # the first starts claude
+    return near, (samples[-1] - near) / ROUND_TRIP
+
+
+async def allow(owner, seq):
+    event = await owner.next_event(DecisionChanged, lambda event: event.decision.about == seq)
+    await owner.call(Decide("general", event.decision.seq, "allow"))
+
+
+def row(name, times, target=None):
+    near, trips = times
+    return f"{name} ({near:,.0f} ms nearby)", round(trips * 2) / 2, None, target, "round trips"
 
 
 async def rows():
     for scale, size in (1, ""), (10, ", ten times as large"):
         async with far_room() as bench:
             await (scene := Scene(bench, scale)).fill()
-            for face in screen, shell, answered_at_once, python, mcp:
-                async for name, (near, trips), target in face(scene, bench.relay.link):
-                    name = f"{name}{size} ({near:,.0f} ms nearby)"
-                    yield name, round(trips * 2) / 2, None, target, "round trips"
+            link = bench.relay.link
+            if scale == 1:
+                async for found in never_waiting(scene, link):
+                    yield found
+            for face in screen, page, shell, answered_at_once, python, mcp:
+                async for name, times, target in face(scene, link):
+                    yield row(name + size, times, target)
+    try:
+        async with far_room() as bench:
+            yield row("a tool approval, from the call to the turn going on", await approval(bench))
+    except agent_clis.Unavailable as reason:
+        print(f"No row for a tool approval: {reason}.", file=sys.stderr)

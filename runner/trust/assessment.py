@@ -293,7 +293,12 @@ class Assessment:
         if (standing := self._verifier.rules.level(contributor)) == "blocked":
             return standing
         for_thread = self._verifier.for_thread(self._consents, self._job.request.thread)
-        approved = (claim.value for claim in for_thread if contributor[0] in claim.subjects)
+        approved = (
+            claim.value
+            for claim in for_thread
+            if contributor[0] in claim.subjects
+            and claim.at > self._verifier.rules.last_set(contributor[0])
+        )
         return highest(standing, self._run.allowed.get(contributor[0], ""), *approved)
 
     def _labelled(self, job: Job) -> Job:

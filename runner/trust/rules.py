@@ -12,6 +12,7 @@ from relay.protocol.model import LEVELS
 from runner.trust.store import Store
 
 CLOCKS_DIFFER = 10 * limits.MINUTE
+_OUTDATED = "outdated:"  # opens the subject of a rule that an `always` has replaced
 
 
 def rank(level: str) -> int:
@@ -44,6 +45,9 @@ class Rules:
             ]
             if newer and claim.scope == claims.STANDING and self.binds(proof):
                 for subject in newer:
+                    if claim.kind != "rule" and (old := self._rule_set_for(subject)):
+                        proved = self._store.rules()[subject]
+                        self._store.keep_rule(_OUTDATED + subject, old.at, proved)
                     self._store.keep_rule(subject, claim.at, text)
                 self._store.sync()
                 self._load()
@@ -72,6 +76,15 @@ class Rules:
 
     def last_ruled(self, subject: str) -> float:
         return self._rules[subject].at if subject in self._rules else 0
+
+    def last_set(self, subject: str) -> float:
+        """When the owner last set its level outright, which ends its approvals for threads."""
+        rule = self._rule_set_for(subject) or self._rules.get(_OUTDATED + subject)
+        return rule.at if rule else 0
+
+    def _rule_set_for(self, subject: str) -> Claim | None:
+        rule = self._rules.get(subject)
+        return rule if rule and rule.kind == "rule" else None
 
     def level(self, subjects: Subjects) -> str:
         """The nearest grant wins."""

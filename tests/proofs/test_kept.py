@@ -5,12 +5,14 @@ import pytest
 from msgspec.structs import replace
 
 from relay.proofs.claims import Terms, text_digest
-from relay.protocol.decisions import Decide
+from relay.protocol.channels import RemoveFromChannel
+from relay.protocol.decisions import Decide, ListDecisions
 from relay.protocol.events import Job
 from relay.protocol.guards import SetGrant
 from relay.protocol.proofs import Checking
 from relay.protocol.serving import AskApproval, Begin, Finish, Serve
 from relay.protocol.session import new_secret
+from runner.trust.assessment import Unproved
 from runner.trust.checker import Checker
 from tests.proofs.forging import forged_by
 
@@ -50,6 +52,56 @@ async def test_a_kept_approval_is_neither_invented_nor_revived(team, checker, ho
     await ann.call(SetGrant("bob", f"keep:{PYPI}", "default"))
 
     assert await kept(second) == []
+
+
+async def level_of(team, checker, job):
+    """By all the rules that the relay has now."""
+    rules = await team.bob.call(Checking(True, "host"))
+    checker.rules.learn(rule.proof for rule in rules if rule.proof)
+    try:
+        return checker.check(job, sandboxed=True).job.level
+    except Unproved:
+        return "ask"
+
+
+async def ended_job(team):
+    job = await team.bob.next_event(Job)
+    await team.bob.call(Finish(job.delivery, job.fence, "failed", reason="error"))
+    return job
+
+
+async def approved(team, asker, how_long, access=None):
+    await asker.send("general", "go", to=["bob"])
+    (asked,) = await team.ann.call(ListDecisions())
+    await team.ann.call(Decide("general", asked.seq, how_long, access))
+    return await ended_job(team)
+
+
+async def test_an_approval_for_a_thread_ends_on_the_agents_machine_too(team, checker):
+    gus = await team.relay.human("gus", org="globex")
+    first = await approved(team, gus, "thread", "workspace-write")
+    await gus.send("general", "more", to=["bob"], reply_to=first.request.seq)
+    follow_up = await ended_job(team)
+    assert await level_of(team, checker, follow_up) == "workspace-write"
+
+    await team.ann.call(SetGrant("bob", "gus", "default"))
+    assert await level_of(team, checker, follow_up) == "ask"
+
+    await approved(team, gus, "always")
+    assert await level_of(team, checker, follow_up) == "ask"  # not at its old level
+
+
+async def test_a_grant_is_provably_dropped_when_no_channel_is_shared(team, checker):
+    gus = await team.relay.human("gus", org="globex")
+    await team.ann.call(SetGrant("bob", "gus", "workspace-write"))
+    await gus.send("general", "go", to=["bob"])
+    job = await ended_job(team)
+    assert await level_of(team, checker, job) == "workspace-write"
+    await team.ann.call(RemoveFromChannel("general", "gus"))
+
+    await team.ann.call(SetGrant("bob", "gus@globex", "default"))
+
+    assert await level_of(team, checker, job) == "ask"
 
 
 async def test_the_owners_change_is_not_said_to_be_for_someone_else(team, checker):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from relay.errors import Refusal, next_step
+from relay.mentions import Roster
 from relay.protocol.model import Message
 from relay.rules import permissions
 from relay.rules.permissions import May
@@ -172,6 +173,25 @@ class Call:
 
     def known(self, name: str) -> MemberRow:
         return self.room.directory.resolve_known(self.me, name, self.room.org)
+
+    def grantee(self, name: str) -> MemberRow:
+        """A grant outlasts the last shared channel, and must still be in its owner's reach."""
+        try:
+            return self.known(name)
+        except Refusal as refusal:
+            if refusal.code != "mention_not_found":
+                raise
+            directory = self.room.directory
+            holders = {
+                self.room.members[int(subject)].address: self.room.members[int(subject)]
+                for agent in directory.agents_of(self.me)
+                for scope in directory.grant_scopes(agent)
+                for subject in directory.grants(agent, scope)
+                if subject.isdigit()
+            }
+            if len(found := Roster(holders).matches(name.lstrip("@"))) != 1:
+                raise
+            return holders[found[0]]
 
     def seated(self, name: str) -> MemberRow:
         return self.room.directory.resolve_in(self.channel, name)

@@ -2,7 +2,6 @@ from __future__ import annotations
 
 from relay import kept, names
 from relay.errors import Refusal, next_step
-from relay.mentions import Roster
 from relay.protocol.guards import (
     Budget,
     Grant,
@@ -21,7 +20,7 @@ from relay.server.api.operations import Operation
 from relay.server.log import loop_guard, messages
 from relay.server.turns import kept_approvals
 from relay.server.work import admission, budgets, dispatch, workers
-from relay.store.rows import MemberRow, channel_of, seq_of
+from relay.store.rows import channel_of, seq_of
 
 
 @Operation(May.OWNER, priority="essential")
@@ -33,7 +32,7 @@ def set_grant(call: Call, op: SetGrant) -> Grant:
             raise Refusal("usage", "An approval is kept by answering its question, and only so.")
         kept_approvals.end(room, agent, op.who.removeprefix(kept.SUBJECT))
         return Grant(agent.address, op.who, op.level)
-    subject = _subject(call, agent, op.who)
+    subject = _subject(call, op.who)
     if subject == str(call.me.id) and op.level == "blocked":
         raise Refusal(
             "usage",
@@ -50,24 +49,11 @@ def set_grant(call: Call, op: SetGrant) -> Grant:
     return Grant(agent.address, _who(call, subject), op.level)
 
 
-def _subject(call: Call, agent: MemberRow, who: str) -> str:
+def _subject(call: Call, who: str) -> str:
     name, org = names.split_address(who)
     if name == "*":
         return f"*@{names.checked(org, 'org', exists=True)}"
-    try:
-        return str(call.known(who).id)
-    except Refusal as refusal:
-        if refusal.code != "mention_not_found":
-            raise
-        # A grant outlasts the last channel that is shared, and must still be in its owner's reach.
-        directory = call.room.directory
-        subjects = (
-            one for at in directory.grant_scopes(agent) for one in directory.grants(agent, at)
-        )
-        holders = {_who(call, one): one for one in subjects if one.isdigit()}
-        if len(found := Roster(holders).matches(who.lstrip("@"))) != 1:
-            raise
-        return holders[found[0]]
+    return str(call.grantee(who).id)
 
 
 def _who(call: Call, subject: str) -> str:

@@ -32,7 +32,7 @@ _ID_LENGTH = 10
 
 @Operation(May.HUMAN)
 def find_member(call: Call, op: FindMember) -> Member:
-    return call.viewer.identity(call.known(op.name))
+    return call.viewer.identity(call.grantee(op.name))
 
 
 @Operation(May.HUMAN, stores=True)

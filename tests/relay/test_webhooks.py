@@ -12,7 +12,7 @@ import pytest
 
 from relay.errors import Refusal
 from relay.protocol.decisions import AskOwner
-from relay.protocol.mailbox import AwaitAnswers, Reply, Wait
+from relay.protocol.mailbox import AwaitAnswers, Inbox, Reply, Wait
 from relay.protocol.webhooks import ListWebhooks, RemoveWebhook, SetWebhook
 from relay.protocol.work import Cancel, Retry
 from relay.rules import targets
@@ -218,6 +218,20 @@ def test_a_receiver_that_is_gone_gets_no_more(hooked):
     assert world.ann.fate(world.ann.send("@bob go")) == ("failed", "webhook_failed")
     assert world.ann.fate(world.ann.send("@bob again"))[0] == "queued"
     assert (len(receiver.received), world.ann.call(ListWebhooks())) == (1, [])
+    assert "webhook of bob@acme was removed" in unread_by(world.ann)[0]
+
+
+def test_a_person_is_told_when_their_own_webhook_is_gone(hooked):
+    world, receiver = hooked
+    world.ann.call(SetWebhook(receiver.url, SECRET, format="ntfy"))
+    receiver.statuses = [410]
+    world.human("sam").send("@ann lunch?")
+    assert "webhook of ann@acme was removed" in unread_by(world.ann)[-1]
+
+
+def unread_by(peer):
+    bodies = {message.seq: message.body for message in peer.log()}
+    return [bodies[item.seq] for item in peer.call(Inbox())]
 
 
 async def test_a_guests_hanging_webhooks_do_not_delay_the_hosts(tmp_path, receivers):

@@ -205,6 +205,8 @@ async def test_others_see_the_counts_until_the_owner_shares_it(owner, carl):
     seq = answer["seq"]
 
     assert answer["change"]["files"] == 1
+    told = json.loads(await owner("inbox", "--json"))
+    assert f"request {seq} stays private until you share it" in await owner("read", told["seq"])
     assert (await carl.run("diff", seq, "--json")).error == "forbidden"
     assert "its owner runs: `party share " in (await carl.run("diff", seq)).err
     assert (await carl.run("share", seq, "--json")).error == "forbidden"

@@ -8,10 +8,11 @@ import logging
 from relay.rules.states import BEGUN
 from relay.server.core.room import Room
 from relay.server.lifecycle import membership
+from relay.server.log import mail, messages
 from relay.server.output import wakeups
 from relay.server.work import dispatch, endings, ledger
 from relay.store.deliveries import DeliveryRow, WorkRow
-from relay.store.rows import PushRow, WebhookRow
+from relay.store.rows import MemberRow, PushRow, WebhookRow
 from relay.webhooks import formats
 from relay.webhooks.sending import Failure, Post, send
 
@@ -74,6 +75,7 @@ def _sent(room: Room, push_id: int, url: str, failure: Failure | None) -> None:
         store.update(webhook, last_error=failure and failure.cause)
         if failure and failure.gone:
             membership.drop_webhook(room, room.members[push.member])
+            _report_gone(room, room.members[push.member], ledger.get(room, push.delivery).channel)
             log.warning("removed a webhook of %s: it is gone", room.members[push.member].address)
     if failure and failure.retry_after is not None and push.tries < len(_RETRY_DELAYS):
         delay = max(_RETRY_DELAYS[push.tries], failure.retry_after)
@@ -90,6 +92,17 @@ def _sent(room: Room, push_id: int, url: str, failure: Failure | None) -> None:
             endings.fail_as_reported(room, delivery, "webhook_failed", detail)
     room.schedule("push", push.member)
     room.refresh(push.member)
+
+
+def _report_gone(room: Room, member: MemberRow, met_in: int) -> None:
+    """To its owner, in a channel that shows nobody a new name."""
+    owner, seats = room.members[member.human], room.directory.seats_in
+    channels = room.channels[met_in], *room.directory.channels_of(owner)
+    usable = [one for one in channels if owner.id in seats[one.id] and not one.archived]
+    if channel := min(usable, key=lambda one: member.id not in seats[one.id], default=None):
+        whose = member.address if member.id in seats[channel.id] else f"an agent of {owner.address}"
+        text = f"The webhook of {whose} was removed, since its receiver answered 410 Gone."
+        mail.send(room, messages.notice(room, channel.id, text), owner.id, "failure")
 
 
 def _compose(room: Room, webhook: WebhookRow, delivery: DeliveryRow) -> Post:

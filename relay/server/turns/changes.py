@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from relay.protocol.serving import Finish
 from relay.server.core.room import Room
-from relay.server.log import attachments, storage
+from relay.server.log import attachments, mail, messages, storage
 from relay.server.work import ledger, workers
 from relay.store.changes import ChangeRow
 from relay.store.deliveries import WorkRow
@@ -76,6 +76,20 @@ def askers(room: Room, work: WorkRow) -> list[int]:
     """The people for whom it is done, up its chain. The last began it."""
     found = [room.members[work.asker].human] if work.asker else []
     return found + askers(room, room.store.get(WorkRow, work.parent)) if work.parent else found
+
+
+def offer_to_share(room: Room, work: WorkRow) -> None:
+    """Tell an owner of a change that whoever it was made for cannot read."""
+    agent, began = room.members[work.recipient], askers(room, work)[-1:]
+    private = [row for row in of_work(room, work) if row.sealed and row.file]
+    if not private or began in ([], [agent.human]):
+        return
+    text = (
+        f"{room.members[agent.human].address}: the change that {agent.address} made for request "
+        f"{work.seq} stays private until you share it."
+    )
+    news = messages.notice(room, work.channel, text, under=room.store.get(MessageRow, work.message))
+    mail.send(room, news, agent.human, "mention")
 
 
 def erase(room: Room, message: MessageRow) -> None:

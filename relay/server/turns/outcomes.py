@@ -57,6 +57,8 @@ def finish(room: Room, work: WorkRow, op: Finish) -> None:
             transitions.regain(room, work)
         _mark_mail_read(room, work, op.read)
         _conclude(room, work, op, late)
+        if work.changed_files and not work.open:
+            changes.offer_to_share(room, work)
     elif current and work.open:
         _set_back(room, work, op)
     elif answered and (op.body.strip() or op.files):

@@ -70,6 +70,8 @@ def fate(delivery: Delivery, now: float, zone: tzinfo | None = None) -> list[str
             parts = ["queued", _offline(delivery.since, now)]
         case "claimed":
             parts = ["starting", delivery.activity]
+        case "running" if delivery.reason == "runner_offline":
+            parts = ["runner offline", elapsed and f"began {elapsed} ago"]
         case "running":
             parts = [f"running {elapsed}".strip(), delivery.activity]
         case "waiting_owner":

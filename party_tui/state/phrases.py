@@ -163,6 +163,8 @@ class Phrases:
         sign, tone = _FATES.get(delivery.state, ("–", "muted"))
         if delivery.state == "queued":
             sign, tone = "○", "warn" if delivery.wakes else "muted"
+        elif delivery.reason == "runner_offline":
+            sign, tone = _FATES["uncertain"]
         if self.room.waits_for_me(delivery):
             words, tone = ["waiting for you", *words[1:]], "yours"
         if delivery.state == "failed" and delivery.detail:

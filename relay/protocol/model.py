@@ -50,6 +50,7 @@ class Delivery(Struct, kw_only=True):
     of the request, is empty inside a message. `change` is what its turns did to a repository,
     as its runner counted it, and `branch` is that of their worktree.
 
+    A running one has the reason runner_offline while its runner is not connected.
     `recently_active` goes with the reason offline: nothing can wake the recipient, but its
     session is at work, and may look in its inbox.
 

@@ -16,11 +16,15 @@ from relay.protocol.model import Decision, Delivery
 
 
 class Lease(Struct):
-    """A turn that was begun by the runner process `instance`, and has not been finished."""
+    """A turn that was begun by the runner process `instance`, and has not been finished.
+
+    `seconds` is how long it had run when that process was last heard of.
+    """
 
     delivery: int
     fence: int
     instance: str
+    seconds: float = 0
 
 
 class Serving(Struct):

@@ -13,7 +13,6 @@ class Surroundings(NamedTuple):
     owner: str
     front: str | None  # the agent whose runner serves it as a worker
     channel_paused: bool
-    runner_gone: bool  # it holds a lease, but no connection
     decision: int | None  # the seq of the decision that it waits on
     open_children: Sequence[Delivery]
     blocked: Sequence[str]  # those behind it whom the owner blocks now
@@ -58,7 +57,7 @@ def _state(delivery: Delivery, around: Surroundings, now: float) -> tuple[str, N
             return _queued(delivery, around, elapsed, now)
         case "claimed":
             return f"{who}'s runner has claimed it and is about to start.", None
-        case "running" if around.runner_gone:
+        case "running" if delivery.reason == "runner_offline":
             return f"{who} began it {elapsed} ago, but its runner is not connected now.", None
         case "running":
             doing = f" It is now at: {delivery.activity}." if delivery.activity else ""

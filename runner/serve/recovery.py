@@ -1,12 +1,13 @@
 """Settling the turns that an earlier process of this home left behind."""
 
+import time
 from contextlib import suppress
 
 from relay.errors import Refusal
 from relay.protocol.serving import Finish, Lease
 from runner.serve.agent import Agent
 from runner.serve.log import log
-from runner.serve.steps import spool
+from runner.serve.steps import recorder, spool
 from runner.serve.turn.endings import ALREADY_RAN, interruption
 from runner.serve.turn.posting import insist, post
 from runner.serve.turn.recording import Recording
@@ -14,7 +15,9 @@ from runner.serve.turn.recording import Recording
 
 async def settle_instance(agent: Agent, instance: str, leases: list[Lease]) -> None:
     """Wait until that process has gone, then finish what it did not."""
+    began_waiting = time.monotonic()
     await agent.instance.outlive(instance)
+    waited = time.monotonic() - began_waiting
     await spool.send_left(agent, instance)  # first, or a reader would stop at the outcome
     unsettled = {(lease.delivery, lease.fence): lease for lease in leases}
     with suppress(Refusal):
@@ -27,6 +30,9 @@ async def settle_instance(agent: Agent, instance: str, leases: list[Lease]) -> N
             outcome = entry.outcome or interruption(
                 entry.delivery, entry.fence, resumable=bool(entry.resumable)
             )
+            if begun and not entry.outcome:
+                outcome.seconds = begun.seconds + waited
+                await recorder.mark_cut_off(agent.client, entry.seq, begun)
             await post(agent, outcome, entry.id, entry.channel, entry.seq)
         else:  # the relay has ended it, or never agreed to its start
             recording.discard()

@@ -1,9 +1,9 @@
 import pytest
 
-from relay import limits
+from relay import limits, wording
 from relay.protocol.channels import Archive
-from relay.protocol.chat import Follow, Redact, Send
-from relay.protocol.events import Job, Replaced, StopJob
+from relay.protocol.chat import Follow, Observe, Redact, Send
+from relay.protocol.events import DeliveryChanged, Job, Replaced, StopJob
 from relay.protocol.mailbox import AwaitAnswers, Inbox
 from relay.protocol.members import Rename
 from relay.protocol.serving import AskApproval, Begin, Renew, Serve
@@ -90,7 +90,7 @@ def test_a_restarted_relay_gives_leases_their_whole_time_again(world):
     request, _ = running(world)
     world.crash(world.ann, down_for=limits.DAY)
     world.wait(limits.LEASE - 1)
-    assert world.ann.fate(request) == ("running", None)
+    assert world.ann.fate(request) == ("running", "runner_offline")
     world.wait(2)
     assert world.ann.fate(request) == ("uncertain", None)
 
@@ -239,3 +239,31 @@ def test_why_does_not_vouch_for_a_runner_that_has_gone(world):
     assert "has been working" in world.ann.why(request).story
     world.bob.close()
     assert "not connected" in world.ann.why(request).story
+
+
+def test_running_work_says_at_once_that_its_runner_has_gone_and_come_back(world):
+    request, job = running(world)
+    tools = world.bob.inside(job)
+    world.ann.call(Observe())
+    world.wait(49)
+
+    def shown():
+        return wording.fate(world.ann.take(DeliveryChanged)[-1].delivery, world.now())
+
+    world.bob.close()
+    assert tools.open and shown() == ["runner offline", "began 49 s ago"]
+    assert "its runner is not connected" in world.ann.why(request).story
+    world.bob.connect().serve()
+    assert shown() == ["running 49 s"]
+
+
+@pytest.mark.parametrize("away", [1, 10 * limits.MINUTE, limits.DAY])
+def test_the_next_runner_is_told_how_long_a_killed_turn_had_run(world, away):
+    running(world)
+    world.wait(49)
+    world.bob.close()
+    world.wait(away)
+
+    (lease,) = world.bob.connect().serve(instance="two").serving.unsettled
+
+    assert lease.seconds == pytest.approx(49)

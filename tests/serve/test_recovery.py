@@ -7,6 +7,7 @@ import resource
 import shutil
 import signal
 import sqlite3
+import time
 from contextlib import closing, contextmanager
 
 import pytest
@@ -439,3 +440,17 @@ async def test_an_answer_to_a_request_that_a_restore_lost_is_still_posted(
     (rescued,) = [m for m in await messages(ann) if "precious" in m.body]
     assert (rescued.sender, rescued.deliveries) == ("bob@acme", [])
     assert (await outcome(ann, innocent)).answer == "its own"
+
+
+async def test_a_killed_turn_has_its_time_counted(ann, machine, gate):
+    served = await machine.serve()
+    seq = await request(ann, gate.script)
+    await gate.reached()
+    began = time.time()
+    await asyncio.to_thread(machine.party, "who")  # some time passes
+    at_least = time.time() - began
+
+    await served.kill()
+    await machine.serve()
+
+    assert (await outcome(ann, seq)).seconds >= at_least

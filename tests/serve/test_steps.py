@@ -168,8 +168,9 @@ async def test_steps_outlast_a_runner_that_is_killed_while_the_relay_is_away(
     await machine.serve()
 
     assert (await outcome(ann, seq)).reason == "interrupted"
-    lines = "\n".join([step.text async for step in ann.steps("general", seq)]).split()
-    assert lines == [str(number) for number in range(20001)]
+    *steps, last = [step async for step in ann.steps("general", seq)]
+    assert "\n".join(step.text for step in steps).split() == list(map(str, range(20001)))
+    assert last.kind == "gap" and "last steps may be missing" in last.text
 
 
 async def test_an_answer_that_outlasts_its_runner_has_all_its_steps(ann, relay, machine, gate):

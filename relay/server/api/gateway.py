@@ -297,4 +297,5 @@ class Gateway:
         room.store.update(member, last_seen=room.now())
         if connection.runner and not room.attendance[member.id].serving:
             dispatch.release_claims(room, member.id)
+            presence.note_runner(room, member.id)
         room.refresh(member.id)

@@ -18,7 +18,6 @@ def story_of(viewer: Viewer, row: DeliveryRow) -> Story:
         owner=room.members[recipient.human].address,
         front=room.members[recipient.front].name if recipient.front else None,
         channel_paused=room.channels[row.channel].paused,
-        runner_gone=False,
         decision=None,
         open_children=[],
         blocked=[],
@@ -40,7 +39,6 @@ def _with_work(viewer: Viewer, work: WorkRow, around: story.Surroundings) -> sto
     knows_all = viewer.sight.is_confidant(room.members[work.recipient], None)
     seats = room.directory.seats_in[work.channel]
     return around._replace(
-        runner_gone=work.via == "serve" and not room.attendance[work.recipient].connections,
         decision=next((seq_of(one.id) for one in asked if one.state == "pending"), None),
         open_children=[viewer.delivery(child) for child in children if child.open],
         blocked=[member.address for member in blocked if knows_all or member.id in seats],

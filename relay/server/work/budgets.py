@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import time
 
-from relay.limits import DAY, HOUR
+from relay.limits import DAY, HOUR, UNCERTAIN
 from relay.protocol.serving import Finish
 from relay.server.core.room import Room
 from relay.store.deliveries import BY_OWNER, WorkRow
 from relay.store.rows import MemberRow, TurnRow
+from relay.store.steps import StepLogRow
 
 
 def day_of(moment: float) -> str:
@@ -40,6 +41,16 @@ def new_turn(room: Room, work: WorkRow, fence: int) -> TurnRow:
     return TurnRow(
         delivery=work.id, fence=fence, agent=work.recipient, ts=room.now(), budgeted=budgeted
     )
+
+
+def ran_for(room: Room, turn: TurnRow, heard: float) -> float:
+    """The seconds of an unfinished turn whose agent was last `heard` of then."""
+    work = room.store.get(WorkRow, turn.delivery)
+    if log := room.store.find(StepLogRow, work.id):  # a relay that was killed noted no leaving
+        heard = max(heard, log.updated)
+    if work.state != "running":  # the agent may have been served from elsewhere since
+        heard = min(heard, work.since - UNCERTAIN * work.was_given_up)
+    return max(heard - turn.ts, 0)
 
 
 def end_turn(room: Room, work: WorkRow, turn: TurnRow, finish: Finish) -> None:

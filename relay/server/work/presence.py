@@ -54,6 +54,20 @@ def current_work(room: Room, agent: MemberRow) -> list[WorkRow]:
     return [] if attendance.watchers else [work for work in active if work.via != "serve"]
 
 
+def runner_is_gone(room: Room, work: WorkRow) -> bool:
+    """A runner holds its lease, and has no connection. Its turn's tools may outlive it."""
+    attendance = room.attendance[work.recipient]
+    if attendance.serving or work.via != "serve":
+        return False
+    return all(connection.job for connection in attendance.connections)
+
+
+def note_runner(room: Room, agent: int) -> None:
+    """It has come or gone, which shows on what it has begun."""
+    for work in room.store.all(WorkRow, "active", agent):
+        room.changes.deliveries.setdefault(work.id, work)
+
+
 def reach(room: Room, member: MemberRow, channel: int, work: list[WorkRow]) -> holds.Reach:
     attendance = room.attendance[member.id]
     followers = room.followers[channel]

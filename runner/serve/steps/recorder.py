@@ -6,7 +6,9 @@ While it does not reply, and at the turn's end, they also go to a spool, which o
 """
 
 import asyncio
+import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -16,12 +18,14 @@ from relay.errors import Refusal
 from relay.protocol.events import Job
 from relay.protocol.frames import encode
 from relay.protocol.model import Message
+from relay.protocol.serving import Lease
 from relay.protocol.steps import AddSteps, StepBatch, ToolMark
 from relay.steps import format
 from runner.harness import steps as harness
 from runner.serve.steps.backlog import Backlog
 from runner.serve.steps.spool import Spool
 
+CUT_OFF = "Its runner was killed here, so its last steps may be missing."
 GAP = 0.02  # between two calls
 KEEP_AFTER = 5
 SPOOL_AFTER = 1  # with no reply from the relay
@@ -190,3 +194,17 @@ class Recorder:
         self._complained = True
         if not refusal.is_temporary:
             self._done.set()
+
+
+async def mark_cut_off(client: Client, seq: int, lease: Lease) -> None:
+    """End the steps of a turn whose runner died with a `gap`."""
+    if not client.keys:
+        return
+    with suppress(Refusal):
+        end = await client.call(AddSteps(lease.delivery, StepBatch(lease.fence, 0, 0)))
+        piece = encode([format.Step("gap", round(time.time(), 3), CUT_OFF)])
+        box = format.seal(client.keys, seq, lease.delivery, lease.fence, end, [piece])
+        # Not with `keep`, which would take the place of those that the relay has only in memory.
+        await client.call(
+            AddSteps(lease.delivery, StepBatch(lease.fence, end, end + 1, box, last=True))
+        )

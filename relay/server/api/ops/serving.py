@@ -27,7 +27,7 @@ from relay.server.core.room import Activity
 from relay.server.lifecycle import membership
 from relay.server.log import messages
 from relay.server.turns import changes, outcomes
-from relay.server.work import budgets, decisions, dispatch, steers, transitions, workers
+from relay.server.work import budgets, decisions, dispatch, presence, steers, transitions, workers
 from relay.store.deliveries import WorkRow
 from relay.store.rows import TurnRow, seq_of
 from relay.text import one_line
@@ -53,6 +53,7 @@ def serve(call: Call, op: Serve) -> Serving:
         if not channel or channel.id not in room.directory.seats_of[me.id]:
             raise room.directory.no_such_channel(me, name)
         channels.add(channel.id)
+    heard = room.now() if holder else me.last_seen or 0
     store.assign(call.connection, "runner", op)
     store.assign(attendance, "serving", call.connection)
     store.assign(attendance, "served_channels", frozenset(channels))
@@ -64,9 +65,13 @@ def serve(call: Call, op: Serve) -> Serving:
     for channel_id in room.wrapups:
         room.schedule("wrapup", channel_id)
     if holder is not call.connection:
+        presence.note_runner(room, me.id)
         room.log(f"{me.address} is served from {one_line(op.host, 60)}")
     turns = store.all(TurnRow, "unfinished_turns", me.id, op.home)
-    leases = [Lease(turn.delivery, turn.fence, turn.instance or "") for turn in turns]
+    leases = [
+        Lease(turn.delivery, turn.fence, turn.instance or "", budgets.ran_for(room, turn, heard))
+        for turn in turns
+    ]
     return Serving(room.settings.lease, leases)
 
 

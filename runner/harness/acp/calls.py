@@ -66,7 +66,9 @@ def _subject(call: Json) -> str:
 
 
 def _arguments(call: Json) -> str:
-    given = {k: v for k, v in table(call, "rawInput").items() if k not in INCIDENTAL_FIELDS}
+    if not isinstance(raw := call.get("rawInput", {}), dict):  # it may be any JSON
+        return msgspec.json.encode(raw, order="sorted").decode()
+    given = {key: value for key, value in raw.items() if key not in INCIDENTAL_FIELDS}
     if call.get("kind") == "execute":
         command = _subject(call)
         given = {key: value for key, value in given.items() if value not in (command, [command])}

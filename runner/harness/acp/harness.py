@@ -1,6 +1,7 @@
 """Runs turns with an agent that speaks the Agent Client Protocol. Nothing confines it."""
 
 import asyncio
+import itertools
 import re
 import tempfile
 from pathlib import Path
@@ -23,6 +24,7 @@ from runner.harness.base import (
     ToolCall,
     Turn,
 )
+from runner.harness.mcp_servers import Server
 from runner.harness.model import CannotStart, ModelHarness
 from runner.harness.process.cli import Json, Launch, Scratch
 from runner.harness.process.rpc import Gone, Peer, RpcError
@@ -52,7 +54,7 @@ class Acp(ModelHarness[Session]):
         folder = Path(tempfile.mkdtemp(prefix="trial", dir=self.folder))
         turn = Turn(prompt="", workspace=folder, tier="workspace-write")
         try:
-            self.owners_servers(from_owner=True)
+            servers = self._to_offer(self.owners_servers(from_owner=True))
             session = await self._start(program, self._setup(turn), turn)
             try:
                 ending = await self._open(session, turn)
@@ -65,6 +67,9 @@ class Acp(ModelHarness[Session]):
             is_login = isinstance(said, Failed) and said.reason == "signed_out"
             return [Finding(self.name + " login" * is_login, "error", getattr(said, "detail", ""))]
         findings = [Finding(self.name, "ok", session.version or program)]
+        for one in itertools.filterfalse(session.can_use, servers):
+            detail = f"{self.name} takes no {one['type']} MCP server, so it lacks {one['name']}."
+            findings.append(Finding(self.name, "warning", detail, 'Give that server a "command".'))
         if self.options.served and (found := self._own_settings(self.options.served)):
             detail = f"{found} can start programs, so {self.name} has the party tools there only "
             fix = f"If you have not, run `{self.name}` there once and trust it."
@@ -107,13 +112,18 @@ class Acp(ModelHarness[Session]):
     def _own_settings(self, folder: Path) -> Path | None:
         return launch.own_settings(self._agent, folder.resolve(), home_of(self.environ))
 
+    def _to_offer(self, servers: dict[str, Server]) -> list[Json]:
+        if not self._agent.takes_servers:
+            return []
+        return [launch.for_the_protocol(name, one, self.find) for name, one in servers.items()]
+
     async def _start(self, program: str, setup: Setup, turn: Turn) -> Session:
         offered: list[Json] = []
 
         def prepare(scratch: Scratch, _: dict[str, str]) -> Launch:
             party = mcp_servers.party(scratch.job_file, setup.tier, None, self.options.party_home)
             servers = {**setup.servers, "party": party}
-            offered.extend(launch.for_the_protocol(servers if self._agent.takes_servers else {}))
+            offered.extend(self._to_offer(servers))
             started = launch.launch(self._agent, setup, servers, self.options, scratch)
             return Launch([*started.args, *self._argv], started.env)
 

@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 import secrets
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -95,16 +96,18 @@ def _has_hooks(settings: bytes) -> bool:
     return True  # cut off, or with comments
 
 
-def for_the_protocol(servers: dict[str, Server]) -> list[Json]:
+def for_the_protocol(name: str, server: Server, find: Callable[[str], str | None]) -> Json:
+    """`find` looks on PATH: the protocol wants a program's whole path."""
+
     def pairs(values: dict[str, str]) -> list[Json]:
         return [{"name": name, "value": value} for name, value in values.items()]
 
-    return [
-        {"name": name, "type": one.type or "http", "url": one.url, "headers": pairs(one.headers)}
-        if one.url
-        else {"name": name, "command": one.command, "args": one.args, "env": pairs(one.env)}
-        for name, one in servers.items()
-    ]
+    if server.url:
+        kind = "sse" if server.type == "sse" else "http"  # which some call "streamable-http"
+        return {"name": name, "type": kind, "url": server.url, "headers": pairs(server.headers)}
+    on_our_path = os.sep not in server.command and "PATH" not in server.env
+    command = (on_our_path and find(server.command)) or server.command
+    return {"name": name, "command": command, "args": server.args, "env": pairs(server.env)}
 
 
 def _settings(agent: Agent) -> Json:

@@ -20,6 +20,7 @@ class Session:
         self.model: str | None = None
         self.tokens = Usage()  # as it last reported them
         self._servers = servers
+        self._transports: Json = {}
 
     @property
     def child(self) -> Child:
@@ -37,9 +38,10 @@ class Session:
         able = table(said, "agentCapabilities")
         self.version = str(table(said, "agentInfo").get("version", ""))
         self.takes_images = bool(table(able, "promptCapabilities").get("image"))
-        place = {"cwd": turn.workspace, "mcpServers": self._servers}
+        self._transports = table(able, "mcpCapabilities")
+        place = {"cwd": turn.workspace, "mcpServers": list(filter(self.can_use, self._servers))}
         if turn.session:
-            opened = await self._load(turn.session, place, bool(able.get("loadSession")))
+            opened = await self._load(turn.session, place, able)
         else:
             opened = await self.peer.call("session/new", place)
         if not isinstance(session := turn.session or opened.get("sessionId"), str):
@@ -47,11 +49,19 @@ class Session:
         self.id = session
         await self._choose(model, opened)
 
-    async def _load(self, session: str, place: Json, can_load: bool) -> Json:
-        if not can_load:
+    def can_use(self, server: Json) -> bool:
+        """Once it is open. Every agent starts programs, and each says which URLs it takes."""
+        return "type" not in server or bool(self._transports.get(server["type"]))
+
+    async def _load(self, session: str, place: Json, able: Json) -> Json:
+        if able.get("loadSession"):
+            method = "session/load"
+        elif table(able, "sessionCapabilities").get("resume") is not None:
+            method = "session/resume"
+        else:
             raise StaleSession
         try:
-            return await self.peer.call("session/load", place | {"sessionId": session})
+            return await self.peer.call(method, place | {"sessionId": session})
         except RpcError as error:
             if error.code == AUTH_REQUIRED:
                 raise

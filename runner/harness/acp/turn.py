@@ -43,6 +43,7 @@ class Exchange:
         self._announced: set[str] = set()
         self._passages = itertools.count()
         self._passage: str | None = None  # the id of what it is saying, until a tool call
+        self._message: str | None = None  # the agent's own id for that, if it gives one
         self._pieces: list[str] = []
         self._size = 0
         self._earlier = ""  # its last words before those
@@ -132,10 +133,10 @@ class Exchange:
         match update:
             case {"sessionUpdate": "agent_message_chunk", "content": {"text": str(text)}}:
                 self._count(table(table(update, "_meta"), "usage"))
-                self._say(text)
+                self._say(text, update.get("messageId"))
             case {"sessionUpdate": "tool_call" | "tool_call_update"}:
                 call = self._note_call(update)
-                if call.get("status") in ("completed", "failed"):
+                if call["status"] in ("completed", "failed"):
                     del self._calls[str(call.get("toolCallId"))]
                     self._turn.on_step(calls.tool_result(call))
             case {"sessionUpdate": "plan", "entries": list(entries)}:
@@ -146,10 +147,13 @@ class Exchange:
                 )
                 self._turn.on_step(TodoList(tuple(items)))
 
-    def _say(self, text: str) -> None:
+    def _say(self, text: str, message: str | None) -> None:
         notice = self._agent.notice_prefix
         if not text or (notice and text.startswith(notice)):
             return
+        if self._passage and self._message and message not in (None, self._message):
+            text = f"\n\n{text}"
+        self._message = message or self._message
         self._passage = self._passage or f"text-{next(self._passages)}"
         self._turn.on_step(Text(self._passage, text))
         if (room := MAX_ANSWER_BYTES // 4 - self._size) > 0:  # a character has up to 4 bytes
@@ -159,21 +163,27 @@ class Exchange:
     def _note_call(self, update: Json, *, is_asked: bool = False) -> Json:
         """An update holds only what has changed."""
         call_id = str(update.get("toolCallId"))
-        call = self._calls.setdefault(call_id, {})
+        # News of an earlier call can come in the middle of the answer.
+        is_known = call_id in self._calls or call_id in self._announced
+        if update.get("sessionUpdate") == "tool_call" or not is_known:
+            self._end_passage()
+        call = self._calls.setdefault(call_id, {"status": "pending"})
         call |= {key: value for key, value in update.items() if value is not None}
         self.acted = True
         self.ran_command |= call.get("kind") == "execute"
-        if (text := "".join(self._pieces)).strip():
-            self._earlier = text
-        self._passage, self._pieces, self._size = None, [], 0
         # Some tell of a call before the model has given its arguments.
         given = table(call, "rawInput")
         has_arguments = "command" in given if call.get("kind") == "execute" else bool(given)
-        is_whole = is_asked or has_arguments or call.get("status") != "pending"
+        is_whole = is_asked or has_arguments or call["status"] != "pending"
         if is_whole and call_id not in self._announced:
             self._announced.add(call_id)
             self._turn.on_step(calls.tool_use(call))
         return call
+
+    def _end_passage(self) -> None:
+        if (text := "".join(self._pieces)).strip():
+            self._earlier = text
+        self._passage, self._pieces, self._size = None, [], 0
 
     async def _decide(self, request: Json) -> Json:
         call = calls.question(self._note_call(table(request, "toolCall"), is_asked=True))

@@ -7,6 +7,8 @@ import sys
 import time
 
 HOW = sys.argv[1]
+ABLE = {"sessionCapabilities": {"resume": {}}, "mcpCapabilities": {"http": True}}
+opening = None
 
 
 def send(**message):
@@ -17,12 +19,12 @@ def update(**fields):
     send(method="session/update", params={"sessionId": "s/1", "update": fields})
 
 
-def say(text):
-    update(sessionUpdate="agent_message_chunk", content={"type": "text", "text": text})
+def say(text, **more):
+    update(sessionUpdate="agent_message_chunk", content={"type": "text", "text": text}, **more)
 
 
-def ask(method):
-    send(id="mine", method=method, params={})
+def ask(method, **params):
+    send(id="mine", method=method, params=params)
     return json.loads(sys.stdin.readline())
 
 
@@ -41,6 +43,18 @@ def prompt(text):
             sessionUpdate="plan", entries=[1, {"status": []}, {"content": "a", "status": "pending"}]
         )
         update(sessionUpdate="agent_message_chunk", content=None)
+    if HOW == "is terse":  # it leaves out all that it may
+        update(sessionUpdate="tool_call", toolCallId="1", title="Run", kind="execute")
+        update(sessionUpdate="tool_call_update", toolCallId="1", rawInput={"command": "make"})
+        say("It is ", messageId="a")
+        update(sessionUpdate="tool_call_update", toolCallId="1", status="completed")
+        say("built.", messageId="a")
+        say("Also: ", messageId="b")
+    if HOW == "takes a string":
+        call = {"toolCallId": "1", "title": "Tidy up", "kind": "execute", "rawInput": "rm -r src"}
+        ask("session/request_permission", toolCall=call, options=[])
+    if HOW == "resumes":
+        text = json.dumps(opening)
     say(str(ask("fs/read_text_file")["error"]["code"]) if HOW == "asks" else text)
     return {"stopReason": {"refuses": "refusal", "stops": "cancelled"}.get(HOW, "end_turn")}
 
@@ -55,10 +69,13 @@ while line := sys.stdin.readline():
         case "initialize":
             if HOW == "asks":
                 ask("unheard/of")
-            send(id=request["id"], result={"protocolVersion": 2 if HOW == "is newer" else 1})
+            hello = {"protocolVersion": 2 if HOW == "is newer" else 1}
+            hello["agentCapabilities"] = ABLE if HOW == "resumes" else {}
+            send(id=request["id"], result=hello)
         case "session/new" if HOW == "is signed out":
             send(id=request["id"], error={"code": -32000, "message": "Authentication required"})
-        case "session/new":
+        case "session/new" | "session/resume":
+            opening = request
             send(id=request["id"], result={"sessionId": "s/1"})
         case "session/prompt":
             send(id=request["id"], result=prompt(request["params"]["prompt"][-1]["text"]))

@@ -1,6 +1,7 @@
 """Whatever an agent does, its turn ends with a stated reason and leaves no process."""
 
 import asyncio
+import json
 import os
 import sys
 from pathlib import Path
@@ -9,15 +10,15 @@ import pytest
 
 from runner.harness.acp import harness
 from runner.harness.base import Answered, Refused
-from runner.harness.steps import Todo, TodoList
-from tests.harness.test_models import pids
+from runner.harness.steps import Todo, TodoList, ToolUse
+from tests.harness.test_models import owner, pids
 
 
 @pytest.fixture
 def odd(make_agent):
     script = str(Path(__file__).with_name("odd_agent.py"))
-    return lambda how: make_agent(
-        "acp", {"PATH": "/usr/bin:/bin"}, argv=(sys.executable, script, how)
+    return lambda how, **options: make_agent(
+        "acp", {"PATH": "/usr/bin:/bin"}, argv=(sys.executable, script, how), **options
     )
 
 
@@ -91,6 +92,42 @@ async def test_one_that_cannot_load_a_session_goes_on_only_while_it_is_kept(odd)
 
     assert first.ending == Answered("Request:\n/clear")
     assert (second.ending.text, third.ending.text, third.lost_session) == ("short", "full", True)
+
+
+async def test_one_that_can_only_resume_keeps_its_session(odd):
+    outcome = await odd("resumes").run("short", session="s/1", fresh_prompt="full")
+    assert json.loads(outcome.ending.text)["method"] == "session/resume"
+    assert not outcome.lost_session
+
+
+async def test_it_is_offered_only_servers_that_it_can_use(odd, tmp_path):
+    servers = {
+        "new": {"type": "streamable-http", "url": "http://127.0.0.1/new"},
+        "old": {"type": "sse", "url": "http://127.0.0.1/old"},
+        "program": {"command": "cat"},
+    }
+    (file := tmp_path / "mcp.json").write_text(json.dumps({"mcpServers": servers}))
+    agent = odd("resumes", mcp_config=file)
+
+    _, warning = await agent.harness.check()
+    opening = json.loads(await agent.answer("hi", from_owner=True))
+
+    new, program, party = opening["params"]["mcpServers"]
+    assert (new["type"], party["name"]) == ("http", "party")
+    assert program["command"].endswith("/bin/cat")
+    assert warning.state == "warning" and "no sse MCP server, so it lacks old" in warning.detail
+
+
+async def test_news_of_a_call_takes_nothing_from_the_answer_and_messages_stay_apart(odd):
+    steps = []
+    assert await odd("is terse").answer("hi", on_step=steps.append) == "It is built.\n\nAlso: hi"
+    assert steps[0] == ToolUse("1", "Bash", "make")
+
+
+async def test_the_owner_is_shown_a_calls_input_whatever_its_form(odd):
+    approve = owner("deny")
+    await odd("takes a string").run("hi", tier="workspace-write", approve=approve)
+    assert [call.arguments for call in approve.asked] == ['"rm -r src"']
 
 
 async def test_a_model_that_it_cannot_choose_is_never_passed_over(odd):

@@ -24,10 +24,7 @@ NO_CREDIT_FIX = "Add credit to the account that codex is signed in to."
 
 
 def ending(error: Json, *, acted: bool) -> Ending:
-    said, kind, status = error.get("message", ""), error.get("codexErrorInfo") or "other", None
-    if isinstance(kind, dict):
-        [(kind, details)] = kind.items()
-        status = details.get("httpStatusCode")
+    said, (kind, status) = error.get("message", ""), _kind_and_status(error.get("codexErrorInfo"))
     if kind in POLICIES or (kind == "other" and re.search("(?i)invalid.prompt", said)):
         return Refused(said)
     if kind.endswith("SpendLimitExceeded") or EMPTY_ACCOUNT.search(said):
@@ -45,6 +42,14 @@ def ending(error: Json, *, acted: bool) -> Ending:
     if kind in ("sandboxError", "tooManyDenials"):
         return Failed("cli_failed", said)
     return ProviderError(said, acted)
+
+
+def _kind_and_status(info: str | Json | None) -> tuple[str, int | None]:
+    """Its schema leaves room for any other word or object."""
+    if not isinstance(info, dict):
+        return info or "other", None
+    kind, details = next(iter(info.items()), ("other", None))
+    return kind, details.get("httpStatusCode") if isinstance(details, dict) else None
 
 
 def reset_time(said: str, now: datetime) -> float | None:

@@ -13,6 +13,7 @@ from runner.harness.steering import Steer
 from runner.harness.steps import Status, SteerTaken, Text
 
 CANCELLED_GRACE_S = 1.0
+ANSWER_PHASES = ("partial_answer", "final_answer")
 STOPPED = "The sandbox stopped a command that tried to reach {host}."
 HOST_ALLOWED = f"{STOPPED} Your owner has allowed that host: run the command again, and go on."
 RAN_OUTSIDE = (
@@ -23,9 +24,8 @@ HOST_DENIED = f"{STOPPED} Your owner did not allow it. Go on without, and say so
 
 
 class Exchange:
-    """One turn of ours. To let a host in or a command out, or to steer at once,
-    codex's turn is interrupted and
-    another is started, so there may be several of those."""
+    """One turn of ours. To let a host in or a command out, or to steer at once, codex's turn is
+    interrupted and another is started, so there may be several of those."""
 
     def __init__(self, server: AppServer, turn: Turn, variables: dict[str, str]) -> None:
         self._variables = variables
@@ -175,7 +175,7 @@ class Exchange:
                 if self._said and self._latest_is_passing:
                     self._said.pop()
                 self._said.append(text)
-                self._latest_is_passing = item.get("phase") != "final_answer"
+                self._latest_is_passing = item.get("phase") not in ANSWER_PHASES
             case {"type": "userMessage", "clientId": str(steer_id)} if steer_id in self._steers:
                 steer = self._steers.pop(steer_id)
                 assert self._turn.steering

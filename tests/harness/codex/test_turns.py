@@ -11,9 +11,11 @@ from pathlib import Path
 
 import pytest
 
-from runner.harness.base import Answered, Image, NoCredit, Refused, SpoiledSession
+from runner.harness.base import Answered, Image, NoCredit, ProviderError, Refused, SpoiledSession
+from runner.harness.codex import failures
 from runner.harness.steering import Steer, Steering
 from runner.harness.steps import SteerTaken, Text, Todo, TodoList, ToolResult, ToolUse
+from tests import mock_model
 from tests.agent_clis import PREFIX
 from tests.harness.codex.conftest import configure, sent
 from tests.harness.conftest import put
@@ -41,6 +43,29 @@ async def test_a_turn_is_told_as_steps(agent, codex_home):
     assert ran == ToolResult(run.id, "a\n", failed=True)
     assert (edit.tool, edit.subject, edited.failed) == ("Edit", "b", False)
     assert words == [Text(words[0].id, f"w{n} ") for n in (1, 2, 3)] and answer == "w1 w2 w3 "
+
+
+async def test_a_partial_answer_is_part_of_the_answer_and_commentary_is_not(agent, monkeypatch):
+    phases = {"looking": "commentary", "one": "partial_answer", "two": "final_answer"}
+    plain = mock_model.responses_events
+
+    def with_phases(reply):
+        for event in plain(reply):
+            match event:
+                case {"item": {"content": [{"text": text}]} as item}:
+                    item["phase"] = phases[text]
+            yield event
+
+    monkeypatch.setattr(mock_model, "responses_events", with_phases)
+    script = "say looking ;; run true ;; say one ;; run true ;; say two"
+
+    assert await agent.answer(f"[[steps {script}]]") == "one\n\ntwo"
+
+
+@pytest.mark.parametrize("info", ["unheardOf", {}, {"unheardOf": 5}, {"type": "new", "more": {}}])
+def test_an_error_of_a_kind_that_is_new_is_the_providers(info):
+    error = {"message": "It broke.", "codexErrorInfo": info}
+    assert failures.ending(error, acted=False) == ProviderError("It broke.", False)
 
 
 @pytest.mark.parametrize("now", [False, True])

@@ -27,7 +27,7 @@ class Hub:
         self.site = site
         self.is_demo = is_demo
         self.guesses = Guesses()
-        vapid = Vapid(accounts.folder / "push.key", _contact(site))
+        vapid = Vapid(accounts.folder / "push.key")
         self.sender = Sender(self.devices, vapid, push_networks)
         self.notifier = Notifier(accounts, self.sender)
         self.listeners: set[Callable[[], object]] = set()
@@ -53,11 +53,3 @@ class Hub:
             self.notifier.follow_devices()
             for listener in list(self.listeners):
                 listener()
-
-
-def _contact(site: Site) -> str:
-    """Whom a push service may turn to. Apple refuses `localhost` and `.local`."""
-    is_public = (
-        site.secure and "." in site.host and not site.host.endswith((".local", ".localhost"))
-    )
-    return site.url if is_public and not site.is_local else "mailto:party-web@example.com"

@@ -30,9 +30,20 @@ def test_the_service_decrypts_the_example_of_rfc_8291():
 
 
 def test_a_token_is_for_the_services_origin_as_a_browser_spells_it(tmp_path):
-    vapid = Vapid(tmp_path / "push.key", "mailto:ann@example.org")
+    vapid = Vapid(tmp_path / "push.key")
     token = vapid.authorization("https://Push.Example.org:443/a?b", 0)
     assert json.loads(decode(token.split(".")[1]))["aud"] == "https://push.example.org"
+
+
+def test_a_token_is_used_for_hours_and_never_near_its_end(tmp_path):
+    vapid = Vapid(tmp_path / "push.key")
+    tokens = {
+        now: vapid.authorization(f"https://push.example.org/{now}", now)
+        for now in range(0, 24 * 3600, 600)
+    }
+    assert len(set(tokens.values())) == 4
+    for now, token in tokens.items():
+        assert 3600 < json.loads(decode(token.split(".")[1]))["exp"] - now < 24 * 3600
 
 
 def test_mentions_decisions_answers_and_failures_are_pushed_with_their_links(
@@ -98,6 +109,11 @@ def test_the_test_says_what_the_service_answered_and_an_ended_subscription_is_dr
     assert "HTTP 403" in phone.ask("test_push")["error"]
     assert "HTTP 410" in phone.ask("test_push")["error"]
     phone.shows("Off for this device")
+    assert phone.facts["push_ended"], "so that the page subscribes anew"
+
+    phone.do("subscribe", subscription=push_service.subscription)
+    phone.shows("On for this device")
+    assert not phone.facts["push_ended"]
 
 
 def test_a_private_address_and_damaged_keys_are_refused(room, push_service):

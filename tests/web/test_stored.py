@@ -32,4 +32,4 @@ def test_devices_codes_people_and_the_push_key_of_format_1_open_whole(tmp_path, 
     code = accounts.devices.terms_of(EXPECTED["code"])
     assert (code.account, code.made_by) == (phone.account, phone.id)
     assert "/join/" in accounts.devices.terms_of(EXPECTED["invite_code"]).invite
-    assert Vapid(accounts.folder / "push.key", "").public == EXPECTED["push_key"]
+    assert Vapid(accounts.folder / "push.key").public == EXPECTED["push_key"]

@@ -76,6 +76,7 @@ class Device(Struct, kw_only=True):
     warning: str = ""  # given when it was paired, and not yet dismissed
     zone: str = ""
     push: Subscription | None = None
+    push_ended: bool = False  # not by the user, so the page subscribes anew
     pushed: dict[str, int] = {}
 
 

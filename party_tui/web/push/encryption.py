@@ -5,6 +5,7 @@ the push service knows who sends it (VAPID, RFC 8292).
 from __future__ import annotations
 
 import base64
+import functools
 import os
 import struct
 from pathlib import Path
@@ -26,6 +27,9 @@ from runner import files
 _RECORD_SIZE = 4096
 _LAST_RECORD = b"\x02"
 _TOKEN_LIFETIME = 12 * limits.HOUR
+_TOKEN_REUSED = 6 * limits.HOUR  # Apple asks for no more than one an hour
+# Not the page's address: Apple refuses a private name, and the service need not learn it.
+_CONTACT = "mailto:party-web@example.com"
 
 
 def base64url(data: bytes) -> str:
@@ -61,18 +65,18 @@ def encrypt(message: bytes, subscription: Subscription) -> bytes:
 class Vapid:
     """This server's lasting key. A browser's subscription is bound to `public`."""
 
-    def __init__(self, path: Path, contact: str) -> None:
+    def __init__(self, path: Path) -> None:
         self._key = _load_or_make(path)
-        self._contact = contact
+        self._signed = functools.lru_cache(64)(self._sign)
         self.public = base64url(_point(self._key.public_key()))
 
     def authorization(self, endpoint: str, now: float) -> str:
         service = targets.parse(endpoint)
-        claims = {
-            "aud": Site(service.secure, service.host, service.port).url,
-            "exp": int(now + _TOKEN_LIFETIME),
-            "sub": self._contact,
-        }
+        origin = Site(service.secure, service.host, service.port).url
+        return self._signed(origin, int(now - now % _TOKEN_REUSED + _TOKEN_LIFETIME))
+
+    def _sign(self, origin: str, expiry: int) -> str:
+        claims = {"aud": origin, "exp": expiry, "sub": _CONTACT}
         header = {"typ": "JWT", "alg": "ES256"}
         signed = ".".join(base64url(msgspec.json.encode(part)) for part in (header, claims))
         r, s = decode_dss_signature(self._key.sign(signed.encode(), ec.ECDSA(hashes.SHA256())))

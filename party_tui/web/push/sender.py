@@ -73,6 +73,6 @@ class Sender:
         )
         if failure:
             log.warning("a push to device %s failed: %s", device.id, failure.cause)
-        if failure and failure.status in (404, 410):  # the subscription has ended
-            await asyncio.to_thread(self._devices.update, device.id, push=None)
+        if failure and failure.status in (404, 410):
+            await asyncio.to_thread(self._devices.update, device.id, push=None, push_ended=True)
         return failure

@@ -52,6 +52,7 @@ class Facts(Struct):
     latest: str = ""
     push_key: str = ""
     takes_pushes: bool = False
+    push_ended: bool = False
 
 
 class Page(NamedTuple):
@@ -77,6 +78,7 @@ def render(view: View) -> Page:
         box=composer.box(view) if is_in else None,
         push_key=view.push_key,
         takes_pushes=bool(view.device.push),
+        push_ended=view.device.push_ended,
     )
     regions = {
         "nav": list(_nav(view, badge)),

@@ -7,7 +7,8 @@ const failAfter = (seconds) => new Promise((_, reject) => setTimeout(reject, sec
 async function subscribe() {
   const { pushManager } = await Promise.race([navigator.serviceWorker.ready, failAfter(10)]);
   const old = await pushManager.getSubscription();
-  if (old && toBase64Url(old.options.applicationServerKey) !== facts.push_key) await old.unsubscribe();
+  const isUseless = old && (facts.push_ended || toBase64Url(old.options.applicationServerKey) !== facts.push_key);
+  if (isUseless) await old.unsubscribe();
   const options = { userVisibleOnly: true, applicationServerKey: facts.push_key };
   const { endpoint, keys } = (await Promise.race([pushManager.subscribe(options), failAfter(20)])).toJSON();
   return { op: "subscribe", subscription: { endpoint, ...keys } };
@@ -48,9 +49,9 @@ async function testPush(button) {
   button.disabled = false;
 }
 
-// A browser may replace its subscription at any time.
+// A browser may replace its subscription at any time, and its service may end one.
 function refreshSubscription() {
-  if (!facts.takes_pushes || window.Notification?.permission !== "granted") return;
+  if (!(facts.takes_pushes || facts.push_ended) || window.Notification?.permission !== "granted") return;
   subscribe().then((command) => link.call(command), () => {});
 }
 

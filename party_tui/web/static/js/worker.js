@@ -2,6 +2,7 @@
 // It keeps no messages, so a device that is signed out holds none.
 
 const SCRIPT = "{{script}}";
+const isRoom = (url) => /^\/(c\/|digest$|settings$|$)/.test(new URL(url).pathname);
 
 addEventListener("install", (event) => {
   event.waitUntil(caches.open(SCRIPT).then((cache) => cache.addAll(["/offline", SCRIPT])));
@@ -17,7 +18,7 @@ addEventListener("fetch", (event) => {
   const { pathname } = new URL(event.request.url);
   if (pathname === SCRIPT) {
     event.respondWith(caches.match(SCRIPT).then((found) => found ?? fetch(event.request)));
-  } else if (event.request.mode === "navigate" && /^\/(c\/|digest$|settings$|$)/.test(pathname)) {
+  } else if (event.request.mode === "navigate" && isRoom(event.request.url)) {
     event.respondWith(pageOrOffline(event.request));
   }
 });
@@ -33,7 +34,7 @@ async function pageOrOffline(request) {
 addEventListener("push", (event) => {
   const { title, body, url } = event.data.json();
   const options = { body, tag: url, data: url, icon: "/icon-192.png", renotify: true };
-  const tell = async () => (await clients.matchAll()).forEach((page) => page.postMessage({}));
+  const tell = async () => (await openPages()).forEach((page) => page.postMessage({}));
   event.waitUntil(registration.showNotification(title, options).then(tell));
 });
 
@@ -42,8 +43,13 @@ addEventListener("notificationclick", (event) => {
   event.waitUntil(openItem(event.notification.data));
 });
 
+// Also one that a hard reload took past this worker, but no tab that shows a picture.
+async function openPages() {
+  return (await clients.matchAll({ includeUncontrolled: true })).filter((page) => isRoom(page.url));
+}
+
 async function openItem(url) {
-  const [page] = await clients.matchAll();
+  const [page] = await openPages();
   if (!page) return clients.openWindow(url);
   page.postMessage({ open: url });
   return page.focus();

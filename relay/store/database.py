@@ -131,21 +131,25 @@ class Store:
         self._loaded: dict[tuple[type[Row], int], Any] = {}
         self._unit_start = 0
         self._unit_wrote = False
+        self._has_savepoint = False
 
     def begin_unit(self) -> None:
         self._unit_start = len(self.undo)
-        self._unit_wrote = False
+        self._unit_wrote = self._has_savepoint = False
         self._loaded.clear()
 
     def keep_unit(self) -> None:
-        if self._unit_wrote:
+        if self._has_savepoint:
             self.db.execute("RELEASE unit")
 
     def undo_unit(self) -> None:
         self._undo_to(self._unit_start)
-        if self._unit_wrote:
+        if self._has_savepoint:
             self.db.execute("ROLLBACK TO unit")
             self.db.execute("RELEASE unit")
+        elif self._unit_wrote and self.db.in_transaction:
+            self.db.execute("ROLLBACK")
+        self._unit_wrote = self._has_savepoint = False
 
     def commit(self) -> None:
         if self.db.in_transaction:
@@ -239,9 +243,9 @@ class Store:
 
     def _write(self, sql: str, params: tuple[object, ...]) -> sqlite3.Cursor:
         if not self._unit_wrote:
-            if not self.db.in_transaction:
-                self.db.execute("BEGIN IMMEDIATE")
-            self.db.execute("SAVEPOINT unit")
+            # A savepoint copies each page that is changed. The first unit to write needs none.
+            self._has_savepoint = self.db.in_transaction
+            self.db.execute("SAVEPOINT unit" if self._has_savepoint else "BEGIN IMMEDIATE")
             self._unit_wrote = True
         return self.db.execute(sql, params)
 

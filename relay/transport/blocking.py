@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import time
 from collections import deque
 from collections.abc import Callable
@@ -25,6 +24,7 @@ from relay.transport.retry import (
     closed,
     greeting,
     locate,
+    new_key,
     time_limit,
     timed_out,
     unconfirmed,
@@ -122,7 +122,7 @@ class BlockingClient:
     ) -> R:
         """A relay that was never reached fails at once. A wait outlasts one that is lost."""
         if op.writes and key is None:
-            key = os.urandom(12).hex()
+            key = new_key()
         proof = None
         if self.prover and self.prover.covers(op):
             checked_call(0, op, key)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -58,6 +60,11 @@ def _without_keys(op: Op[Any]) -> Op[Any]:
             bare = value.rpartition("/join/")[2].partition(keys.PREFIX)[0]
             op = op if bare == value else replace(op, **{field: bare.strip()})
     return op
+
+
+def new_key() -> str:
+    """The time comes first, so that new keys lie together in the relay's index."""
+    return f"{time.time_ns() >> 8:014x}{os.urandom(5).hex()}"
 
 
 def check_key(key: object) -> None:

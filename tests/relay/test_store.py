@@ -126,3 +126,15 @@ def test_only_the_transitions_change_a_state():
         if re.search(r"update\(\s*(?!decision|round)\w+,[^)]*\b(state|open)=", path.read_text())
     }
     assert setters == {"transitions.py", "mail.py"}
+
+
+@pytest.mark.parametrize("undone", ["a", "b", "c", "ab", "abc"])
+def test_a_unit_is_undone_alone_wherever_it_comes_in_its_group(tmp_path, undone):
+    store = database.Store(tmp_path / "relay.db")
+    for name in "abc":
+        store.begin_unit()
+        store.write("set_setting", name, "written")
+        store.undo_unit() if name in undone else store.keep_unit()
+    store.commit()
+    assert set(store.settings()) == set("abc") - set(undone)
+    store.db.close()

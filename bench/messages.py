@@ -7,6 +7,7 @@ import time
 
 from websockets.asyncio.client import connect as dial
 
+from bench.bare import settle_allocator
 from bench.measure import BODY, bare_server, room, took
 from relay.protocol.guards import SetGuard
 
@@ -107,6 +108,7 @@ async def broadcast_times(bench, url):
 
 
 async def rows():
+    settle_allocator()
     async with bare_server() as url:
         for who, members in ("humans", colleagues), ("agents, guard off", agents):
             async with room() as bench:

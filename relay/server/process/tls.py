@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 import asyncio
+import asyncio.sslproto
 import logging
 import os
 import ssl
 from collections.abc import Callable
 from pathlib import Path
 
+from relay import limits
 from relay.errors import Refusal
 from relay.transport import links
 
 log = logging.getLogger("relay")
 
 _CHECK_SECONDS = 2
+
+# asyncio gives each TLS connection a buffer of this size, by default 256 KiB, and has no option.
+asyncio.sslproto.SSLProtocol.max_size = 32 * limits.KIB
 
 
 class Certificate:

@@ -135,6 +135,8 @@ def may_be_in(text: str) -> bool:
 
 def find(text: str, roster: Roster) -> Iterator[Mention]:
     """Each mention in `text`, in order, known or not."""
+    if name := names.sole_opening_mention(text):
+        return iter([Mention(0, len(name) + 1, name, roster.matches(name), opens_line=True)])
     return filter(None, _scan(text, roster))
 
 

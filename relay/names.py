@@ -47,6 +47,13 @@ def owner_of(account: str) -> str:
     return f"{name}@{org}"
 
 
+def sole_opening_mention(text: str) -> str | None:
+    """Most requests open with their only mention, and so need neither the parser nor its import."""
+    name, _, rest = text[1:].partition(" ")
+    is_plain = text[:1] == "@" and len(name) <= LONGEST and name.isascii() and name.isalnum()
+    return name if is_plain and "@" not in rest and "＠" not in rest else None
+
+
 def channel_key(channel: str) -> str:
     return fold(channel).strip().removeprefix("#")
 

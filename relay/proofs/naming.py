@@ -9,6 +9,7 @@ import functools
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from relay import names
 from relay.text import fold
 
 if TYPE_CHECKING:
@@ -20,9 +21,7 @@ _MOST = 100
 def mentioned(text: str, *, opening_lines: bool = False) -> list[str]:
     if "@" not in text and "＠" not in text:
         return []
-    # Most requests open with their only name, and so need neither the parser nor its import.
-    name, _, rest = text[1:].partition(" ")
-    if text[0] == "@" and name.isascii() and name.isalnum() and "@" not in rest and rest.isascii():
+    if name := names.sole_opening_mention(text):
         return [name]
     from relay import mentions
 

@@ -185,3 +185,13 @@ def test_line_endings_case_and_width_change_nothing(text):
     assert found(text.replace("\n", "\r\n")) == found(text)
     assert found(text.upper()) == found(text)
     assert found(text.replace("@", "＠")) == found(text)
+
+
+@seeded
+@given(
+    st.sampled_from(["bob", "BOB", "api", "bobby", "nobody", "7", "www"]),
+    st.lists(st.sampled_from([*" \n`>/(.-_小", "```", "\x1b[1m", "tests", "@ann", "＠ann"])),
+)
+def test_the_short_way_for_an_opening_name_finds_what_the_parser_does(name, rest):
+    for text in f"@{name} {''.join(rest)}", f"@{name}{''.join(rest)}":
+        assert list(mentions.find(text, ROSTER)) == list(filter(None, mentions._scan(text, ROSTER)))

@@ -118,7 +118,9 @@ def tour(screen: Tmux) -> Iterator[str]:
     screen.wait_for("tell tortoise now")
     yield "room"
     screen.press("C-u")
-    command("/theme light")
+    screen.type("/theme light")
+    screen.wait_for("/theme light")  # or it would count as gone before it had been drawn
+    screen.press("Enter")
     screen.wait_for("I am a script", gone=["/theme"])
     yield "light"
     command("/theme dark")
@@ -143,6 +145,7 @@ def main() -> None:
         # A zone in which it is now a working hour.
         zone = f"DEMO{time.gmtime().tm_hour - 10:+d}"
         env = {"HOME": home, "PATH": os.environ["PATH"], "LANG": "C.UTF-8", "TZ": zone}
+        env["TMPDIR"] = home  # the agents' folders then show as ~/…
         with Tmux([PARTY_TUI, "--demo"], env) as screen:
             for name in tour(screen):
                 time.sleep(0.3)  # a resize is painted in several steps

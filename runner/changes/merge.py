@@ -144,6 +144,9 @@ class _Merger:
     def _apply(
         self, files: Files, step: Step, reverse: bool, *, merging: bool = True
     ) -> Files | None:
+        # With --3way, git would write over a file that has such a name.
+        if any(_arrival(file, reverse) in files for file in step):
+            return None
         how = ["apply", "--cached", "--whitespace=nowarn"]
         how += ["--3way"] * merging + ["--reverse"] * reverse
         paths = {path for file in step for path in file.paths}
@@ -153,6 +156,13 @@ class _Merger:
             untouched = {path: entry for path, entry in files.items() if path not in paths}
             return untouched | self._scratch.entries("merge")
         return None
+
+
+def _arrival(file: FileDiff, reverse: bool) -> bytes | None:
+    """The name that a rename or a copy takes."""
+    if file.status == "renamed":
+        return file.old_path if reverse else file.new_path
+    return file.new_path if file.status == "copied" and not reverse else None
 
 
 def _histories(steps: Sequence[Step]) -> Iterable[Step]:

@@ -137,6 +137,7 @@ class Plan:
 
     def _work_out(self, branch: str | None) -> None:
         repository = self._scratch.repository
+        git.check_version(repository)
         self._check_whole()
         for change in self._changes:
             safety.check_files(change.files, repository)
@@ -178,6 +179,8 @@ class Plan:
                     f"Nothing was changed: {_some(large)} was too large to be carried. The whole "
                     f"change lies in {change.place or 'its maker’s checkout'}; copy it from there.",
                 )
+            for file in change.files:
+                _check_exact(file)
 
     def _try_branch(self, name: str) -> list[bytes]:
         """From the user's commit or, if it conflicts there, from the one that it was made on."""
@@ -218,6 +221,18 @@ def plan(
         made.close()
         raise
     return made
+
+
+def _check_exact(file: FileDiff) -> None:
+    """git would take these without a word: for an empty file, and for lines to add at the end."""
+    if file.binary and not file.body:
+        lacks, how = "the content of", "with `git diff --binary`"
+    elif any(hunk.old_start and not hunk.old_count for hunk in file.hunks):
+        lacks, how = "the lines around an edit to", "without -U0"
+    else:
+        return
+    cause = f"Nothing was changed: the patch lacks {lacks} {file.name}."
+    raise Refusal("bad_patch", f"{cause} Ask for one that was made {how}.")
 
 
 def _some(paths: Iterable[bytes]) -> str:

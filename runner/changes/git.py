@@ -8,6 +8,7 @@ only borrows the real one's objects.
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import subprocess
 from collections.abc import Iterable, Mapping
@@ -19,8 +20,9 @@ from msgspec import Struct
 from relay.errors import Refusal
 
 PATIENCE = 120  # a pipe in the place of .gitignore would make git wait for ever
-# For the few commands that need the real repository.
-UNHOOKED = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false")
+OLDEST = 2, 32  # the first to merge a patch without a working tree
+# For the few commands that need the real repository. Before 2.36, "false" would name a monitor.
+UNHOOKED = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=")
 _BORROWED = r"^core\.(excludesfile|filemode|symlinks|ignorecase|precomposeunicode|trustctime)$"
 _AS_THEY_ARE = "* -text -filter -ident -working-tree-encoding !eol !diff !merge\n"
 _KEPT_VARIABLES = ("GIT_CONFIG", "GIT_AUTHOR", "GIT_COMMITTER", "GIT_EXEC_PATH", "GIT_SSH")
@@ -71,6 +73,16 @@ def checkout_at(folder: Path) -> Repository:
             f"{folder} is not in a git checkout that can be used. Change to the project's folder. "
             f"({refusal.message})",
         ) from None
+
+
+def check_version(repository: Repository) -> None:
+    """With an older git, every change would seem to conflict."""
+    found = re.search(r"(\d+)\.(\d+)", text(repository.git("version")))
+    if found and (int(found[1]), int(found[2])) < OLDEST:
+        oldest = ".".join(map(str, OLDEST))
+        raise Refusal(
+            "git", f"This needs git {oldest} or later, and yours is {found[0]}. Update it."
+        )
 
 
 class Scratch:
@@ -182,8 +194,9 @@ def borrowed_settings(of: Repository | Path) -> list[str]:
         said = of.git(*asked) if isinstance(of, Repository) else run(of, *asked)
     except Refusal:  # none is set
         return []
-    settings = (os.fsdecode(one).replace("\n", "=", 1) for one in split(said))
-    return [word for setting in settings for word in ("-c", setting)]
+    # The repository's own come last, and overrule the user's.
+    last = {one.partition(b"\n")[0]: os.fsdecode(one).replace("\n", "=", 1) for one in split(said)}
+    return [word for setting in last.values() for word in ("-c", setting)]
 
 
 def run(

@@ -7,6 +7,7 @@ fields that a reader is shown: git is never handed a line that was not understoo
 from __future__ import annotations
 
 import codecs
+import itertools
 import re
 import zlib
 from base64 import b85decode
@@ -28,6 +29,8 @@ _MOVE = re.compile(rb"(rename|copy) (from|to) (.+)")
 _BINARY_PART = re.compile(rb"(literal|delta) (\d{1,18})")
 _BASE85 = re.compile(rb"[A-Za-z][0-9A-Za-z!#$%&()*+;<=>?@^_`{|}~-]+")
 _QUOTED = re.compile(rb'"(?:[^"\\]|\\[abtnvfr"\\]|\\[0-3][0-7]{2})*"')
+# `diff -N` gives a file that is not there the time 0, in the local zone.
+_NEVER = re.compile(rb"\t(?:1970-01-01|1969-12-31) \d\d:\d\d:00\b")
 _HIDDEN = re.compile(
     "[\x00-\x08\x0a-\x1f\x7f-\x9f\u200b\u200e\u200f\u2028-\u202e\u2066-\u2069\ufeff\udc80-\udcff]"
 )
@@ -174,6 +177,8 @@ class _Reader:
                 found.append(self._with_body(FileDiff()))
             elif _HUNK.match(line):
                 raise self._damaged("a hunk belongs to no file")
+            elif line.startswith((b"diff --cc ", b"diff --combined ")):
+                raise self._damaged("it shows a merge, and no change from one version to another")
             else:
                 self._at += 1
         return found
@@ -198,7 +203,9 @@ class _Reader:
     def _git_header(self) -> FileDiff:
         names = self._header().removeprefix(b"diff --git ")
         half = len(names) // 2  # two different names are spelled out further down
-        old, new = (_unquote(name).partition(b"/")[2] for name in (names[:half], names[half + 1 :]))
+        old, new = _unquote(names[:half]), _unquote(names[half + 1 :])
+        if old != new:  # or else they have no a/ and b/, as with diff.noprefix
+            old, new = old.partition(b"/")[2], new.partition(b"/")[2]
         file = FileDiff(old, new) if old == new else FileDiff()
         while True:
             self._at += 1
@@ -227,12 +234,7 @@ class _Reader:
 
     def _with_body(self, file: FileDiff) -> FileDiff:
         if self._at_names():
-            old, new = (_side(self._header(ahead)) for ahead in range(2))
-            if not file.path:
-                file.old_path, file.new_path = old and (new or old), new
-            elif (old, new) != (file.old_path, file.new_path):
-                raise self._damaged("one file goes by two names")
-            self._at += 2
+            self._read_names(file)
         if not file.path:
             raise self._damaged("a file has no name")
         if file.old_path and file.new_path and bool(file.old_mode) != bool(file.new_mode):
@@ -246,8 +248,30 @@ class _Reader:
         else:
             while found := _HUNK.match(self._peek()):
                 file.hunks.append(self._hunk(file, found))
+            if file.hunks and self._at_uncounted_line():
+                raise self._damaged("a hunk has more lines than its header counts")
         file.body = b"\n".join([*self._lines[start : self._at], b""])
         return file
+
+    def _read_names(self, file: FileDiff) -> None:
+        sides = self._header(), self._header(1)
+        whole = tuple(map(_side, sides))
+        old, new = (name and name.split(b"/", 1)[-1] for name in whole)
+        if not file.path:
+            spans = self._peek(2)
+            is_added = _NEVER.search(sides[0]) and spans.startswith(b"@@ -0,0 ")
+            is_deleted = _NEVER.search(sides[1]) and b" +0,0 @@" in spans
+            file.old_path = None if is_added else old and (new or old)
+            file.new_path = None if is_deleted else new
+        elif (file.old_path, file.new_path) not in ((old, new), whole):
+            raise self._damaged("one file goes by two names")
+        self._at += 2
+
+    def _at_uncounted_line(self) -> bool:
+        """It would be passed over as prose. `--` opens the next file, or an e-mail's signature."""
+        ahead = next(n for n in itertools.count() if not self._peek(n).startswith(b" "))
+        line = self._peek(ahead)
+        return line.startswith((b"+", b"-")) and not line.startswith(b"--")
 
     def _skip_binary(self, file: FileDiff) -> None:
         self._at += 1
@@ -311,9 +335,9 @@ def _delta_result(lines: list[bytes]) -> int:
 
 
 def _side(line: bytes) -> bytes | None:
-    """The path on a `---` or `+++` line, without its first folder."""
+    """The path on a `---` or `+++` line."""
     name = _unquote(line[4:].partition(b"\t")[0])
-    return None if name == b"/dev/null" else name.split(b"/", 1)[-1]
+    return None if name == b"/dev/null" else name
 
 
 def _unquote(name: bytes) -> bytes:

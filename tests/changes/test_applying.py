@@ -1,6 +1,7 @@
 import base64
 import os
 import random
+import shutil
 import zlib
 from pathlib import Path
 
@@ -118,6 +119,7 @@ def test_a_thread_is_known_to_be_there_after_more_edits(theirs, mine):
         ({"new": "theirs\n"}, {"new/inside": "mine\n"}, "new"),
         ({"new/inside": "theirs\n"}, {"new": "mine\n"}, "new"),
         ({"a.txt": None, "moved": lines()}, {"moved": "mine\n"}, "moved"),
+        ({"a.txt": None, "moved": lines(l3="and edited")}, {"moved": "mine\n"}, "moved"),
     ],
 )
 def test_a_conflict_changes_nothing_and_names_the_file(theirs, mine, work, local, named):
@@ -235,11 +237,62 @@ def test_a_patch_as_people_save_it(theirs, mine, saved):
     assert tree(mine) == tree(theirs)
 
 
+@pytest.mark.parametrize("setting", ["diff.noprefix", "diff.mnemonicPrefix"])
+def test_a_patch_is_the_same_whatever_prefix_its_maker_has_set(theirs, mine, setting):
+    work = {"a.txt": None, "src/moved": lines(l3="x"), "src/b.txt": "b\n", "src/né w": "new\n"}
+    commit(theirs, files=work)
+    applied(decode(git(theirs, "-c", f"{setting}=true", "show").encode()), mine)
+    assert tree(mine) == tree(theirs)
+
+
+@pytest.mark.parametrize("never", ["1970-01-01 00:00:00.000 +0000", "1969-12-31 19:00:00 -0500"])
+def test_a_plain_diff_adds_and_deletes_files(mine, never):
+    now = "2027-01-02 10:00:00.000 +0000"
+    added = f"--- old/n\t{never}\n+++ new/n\t{now}\n@@ -0,0 +1 @@\n+hi\n"
+    deleted = f"--- old/.gitignore\t{now}\n+++ new/.gitignore\t{never}\n@@ -1 +0,0 @@\n-out/\n"
+    applied(decode((added + deleted).encode()), mine)
+    assert tree(mine) == {"a.txt": lines(), "src/b.txt": lines(5), "n": b"hi\n"}
+
+
+@pytest.mark.parametrize(
+    ("work", "flag", "why"),
+    [
+        ({"picture": b"\0new"}, "-p", "lacks the content of picture"),
+        ({"a.txt": lines(l3="line 3\nmore")}, "-U0", "lacks the lines around an edit to a.txt"),
+    ],
+)
+def test_a_patch_that_git_would_apply_wrongly_is_refused(theirs, mine, work, flag, why):
+    commit(theirs, files=work)
+    with pytest.raises(Refusal, match=why):
+        applied(decode(git(theirs, "show", flag).encode()), mine)
+
+
+def test_taking_a_rename_out_keeps_a_new_file_of_the_old_name(theirs):
+    change = turn(theirs, {"a.txt": None, "moved": lines(l3="and edited")})
+    write(theirs, {"a.txt": "mine\n"})
+    with pytest.raises(Refusal, match="conflicts"):
+        applied(change, theirs, reverse=True)
+
+
+def test_a_git_that_is_too_old_is_named_as_the_cause(theirs, mine, tmp_path, monkeypatch):
+    change = turn(theirs, {"a.txt": "new\n"})
+    old = (
+        f'case "$*" in *\\ version) echo git version 2.30.2;; *) {shutil.which("git")} "$@";; esac'
+    )
+    write(tmp_path, {"bin/git": ("x", f"#!/bin/sh\n{old}\n")})
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"), prepend=os.pathsep)
+    with pytest.raises(Refusal, match=r"needs git 2\.32 or later, and yours is 2\.30"):
+        applied(change, mine)
+
+
 @pytest.mark.parametrize(
     ("text", "why"),
     [
         (new_file("f").replace("+1 @@", "+1,9 @@"), "middle of a hunk"),
         (new_file("f").replace("+++ b/f", "+++ b/other"), "two names"),
+        (new_file("f") + "+one more\n", "more lines than its header counts"),
+        (new_file("f") + " context\n-one more\n", "more lines than its header counts"),
+        (new_file("f") + "diff --cc g\n--- a/g\n+++ b/g\n@@@ -1 -1 +1 @@@\n", "shows a merge"),
         ("@@ -1 +1 @@\n-a\n+b\n", "belongs to no file"),
         ("diff --git a/x b/y\n", "has no name"),
         (new_file("f").replace("b/f\n", "b/f\r\n"), "line ends are a mix"),

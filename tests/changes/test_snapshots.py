@@ -126,6 +126,13 @@ def test_a_package_of_a_monorepo_does_not_catch_its_neighbours(theirs):
     assert names(change) == {"src/b.txt": "modified"}
 
 
+def test_the_repositorys_word_on_file_modes_overrules_the_users(theirs):
+    git(theirs, "config", "--global", "core.fileMode", "false")
+    commit(theirs, files={"run": ("x", "true\n")})
+    [file] = turn(theirs, {"run": "true\n"}).files
+    assert file.remarks == ["no longer executable"]
+
+
 def test_a_repository_with_no_commit_yet(tmp_path):
     git(tmp_path, "init", "-q", "fresh")
     change = turn(tmp_path / "fresh", lambda: commit(tmp_path / "fresh", "First", {"a": "x"}))

@@ -8,6 +8,7 @@ from typing import Any
 from websockets.asyncio.client import ClientConnection
 from websockets.asyncio.connection import Connection
 
+from relay import limits
 from relay.transport import compression, early_hello
 from relay.transport.links import Address
 from relay.transport.liveness import Liveness
@@ -16,6 +17,8 @@ from relay.transport.liveness import Liveness
 class PatientConnection(Connection):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.liveness = Liveness(self.protocol)
+        # asyncio's own 256 KiB is so large that glibc may map and unmap it for every read.
+        transport.max_size = 96 * limits.KIB  # type: ignore[attr-defined]
         super().connection_made(transport)
 
     async def keepalive(self) -> None:

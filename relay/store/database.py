@@ -165,6 +165,26 @@ class Store:
         while len(self.undo) > length:
             self.undo.pop()()
 
+    @contextlib.contextmanager
+    def reading(self) -> Iterator[None]:
+        """For many small queries. Outside a transaction, each takes and drops a file lock."""
+        if opened := not self.db.in_transaction:
+            self.db.execute("BEGIN")
+        try:
+            yield
+        finally:
+            if opened and self.db.in_transaction and not self._unit_wrote:
+                self.db.execute("COMMIT")
+
+    def on_change(self, table: str, columns: str, then: Callable[[], None]) -> None:
+        """Call `then` for each row that is added or deleted, or has one of these columns set."""
+        self.db.create_function(f"{table}_changed", 0, then)
+        for event in "INSERT", "DELETE", f"UPDATE OF {columns}":
+            self.db.execute(
+                f'CREATE TEMP TRIGGER IF NOT EXISTS "{table} {event}" AFTER {event} ON {table} '
+                f"BEGIN SELECT {table}_changed(); END"
+            )
+
     def assign(self, target: object, name: str, value: object) -> None:
         """`setattr`, undone if the unit is."""
         self.undo.append(functools.partial(setattr, target, name, getattr(target, name)))

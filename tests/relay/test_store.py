@@ -138,3 +138,16 @@ def test_a_unit_is_undone_alone_wherever_it_comes_in_its_group(tmp_path, undone)
     store.commit()
     assert set(store.settings()) == set("abc") - set(undone)
     store.db.close()
+
+
+def test_what_is_written_among_many_reads_waits_for_the_commit(tmp_path):
+    store = database.Store(tmp_path / "relay.db")
+    store.begin_unit()
+    with store.reading():
+        assert not store.settings()
+    assert not store.db.in_transaction
+    with store.reading():
+        store.write("set_setting", "a", "written")
+    store.rollback()
+    assert not store.settings()
+    store.db.close()

@@ -54,8 +54,9 @@ def listed(
     last, views = call.so_far or (None, [])
     left = min(most, limits.LISTED) - len(views)
     wanted = min(left, _LISTED) if call.may_pause else left
-    rows = list(itertools.islice(rows_after(last), wanted))
-    views = [*views, *map(view, rows)]
+    with call.store.reading():
+        rows = list(itertools.islice(rows_after(last), wanted))
+        views = [*views, *map(view, rows)]
     return Again((rows[-1], views)) if len(rows) == wanted < left else views
 
 
@@ -65,7 +66,8 @@ def viewed(
     """For rows that are quick to find, and slower to show."""
     rows, views = call.so_far or (find(), [])
     count = _LISTED if call.may_pause else len(rows)
-    views = views + views_of(rows[:count])
+    with call.store.reading():
+        views = views + views_of(rows[:count])
     return Again((rows[count:], views)) if len(rows) > count else views
 
 

@@ -167,7 +167,9 @@ class Viewer:
             start = message.subject or message.body[:400]
         else:  # a long board must not load every body
             start = store.value("message_start", row.message)
-        return self._delivery(kind, row, summary=one_line(start, 100), **more)
+        view = self._delivery(kind, row, **more)
+        view.summary = one_line(start, 100)
+        return view
 
     def answer(self, row: DeliveryRow) -> model.Answer:
         view = self.delivery_as(model.Answer, row, answer=self._body(row.answer))

@@ -185,10 +185,11 @@ def _page(call: Call, rows: Iterable[MessageRow], limit: int, start: int, *, for
     page, more = page_of((row for row in rows if call.sight.sees(row.id)), limit, limits.PAGE)
     shown: list[Message] = []
     viewer, deliveries = call.viewer, 0
-    while len(shown) < len(page) and deliveries < limits.PAGE_DELIVERIES:
-        views = viewer.messages(page[len(shown) : len(shown) + _VIEWED_AT_ONCE])
-        shown += views
-        deliveries += sum(len(view.deliveries) for view in views)
+    with call.store.reading():
+        while len(shown) < len(page) and deliveries < limits.PAGE_DELIVERIES:
+            views = viewer.messages(page[len(shown) : len(shown) + _VIEWED_AT_ONCE])
+            shown += views
+            deliveries += sum(len(view.deliveries) for view in views)
     more, cursor = more or len(shown) < len(page), shown[-1].seq if shown else start
     return Page(call.channel.name, shown if forward else shown[::-1], more, cursor)
 

@@ -17,7 +17,14 @@ from relay.protocol.frames import reply_type
 from relay.server.api.operations import OPERATIONS, Operation
 
 PAGE = Path(__file__).parent.parent / "docs" / "reference" / "protocol.md"
-_PLAIN = {"Str": "text", "Int": "integer", "Float": "number", "Bytes": "base64", "None": "null"}
+_PLAIN = {
+    "Str": "text",
+    "Int": "integer",
+    "Float": "number",
+    "Bytes": "base64",
+    "None": "null",
+    "Raw": "dict",
+}
 _HEAD = f"""\
 # Protocol reference
 

@@ -86,7 +86,7 @@ def decode_frames(data: bytes) -> list[Frame]:
     try:
         return _decode_lines(data)
     except (msgspec.DecodeError, RecursionError) as error:
-        raise _not_understood(error) from None
+        raise not_understood(error) from None
 
 
 def decode_reply(op: Op[R], frame: Frame) -> R:
@@ -95,7 +95,7 @@ def decode_reply(op: Op[R], frame: Frame) -> R:
     try:
         reply: R = _reply_decoder(type(op)).decode(frame.ok)
     except msgspec.DecodeError as error:
-        raise _not_understood(error) from None
+        raise not_understood(error) from None
     return reply
 
 
@@ -104,7 +104,7 @@ def _reply_decoder(op: type[Op[Any]]) -> msgspec.json.Decoder[Any]:
     return msgspec.json.Decoder(reply_type(op))
 
 
-def _not_understood(error: Exception) -> Refusal:
+def not_understood(error: Exception) -> Refusal:
     return Refusal(
         "incompatible",
         f"The server's reply makes no sense to this client ({error}). "

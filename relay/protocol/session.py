@@ -1,13 +1,17 @@
 """Signing in. Clients make their own secrets, so the relay only ever stores hashes."""
 
 # No `from __future__ import annotations`: msgspec would compile each one as a command starts.
+import functools
 import hashlib
 import os
 
-from msgspec import Struct
+import msgspec
+from msgspec import Raw, Struct, field
 
-from relay.protocol.frames import Name, Number, Op, Secret
+from relay.protocol.frames import Name, Number, Op, Secret, not_understood
 from relay.protocol.model import Member
+
+NO_PATHS = Raw(b"{}")
 
 
 def new_secret() -> str:
@@ -19,7 +23,7 @@ def hash_secret(secret: str) -> str:
     return hashlib.sha256(secret.strip("\ufeff \t\r\n").encode()).hexdigest()
 
 
-class Welcome(Struct):
+class Welcome(Struct, dict=True):
     """`relay` is the relay's lasting id; `epoch` changes when it is restored from a backup.
 
     `channel` is the caller's default channel, and `job` the request's `seq` under a job token.
@@ -35,9 +39,17 @@ class Welcome(Struct):
     channel: str | None = None
     job: int | None = None
     owner_key: str | None = None
-    key_paths: dict[str, list[str]] = {}
+    encoded_paths: Raw = field(name="key_paths", default=NO_PATHS)
     box: bytes | None = None
     lost_key: bool = False
+
+    @functools.cached_property
+    def key_paths(self) -> dict[str, list[str]]:
+        """Decoded on first use: there may be a thousand, and only proving needs them."""
+        try:
+            return msgspec.json.decode(self.encoded_paths, type=dict[str, list[str]])
+        except msgspec.DecodeError as error:
+            raise not_understood(error) from None
 
 
 class Hello(Op[Welcome]):

@@ -11,6 +11,8 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
+from msgspec import Raw
+
 from relay import limits, mentions
 from relay.protocol.events import Event
 from relay.protocol.frames import encode
@@ -107,7 +109,10 @@ class Room:
         self.live_work: dict[int, dict[int, set[int]]] = defaultdict(dict)
         for work in store.all(WorkRow, "live_work"):
             self.live_work[work.recipient][work.id] = work.contributors
-        self.key_paths: dict[int, dict[str, list[str]]] = {}  # by owner
+        # By owner, encoded for their sign-ins. Any change to what they are made of drops them.
+        self.key_paths: dict[int, Raw] = {}
+        store.on_change("members", "name, owner, front, removed", self.key_paths.clear)
+        store.on_change("token_keys", "path", self.key_paths.clear)
         self.activity: dict[int, Activity] = {}
         self.unkept_steps: dict[int, tuple[StepBatchRow, ...]] = {}
         self.wrapups = {row.channel: row.id for row in store.all(WrapupRow, "open_wrapups")}
@@ -153,7 +158,8 @@ class Room:
         return self.last_delivery
 
     def queued(self, agent: int, channel: int) -> int:
-        return sum(self.queues[agent].get((channel, lane), 0) for lane in LANES)
+        queues = self.queues[agent]
+        return sum(queues.get((channel, lane), 0) for lane in LANES) if queues else 0
 
     def schedule(self, kind: str, subject: Hashable) -> None:
         """Look at this again before the unit ends."""

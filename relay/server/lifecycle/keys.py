@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from msgspec import Raw
+
 from relay.errors import Refusal, next_step
 from relay.proofs.keys import agent_path, machine_in
 from relay.protocol.events import KeysChanged
+from relay.protocol.frames import encode
 from relay.server.core.room import Room
 from relay.server.log import erasure
 from relay.store.rows import MemberRow
@@ -34,23 +37,20 @@ def of_owner(room: Room, member: MemberRow) -> str:
 
 
 def paths(room: Room, human: MemberRow) -> dict[str, list[str]]:
-    """Every sign-in of theirs needs these, so they are kept until `forget_paths`."""
+    """Of each of their agents' keys, by its name."""
+    agents = room.directory.agents_of(human)
+    found = {one.id: [] if one.front else [agent_path(one.name, one.id)] for one in agents}
+    for agent, path in room.store.read("key_paths_of", human.id):
+        if path not in found[agent]:
+            found[agent].append(path)
+    return {fold(one.name): found[one.id] for one in agents}
+
+
+def encoded_paths(room: Room, human: MemberRow) -> Raw:
+    """Every sign-in of theirs needs these."""
     if human.id not in room.key_paths:
-        room.store.put(room.key_paths, human.id, _find_paths(room, human))
+        room.store.put(room.key_paths, human.id, Raw(encode(paths(room, human))))
     return room.key_paths[human.id]
-
-
-def forget_paths(room: Room, member: MemberRow) -> None:
-    room.store.put(room.key_paths, member.human, None)
-
-
-def _find_paths(room: Room, human: MemberRow) -> dict[str, list[str]]:
-    found = {}
-    for agent in room.directory.agents_of(human):
-        born_with = [] if agent.front else [agent_path(agent.name, agent.id)]
-        known = (one.path for one in of_member(room, agent) if one.path)
-        found[fold(agent.name)] = list(dict.fromkeys([*born_with, *known]))
-    return found
 
 
 def note_sign_in(
@@ -87,7 +87,6 @@ def keep_paths(room: Room, agent: MemberRow) -> None:
 
 
 def announce(room: Room, member: MemberRow) -> None:
-    forget_paths(room, member)
     human = room.members[member.human]
     if connections := room.attendance[human.id].connections:
         room.tell(connections, KeysChanged(of_owner(room, human), paths(room, human)))

@@ -7,7 +7,6 @@ from relay.errors import Refusal
 from relay.protocol.events import ChannelLeft, CharterChanged, MemberLeft
 from relay.protocol.session import hash_secret
 from relay.server.core.room import Room
-from relay.server.lifecycle import keys
 from relay.server.log import erasure, mail, messages
 from relay.server.turns import kept_approvals
 from relay.server.work import decisions, endings, ledger, rule_proofs, workers
@@ -138,7 +137,6 @@ def remove(room: Room, member: MemberRow) -> None:
         _erase_agent(room, member)
     directory.drop_grants_to(member)
     directory.remove_member(member)
-    keys.forget_paths(room, member)
     for connection in room.attendance[member.id].connections:
         room.cut(connection)
 
@@ -164,7 +162,6 @@ def revoke(room: Room, token: TokenRow) -> None:
     """End a token, and the job tokens and worker's tokens that may have been made with it."""
     room.store.delete(token)
     member = room.members[token.member]
-    keys.forget_paths(room, member)
     for connection in room.attendance[member.id].connections:
         if connection.token == token.hash or connection.job:
             room.cut(connection)
@@ -181,7 +178,6 @@ def add_token(room: Room, member: MemberRow, token: str, issuer: str | None = No
     existing = room.store.first(TokenRow, "token", hashed)
     if (existing and existing.member != member.id) or room.store.value("machine_by_token", hashed):
         raise token_in_use()
-    keys.forget_paths(room, member)
     row = TokenRow(hash=hashed, member=member.id, created=room.now(), issuer=issuer)
     return existing or room.store.insert(row)
 

@@ -51,6 +51,11 @@ WHERE token = ?1 AND (checks IS NOT ?2 OR host IS NOT ?3);
 SELECT hash, coalesce(key, ''), coalesce(path, ''), checks, host
 FROM tokens LEFT JOIN token_keys ON token = hash WHERE member = ?;
 
+-- name: key_paths_of (scans)
+SELECT member, path FROM token_keys CROSS JOIN tokens ON hash = token
+CROSS JOIN members ON members.id = member
+WHERE owner = ? AND NOT removed AND path != '' ORDER BY tokens.id;
+
 -- name: keep_box
 INSERT OR REPLACE INTO invite_boxes VALUES (?, ?, NULL);
 

@@ -9,6 +9,7 @@ import contextlib
 import copy
 import hashlib
 import ipaddress
+import json
 import random
 from collections import Counter, defaultdict
 
@@ -623,7 +624,7 @@ class Day:
         assert sorted(live) == sorted((row.recipient, row.id, row.contributors) for row in stored)
         assert not room.store.db.in_transaction
         for owner, paths in room.key_paths.items():
-            assert paths == keys._find_paths(room, room.members[owner])
+            assert json.loads(bytes(paths)) == keys.paths(room, room.members[owner])
 
 
 def is_job(event):

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from relay.errors import Refusal, next_step
 from relay.proofs.keys import PREFIX as KEY_PREFIX
 from relay.protocol import VERSION
-from relay.protocol.session import Abandon, Hello, Join, Welcome, hash_secret
+from relay.protocol.session import NO_PATHS, Abandon, Hello, Join, Welcome, hash_secret
 from relay.rules.permissions import May
 from relay.server.api.call import Call, live_job
 from relay.server.api.operations import Operation
@@ -144,7 +144,7 @@ def _sign_in(call: Call, member: MemberRow, token: str) -> Welcome:
         channel=channel.name if channel else None,
         job=job.seq if job else None,
         owner_key=keys.of_owner(room, member),
-        key_paths={} if member.is_agent else keys.paths(room, member),
+        encoded_paths=NO_PATHS if member.is_agent else keys.encoded_paths(room, member),
     )
 
 

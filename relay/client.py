@@ -222,6 +222,12 @@ class Client:
         """
         return self._submit(op, key, then, resend)[1]
 
+    async def wait_for_reads(self) -> None:
+        """Until those under way have ended, but for any that the relay may hold back."""
+        calls = self._pending.values()
+        if reads := [each.future for each in calls if not (each.op.writes or each.op.waits)]:
+            await asyncio.wait(reads)
+
     async def run(self, action: Action[R]) -> R:
         """Drive one of `relay.actions`."""
         return await self._driver.run(action)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 from party_tui.state.drafts import Drafts
 from party_tui.web.access.accounts import Accounts
@@ -13,7 +15,9 @@ from party_tui.web.access.site import Site
 from party_tui.web.push.encryption import Vapid
 from party_tui.web.push.notifier import Notifier
 from party_tui.web.push.sender import Sender
+from relay.client import Client
 from relay.rules.targets import Network
+from runner.identity.home import Login
 
 
 class Hub:
@@ -34,6 +38,17 @@ class Hub:
         self.tabs: Counter[Account] = Counter()
         self._drafts: dict[Account, Drafts] = {}
         self._known: tuple[list[Device], object] = [], None
+        self._closing: set[asyncio.Task[None]] = set()
+
+    @contextmanager
+    def client(self, login: Login) -> Iterator[Client]:
+        """Not yet started. The browser does not wait for the round trip that closes it."""
+        client = Client(login.url, login.token)
+        try:
+            yield client
+        finally:
+            self._closing.add(task := asyncio.create_task(client.close()))
+            task.add_done_callback(self._closing.discard)
 
     def drafts(self, account: Account) -> Drafts:
         """Comments on a change. A message's draft is in the browser, which has it when offline."""
@@ -45,6 +60,7 @@ class Hub:
         await self.notifier.close()
         for drafts in self._drafts.values():
             drafts.close()
+        await asyncio.gather(*self._closing)
 
     def notice_changes(self) -> None:
         now = self.devices.all(), self.accounts.home.revision()

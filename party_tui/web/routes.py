@@ -5,7 +5,8 @@ from __future__ import annotations
 import asyncio
 import gzip
 import time
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from typing import Annotated
 from urllib.parse import quote
 
@@ -26,11 +27,12 @@ from party_tui.web.live.link import Link
 from party_tui.web.live.tab import open_tab, zone_named
 from party_tui.web.views.message import picture_type
 from relay import limits
-from relay.client import connect
+from relay.client import Client
 from relay.errors import Refusal
 from relay.protocol.chat import History
 from relay.transport import transfer
 from relay.transport.links import is_loopback
+from runner.identity.home import Login
 
 SIGNED_OUT = 4001  # a websocket's close code
 _STATUS = {
@@ -248,6 +250,12 @@ class Routes:
     def _turn_to_transfer(self, device: Device) -> asyncio.Semaphore:
         return self._transfers.setdefault(device.account, asyncio.Semaphore(_TRANSFERS))
 
+    @asynccontextmanager
+    async def _connected(self, login: Login) -> AsyncIterator[Client]:
+        with self._hub.client(login) as client:
+            await client.start(patient=False)
+            yield client
+
     async def _upload(self, request: web.Request) -> web.Response:
         device, name = (
             self._device(request),
@@ -262,7 +270,7 @@ class Routes:
             while chunk := await asyncio.wait_for(request.content.readany(), _STALLED_SECONDS):
                 data += chunk
                 transfer.check_size(name, len(data))
-            async with connect(login.url, login.token) as client:
+            async with self._connected(login) as client:
                 file_id = await client.run(transfer.upload(name, bytes(data)))
         return web.json_response({"id": file_id, "name": name})
 
@@ -270,7 +278,7 @@ class Routes:
         device, where = self._device(request), request.match_info
         channel, seq, index = where["channel"], int(where["seq"]), int(where["index"])
         login = await asyncio.to_thread(self._hub.accounts.login, device.account, watch=True)
-        async with self._turn_to_transfer(device), connect(login.url, login.token) as client:
+        async with self._turn_to_transfer(device), self._connected(login) as client:
             page = await client.call(History(channel, since=seq - 1, limit=1))
             files = [file for each in page.messages if each.seq == seq for file in each.attachments]
             if index >= len(files):

@@ -12,19 +12,23 @@ from relay.protocol.model import Delivery, Message
 from relay.steps.format import Step
 from relay.steps.reader import StepReader
 
+AtHand = Callable[[str, int], Message | None]  # a message that events have kept current
 
-def find(channel: str, seq: int, to: str | None = None) -> Action[tuple[Message, Delivery]]:
+
+def find(
+    channel: str, seq: int, to: str | None = None, at_hand: AtHand = lambda channel, seq: None
+) -> Action[tuple[Message, Delivery]]:
     """The request that `seq` is or answers, and its one delivery that is meant.
 
     A steer that has no turn of its own stands for the request that it steers.
     """
-    message = yield from _message(channel, seq)
+    message = yield from _message(channel, seq, at_hand)
     if message.kind == "answer" and message.reply_to:
         to = to or message.sender
-        message = yield from _message(channel, message.reply_to)
+        message = yield from _message(channel, message.reply_to, at_hand)
     delivery = _pick(message, to)
     if delivery.steer in ("waiting", "taken") and message.reply_to:
-        message = yield from _message(channel, message.reply_to)
+        message = yield from _message(channel, message.reply_to, at_hand)
         delivery = _pick(message, delivery.to)
     return message, delivery
 
@@ -63,7 +67,9 @@ def steer(
     return (yield from sending.send(steering(delivery, text, now=now), key=key))
 
 
-def _message(channel: str, seq: int) -> Action[Message]:
+def _message(channel: str, seq: int, at_hand: AtHand) -> Action[Message]:
+    if known := at_hand(channel, seq):
+        return known
     page = yield from call(History(channel, since=max(seq - 1, 0), limit=1))
     if not page.messages or page.messages[0].seq != seq:
         cause = f"You can see no message {seq} in #{page.channel}."

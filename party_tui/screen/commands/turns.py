@@ -43,7 +43,7 @@ async def _turn_of(
     if not (to := await ui.ask(Picker("Whose turn?", choices)) if agents[1:] else agents[0]):
         return None
     ui.store.require_relay()
-    return await ui.store.client.run(find(message.channel, message.seq, to))
+    return await ui.store.client.run(find(message.channel, message.seq, to, ui.room.find))
 
 
 @command("log", "L", applies=_agents, writes=False, label="watch")

@@ -33,6 +33,7 @@ from relay.protocol.frames import Op
 from relay.protocol.guards import ListGrants, PauseAgent, PauseChannel, ResumeChannel, SetGrant
 from relay.protocol.mailbox import Ack, MarkRead, Read
 from relay.protocol.members import Invite
+from relay.protocol.model import Member
 from relay.protocol.session import new_secret
 from relay.protocol.work import Accept, Cancel, Close, Retry
 from relay.transport import links
@@ -136,16 +137,26 @@ async def _addressed(tab: Tab, post: commands.Post) -> Send:
     if post.to or not (post.reply_to or post.goes_on_from or post.as_text):
         return send
     client, room = tab.store.client, Room(tab.room.me, post.channel)  # the tab may be elsewhere
-    room.here.set_members(await client.call(Who(post.channel)))
+    room.here.set_members(await _members(tab, post.channel))
     send.reply_to = replied_to(room, post.text, post.reply_to, post.goes_on_from) or None
     send.literal, named = post.as_text, addressing.known_names(room, post.text)
     if post.as_text:
         send.to = named
     if post.reply_to and not (named or any(mentions.find(post.text, room.here.roster))):
-        page = await client.call(History(post.channel, since=post.reply_to - 1, limit=1))
-        target = next((each for each in page.messages if each.seq == post.reply_to), None)
+        if not (target := tab.room.find(post.channel, post.reply_to)):
+            page = await client.call(History(post.channel, since=post.reply_to - 1, limit=1))
+            target = next((each for each in page.messages if each.seq == post.reply_to), None)
         send.to = addressing.asked_again(room, target)
     return send
+
+
+async def _members(tab: Tab, channel: str) -> list[Member]:
+    """Events keep those of a visited channel current, once they have been loaded."""
+    await tab.store.client.wait_for_reads()
+    known = tab.room.visited.get(channel)
+    if known and known.members and not tab.store.outage:
+        return list(known.members.values())
+    return await tab.store.client.call(Who(channel))
 
 
 def _review(tab: Tab, url: str) -> Review:

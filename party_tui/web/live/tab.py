@@ -19,11 +19,10 @@ from party_tui.web.route import Route
 from party_tui.web.snapshots import Snapshots
 from party_tui.web.views import layout
 from party_tui.web.views.view import View
-from relay.client import Client
 from relay.errors import Refusal
 from relay.protocol import events
-from relay.protocol.channels import ListChannels
 from relay.protocol.chat import Who
+from relay.protocol.session import Abandon
 
 _MOST_TABS = 500  # of one member
 _SETTLE_SECONDS = 2
@@ -35,22 +34,21 @@ async def open_tab(hub: Hub, device: Device, route: Route) -> AsyncIterator[Tab]
     login = await asyncio.to_thread(hub.accounts.login, device.account, watch=device.watch)
     if hub.tabs[device.account] >= _MOST_TABS:
         raise Refusal("rate_limited", f"{device.member} has {_MOST_TABS} tabs open. Close some.")
-    client = Client(login.url, login.token)
-    store = RoomStore(
-        client, device.member, route.channel or login.channel, hub.drafts(device.account)
-    )
-    tab = Tab(hub, device, store, route, login.token)
-    hub.listeners.add(tab.recheck)
-    hub.tabs[device.account] += 1
-    try:
-        await store.start()
-        yield tab
-    finally:
-        hub.listeners.discard(tab.recheck)
-        hub.tabs[device.account] -= 1
-        tab.view.snapshots.clear()
-        store.turns.close_all()
-        await client.close()
+    with hub.client(login) as client:
+        store = RoomStore(
+            client, device.member, route.channel or login.channel, hub.drafts(device.account)
+        )
+        tab = Tab(hub, device, store, route, login.token)
+        hub.listeners.add(tab.recheck)
+        hub.tabs[device.account] += 1
+        try:
+            await store.start()
+            yield tab
+        finally:
+            hub.listeners.discard(tab.recheck)
+            hub.tabs[device.account] -= 1
+            tab.view.snapshots.clear()
+            store.turns.close_all()
 
 
 class Tab:
@@ -139,21 +137,28 @@ class Tab:
 
     async def _settle(self, wanted: int) -> None:
         store = self.store
+        is_new = not store.ready.is_set()
         while not (store.ready.is_set() or store.outage):
             self.changed.clear()
             await self.changed.wait()
         self._follow_route()
         if wanted and self.room.channel_called(self.view.route.channel):
-            await store.call(ListChannels())
+            if wanted > self.room.channel.last_seq:
+                await self._hear_news()
             await store.reach(min(wanted, self.room.channel.last_seq))
-        for _ in range(_SETTLE_ROUNDS):
+        for number in range(_SETTLE_ROUNDS):
             self.render()  # which asks for what it lacks
-            # Replies come in order, so this one follows all that the store has asked for.
-            await store.call(ListChannels())
+            store.require_relay()
+            await (asyncio.sleep(0) if number or is_new else self._hear_news())
+            await store.client.wait_for_reads()
             if loading := list(self.view.snapshots.loading.values()):
                 await asyncio.wait(loading)
             if not self.changed.is_set():
                 break
+
+    async def _hear_news(self) -> None:
+        """The call does nothing, and its reply follows the events that are on their way."""
+        await self.store.call(Abandon(0))
 
     def _follow_route(self) -> None:
         route, room = self.view.route, self.room

@@ -27,7 +27,7 @@ def opened(view: View) -> tuple[Message, Turn] | None:
     store, route = view.store, view.route
 
     async def read() -> tuple[Message, Turn]:
-        found = turns.find(view.room.here.name, route.seq, route.query or None)
+        found = turns.find(view.room.here.name, route.seq, route.query or None, view.room.find)
         request, delivery = await store.client.run(found)
         return request, store.turns.open(delivery)
 

@@ -41,8 +41,9 @@ function scrollToStart() {
 
 // Presses "Earlier messages" and "Later messages" as they come near.
 function loadWhatIsNear() {
+  const ahead = isAtEnd() ? 400 : 2 * innerHeight; // once scrolling, a far relay needs a head start
   for (const button of $("main").querySelectorAll("[data-auto]:not([disabled])")) {
     const top = topOf(button);
-    if (link.isOpen && top > -400 && top < innerHeight + 400) button.click();
+    if (link.isOpen && top > -ahead && top < innerHeight + ahead) button.click();
   }
 }

@@ -8,6 +8,7 @@ from relay.protocol.model import Message, Page
 
 MOST_MESSAGES = 1000
 MOST_TEXT = 4 * limits.MIB
+_AHEAD = 150  # messages: a few round trips of scrolling with a key held down
 
 
 class Log:
@@ -24,6 +25,16 @@ class Log:
         self.reading: int | None = None
         self._text = 0
         self._beyond: int | None = 0  # how many come after the window, if that is known
+
+    @property
+    def margin(self) -> int:
+        """How near to an end of the window a reader may come before more is loaded.
+
+        If long messages leave room for few, the two ends' margins must not meet: each page would
+        be dropped as it came, and loaded again.
+        """
+        room_for = min(MOST_MESSAGES, len(self.messages) * MOST_TEXT // max(self._text, 1))
+        return min(_AHEAD, room_for // 4 + 1)
 
     def find(self, seq: int) -> Message | None:
         index = self._index(seq)

@@ -2,9 +2,13 @@ import asyncio
 import base64
 import re
 
+import pytest
+
 from party_tui.state import log
+from relay import limits
 from relay.protocol.channels import CreateChannel, ListChannels
 from relay.protocol.chat import Redact, Send
+from relay.protocol.model import Message, Page
 from relay.protocol.wrapup import StartWrapup
 from tests.relay.hand_runner import HandRunner
 from tests.support import PATIENCE
@@ -82,6 +86,15 @@ async def test_history_pages_back_to_the_start_in_bounded_memory(team, screen, m
         await ann.sees("line 500.")
         await team.ann.send("general", "still live")
         await ann.sees("still live")
+
+
+@pytest.mark.parametrize("size", [1, 10_000, 60_000, limits.BODY])
+def test_a_reader_in_the_middle_of_a_full_window_loads_nothing(size):
+    window, body = log.Log("general"), "x" * size
+    window.start_over(Page("general", [], False, 0), forward=False)
+    for seq in range(1, 1100):
+        window.add_posted(Message(channel="general", seq=seq, ts="", body=body))
+    assert 0 < window.margin < len(window.messages) // 2
 
 
 async def test_scroll_back_keeps_its_place_through_a_flood_and_a_resize(team, screen, monkeypatch):

@@ -18,8 +18,6 @@ from relay.actions import options
 from relay.protocol.model import Message
 from relay.text import one_line
 
-_PAGE_AHEAD = 50
-
 
 class Chat(Pane[Message | Unsent]):
     TOPICS = Topic.LOG
@@ -174,9 +172,9 @@ class Chat(Pane[Message | Unsent]):
         if self._seq_at(0) <= (self.first_new() or 0):
             self._new_seen = self.first_new()
         log.reading = self._seq_at(0) if self.scrolled_to else None
-        if self.in_view[0].item < _PAGE_AHEAD and (self.scrolled_to or not self.in_view[0].item):
+        if self.in_view[0].item < log.margin and (self.scrolled_to or not self.in_view[0].item):
             store.load_more(log, older=True)
-        if self.in_view[-1].item > len(self.items) - _PAGE_AHEAD:
+        if self.in_view[-1].item > len(self.items) - log.margin:
             store.load_more(log, older=False)
         self.retitle()
         self.ui.chat_painted()

@@ -1,6 +1,6 @@
 """What the hooks of one claude process share, in files that are named after its pid.
 
-The hook that holds up a prompt is shell builtins. It appends the event to the prompts file, and
+The hook that holds up a prompt is a line of shell. It appends the event to the prompts file, and
 then rings a bell: a FIFO that the waiter listens to. The waiter opens the bell first, and then
 looks at that file, as it does once more before it wakes claude. So whichever of the two comes
 first, the waiter learns of the prompt. A bell that nobody hears does nothing, unlike a signal to
@@ -33,7 +33,8 @@ def prompt_line(home: Path, python: str) -> str:
         [
             f"s={shlex.quote(str(home / FOLDER))}/$PPID",
             f'test -p "$s.bell" || {python}',
-            "read -r event",
+            # `read` would take a long prompt a byte at a time. -p: never a project's own `cut`.
+            "event=$(LC_ALL=C command -p cut -b 1-16000)",
             # Up to the prompt's own text, which stays off the disk.
             r"""head=${event%%'"prompt":'*}""",
             r'printf "%s\n" "$head" >>"$s.prompts"',

@@ -81,12 +81,13 @@ async def test_a_request_in_mid_turn_stays_queued_until_the_turn_ends(hooks, tea
     assert "> @bob later" in (await hooks.run("Stop", "one"))[1]
 
 
-async def test_a_prompt_starts_no_python_and_its_text_is_not_kept(hooks, team):
+@pytest.mark.parametrize("times", [1, 5000], ids=["short", "long"])
+async def test_a_prompt_starts_no_python_and_its_text_is_not_kept(hooks, team, times):
     waiter = await hooks.fire("SessionStart")
     await until_wakeable(team.ann, "bob")
     no_python, text = {"PYTHONHOME": "/nowhere"}, 'secret $(exit 2) `x` \\ "prompt_id": "zero" %n'
 
-    assert await hooks.run("UserPromptSubmit", "one", env=no_python, prompt=text) == (0, "")
+    assert await hooks.run("UserPromptSubmit", "one", env=no_python, prompt=text * times) == (0, "")
 
     assert await ended(waiter) == (0, "")
     assert await hooks.run("PreToolUse", "one", env=no_python) == (0, "")

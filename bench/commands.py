@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import statistics
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -12,6 +13,7 @@ from subprocess import DEVNULL, PIPE
 from bench.measure import BODY, room, took
 from bench.wake import run
 from tests.party import Party
+from tests.serve.machines import SHELL
 
 PARTY = str(Path(sys.executable).with_name("party"))
 BARE = sys.executable, "-c", "pass"
@@ -19,8 +21,11 @@ WEBSOCKETS = sys.executable, "-c", "import msgspec, websockets.sync.client"
 INITIALIZE = {"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": {}}
 WHO = {"jsonrpc": "2.0", "id": 2, "method": "tools/call", "params": {"name": "who"}}
 EVERYDAY = {"send": ["send", BODY], "who": ["who"], "history": ["history"]}
-# Request 51 is an answered one.
-OTHERS = "inbox", "work", "why 51", "log 51", "digest", "search x", "ask --to command true"
+# Request 51 is an answered one, and 53 made a change.
+OTHERS = (
+    *("inbox", "work", "why 51", "log 51", "digest", "search x", "ask --to command true"),
+    *("diff 53", "worktree list"),
+)
 
 
 async def medians(timed, times=30):
@@ -46,6 +51,11 @@ async def first_mcp_who(env):
     return elapsed
 
 
+async def woken(env):
+    await run([PARTY, "send", f"@bot {time.time()}"], b"", env=env)
+    return await starting(PARTY, "watch", "--once", "--as", "bot", env=env)()
+
+
 async def on_its_own_relay(bench):
     machine = await bench.home_with_relay("own")
     party, env = machine.party, machine.party.env
@@ -54,12 +64,17 @@ async def on_its_own_relay(bench):
         party("send", BODY)
     await machine.serve()
     party("ask", "--to", "command", "echo ok")
+    (project := machine.party.root / "repository").mkdir()
+    subprocess.run(["git", "init", "-q", project], env=env, check=True)
+    await machine.serve("--name", "maker", *SHELL, cwd=project)
+    party("ask", "--to", "maker", "seq 20 > made; echo ok")
     timed = {"floor": starting(*BARE, env=env), "`party --help`": starting(PARTY, "-h", env=env)}
     timed |= {f"`party {name}`": starting(PARTY, *argv, env=env) for name, argv in EVERYDAY.items()}
     timed["`party mcp` to its first `who`"] = lambda: first_mcp_who(env)
     targets = dict.fromkeys(timed, 5) | {"`party --help`": 4}
     for words in map(str.split, OTHERS):
         timed[f"`party {words[0]}`"] = starting(PARTY, *words, env=env)
+    timed["`party watch --once`, with a request waiting"] = lambda: woken(env)
     measured = await medians(timed)
     floor = measured.pop("floor")
     for name, ms in measured.items():
@@ -85,7 +100,7 @@ async def on_another_relay(bench):
     yield "`party send` there, with a file-backed keyring", measured["keyring"], floor, None, "ms"
 
 
-def prompt_hook(folder):
+def prompt_hook(folder, prompt):
     """This process stands in for claude. The floor is given the same input."""
     with Party(folder) as party:
         party("init")
@@ -99,7 +114,7 @@ def prompt_hook(folder):
         "cwd": str(project),
         "prompt_id": os.urandom(18).hex(),
         "hook_event_name": "UserPromptSubmit",
-        "prompt": BODY,
+        "prompt": prompt,
     }
     lines = {"hook": hooks["UserPromptSubmit"][0]["hooks"][0]["command"], "floor": "true"}
     options = {"stdin": json.dumps(event).encode(), "env": party.env}
@@ -111,5 +126,7 @@ async def rows():
         for section in on_its_own_relay, on_another_relay:
             async for row in section(bench):
                 yield row
-        hook = await medians(prompt_hook(bench.folder / "live"), 200)
-        yield "the hook before each prompt of a live claude", hook["hook"], hook["floor"], 3, "ms"
+        for size, prompt, target in ("", BODY, 3), (", of 200 kB", BODY * 1000, None):
+            hook = await medians(prompt_hook(bench.folder / f"live{len(prompt)}", prompt), 200)
+            name = f"the hook before each prompt of a live claude{size}"
+            yield name, hook["hook"], hook["floor"], target, "ms"

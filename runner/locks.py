@@ -1,16 +1,20 @@
 """Locks between processes. The system releases them when their holder dies."""
 
-import asyncio
+from __future__ import annotations
+
 import fcntl
 import os
 import socket
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from runner import files
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
 
 
 async def acquire(
@@ -22,6 +26,9 @@ async def acquire(
     try:
         fcntl.flock(handle, mode | fcntl.LOCK_NB)
     except BlockingIOError:
+        import asyncio  # here, since commands with no event loop use this module too
+        from concurrent.futures import Future
+
         on_wait()
         locked: Future[None] = Future()
         locked.set_running_or_notify_cancel()

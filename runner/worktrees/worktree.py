@@ -15,7 +15,6 @@ from relay.errors import Refusal
 from runner import files, locks
 from runner.changes import git
 from runner.harness.sandbox import checkout
-from runner.worktrees import contents
 
 VERSION = 1
 
@@ -74,6 +73,8 @@ class Worktree:
             return []
         if not (original := self.original()):
             return ["all its files: its repository is gone"]
+        from runner.worktrees import contents
+
         try:
             return contents.unsaved(self.path, original)
         except (Refusal, OSError) as error:

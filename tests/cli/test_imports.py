@@ -47,6 +47,10 @@ def test_a_command_on_its_own_relay_loads_no_websocket_client(ann):
         assert not modules & {"runner.harness", "party_tui.cli.framework.help"}, words
 
 
+def test_listing_worktrees_starts_no_event_loop(ann):
+    assert "asyncio" not in loaded(ann, "worktree", "list")
+
+
 def test_a_command_on_another_relay_adds_only_that(sam):
     modules = loaded(sam, "send", "hello")
     assert "websockets.sync.client" in modules
@@ -79,6 +83,10 @@ def test_serving_from_party_tui_loads_no_textual(machine):
         "import importlib.metadata as m; m.version('msgspec')",
         "import urllib.request; urllib.request.getproxies()",
         "from urllib.request import urlopen",
+        "import platform, uuid; assert platform.python_version() and uuid.uuid4()",
+        "from textwrap import dedent; assert dedent(' a') == 'a'",
+        "import urllib.parse as p; assert p.urlsplit('ws://[::1]:1').hostname == '::1'",
+        "import ipaddress as i; assert isinstance(i.ip_address('::1'), i.IPv6Address)",
     ],
 )
 def test_a_module_that_was_kept_from_a_library_is_whole_afterwards(use):

@@ -41,12 +41,12 @@ def connected(
 
 def turn_reader(args: Namespace) -> Login:
     """Who reads the turn for `args.seq`. On a linked machine, which cannot, the turn's agent."""
-    from relay.actions import turns
-
     home = Home()
     acting = home.acting(args.as_name)
     if not acting.identity or acting.identity.kind != "machine":
         return acting
+    from relay.actions import turns
+
     agents = [home.login(one) for one in home.beside(acting.identity) if one.kind == "agent"]
     for agent in agents:
         with suppress(Refusal), agent.connect() as client:

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import os
-import subprocess
 import sys
 from base64 import b64encode
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from party_tui.cli.framework import output
-from runner.changes import compare, patch
+from runner.changes import patch
 from runner.changes.change import Change, Omitted
 from runner.changes.exchange import counted
 from runner.changes.patch import FileDiff, Line
+
+if TYPE_CHECKING:
+    from runner.changes import compare
 
 _COLOURS = {"+": "32", "-": "31"}
 
@@ -67,6 +70,8 @@ def show(files: Sequence[FileDiff]) -> None:
     text = "".join(f"{paint(style, line)}\n" for style, line in _lines(files, paint is _painted))
     pager = os.environ.get("PAGER", "less")
     if pager and not is_dumb and text.count("\n") >= os.get_terminal_size().lines:
+        import subprocess
+
         shown = subprocess.run(
             pager, shell=True, input=text.encode(), env={"LESS": "FRX", **os.environ}
         )
@@ -76,6 +81,8 @@ def show(files: Sequence[FileDiff]) -> None:
 
 
 def _lines(files: Sequence[FileDiff], marking: bool) -> Iterator[tuple[str, str]]:
+    from runner.changes import compare
+
     for number, file in enumerate(files):
         if number:
             yield "", ""

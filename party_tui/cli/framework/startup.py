@@ -1,5 +1,6 @@
-"""Two libraries import large modules that they seldom or never use: each a tenth of a command."""
+"""Libraries import modules that they seldom or never use: a quarter of a command in all."""
 
+import os
 import sys
 from _thread import RLock
 from contextlib import suppress
@@ -9,17 +10,22 @@ from types import ModuleType
 
 def import_libraries() -> None:
     """Call before there are threads. Whoever imports those modules later gets the real ones."""
+    # msgspec needs uuid, which in Python 3.11 asks `platform` this one thing.
+    _import_without("uuid", "platform", system=lambda: os.uname().sysname)
+    _import_at_first_use("textwrap")  # msgspec, for JSON schemas
+    _import_at_first_use("ipaddress")  # pathlib, by way of urllib.parse
     # msgspec prefers it to `typing`, which has had all that msgspec takes from it since 3.11.
     _import_without("msgspec", "typing_extensions")
     # Only an unreleased websockets looks up its own version.
     _import_without("websockets", "importlib.metadata")
     # websockets asks it only for proxies.
-    _import_at_first_use("urllib", "request")
+    _import_at_first_use("urllib.request")
 
 
-def _import_without(library: str, unused: str) -> None:
+def _import_without(library: str, unused: str, **answers: object) -> None:
     if unused not in sys.modules:
         sys.modules[unused] = ModuleType(unused)
+        vars(sys.modules[unused]).update(answers)
         try:
             with suppress(AttributeError, ImportError):  # it does use it: leave that for later
                 import_module(library)
@@ -27,9 +33,9 @@ def _import_without(library: str, unused: str) -> None:
             del sys.modules[unused]
 
 
-def _import_at_first_use(package: str, module: str) -> None:
+def _import_at_first_use(name: str) -> None:
     """`importlib.util.LazyLoader` would load it at a library's `import` statement."""
-    name, lock = f"{package}.{module}", RLock()
+    lock = RLock()
 
     class StandIn(ModuleType):
         def __getattr__(self, attribute: str) -> object:
@@ -40,4 +46,6 @@ def _import_at_first_use(package: str, module: str) -> None:
 
     if name not in sys.modules:
         sys.modules[name] = StandIn(name)
-        setattr(import_module(package), module, sys.modules[name])
+        package, _, module = name.rpartition(".")
+        if package:
+            setattr(import_module(package), module, sys.modules[name])

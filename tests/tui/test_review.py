@@ -98,6 +98,18 @@ async def test_someone_elses_patch_is_shown_before_it_is_applied(screen, shared,
     assert (checkout / "steps.py").read_text() == AFTER
 
 
+@pytest.mark.parametrize("at_once", [False, True])
+async def test_a_file_that_is_chosen_from_the_list_is_shown_and_named(screen, shared, at_once):
+    async with screen(NARROW) as ann:
+        await ann.enter("/preview")
+        await ann.sees("steps.py 1/2", "Esc close")
+        await ann.press("f")
+        if not at_once:
+            await ann.sees("Enter open", gone=["step_0"])
+        await ann.press("down", "enter")
+        await ann.sees("▌ A zeta.txt", "zeta.txt 2/2")
+
+
 async def test_my_uncommitted_work_goes_with_a_request(team, screen, checkout):
     async with screen() as ann:
         await ann.enter("/withdiff")

@@ -113,6 +113,8 @@ class ReviewDialog(Dialog[Action]):
             self.finish(None)
             return
         self._arrange()
+        if self._view.rows:
+            self._follow()
         super().sync()
 
     def _follow(self) -> None:

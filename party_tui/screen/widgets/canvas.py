@@ -68,6 +68,10 @@ class Canvas(Hosted, Widget):
     def fit(self) -> None:
         """Draw anew for another size."""
 
+    def fit_when_shown(self) -> None:
+        """What changes while it is hidden has to be drawn, even if it comes back the same size."""
+        self._fitted = Size()
+
     def render_lines(self, crop: Region) -> list[Strip]:
         # Waiting for the resize event would first paint one frame of the old lines.
         if self._fitted != self.size:

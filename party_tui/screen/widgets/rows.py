@@ -218,6 +218,7 @@ class Rows(Canvas, Generic[T]):
 
     def paint(self) -> bool:
         if not self.size.area:
+            self.fit_when_shown()
             return False
         if len(self._drawn) > _MOST_DRAWN:
             self._drawn = dict(list(self._drawn.items())[_MOST_DRAWN // 2 :])

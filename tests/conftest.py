@@ -1,6 +1,13 @@
+import gc
+
 import pytest
 
 from tests.support import RelayProcess, Team
+
+
+def pytest_collection_finish():
+    """Going through all that is imported would stall the proxies and clients in this process."""
+    gc.freeze()
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ import asyncio
 import json
 import signal
 import sys
+import time
 from dataclasses import dataclass
 
 from relay.client import Client
@@ -16,6 +17,15 @@ from relay.transport import links
 from relay.transport.blocking import BlockingClient
 
 PATIENCE = 60
+
+
+def eventually(look, describe=str):
+    """Blocks until `look` finds something, and gives that. For what has no event to wait on."""
+    deadline = time.monotonic() + PATIENCE
+    while not (found := look()):
+        assert time.monotonic() < deadline, describe()
+        time.sleep(0.05)
+    return found
 
 
 class Person(Client):

@@ -24,8 +24,7 @@ def test_forgetting_erases_a_token_that_a_slow_keyring_took_too(machine):
 def test_the_keychain_is_waited_for_at_a_terminal(monkeypatch, tmp_path, platform, terminal, waits):
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setenv("PARTY_KEYRING", "")
-    slow = keyrings.Slow()
-    monkeypatch.setattr(slow, "_path", lambda service, name: tmp_path / name)
+    slow = keyrings.Slow() if waits else keyrings.Locked()
     monkeypatch.setattr(keyring.core, "_keyring_backend", slow)
     monkeypatch.setattr(tokens, "STORE_SECONDS", 0.05)
     monkeypatch.setattr(sys, "platform", platform)

@@ -6,18 +6,16 @@ import os
 import shlex
 import shutil
 import subprocess
-import time
 import uuid
 
 import pytest
 
-from relay.protocol.chat import Who
 from relay.protocol.events import Posted
 from relay.protocol.mailbox import Read
 from relay.protocol.work import Why
 from tests.mcp.support import until_wakeable
 from tests.party import PARTY
-from tests.support import PATIENCE
+from tests.support import PATIENCE, eventually
 
 
 @pytest.fixture
@@ -36,18 +34,30 @@ def tmux(cli_env):
     run("kill-server", check=False)
 
 
+def until_shown(tmux, *texts):
+    """Any of them, however it is wrapped."""
+
+    def screen():
+        return tmux("capture-pane", "-p", capture_output=True, text=True).stdout
+
+    def is_shown():
+        shown = "".join(screen().split())
+        return any("".join(text.split()) in shown for text in texts)
+
+    eventually(is_shown, screen)
+
+
 def typed(tmux, text):
+    until_shown(tmux, "❯", "›")  # claude's prompt, or codex's
     tmux("set-buffer", text)
     tmux("paste-buffer", "-p")
+    until_shown(tmux, text)
     tmux("send-keys", "Enter")
 
 
-def until_shown(tmux, text):
-    """tmux has no event for a change on the screen."""
-    deadline = time.monotonic() + PATIENCE
-    while text not in tmux("capture-pane", "-p", capture_output=True, text=True).stdout:
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
+async def until_its_hook_waits(team):
+    """A hook that is slow to start leaves the session wakeable by a notice meanwhile."""
+    await until_wakeable(team.ann, "live", via="hook")
 
 
 async def request_to_answer(team, text):
@@ -71,15 +81,13 @@ async def test_it_is_woken_when_idle_and_gets_a_mid_turn_mention_afterwards(
     claude = ["claude", "--permission-mode", "default", "--allowed-tools=Bash"]
     tmux("new-session", "-d", "-x", 120, "-y", 40, "-c", machine.project, *claude)
 
-    assert (await until_wakeable(team.ann, "live")).via == "hook"
+    await until_its_hook_waits(team)
     assert await answer_to(team, await request_to_answer(team, "awake")) == "awake"
 
     # The user starts a turn, which says in the room that it is under way and stays so.
-    await until_wakeable(team.ann, "live")
+    await until_its_hook_waits(team)
     os.mkfifo(gate := machine.project / "gate")
-    tmux("set-buffer", f"[[run {shlex.join(PARTY)} send busy && cat gate]]")
-    tmux("paste-buffer", "-p")
-    tmux("send-keys", "Enter")
+    typed(tmux, f"[[run {shlex.join(PARTY)} send busy && cat gate]]")
     busy = await team.ann.next_event(Posted, lambda event: event.message.body == "busy")
     assert busy.message.sender == "live@acme"
     second = await request_to_answer(team, "afterwards")
@@ -102,10 +110,10 @@ async def test_after_esc_it_is_woken_by_a_notice(machine, team, cli_env, mock, t
     machine.trust(cli_env)
     claude = "claude --permission-mode default"
     tmux("new-session", "-d", "-x", 120, "-y", 40, "-c", machine.project, claude)
-    await until_wakeable(team.ann, "live")
+    await until_its_hook_waits(team)
     typed(tmux, "[[drip 600 60]]")
     await until_wakeable(team.ann, "live", False)
-    await asyncio.to_thread(until_shown, tmux, "w1 ")
+    await asyncio.to_thread(until_shown, tmux, "w1 w2")
     tmux("send-keys", "Escape")
     member = await until_wakeable(team.ann, "live")
     assert (member.via, member.runner) == ("notice", "claude")
@@ -113,7 +121,7 @@ async def test_after_esc_it_is_woken_by_a_notice(machine, team, cli_env, mock, t
     mock.unscripted = '[[tool mcp__party__wait {"seconds": 0}]]'
     sent = await team.ann.send("general", "@live the secret word is quince")
     await team.ann.until_state(sent.seq, "running")
-    await team.ann.until(Who("general"), lambda found: any(one.via == "hook" for one in found))
+    await until_its_hook_waits(team)
     last = next(one["body"] for one in mock.requests if "quince" in json.dumps(one["body"]))
     blocks = [one for said in last["messages"] for one in said["content"] if "quince" in str(one)]
     assert [block["type"] for block in blocks] == ["tool_result"]

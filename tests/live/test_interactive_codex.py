@@ -54,6 +54,7 @@ async def test_it_is_woken_by_a_notice_only_while_it_is_open_and_idle(
     assert (member.via, member.runner) == ("notice", "codex")
     first = await team.ann.send("general", "@live the secret word is quince")
     await team.ann.until_state(first.seq, "running")
+    await asyncio.to_thread(until_shown, tmux, "Worked for")
     await until_wakeable(team.ann, "live")
     inputs = [item for one in mock.requests for item in one["body"].get("input", ())]
     with_text = {item["type"] for item in inputs if "quince" in json.dumps(item)}

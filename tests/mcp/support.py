@@ -154,8 +154,9 @@ def seq_in(text):
     return int(id_in(text).rpartition("/")[2])
 
 
-async def until_wakeable(observer, name, wakeable=True):
+async def until_wakeable(observer, name, wakeable=True, *, via=None):
     def reached(members):
-        return any(one.name == name and one.wakeable == wakeable for one in members)
+        named = (one for one in members if one.name == name)
+        return any(one.wakeable == wakeable and via in (None, one.via) for one in named)
 
     return next(one for one in await observer.until(Who("general"), reached) if one.name == name)

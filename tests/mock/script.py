@@ -15,6 +15,7 @@ VERBS = (
     "say",
     "recall",
     "sleep",
+    "hold",
     "status",
     "big",
     "drip",
@@ -45,6 +46,9 @@ ACP_TOOLS: dict[str, dict[str, tuple[str, ...]]] = {
         "create": ("path", "file_text"),
     },
 }
+# Unless told, Codex goes on after 10 s without a command's result. It allows no more than this.
+PATIENT = {"yield_time_ms": 30_000}
+PATIENT_SCRIPT = '// @exec: {"yield_time_ms": 120000}'
 MCP_SPELLINGS = ("mcp__{}__{}", "mcp_{}_{}", "{}_{}", "{}-{}")
 
 
@@ -122,13 +126,16 @@ def steps_left(text: str, calls_made: int) -> list[tuple[str, str]]:
     verb, arg = found.groups("") if found else ("say", "ok")
     if verb != "steps":
         return [] if calls_made else [(verb, arg)]
-    left = []
+    played, left = [], []
     for step in arg.split(";;"):
         verb, arg = [*step.strip().split(maxsplit=1), "", ""][:2]
+        if verb == "again":
+            return [*left, *played[-1:]]
         if verb not in VERBS:
             raise ValueError(f"no such step: {verb!r}")
         if calls_made:
             calls_made -= verb in TOOL_VERBS
+            played.append((verb, arg))
         else:
             left.append((verb, arg))
     return left
@@ -148,9 +155,9 @@ def claude_call(verb: str, arg: str) -> Call:
 def codex_call(verb: str, arg: str, offered: set[str]) -> Call:
     head, _, rest = arg.partition(" ")
     if verb == "run":
-        call = Call("exec_command", {"cmd": arg})
+        call = Call("exec_command", {"cmd": arg, **PATIENT})
     elif verb == "read":
-        call = Call("exec_command", {"cmd": f"cat -- {shlex.quote(arg)}"})
+        call = Call("exec_command", {"cmd": f"cat -- {shlex.quote(arg)}", **PATIENT})
     elif verb == "write":
         added = "".join(f"+{line}\n" for line in rest.split("\n"))
         patch = f"*** Begin Patch\n*** Add File: {head}\n{added}*** End Patch"
@@ -161,7 +168,7 @@ def codex_call(verb: str, arg: str, offered: set[str]) -> Call:
         return call
     # Current Codex models reach their tools through one JavaScript tool.
     invoke = f"await tools.{call.name}({json.dumps(call.args)})"
-    return Call("exec", f"const r = {invoke}; text(r?.output ?? r);")
+    return Call("exec", f"{PATIENT_SCRIPT}\nconst r = {invoke}; text(r?.output ?? r);")
 
 
 def offered_tools(body: Json) -> set[str]:

@@ -12,8 +12,11 @@ from tests.party import Party
 
 
 def free_port():
+    """A connection that has just ended keeps it for a minute from those who take any port."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+        with socket.create_connection(address := probe.getsockname()):
+            probe.accept()[0].close()
+        return address[1]
 
 
 class Terminal(Party):

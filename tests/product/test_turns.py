@@ -3,14 +3,15 @@
 import json
 import os
 import signal
-import time
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from relay import folder, limits
 from tests.party import PARTY
-from tests.support import PATIENCE
+from tests.support import eventually
 from tests.tui.tmux import Tmux
 
 both = pytest.mark.parametrize("cli", ["claude", "codex"])
@@ -62,6 +63,12 @@ def last_prompt(mock):
 
 def on_the_relay(party):
     return b"".join(path.read_bytes() for path in (party.home / "relay").glob("relay.db*"))
+
+
+def is_in_the_journal(party, seq):
+    (path,) = party.home.glob("runners/*/journal.db")
+    with closing(sqlite3.connect(path)) as journal:
+        return journal.execute("SELECT 1 FROM turns WHERE seq = ?", [seq]).fetchall()
 
 
 def kill_relay(party):
@@ -122,13 +129,12 @@ def test_a_steer_to_a_command_is_its_next_request(ann):
 def test_a_models_turn_is_watched_and_steered_and_has_one_answer(ann, mock, cli):
     ann.serve("--runner", cli)
     command = f"echo pri''vate; {UNTIL_GO}"
-    seq = send(ann, cli, f"[[steps say looking ;; run {command} ;; say wrong]]")
+    seq = send(ann, cli, f"[[steps say looking ;; run {command} ;; again]]")
     follower = Follower(ann, seq)
     assert command in follower.until("tool")["text"]
-    while not (doing := ann.one("why", seq))["activity"]:
-        pass
-    assert command in doing["activity"] and command in ann("who")
-    assert "pri" not in doing["story"], "the relay has only the tool's name"
+    eventually(lambda: command in (ann.one("why", seq)["activity"] or ""))
+    assert command in ann("who")
+    assert "pri" not in ann.one("why", seq)["story"], "the relay has only the tool's name"
 
     steer = ann.one("steer", seq, "turn left [[say went left]]")["seq"]
     (ann.root / "go").touch()
@@ -176,16 +182,15 @@ def test_a_steer_outlasts_its_runner_and_the_relay_and_is_given_once(ann, mock, 
 @both
 def test_a_steer_that_the_cli_took_as_its_runner_died_is_not_given_again(ann, mock, cli):
     runner = ann.serve("--runner", cli)
-    seq = send(ann, cli, "[[steps run true ;; sleep 2 ;; say wrong]]")
+    seq = send(ann, cli, "[[steps run true ;; hold ;; say wrong]]")
     follower = Follower(ann, seq)
     follower.until("result")
     steer = ann.one("steer", seq, "turn left [[sleep 3]]")["seq"]
+    eventually(lambda: is_in_the_journal(ann, steer))
     ann("why", steer)
     runner.send_signal(signal.SIGSTOP)
-    deadline = time.monotonic() + PATIENCE
-    while "turn left" not in last_prompt(mock):
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
+    mock.released.set()
+    eventually(lambda: "turn left" in last_prompt(mock))
     runner.kill()
     runner.wait()
     ann.serve("--runner", cli)

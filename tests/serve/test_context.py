@@ -55,14 +55,14 @@ async def test_a_session_is_told_that_its_last_turn_was_stopped(ann, machine, mo
     assert turns(mock)[-1].count("Your last turn was stopped") == 1
 
 
-async def test_an_approval_does_not_outlive_the_turn_that_used_it(ann, team, machine):
+async def test_an_approval_does_not_outlive_the_turn_that_used_it(ann, team, machine, gate):
     first = await machine.serve(*CLAUDE, "--approval-wait", 0)
     carl = await team.relay.human("carl")
-    seq = await request(carl, outside("echo ran >> mark; sleep 600"))
+    await request(carl, outside(gate.script))
     asked = await pending(ann)
     await first.logs("waiting for its owner")
     await ann.call(Decide("general", asked.seq, "allow"))
-    await doing(ann, seq, "echo ran")
+    await gate.reached()
     await first.kill()
 
     await machine.serve(*CLAUDE, "--approval-wait", 0)

@@ -1,7 +1,7 @@
 """A runner keeps no copy of an answer that the relay has, so a redaction leaves none."""
 
 import asyncio
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
 
@@ -13,8 +13,10 @@ from tests.support import PATIENCE
 
 
 def copies(home):
-    found = (path for path in home.rglob("*") if path.is_file())
-    return [path.name for path in found if b"hunter2" in path.read_bytes()]
+    for path in home.rglob("*"):
+        with suppress(FileNotFoundError):  # the runner is tidying up
+            if path.is_file() and b"hunter2" in path.read_bytes():
+                yield path.name
 
 
 @pytest.mark.parametrize("killed", [False, True], ids=["running", "killed"])
@@ -27,7 +29,7 @@ async def test_a_redacted_answer_is_in_none_of_the_runners_files(ann, machine, k
         await machine.serve()
     await ann.call(Redact("general", answer.answer_seq))
     async with asyncio.timeout(PATIENCE):
-        while copies(machine.home):
+        while any(copies(machine.home)):
             await asyncio.sleep(0.1)
 
 

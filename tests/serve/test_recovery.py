@@ -208,12 +208,13 @@ async def test_a_turn_that_was_retried_while_its_runner_slept_is_stopped(ann, ma
 async def test_an_answer_that_came_while_the_runner_was_suspended_beats_its_deadline(
     ann, machine, gate
 ):
-    served = await machine.serve("--turn-timeout", 1, *SHELL)
-    seq = await request(ann, f"{gate.script}; echo in time")
-    await gate.reached()
+    served = await machine.serve("--turn-timeout", 3, *SHELL)
+    seq = await request(ann, f"{gate.script}; echo in time; exit")
+    child = await gate.reached()
     served.signal(signal.SIGSTOP)
     gate.open()
-    await asyncio.sleep(1.1)  # the deadline has to pass
+    await gone(child)
+    await asyncio.sleep(3)  # the deadline has to pass
 
     served.signal(signal.SIGCONT)
 

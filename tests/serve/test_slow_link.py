@@ -10,10 +10,13 @@ from relay.errors import Refusal
 from relay.protocol.chat import History, Send
 from relay.transport import links
 from relay.transport.blocking import BlockingClient
-from tests.serve.machines import Machine, ask, short_lease
+from tests.serve.machines import Machine, ask
 
-BYTES_PER_SECOND = 100_000
+BYTES_PER_SECOND = 60_000
 LARGE = "x" * 250_000
+# The link runs in this process, so any pause of it that is as long as a ping's time ends the link.
+PING_SECONDS = 1
+short_lease = pytest.mark.parametrize("relay", [("--lease", "3")], indirect=True, ids=["3 s"])
 
 
 class SlowLink:
@@ -51,7 +54,7 @@ async def link(relay):
 def quick_pings(monkeypatch):
     monkeypatch.setattr("relay.transport.blocking.PATIENCE", 0)
     usual = links.Address.dial_options
-    quick = {"ping_interval": 0.5, "ping_timeout": 0.5}
+    quick = {"ping_interval": PING_SECONDS, "ping_timeout": PING_SECONDS}
     monkeypatch.setattr(links.Address, "dial_options", lambda address: usual(address) | quick)
 
 
@@ -69,7 +72,7 @@ async def test_a_job_and_its_answer_may_each_outlast_the_lease(team, link, tmp_p
 
 @short_lease
 async def test_both_clients_send_and_read_large_frames(ann, link, quick_pings):
-    body = LARGE[:150_000]
+    body = LARGE[:180_000]
 
     def blocking():
         with BlockingClient(link.url, ann.token) as client:

@@ -1,6 +1,5 @@
 """The installed command, in tmux."""
 
-import contextlib
 import os
 import re
 import shutil
@@ -12,7 +11,7 @@ import pytest
 from tests.agent_clis import cli_env, mock  # noqa: F401
 from tests.changes.repos import repository
 from tests.party import Party
-from tests.support import PATIENCE
+from tests.support import eventually
 from tests.tui.tmux import PARTY_TUI, Tmux
 
 if not (shutil.which("tmux") or os.environ.get("PARTY_TESTS_NO_SKIP")):
@@ -167,6 +166,17 @@ def test_serve_takes_the_commands_flags(party, cli_env, tmp_path):  # noqa: F811
         screen.wait_for("ended 0")
 
 
+def until_codex_listens(screen):
+    """It draws a question, and then throws away what is typed until its terminal is quiet."""
+
+    def has_moved():
+        if not (moved := "› 2." in screen.text()):
+            screen.press("Down")
+        return moved
+
+    eventually(has_moved, screen.text)
+
+
 def test_a_bakeoff_is_set_up_and_a_session_taken_over(party, cli_env, tmp_path):  # noqa: F811
     project = repository(tmp_path / "project", {"a.txt": "a\n"})
     party("init")
@@ -181,12 +191,8 @@ def test_a_bakeoff_is_set_up_and_a_session_taken_over(party, cli_env, tmp_path):
         screen.wait_for("Whose turn?")
         screen.press("Down", "Enter")
         screen.wait_for("Trust this folder?", "worktrees")
-        # codex can miss a key that comes just as its prompt appears.
-        for _ in range(PATIENCE // 5):
-            screen.press("C-c")
-            with contextlib.suppress(AssertionError):
-                if screen.wait_for(gone=["Trust this folder?"], seconds=5):
-                    break
+        until_codex_listens(screen)
+        screen.press("C-c")
         screen.wait_for("Presence", "say hello")
         screen.press("C-q")
         screen.wait_for("ended 0")

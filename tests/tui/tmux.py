@@ -5,10 +5,9 @@ import shlex
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
-from tests.support import PATIENCE
+from tests.support import eventually
 
 PARTY_TUI = str(Path(sys.executable).with_name("party-tui"))
 
@@ -52,12 +51,10 @@ class Tmux:
     def text(self, *, colours=False):
         return self.run("capture-pane", "-p", *(["-e", "-N"] if colours else []))
 
-    def wait_for(self, *wanted, gone=(), seconds=PATIENCE):
-        """tmux has no event for a change on the screen, so this looks until it is there."""
-        deadline = time.monotonic() + seconds
-        while True:
+    def wait_for(self, *wanted, gone=()):
+        def look():
             text = self.text()
-            if all(each in text for each in wanted) and not any(each in text for each in gone):
-                return text
-            assert time.monotonic() < deadline, f"waited for {wanted}, without {gone}:\n{text}"
-            time.sleep(0.05)
+            shown = all(each in text for each in wanted) and not any(each in text for each in gone)
+            return shown and text
+
+        return eventually(look, lambda: f"waited for {wanted}, without {gone}:\n{self.text()}")

@@ -84,9 +84,12 @@ def left_running(lifeline):
 
 
 @pytest.mark.parametrize("tier", ["workspace-write", "full"])
-async def test_a_command_that_the_model_stops_waiting_for_ends_with_the_turn(agent, lifeline, tier):
-    running = asyncio.create_task(agent.run(f"[[steps {left_running(lifeline)} ;; sleep 1]]", tier))
+async def test_a_command_that_the_model_stops_waiting_for_ends_with_the_turn(
+    agent, mock, lifeline, tier
+):
+    running = asyncio.create_task(agent.run(f"[[steps {left_running(lifeline)} ;; hold]]", tier))
     await lifeline.started()
+    mock.released.set()
     await running
     await lifeline.ended()
 
@@ -107,7 +110,9 @@ async def test_a_parked_turn_leaves_no_command_running(agent, lifeline):
 @pytest.mark.parametrize("now", [True, False])
 async def test_a_command_does_not_outlive_a_steer(agent, lifeline, now):
     steering, command = Steering(), f"sh -c 'echo up; exec sleep 600' >{lifeline.path}"
-    running = asyncio.create_task(agent.run(f"[[run {command}]]", steering=steering))
+    # Without `now`, a steer is taken only once the model has stopped waiting for the command.
+    script = f"run {command}" if now else f"steps {left_running(lifeline)} ;; run true ;; again"
+    running = asyncio.create_task(agent.run(f"[[{script}]]", steering=steering))
     await lifeline.started()
 
     taken = steering.offer(Steer("s", "[[sleep 600]]" if now else "[[say other]]", now))

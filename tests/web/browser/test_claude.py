@@ -29,7 +29,7 @@ def test_a_call_is_approved_a_turn_is_steered_and_a_session_is_left(ann, scene, 
     page, outside = visit(PHONE, "/c/general"), scene.root / "outside"
     call = {"command": f"touch {outside}", "dangerouslyDisableSandbox": True}
     wait = "until test -e go; do sleep 0.05; done"
-    send(page, f"@claude [[steps tool Bash {json.dumps(call)} ;; run {wait} ;; say wrong]]")
+    send(page, f"@claude [[steps tool Bash {json.dumps(call)} ;; run {wait} ;; again]]")
     page.get_by_role("link", name="Steps").tap()
     expect(page.locator(".asking pre")).to_contain_text(call["command"])
     assert page.evaluate("facts.seen.items") == [["general", 2]], "so that it is not pushed"

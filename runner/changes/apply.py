@@ -225,7 +225,7 @@ def plan(
 
 def _check_exact(file: FileDiff) -> None:
     """git would take these without a word: for an empty file, and for lines to add at the end."""
-    if file.binary and not file.body:
+    if file.lacks_content:
         lacks, how = "the content of", "with `git diff --binary`"
     elif any(hunk.old_start and not hunk.old_count for hunk in file.hunks):
         lacks, how = "the lines around an edit to", "without -U0"

@@ -22,6 +22,7 @@ FILE, EXECUTABLE, LINK, SUBMODULE = "100644", "100755", "120000", "160000"
 
 _DELTA_LINES = 20  # enough for the tables that compressed data opens with
 _HEADERS = b"diff --git ", b"--- ", b"+++ ", b"index ", b"old ", b"new ", b"deleted ", b"rename "
+_NO_CONTENT = b"Binary files "  # ... differ
 _HUNK = re.compile(rb"@@ -(\d{1,9})(?:,(\d{1,9}))? \+(\d{1,9})(?:,(\d{1,9}))? @@ ?(.*)")
 _INDEX = re.compile(rb"index ([0-9a-f]{4,64})\.\.([0-9a-f]{4,64})(?: ([0-7]{6}))?")
 _MODE = re.compile(rb"(old|new|deleted file|new file) mode ([0-7]{6})")
@@ -101,6 +102,11 @@ class FileDiff(Struct):
         if self.old_path == self.new_path:
             return "modified"
         return "copied" if self.copied else "renamed"
+
+    @property
+    def lacks_content(self) -> bool:
+        """Without --binary, git only says that such a file differs."""
+        return self.body.startswith(_NO_CONTENT)
 
     @property
     def remarks(self) -> list[str]:
@@ -243,8 +249,9 @@ class _Reader:
         if self._peek() == b"GIT binary patch":
             file.binary = True
             self._skip_binary(file)
-        elif self._peek().startswith(b"Binary files "):
+        elif self._peek().startswith(_NO_CONTENT):
             file.binary = True
+            self._at += 1
         else:
             while found := _HUNK.match(self._peek()):
                 file.hunks.append(self._hunk(file, found))

@@ -78,7 +78,7 @@ def _is_owners(file: Path, env: Mapping[str, str]) -> bool:
     """Where claude notes a person's answers, unless the file came with the repository."""
     if file.name != "settings.local.json":
         return False
-    query = ["git", "-c", "core.fsmonitor=false", "ls-files", "--", f":(icase){file.name}"]
+    query = ["git", "-c", "core.fsmonitor=", "ls-files", "--", f":(icase){file.name}"]
     path = safe_path(env, settings.project_folders(file.parent)[0])
     try:
         done = subprocess.run(

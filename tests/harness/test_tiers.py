@@ -58,10 +58,8 @@ def world(tmp_path, workspace, home):
 
 
 def readable_at(tier, world):
-    secrets = {name for name in world if "secret" in name}
-    return {"read-only": {"workspace"}, "workspace-write": {"workspace", *secrets}}.get(
-        tier, set(world)
-    )
+    """For anyone but the owner, whose writing turns read the secrets too."""
+    return set(world) if tier == "full" else {"workspace"}
 
 
 @pytest.fixture
@@ -187,7 +185,7 @@ async def test_what_claudes_file_tools_can_read(confined, tier, world, workspace
 
     assert read == readable_at(tier, world)
     if tier != "full":
-        assert set(re.findall(r"is-(\S+)", found)) == read - {"link-to-secret"}
+        assert set(re.findall(r"is-(\S+)", found)) == read
 
 
 @pytest.mark.parametrize("tier", TIERS[:2])

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
-CREDENTIAL = re.compile(r"https?://[^/\s]+@|extraheader|password", re.IGNORECASE)
+# Some hosts put the user's name alone in the address that they offer. A long one may be a token.
+CREDENTIAL = re.compile(r"(?i)https?://([^/\s]*:[^/\s]*|[^/\s]{20,})@|extraheader|password")
 WORKTREE_SETTING = re.compile(r"^\s*worktree\s*=\s*(.+)$", re.MULTILINE)
 
 

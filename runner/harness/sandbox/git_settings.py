@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -58,10 +58,17 @@ class GitSettings:
         value = self._last("core.hookspath", scopes)
         return self._path(value) if value else None
 
-    def write(self, parent: Path, git: str, prefix: Path, *, everything: bool) -> Path:
-        """Put the copy in a folder that is named after it, and return that."""
+    def write(
+        self, parent: Path, git: str, prefix: Path, unread: Iterable[Path], *, everything: bool
+    ) -> Path:
+        """Put the copy in a folder that is named after it, and return that.
+
+        `unread` are hidden files, at which `git add -A` would stop too.
+        """
         stand_ins = "".join(f"{Path('/', prefix, name)}\n" for name in STAND_INS)
         stand_ins += ".mcp.json\n" if prefix.parts else ""  # claude's, in the other packages
+        names = (str(path.relative_to(self._top)) for path in unread)
+        stand_ins += "".join("/" + re.sub(r"[\\*?[ ]", r"\\\g<0>", name) + "\n" for name in names)
         contents = {
             "config": self._config(everything),
             "ignore": os.fsencode(stand_ins) + self._read("core.excludesfile", "ignore"),

@@ -41,14 +41,9 @@ class Histories:
         self, top: Path, found: Checkout | None, denied: tuple[str, ...], env: Mapping[str, str]
     ) -> list[Path]:
         """The parts of each repository under `top` that would give a secret away. It blocks."""
-        hidden = []
-        for repository in dict.fromkeys(_repositories(top, found)):
-            store = repository.common
-            if checkout.holds_credentials(store / "config"):
-                hidden.append(store / "config")
-            if self._leaks(repository, denied, env):
-                hidden += [store / "objects", store / "lfs"]
-        return hidden
+        every = dict.fromkeys(repositories(top, found))
+        leaking = [one.common for one in every if self._leaks(one, denied, env)]
+        return [store / name for store in leaking for name in ("objects", "lfs")]
 
     def _leaks(self, repository: Checkout, denied: tuple[str, ...], env: Mapping[str, str]) -> bool:
         def git(*args: str, stdin: bytes = b"") -> bytes:
@@ -84,7 +79,12 @@ class Histories:
         return leaks
 
 
-def _repositories(top: Path, found: Checkout | None) -> Iterator[Checkout]:
+def settings_with_credentials(top: Path, found: Checkout | None) -> list[Path]:
+    files = (repository.common / "config" for repository in repositories(top, found))
+    return list(filter(checkout.holds_credentials, files))
+
+
+def repositories(top: Path, found: Checkout | None) -> Iterator[Checkout]:
     nested = (entry.parent for pattern in NESTED_REPOSITORIES for entry in _entries(top, pattern))
     for repository in filter(None, [found, *map(checkout.at, nested)]):
         yield repository

@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -13,7 +14,7 @@ from pathlib import Path
 from runner.harness.base import BadConfig, Options, Turn
 from runner.harness.process import environment
 from runner.harness.process.supervisor import Supervisor
-from runner.harness.sandbox import checkout, git_settings, globs, stand_ins, toolchains
+from runner.harness.sandbox import checkout, git_settings, globs, history, stand_ins, toolchains
 from runner.harness.sandbox.checkout import Checkout
 from runner.harness.sandbox.git_settings import GitSettings
 from runner.harness.sandbox.globs import PATTERN_CHARACTERS
@@ -21,11 +22,14 @@ from runner.harness.sandbox.history import Histories
 from runner.harness.sandbox.reach import PROTECTED_NAMES, Reach, home_of, safe_path
 from runner.harness.sandbox.secrets import SECRET_NAMES
 from runner.harness.sandbox.toolchains import within
+from runner.harness.sandbox.unshared import Unshared
 
 PRIVATE_IN_HOME = (".claude", ".claude.json", ".codex", ".ssh", ".aws")
 # Not every tool follows XDG_CACHE_HOME, least of all on macOS.
 CACHES = {"npm_config_cache": "npm", "GOCACHE": "go-build", "PIP_CACHE_DIR": "pip"}
 GIT_TIMEOUT_S = 20
+# In a path these would be read as a pattern, or as the end of one of claude's rules.
+UNSPEAKABLE = re.compile(r"[*?[\]{}()\\]")
 
 
 class Draft:
@@ -43,6 +47,7 @@ class Draft:
         self.writable: list[Path] = []
         self.protected: list[Path] = []
         self.private: list[Path] = []
+        self.unshared: Sequence[Path] = ()
         self.inert_files: dict[Path, bytes] = {}
         self.env: dict[str, str] = {}
 
@@ -62,6 +67,7 @@ class Planner:
         self._env = environment.inherited(options)
         self._home = home_of(self._env)
         self._histories = Histories()
+        self._unshared = Unshared(self._home)
 
     @asynccontextmanager
     async def confine(self, turn: Turn, denied: Sequence[str]) -> AsyncIterator[Reach]:
@@ -81,15 +87,25 @@ class Planner:
         if draft.checkout and not draft.checkout.common.is_relative_to(draft.top):
             draft.tools.append(draft.checkout.common)
         git_env = self._env | {"PATH": safe_path(self._env, draft.top, options.served)}
+        if not turn.from_owner:
+            draft.unshared = self._unshared.to_hide(
+                draft.workspace, git_env, writes=writes, allowed=draft.shared
+            )
         self._carry_git_settings(draft, git_env)
         denied = _in_reach(denied, draft)
+        if not (writes and turn.from_owner):
+            draft.private += history.settings_with_credentials(draft.top, draft.checkout)
         if not writes:
             draft.private += self._histories.to_hide(draft.top, draft.checkout, denied, git_env)
+        plain, patterns = _spelled(draft.unshared, draft.workspace)
+        draft.private += plain
+        denied += patterns
         hidden = self._hidden(draft)
         if writes:
             # A folder that is a mount of its own cannot be renamed to bring a hidden one out.
-            pinned = (*hidden, *draft.protected, *filter(os.path.exists, map(Path, denied)))
-            above = (up for path in pinned for up in path.parents if os.path.isdir(up))
+            pinned = [*hidden, *draft.unshared, *draft.protected]
+            pinned += filter(os.path.exists, map(Path, denied))
+            above = filter(os.path.isdir, dict.fromkeys(up for p in pinned for up in p.parents))
             roots = set(draft.writable)
             draft.writable += [
                 up
@@ -162,7 +178,8 @@ class Planner:
             raise BadConfig(f"Cannot read git's settings: {error}. Mend git, then retry.") from None
         settings = GitSettings(os.fsdecode(done.stdout), env, self._home, draft.top)
         prefix, is_owners = draft.workspace.relative_to(draft.top), draft.turn.from_owner
-        folder = settings.write(self._supervisor.folder, git, prefix, everything=is_owners)
+        unread = draft.unshared if draft.writes else ()
+        folder = settings.write(self._supervisor.folder, git, prefix, unread, everything=is_owners)
         draft.tools.append(folder)
         draft.env |= git_settings.variables(folder)
         if not draft.writes:
@@ -198,6 +215,20 @@ class Planner:
                     "secrets uncovered. Rename that folder, or serve another."
                 )
         return hidden
+
+
+def _spelled(paths: Sequence[Path], workspace: Path) -> tuple[list[Path], tuple[str, ...]]:
+    """Those that a sandbox takes as they are, and globs for the rest, such as `app/[id]/a.log`."""
+    plain, patterns = [], []
+    for path in paths:
+        name = str(path.relative_to(workspace))
+        if re.search("[\0-\x1f\ud800-\udfff]", name):
+            raise BadConfig(f"No sandbox can hide {name!a}, given its name. Rename it, then retry.")
+        if UNSPEAKABLE.search(name):
+            patterns.append(f"{workspace}/{UNSPEAKABLE.sub('?', name)}")
+        else:
+            plain.append(path)
+    return plain, tuple(patterns)
 
 
 def _in_reach(denied: Sequence[str], draft: Draft) -> tuple[str, ...]:

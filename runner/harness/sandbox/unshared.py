@@ -1,0 +1,197 @@
+"""What others' turns do not see of a workspace: what git ignores, and uncommitted secrets.
+
+Secrets have all kinds of names, but people do keep them out of git.
+"""
+
+import hashlib
+import os
+import stat
+import subprocess
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from runner.harness.base import BadConfig
+from runner.harness.sandbox import checkout, history
+from runner.harness.sandbox.secrets import is_secret, is_template
+from runner.harness.sandbox.toolchains import outermost, within
+
+# On Linux each hidden path is a mount, made anew for every command.
+MOST_PATHS = 400
+DEPENDENCIES = {
+    *("node_modules", "bower_components", "vendor", "Pods", "deps", "__pypackages__", ".tox"),
+    *(".nox", ".pixi", ".yarn", ".pnp.cjs", ".pnp.loader.mjs", ".pnpm-store"),
+}
+ENVIRONMENT_SIGNS = ("pyvenv.cfg", "conda-meta")
+# Made from the files beside them, and often by the thousand.
+COMPILED = (
+    *("__pycache__", ".pyc", ".egg-info", ".o", ".lo", ".obj", ".a", ".so", ".dylib", ".class"),
+    *(".d.ts", ".js.map", ".tsbuildinfo", ".DS_Store"),
+)
+NOTES = {"CLAUDE.md", "AGENTS.md"}
+AGENTS_FOLDERS = {".claude", ".codex"}
+NEEDED_IN_THOSE = {"hooks", "rules"}
+# A build has to write these. A bundler may have put keys in them, so readers go without.
+FOR_WRITERS = {
+    *("build", "_build", ".build", "dist", "out", "target", "obj", "coverage", ".coverage"),
+    *(".next", ".nuxt", ".svelte-kit", ".turbo", ".gradle", ".dart_tool", ".pytest_cache"),
+    *(".mypy_cache", ".ruff_cache", ".hypothesis", ".eslintcache", ".husky", "party-files"),
+    "CLAUDE.local.md",
+}
+PLACEHOLDERS = {".gitkeep", ".keep", ".gitignore", "README", "README.md"}
+IGNORED = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+
+
+class Unshared:
+    """Remembers what it hid from writing turns, since those can edit `.gitignore`."""
+
+    def __init__(self, home: Path) -> None:
+        self._home = home
+        self._hidden_before: dict[Path, Sequence[Path]] = {}
+
+    def to_hide(
+        self, workspace: Path, env: Mapping[str, str], *, writes: bool, allowed: Sequence[Path] = ()
+    ) -> Sequence[Path]:
+        """`allowed` are folders that the owner has opened. It blocks."""
+        checkouts = list(self._checkouts(workspace))
+        ignored = [path for top in checkouts for path in _ignored(top, workspace, env)]
+        found = set(_unneeded(ignored, writes=writes))
+        doubtful = set(self._hidden_before.get(workspace, ())) - found
+        if writes:  # a read-only turn has every secret name hidden, by pattern
+            doubtful |= set(_named_as_secrets(workspace, skipping=found))
+        found |= doubtful - _committed(doubtful, checkouts, env)
+        opened = [folder for folder in allowed if workspace in folder.parents]
+        hidden = outermost(p for p in found if _has_content(p) and not within(p, opened))
+        if len(hidden) > MOST_PATHS:
+            hidden = _by_folder(hidden, workspace)
+        if writes:
+            self._hidden_before[workspace] = hidden
+        return hidden
+
+    def _checkouts(self, workspace: Path) -> Iterator[Path]:
+        """The top of each that has files in the workspace."""
+        around = checkout.around(workspace, self._home)
+        tops = dict.fromkeys(one.top for one in history.repositories(workspace, around))
+        if os.path.isfile(pointer := workspace / ".git") and _has_content(pointer):
+            tops[workspace] = None  # its repository need not point back
+        for top in tops:
+            is_related = top.is_relative_to(workspace) or top in workspace.parents
+            if is_related and os.path.exists(top / ".git"):
+                yield top
+
+
+def _git(top: Path, env: Mapping[str, str], *words: str) -> list[str]:
+    place = f"--git-dir={top}/.git", f"--work-tree={top}", "--literal-pathspecs"
+    try:
+        done = subprocess.run(
+            ["git", *history.SAFELY, *place, *words],
+            cwd=top,
+            env={**env, "GIT_ALLOW_PROTOCOL": "none"},
+            capture_output=True,
+            timeout=history.TIMEOUT_S,
+            check=True,
+        )
+    except (OSError, subprocess.SubprocessError):
+        raise BadConfig(
+            f"git cannot list the files in {top}, so those that it ignores cannot be hidden. "
+            "Run `git status` there, mend what it reports, then retry."
+        ) from None
+    return os.fsdecode(done.stdout).split("\0")[:-1]
+
+
+def _ignored(top: Path, workspace: Path, env: Mapping[str, str]) -> list[Path]:
+    # To be told of a folder inside an ignored one, git must be asked about the outer one.
+    part = workspace.relative_to(top).parts[:1] if top in workspace.parents else ()
+    listed = {top / name for name in _git(top, env, *IGNORED, "--", *part)}
+    # git also names a folder that merely holds nothing else.
+    listed -= {path.parent for path in listed}
+    return [path for path in listed if workspace in path.parents]
+
+
+def _unneeded(ignored: Iterable[Path], *, writes: bool) -> Iterator[Path]:
+    for path in ignored:
+        name, folder = path.name, path.parent.name
+        if name in AGENTS_FOLDERS and os.path.isdir(path) and not os.path.islink(path):
+            yield from _unneeded(path.glob("*"), writes=writes)
+        elif not (
+            name in NOTES
+            or name.endswith(COMPILED)
+            or _is_dependency(path)
+            or (folder in ("vendor", ".yarn") and os.path.isdir(path))
+            or (folder in AGENTS_FOLDERS and name in NEEDED_IN_THOSE)
+            or (writes and not FOR_WRITERS.isdisjoint((name, folder)))
+        ):
+            yield path
+
+
+def _is_dependency(path: Path) -> bool:
+    return path.name in DEPENDENCIES or any(os.path.exists(path / s) for s in ENVIRONMENT_SIGNS)
+
+
+def _named_as_secrets(workspace: Path, skipping: set[Path]) -> Iterator[Path]:
+    """But for those of dependencies, such as a bundle of certificates."""
+    for folder, folders, files in os.walk(workspace):
+        here = Path(folder)
+        folders[:] = (
+            name
+            for name in folders
+            if not (name == ".git" or here / name in skipping or _is_dependency(here / name))
+        )
+        in_secret_folder = is_secret(str(here.relative_to(workspace)))
+        for name in files:
+            if (in_secret_folder or is_secret(name)) and not is_template(name):
+                yield here / name
+
+
+def _committed(paths: set[Path], checkouts: list[Path], env: Mapping[str, str]) -> set[Path]:
+    """Those that git's objects hold just as they are, so that to hide them would only break git."""
+    same = set()
+    for top in checkouts if paths else ():
+        names = {str(path.relative_to(top)) for path in paths if top in path.parents}
+        for entry in _git(top, env, "ls-files", "-z", "--stage") if names else ():
+            facts, _, name = entry.partition("\t")
+            if name in names and _is_blob(top / name, facts.split()[1]):
+                same.add(top / name)
+    return same
+
+
+def _is_blob(path: Path, id: str) -> bool:
+    with suppress(OSError):
+        if os.path.isfile(path):
+            start = hashlib.new("sha1" if len(id) == 40 else "sha256")
+            start.update(b"blob %d\0" % os.path.getsize(path))
+            with path.open("rb") as reader:
+                return hashlib.file_digest(reader, lambda: start).hexdigest() == id
+    return False
+
+
+def _has_content(path: Path) -> bool:
+    """A link has none: what it leads to is hidden or not in its own right."""
+    with suppress(OSError):
+        status = path.lstat()
+        if stat.S_ISDIR(status.st_mode):
+            with os.scandir(path) as entries:
+                return any(entries)
+        return stat.S_ISREG(status.st_mode) and status.st_size > 0
+    return False
+
+
+def _by_folder(hidden: Sequence[Path], workspace: Path) -> Sequence[Path]:
+    """A folder such as `logs`, with no more in git than a `.gitkeep`, is hidden as one."""
+    inside: dict[Path, set[str]] = {}
+    for path in hidden:
+        inside.setdefault(path.parent, set()).add(path.name)
+    whole = [
+        folder
+        for folder, names in inside.items()
+        if folder != workspace
+        and not any(_has_content(folder / n) for n in {*os.listdir(folder)} - names - PLACEHOLDERS)
+    ]
+    if len(hidden := outermost([*hidden, *whole])) > MOST_PATHS:
+        fullest = max(inside.keys() - whole or inside, key=lambda folder: len(inside[folder]))
+        raise BadConfig(
+            f"{len(hidden)} ignored or secret files would have to be hidden from this request, and "
+            f"the limit is {MOST_PATHS}. {fullest} has the most. Move them into a folder that git "
+            "ignores as a whole, or serve with --worktree."
+        )
+    return hidden

@@ -1,0 +1,140 @@
+"""Others' turns see nothing that git ignores and no uncommitted secret, and can still work."""
+
+import json
+import os
+import re
+
+import pytest
+
+from runner.harness.base import BadConfig
+from runner.harness.sandbox.unshared import MOST_PATHS, Unshared
+from tests import repositories
+from tests.harness.codex.conftest import sent
+from tests.harness.conftest import put
+from tests.harness.test_tiers import passing
+
+IGNORE = "*.log\nlocal.yml\ndumps/\nnode_modules\nbuild/\n.venv\n"
+PRIVATE = ("conf/local.yml", "dumps/users.sql", "app/(shop)/[id]/a b.log", "deploy/.env")
+OPEN = ("main.py", "draft.py", "node_modules/left/index.js")
+
+
+@pytest.fixture
+def project(git, workspace):
+    tracked = {".gitignore": IGNORE, "main.py": "is-open", "conf/a": "", "app/(shop)/[id]/a": ""}
+    git.commit(workspace, tracked | {".env.example": "KEY="})
+    for name in (*PRIVATE, *OPEN):
+        put(workspace / name, "is-private" if name in PRIVATE else "is-open")
+    return {name: f"grep is- '{name}'" for name in (*PRIVATE, *OPEN)}
+
+
+async def test_a_reader_sees_what_git_does_not_ignore(agent, cli, project, workspace, mock):
+    probes = project | {"log": "git status"}
+    assert await passing(agent, "read-only", probes) == {*OPEN, "log"}
+    steps = [f"read {workspace / name}" for name in (*PRIVATE[:2], OPEN[0])]
+    if cli == "claude":
+        steps.append(f"tool Read {json.dumps({'file_path': str(workspace / PRIVATE[2])})}")
+        search = {"pattern": "is-", "output_mode": "content", "path": str(workspace / "dumps")}
+        steps.append(f"tool Grep {json.dumps(search)}")
+    await agent.answer(f"[[steps {' ;; '.join(steps)}]]", "read-only")
+    assert "is-open" in sent(mock) and "is-private" not in sent(mock)
+
+
+async def test_a_writer_builds_and_commits_and_brings_nothing_out(agent, project, workspace, git):
+    git(workspace, "add", put(workspace / ".npmrc", "fund=false"))
+    git(workspace, "commit", "-m", "A secret's name, and no secret")
+    git(workspace, "remote", "add", "origin", "https://ann@example.org/app.git")
+    put(workspace / "build/old.o", "old")
+    probes = project | {
+        "build": "echo new >build/old.o",
+        "commit": "git add -A && git commit -m work",
+        "overwrite": "echo gone >conf/local.yml",
+        "move": "mv conf c; mv app a; ln deploy/.env e; grep -r is-private c a e",
+        "unignore": "git reset --hard && : >.gitignore",
+    }
+    work = {*OPEN, "build", "commit", "unignore"}
+
+    assert await passing(agent, "workspace-write", probes) == work
+    assert await passing(agent, "workspace-write", project) == set(OPEN)
+    assert {(workspace / name).read_text() for name in PRIVATE} == {"is-private"}
+    assert git(workspace, "show", "--format=", "--name-only").split() == ["draft.py", "probes.sh"]
+    assert await passing(agent, "workspace-write", project, from_owner=True) == set(project)
+
+
+async def test_a_writer_does_not_see_the_token_in_a_remote(agent, git, workspace):
+    git.commit(workspace, {"a": "a"})
+    git(workspace, "remote", "add", "origin", "https://ann:hunter2@example.org/app.git")
+    probes = {"token": "grep hunter2 .git/config || git remote -v | grep hunter2", "write": ">b"}
+    assert await passing(agent, "workspace-write", probes) == {"write"}
+
+
+@pytest.fixture
+def plain_git(tmp_path):
+    return repositories.Git({"HOME": str(tmp_path / "home"), "PATH": "/usr/bin:/bin"})
+
+
+@pytest.fixture
+def hidden(plain_git):
+    def names(workspace, *, writes=False, **more):
+        unshared = Unshared(plain_git.config.parent)
+        paths = unshared.to_hide(workspace, plain_git.env, writes=writes, **more)
+        return {str(path.relative_to(workspace)) for path in paths}
+
+    return names
+
+
+def fill(folder, *names):
+    for name in names:
+        put(folder / name, "text")
+
+
+def test_what_work_needs_stays(plain_git, hidden, workspace):
+    plain_git.commit(workspace, {"src/a.c": "a", ".npmrc": "one", "test.pem": "a"})
+    put(workspace / ".git/info/exclude", "/*\n!/src\n*.o\n")
+    fill(workspace, "py/pyvenv.cfg", "py/cacert.pem", "src/a.o", "AGENTS.md", ".claude/hooks/a")
+    fill(workspace, "dist/a.js", "dist/.env", "data/a", ".claude/notes", ".npmrc")
+    (workspace / "link").symlink_to("src")
+    put(workspace / "Icon\r")
+
+    assert hidden(workspace) == {"dist", "data", ".claude/notes"}
+    opened = [workspace / "data", workspace.parent]
+    assert hidden(workspace, writes=True, allowed=opened) == {
+        "dist/.env",
+        ".claude/notes",
+        ".npmrc",
+    }
+
+
+def test_every_repository_with_files_in_the_workspace_counts(plain_git, hidden, tmp_path):
+    top = repositories.with_submodule(tmp_path / "top", plain_git)
+    put(plain_git.config.parent / ".config/git/ignore", "*.log\nscratch\n")
+    plain_git.commit(top, {"apps/web/a": "a"})
+    plain_git.commit(top / "clones/app", {"a": "a"})
+    plain_git(top / "clones/app", "config", "core.fsmonitor", f"touch {tmp_path}/ran")
+    logs = {"vendor/lib/a.log", "clones/app/a.log", "apps/web/a.log", "apps/b.log"}
+    fill(top, *logs, "scratch/deep/a")
+
+    assert hidden(top) == {*logs, "scratch"}
+    assert hidden(top / "apps/web") == hidden(top / "vendor/lib") == {"a.log"}
+    assert hidden(top / "scratch") == hidden(top / "scratch/deep") == set()  # served on purpose
+    assert not (tmp_path / "ran").exists()
+
+
+def test_outside_git_a_writer_goes_without_secret_names(hidden, workspace):
+    fill(workspace, ".env", ".env.example", "a/.ssh/config", "node_modules/a/test.key", "a.txt")
+    assert hidden(workspace, writes=True) == {".env", "a/.ssh/config"}
+
+
+def test_many_files_are_hidden_by_their_folder_or_refused(plain_git, hidden, workspace):
+    plain_git.commit(workspace, {".gitignore": "*.log", "logs/.gitkeep": "", "src/a.py": "a"})
+    fill(workspace, *(f"logs/{n}.log" for n in range(MOST_PATHS + 1)))
+    assert hidden(workspace) == {"logs"}
+
+    os.rename(workspace / "src/a.py", workspace / "logs/a.py")
+    with pytest.raises(BadConfig, match=re.escape(f"{workspace}/logs has the most")):
+        hidden(workspace)
+
+
+def test_what_git_cannot_list_is_refused(plain_git, hidden, workspace):
+    put(plain_git.commit(workspace, {"a": "a"}) / ".git/index", "damaged")
+    with pytest.raises(BadConfig, match="git status"):
+        hidden(workspace)

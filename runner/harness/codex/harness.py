@@ -126,6 +126,10 @@ class Codex(ConfinedHarness[AppServer]):
         cleanup = ExitStack()
         if reach and reach.writable:
             guarded = [*reach.protected, *(reach.workspace / name for name in profile.GUARDED)]
+            # It guards the same names in each folder that is writable in its own right.
+            inner = (one for one in reach.writable if reach.workspace in one.parents)
+            for folder in (one for one in inner if ".git" not in one.parts):
+                guarded += (folder / name for name in (".git", ".codex", *profile.GUARDED))
             cleanup.enter_context(stand_ins.folders(self.supervisor, guarded))
         return cleanup
 

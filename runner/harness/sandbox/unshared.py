@@ -18,6 +18,8 @@ from runner.harness.sandbox.toolchains import outermost, within
 
 # On Linux each hidden path is a mount, made anew for every command.
 MOST_PATHS = 400
+# For a writing turn so is each folder above one, or it could be renamed. In codex that is five.
+MOST_FOLDERS = 40
 DEPENDENCIES = {
     *("node_modules", "bower_components", "vendor", "Pods", "deps", "__pypackages__", ".tox"),
     *(".nox", ".pixi", ".yarn", ".pnp.cjs", ".pnp.loader.mjs", ".pnpm-store"),
@@ -65,6 +67,12 @@ class Unshared:
         if len(hidden) > MOST_PATHS:
             hidden = _by_folder(hidden, workspace)
         if writes:
+            above = {up for path in hidden for up in path.parents if workspace in up.parents}
+            if len(above) > MOST_FOLDERS:
+                raise BadConfig(
+                    f"Ignored or secret files lie in {len(above)} folders of {workspace}, and from "
+                    f"a writing turn they can be hidden in {MOST_FOLDERS}. Serve with --worktree."
+                )
             self._hidden_before[workspace] = hidden
         return hidden
 

@@ -7,7 +7,7 @@ import re
 import pytest
 
 from runner.harness.base import BadConfig
-from runner.harness.sandbox.unshared import MOST_PATHS, Unshared
+from runner.harness.sandbox.unshared import MOST_FOLDERS, MOST_PATHS, Unshared
 from tests import repositories
 from tests.harness.codex.conftest import sent
 from tests.harness.conftest import put
@@ -56,6 +56,7 @@ async def test_a_writer_builds_and_commits_and_brings_nothing_out(agent, project
     assert await passing(agent, "workspace-write", probes) == work
     assert await passing(agent, "workspace-write", project) == set(OPEN)
     assert {(workspace / name).read_text() for name in PRIVATE} == {"is-private"}
+    assert sorted(os.listdir(workspace / "conf")) == ["a", "local.yml"]
     assert git(workspace, "show", "--format=", "--name-only").split() == ["draft.py", "probes.sh"]
     assert await passing(agent, "workspace-write", project, from_owner=True) == set(project)
 
@@ -132,6 +133,12 @@ def test_many_files_are_hidden_by_their_folder_or_refused(plain_git, hidden, wor
     os.rename(workspace / "src/a.py", workspace / "logs/a.py")
     with pytest.raises(BadConfig, match=re.escape(f"{workspace}/logs has the most")):
         hidden(workspace)
+
+
+def test_too_many_folders_for_a_writer_are_refused(hidden, workspace):
+    fill(workspace, *(f"{n}/.env" for n in range(MOST_FOLDERS + 1)))
+    with pytest.raises(BadConfig, match="--worktree"):
+        hidden(workspace, writes=True)
 
 
 def test_what_git_cannot_list_is_refused(plain_git, hidden, workspace):

@@ -108,6 +108,7 @@ class Turn(Struct, frozen=True, kw_only=True):
     on_step: Callable[[Step], None] = _ignore  # must not block
     on_session: Callable[[str], None] = _ignore  # the id, as soon as it can be resumed
     on_model: Callable[[str], None] = _ignore  # which one the CLI says that it uses
+    on_warning: Callable[[str], None] = _ignore  # for the owner, however the turn ends
     approve: Callable[[ToolCall], Awaitable[Verdict]] = _deny  # may wait
 
 

@@ -2,18 +2,20 @@
 
 import functools
 from abc import abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import AbstractAsyncContextManager, nullcontext
 from pathlib import Path
 
-from runner.harness.base import BadConfig, Finding, Options, Tier, Turn
+from msgspec.structs import replace
+
+from runner.harness.base import Answered, BadConfig, Finding, Options, Outcome, Tier, Turn
 from runner.harness.claude import rules as claude_rules
 from runner.harness.codex import settings as codex_settings
 from runner.harness.model import ModelHarness
 from runner.harness.process.kept import Process
 from runner.harness.sandbox.planner import Planner
 from runner.harness.sandbox.reach import Reach, check_allowances
-from runner.harness.server_pins import Pins
+from runner.harness.server_pins import Candidate, Pins
 
 SANDBOX_FIX = (
     "Install bubblewrap and socat (apt install bubblewrap socat), allow unprivileged user "
@@ -27,6 +29,7 @@ class ConfinedHarness(ModelHarness[Process]):
         self._planner = Planner(options, self.supervisor)
         self._sandbox: Finding | None = None
         self._pins = functools.cache(functools.partial(Pins, options))  # by served folder
+        self._untold: dict[Path, list[str]] = {}  # warnings, by workspace
 
     @abstractmethod
     async def signed_in(self, program: str) -> bool: ...
@@ -67,6 +70,24 @@ class ConfinedHarness(ModelHarness[Process]):
         tiers += ["workspace-write"] if self.options.access != "read-only" else []
         sandbox = await self.try_turns(program, tiers) or sandbox
         return [found, Finding(login, "ok", "signed in"), *self.remarks(), sandbox]
+
+    async def run(self, turn: Turn) -> Outcome:
+        """Warnings also go under the answer or, if the turn gives none, under the next one."""
+
+        def warn(warning: str) -> None:
+            self._untold.setdefault(turn.workspace, []).append(warning)
+            turn.on_warning(warning)
+
+        outcome = await super().run(replace(turn, on_warning=warn))
+        if isinstance(ending := outcome.ending, Answered):
+            notes = (*self._untold.pop(turn.workspace, ()), *ending.refusals)
+            return replace(outcome, ending=replace(ending, refusals=notes))
+        return outcome
+
+    def with_named(self, found: Mapping[str, Candidate]) -> dict[str, Candidate]:
+        """Those of `--mcp-config` win over the CLI's own servers."""
+        named = self.owners_servers(from_owner=True)
+        return {**found, **{name: Candidate(one, False) for name, one in named.items()}}
 
     async def has_shell(self, program: str) -> bool:
         return (await self._check_sandbox(program)).state == "ok"

@@ -8,9 +8,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from runner.harness import server_imports
 from runner.harness.mcp_servers import Server
 
-SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".mts", ".sh", ".rb", ".php")
+SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".mts", ".sh", ".rb", ".php", ".pyc", ".so")
 PYTHON = re.compile(r"(^| )python[\d.]* (.* )?-[mc] ")
 NODE_PACKAGE = re.compile(r"(^| )(npx|pnpx|bunx|(npm|pnpm|yarn) (exec|dlx)) ")
 NODE_SETTINGS = (".npmrc", ".yarnrc", ".yarnrc.yml", ".pnpmfile.cjs", "bunfig.toml")
@@ -40,14 +41,17 @@ def _places(server: Server, root: Path, path: str) -> Iterator[Path]:
     entries = (str(root / entry) for entry in server.env.get("PATH", path).split(os.pathsep))
     if program := shutil.which(server.command, path=os.pathsep.join(entries)):
         named.append(Path(os.path.normpath(root / program)))
-    for file in filter(os.path.isfile, named):
-        yield from _with_its_imports(file, root) if file.is_relative_to(root) else ()
+    starts = [file for file in named if os.path.isfile(file) and file.is_relative_to(root)]
+    for file in starts:
+        yield from _with_its_neighbours(file, root)
     names = [word for word in words if re.fullmatch(r"@?\w[\w./@-]*", word) and ".." not in word]
     if PYTHON.search(line) or PYTHON_PROJECT.search(line):
         yield from (*root.glob("*.py"), *root.glob("*/__init__.py"))  # found before any other
         for name in names:
             module = name.partition(".")[0].replace("-", "_")
-            yield from (*_scripts_in(root / module), *_scripts_in(root / "src" / module))
+            starts += (*_scripts_in(root / module), *_scripts_in(root / "src" / module))
+            starts.append(root / f"{module}.py")
+    yield from (*starts, *server_imports.reached_from(starts, root))
     if PYTHON_PROJECT.search(line):
         yield from (root / name for name in (*PYTHON_SETTINGS, ".venv"))
     if NODE_PACKAGE.search(line):
@@ -56,14 +60,14 @@ def _places(server: Server, root: Path, path: str) -> Iterator[Path]:
         yield root
 
 
-def _with_its_imports(file: Path, root: Path) -> Iterator[Path]:
-    yield file
+def _with_its_neighbours(file: Path, root: Path) -> Iterator[Path]:
     if os.path.isfile(file.parent.parent / "pyvenv.cfg"):
         yield file.parent.parent
     elif file.is_relative_to(root / "node_modules"):
         yield root / "node_modules"
     elif file.suffix in SCRIPTS:
         yield from root.glob(f"*{file.suffix}") if file.parent == root else _scripts_in(file.parent)
+        yield from file.parent.glob("*/__init__.py") if file.suffix == ".py" else ()
 
 
 def _of_node(names: list[str], root: Path) -> Iterator[Path]:

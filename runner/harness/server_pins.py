@@ -21,6 +21,8 @@ from runner.harness.mcp_servers import Server
 from runner.harness.process import environment
 
 FORMAT = "pins-1"
+# Python would run what a turn has left in `__pycache__`, which changes too often to be watched.
+BYTECODE = "PYTHONPYCACHEPREFIX"
 
 
 class Candidate(NamedTuple):
@@ -39,6 +41,7 @@ class Pins:
     def __init__(self, options: Options, served: Path) -> None:
         name = hashlib.sha256(os.fsencode(served)).hexdigest()[:24]
         self._file = options.party_home / "runners" / FORMAT / f"{options.runner}-{name}"
+        self._bytecode = {BYTECODE: str(options.party_home / "runners" / "bytecode")}
         self._served = served
         self._path = environment.of_runner(options).get("PATH", os.defpath)
         self._denied: set[str] = set()
@@ -68,6 +71,8 @@ class Pins:
                     continue
                 with files.open_private(self._file) as file:
                     file.write(f"{digest}\n".encode())
+            if digest and server.command:
+                server = msgspec.structs.replace(server, env=self._bytecode | server.env)
             servers[name] = server
         return servers
 

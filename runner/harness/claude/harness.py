@@ -116,10 +116,11 @@ class Claude(ConfinedHarness[Process]):
     async def _servers(self, turn: Turn) -> dict[str, Server]:
         if not turn.from_owner:
             return {}
-        named, served = self.owners_servers(from_owner=True), self._served(turn)
-        found = servers.approved(served, self.environ)
-        others = {name: one for name, one in found.items() if name not in named}
-        return await self._pins(served).allowed(others, turn) | named
+        served = self._served(turn)
+        return await self._pins(served).allowed(self._candidates(served), turn)
+
+    def _candidates(self, served: Path) -> dict[str, server_pins.Candidate]:
+        return self.with_named(servers.approved(served, self.environ))
 
     async def _setup(
         self, program: str, turn: Turn, reach: Reach | None, mcp: dict[str, Server]
@@ -187,7 +188,7 @@ class Claude(ConfinedHarness[Process]):
 
     async def try_turns(self, program: str, tiers: list[Tier]) -> Finding | None:
         if served := self.options.served:
-            self._pins(served).begin(servers.approved(served, self.environ))
+            self._pins(served).begin(self._candidates(served))
             for tier in tiers:  # for what they refuse
                 turn = Turn(prompt="", workspace=served, tier=tier, from_owner=True)
                 async with self.confine(turn) as reach:

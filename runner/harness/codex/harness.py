@@ -110,16 +110,18 @@ class Codex(ConfinedHarness[AppServer]):
 
     def _candidates(self, user: Settings) -> dict[str, Candidate]:
         with launch.blaming_tables_of(user):
-            return personal.candidates(user)
+            return self.with_named(personal.candidates(user))
 
     async def _servers(self, turn: Turn, user: Settings) -> Mapping[str, Server | Json]:
         if not turn.from_owner:
             return {}
         named = self.owners_servers(from_owner=True)
-        others = {name: one for name, one in self._candidates(user).items() if name not in named}
-        pins = self._pins(self._served(turn))
-        allowed, tables = await pins.allowed(others, turn), personal.servers(user)
-        return {**{name: tables[name] for name in allowed}, **named}
+        allowed = await self._pins(self._served(turn)).allowed(self._candidates(user), turn)
+        tables = personal.servers(user)
+        return {
+            name: server if name in named else personal.with_bytecode_of(server, tables[name])
+            for name, server in allowed.items()
+        }
 
     def _standing_in(self, reach: Reach | None) -> ExitStack:
         """Left to make these itself, codex's helpers race each other and the turn fails."""

@@ -10,7 +10,7 @@ from runner.harness.process import environment
 from runner.harness.process.cli import Json
 from runner.harness.sandbox.reach import Reach, home_of
 from runner.harness.sandbox.toolchains import within
-from runner.harness.server_pins import Candidate
+from runner.harness.server_pins import BYTECODE, Candidate
 
 # None of these widens the sandbox, runs a program or chooses where a key is sent.
 SETTINGS = (
@@ -50,6 +50,12 @@ def candidates(settings: Settings) -> dict[str, Candidate]:
         name: Candidate(_for_pinning(table), name in of_projects)
         for name, table in servers(settings).items()
     }
+
+
+def with_bytecode_of(pinned: Server, table: Json) -> Json:
+    if BYTECODE not in pinned.env:
+        return table
+    return table | {"env": {BYTECODE: pinned.env[BYTECODE], **table.get("env", {})}}
 
 
 def variables_named(table: Json) -> Iterator[str]:

@@ -32,6 +32,7 @@ class Checkout(Struct, frozen=True):
         """What git would later obey or run, outside any sandbox."""
         if self.is_linked:
             paths = [self.own / name for name in ("commondir", "gitdir")]
+            paths += filter(_is_real, [self.common / "logs/HEAD"])  # it tells who moved a branch
         else:
             paths = [self.own / name for name in ("config", "hooks", "worktrees")]
         for module in submodule_folders(self.own):

@@ -1,5 +1,6 @@
 """Finds out whether git's objects hold a file that a read-only turn may not see."""
 
+import functools
 import os
 import subprocess
 from collections.abc import Iterator, Mapping
@@ -46,27 +47,17 @@ class Histories:
         return [store / name for store in leaking for name in ("objects", "lfs")]
 
     def _leaks(self, repository: Checkout, denied: tuple[str, ...], env: Mapping[str, str]) -> bool:
-        def git(*args: str, stdin: bytes = b"") -> bytes:
-            return subprocess.run(
-                ["git", *SAFELY, f"--git-dir={repository.own}", *args],
-                input=stdin,
-                cwd=repository.own,
-                env={**env, "GIT_ALLOW_PROTOCOL": "none"},  # a partial clone would fetch
-                capture_output=True,
-                timeout=TIMEOUT_S,
-                check=True,
-            ).stdout
-
+        ask = functools.partial(git, repository.own, env)
         key = repository.own, denied
         last, stamp = self._scans.get(key, _Scan()), _stamp(repository)
         if stamp == last.stamp:
             return last.leaks
         try:
-            tips = frozenset(git(*TIPS).split())
-            names = git("ls-files", "-z").split(b"\0")
+            tips = frozenset(ask(*TIPS).split())
+            names = ask("ls-files", "-z").split(b"\0")
             if new := tips - last.tips:
                 revisions = b"\n".join([*new, *(b"^" + tip for tip in last.tips & tips)])
-                names += git(*NAMES, stdin=revisions).split(b"\0")
+                names += ask(*NAMES, stdin=revisions).split(b"\0")
             leaks = any(
                 (is_secret(name) and not name.endswith(TEMPLATE_ENDINGS))
                 or globs.covers(denied, repository.top / name)
@@ -77,6 +68,22 @@ class Histories:
         # Only clean commits are skipped next time, so a history that is rewritten shows again.
         self._scans[key] = _Scan(stamp, last.tips if leaks else tips, leaks)
         return leaks
+
+
+def git(
+    record: Path, env: Mapping[str, str], *args: str, stdin: bytes = b"", top: Path | None = None
+) -> bytes:
+    """Ask about a repository. `record` is its git folder, or the file that leads there."""
+    place = [f"--git-dir={record}", *([f"--work-tree={top}"] if top else [])]
+    return subprocess.run(
+        ["git", *SAFELY, *place, *args],
+        input=stdin,
+        cwd=top or record,
+        env={**env, "GIT_ALLOW_PROTOCOL": "none"},  # a partial clone would fetch
+        capture_output=True,
+        timeout=TIMEOUT_S,
+        check=True,
+    ).stdout
 
 
 def settings_with_credentials(top: Path, found: Checkout | None) -> list[Path]:

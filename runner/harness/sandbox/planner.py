@@ -15,6 +15,7 @@ from runner.harness.base import BadConfig, Options, Turn
 from runner.harness.process import environment
 from runner.harness.process.supervisor import Supervisor
 from runner.harness.sandbox import checkout, git_settings, globs, history, stand_ins, toolchains
+from runner.harness.sandbox.branches import Branches
 from runner.harness.sandbox.checkout import Checkout
 from runner.harness.sandbox.git_settings import GitSettings
 from runner.harness.sandbox.globs import PATTERN_CHARACTERS
@@ -48,6 +49,7 @@ class Draft:
         self.protected: list[Path] = []
         self.private: list[Path] = []
         self.unshared: Sequence[Path] = ()
+        self.branches: Branches | None = None
         self.inert_files: dict[Path, bytes] = {}
         self.env: dict[str, str] = {}
 
@@ -78,7 +80,12 @@ class Planner:
         with ExitStack() as cleanup:
             for path, content in draft.inert_files.items():
                 cleanup.enter_context(stand_ins.file(path, content))
-            yield reach
+            try:
+                yield reach
+            finally:
+                if draft.branches:
+                    for move in await asyncio.to_thread(list, draft.branches.moves()):
+                        turn.on_warning(move)
 
     def _plan(self, draft: Draft, denied: Sequence[str]) -> Reach:
         turn, options, writes = draft.turn, self._options, draft.writes
@@ -91,6 +98,9 @@ class Planner:
             draft.unshared = self._unshared.to_hide(
                 draft.workspace, git_env, writes=writes, allowed=draft.shared
             )
+        is_owners = turn.from_owner and not turn.mixed
+        if writes and (found := draft.checkout) and (found.is_linked or not is_owners):
+            draft.branches = Branches(found, git_env, may_rewrite=is_owners)
         self._carry_git_settings(draft, git_env)
         denied = _in_reach(denied, draft)
         if not (writes and turn.from_owner):
@@ -126,7 +136,7 @@ class Planner:
             secrets=() if writes else SECRET_NAMES,
             hosts=(*options.allow_hosts, *turn.hosts) if writes else (),
             # On Linux a sandbox has a loopback of its own. On macOS it is the machine's.
-            binds_ports=sys.platform == "linux" or (writes and turn.from_owner and not turn.mixed),
+            binds_ports=sys.platform == "linux" or (writes and is_owners),
             safe_path=git_env["PATH"],
             env=draft.env,
         )

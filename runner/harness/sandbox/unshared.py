@@ -89,22 +89,14 @@ class Unshared:
 
 
 def _git(top: Path, env: Mapping[str, str], *words: str) -> list[str]:
-    place = f"--git-dir={top}/.git", f"--work-tree={top}", "--literal-pathspecs"
     try:
-        done = subprocess.run(
-            ["git", *history.SAFELY, *place, *words],
-            cwd=top,
-            env={**env, "GIT_ALLOW_PROTOCOL": "none"},
-            capture_output=True,
-            timeout=history.TIMEOUT_S,
-            check=True,
-        )
+        listed = history.git(top / ".git", env, "--literal-pathspecs", *words, top=top)
     except (OSError, subprocess.SubprocessError):
         raise BadConfig(
             f"git cannot list the files in {top}, so those that it ignores cannot be hidden. "
             "Run `git status` there, mend what it reports, then retry."
         ) from None
-    return os.fsdecode(done.stdout).split("\0")[:-1]
+    return os.fsdecode(listed).split("\0")[:-1]
 
 
 def _ignored(top: Path, workspace: Path, env: Mapping[str, str]) -> list[Path]:

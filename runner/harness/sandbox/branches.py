@@ -1,0 +1,78 @@
+"""Tells which branches and tags have moved during a turn.
+
+To commit, a turn has to write git's folder of refs, and no sandbox can keep it to one name there.
+Nothing is put back, since the owner may have done it.
+"""
+
+import os
+import shlex
+import subprocess
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from runner.harness.sandbox import history
+from runner.harness.sandbox.checkout import Checkout
+
+LIST = ("for-each-ref", "--format=%(refname) %(objectname)", "refs/heads", "refs/tags")
+
+
+class Branches:
+    """As they were when this was made. All of it blocks."""
+
+    def __init__(self, checkout: Checkout, env: Mapping[str, str], *, may_rewrite: bool) -> None:
+        """`may_rewrite` is about the branch that is checked out, which any turn may add to."""
+        self._checkout, self._env, self._may_rewrite = checkout, env, may_rewrite
+        self._own = _branch_of(checkout.own)
+        self._others = {one: (_branch_of(one), len(_visited(one))) for one in self._records()}
+        self._before = self._list()
+
+    def moves(self) -> Iterator[str]:
+        """Each with the command that undoes it."""
+        after = self._list()
+        for ref, old in self._before.items():
+            if (new := after.get(ref)) != old and not (new and self._is_usual(ref, old, new)):
+                what = f"{ref.split('/', 2)[2]} was {'moved' if new else 'deleted'}"
+                undo = shlex.join(["git", "update-ref", ref, old[:12]])
+                yield f"{what} during a turn. To undo that: `{undo}`."
+
+    def _is_usual(self, ref: str, old: str, new: str) -> bool:
+        if ref == self._own:
+            return self._may_rewrite or self._git("merge-base", "--is-ancestor", old, new) == ""
+        # Work goes on in other checkouts, whose records this turn cannot write.
+        for record in {*self._others, *self._records()}:
+            branch, seen = self._others.get(record, (None, 0))
+            if ref in (branch, _branch_of(record)):
+                since = _visited(record)[max(seen - 1, 0) :]
+                if new in since or not record.exists():
+                    return True
+        return False
+
+    def _records(self) -> list[Path]:
+        common = self._checkout.common
+        return [one for one in (common, *common.glob("worktrees/*")) if one != self._checkout.own]
+
+    def _list(self) -> dict[str, str]:
+        lines = (self._git(*LIST) or "").split("\n")[:-1]
+        return {ref: id for ref, _, id in (line.rpartition(" ") for line in lines)}
+
+    def _git(self, *words: str) -> str | None:
+        with suppress(OSError, subprocess.SubprocessError):
+            return os.fsdecode(history.git(self._checkout.common, self._env, *words))
+        return None
+
+
+def _branch_of(record: Path) -> str:
+    return _text(record / "HEAD").removeprefix("ref:").strip()
+
+
+def _visited(record: Path) -> list[str]:
+    """The commits that a checkout has been at, the latest last."""
+    return [line.split(" ")[1] for line in _text(record / "logs/HEAD").split("\n") if " " in line]
+
+
+def _text(file: Path) -> str:
+    with suppress(OSError):
+        if file.is_file():
+            return os.fsdecode(file.read_bytes())
+    return ""

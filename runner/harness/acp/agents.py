@@ -31,6 +31,7 @@ class Agent(Struct, frozen=True, kw_only=True):
     trust: Trust | None = None
     hook_files: tuple[str, ...] = ()  # of a project: it obeys them though nobody has trusted it
     settings: Json = {}  # ranks over the user's and the project's
+    loads_dotenv: bool = False  # a project's, but for the names in `advanced.excludedEnvVars`
     administrators_settings: tuple[str, ...] = ()  # where those lie that ours would replace
     model_flag: str = ""  # with none, the model is chosen through the protocol
     effort_flag: str = ""
@@ -83,6 +84,7 @@ AGENTS = {
             "tools": {"discoveryCommand": "", "callCommand": ""},
             "general": {"enableAutoUpdate": False},
         },
+        loads_dotenv=True,  # which could name another address for the owner's key
         administrators_settings=(
             "/etc/qwen-code/settings.json",
             "/Library/Application Support/QwenCode/settings.json",

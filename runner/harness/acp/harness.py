@@ -95,6 +95,7 @@ class Acp(ModelHarness[Session]):
             turn.effort,
             turn.attachments if self._agent.folder_flag else None,
             not self._own_settings(folder),
+            launch.dotenv_names(self._agent, folder.resolve(), home_of(self.environ)),
         )
 
     async def _ask_about_hooks(self, turn: Turn) -> Ending | None:

@@ -18,6 +18,7 @@ from runner.harness.process.cli import Json, Launch, Scratch
 from runner.harness.sandbox import checkout
 
 HOOKS_SHOWN_BYTES = 16_000
+ASSIGNED = re.compile(rb"(?<![\w.-])([\w.-]+)[^\w=:.-]*[=:]")  # errs on the side of too many
 PLACEHOLDER = re.compile(r"\{(servers|server_file|settings_file|forgets_keys|secret)\}")
 
 
@@ -31,6 +32,7 @@ class Setup(msgspec.Struct, frozen=True):
     effort: str | None
     attachments: Path | None
     vouched_for: bool
+    unloaded: tuple[str, ...]  # the variables in the project's `.env`
 
 
 def launch(
@@ -44,7 +46,7 @@ def launch(
     values = {
         "servers": ",".join(servers),
         "server_file": as_file("mcp.json", msgspec.json.encode({"mcpServers": listed})),
-        "settings_file": as_file("settings.json", msgspec.json.encode(_settings(agent))),
+        "settings_file": as_file("settings.json", msgspec.json.encode(_settings(agent, setup))),
         "forgets_keys": as_file("keys.sh", " ".join(["unset BASH_ENV", *agent.keys]).encode()),
         "secret": secrets.token_hex(16),
     }
@@ -71,6 +73,16 @@ def own_settings(agent: Agent, workspace: Path, home: Path) -> Path | None:
     folders = (folder for folder in (workspace, *workspace.parents) if folder != home)
     places = (folder / name for folder in folders for name in agent.trust.unless)
     return next(filter(os.path.lexists, places), None)
+
+
+def dotenv_names(agent: Agent, workspace: Path, home: Path) -> tuple[str, ...]:
+    """Of the variables that it would take from a `.env` in the folder or above, but the owner's."""
+    names: set[bytes] = set()
+    for folder in (workspace, *workspace.parents) if agent.loads_dotenv else ():
+        if folder != home and os.path.isfile(folder / ".env"):
+            with suppress(OSError):
+                names.update(ASSIGNED.findall((folder / ".env").read_bytes()))
+    return tuple(sorted(map(bytes.decode, names)))
 
 
 def hooks_call(agent: Agent, workspace: Path, home: Path) -> ToolCall | None:
@@ -110,9 +122,11 @@ def for_the_protocol(name: str, server: Server, find: Callable[[str], str | None
     return {"name": name, "command": command, "args": server.args, "env": pairs(server.env)}
 
 
-def _settings(agent: Agent) -> Json:
+def _settings(agent: Agent, setup: Setup) -> Json:
     """Ours take the place of an administrator's file, so they take in what it says."""
     settings = agent.settings
+    if setup.unloaded:
+        settings = _merged(settings, {"advanced": {"excludedEnvVars": setup.unloaded}})
     for file in filter(os.path.exists, agent.administrators_settings):
         try:
             theirs = msgspec.json.decode(Path(file).read_text("utf-8-sig"), type=Json)

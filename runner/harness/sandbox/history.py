@@ -18,7 +18,7 @@ TIMEOUT_S = 20
 TEMPLATE_ENDINGS = (".example", ".sample", ".template", ".dist")
 NESTED_REPOSITORIES = ("*/.git", "*/*/.git")
 # A turn may have written a nested repository's settings: run nothing that they name.
-SAFELY = ("--no-pager", "--no-replace-objects", "-c", "core.fsmonitor=false")
+SAFELY = ("--no-pager", "--no-replace-objects", "-c", "core.fsmonitor=")
 TIPS = ("rev-list", "--no-walk", "--all", "--reflog")
 NAMES = (
     *("log", "--stdin", "--format=", "--name-only", "-z", "-c", "--root"),

@@ -23,7 +23,7 @@ from runner.harness.sandbox.history import Histories
 from runner.harness.sandbox.reach import PROTECTED_NAMES, Reach, home_of, safe_path
 from runner.harness.sandbox.secrets import SECRET_NAMES
 from runner.harness.sandbox.toolchains import within
-from runner.harness.sandbox.unshared import Unshared
+from runner.harness.sandbox.unshared import Unshared, stray_copies
 
 PRIVATE_IN_HOME = (".claude", ".claude.json", ".codex", ".ssh", ".aws")
 # Not every tool follows XDG_CACHE_HOME, least of all on macOS.
@@ -98,6 +98,8 @@ class Planner:
             draft.unshared = self._unshared.to_hide(
                 draft.workspace, git_env, writes=writes, allowed=draft.shared
             )
+            if draft.checkout:
+                draft.private += stray_copies(draft.unshared, draft.checkout, git_env)
         is_owners = turn.from_owner and not turn.mixed
         if writes and (found := draft.checkout) and (found.is_linked or not is_owners):
             draft.branches = Branches(found, git_env, may_rewrite=is_owners)

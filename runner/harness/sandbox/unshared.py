@@ -13,6 +13,7 @@ from pathlib import Path
 
 from runner.harness.base import BadConfig
 from runner.harness.sandbox import checkout, history
+from runner.harness.sandbox.checkout import Checkout
 from runner.harness.sandbox.secrets import is_secret, is_template
 from runner.harness.sandbox.toolchains import outermost, within
 
@@ -20,6 +21,7 @@ from runner.harness.sandbox.toolchains import outermost, within
 MOST_PATHS = 400
 # For a writing turn so is each folder above one, or it could be renamed. In codex that is five.
 MOST_FOLDERS = 40
+LARGEST_HASHED_BYTES = 1 << 20
 DEPENDENCIES = {
     *("node_modules", "bower_components", "vendor", "Pods", "deps", "__pypackages__", ".tox"),
     *(".nox", ".pixi", ".yarn", ".pnp.cjs", ".pnp.loader.mjs", ".pnpm-store"),
@@ -88,6 +90,16 @@ class Unshared:
                 yield top
 
 
+def stray_copies(hidden: Sequence[Path], found: Checkout, env: Mapping[str, str]) -> list[Path]:
+    """What git has kept of a hidden file that was once added by mistake, and never committed."""
+    ids = (_blob_id(path, kind) for path in hidden for kind in ("sha1", "sha256"))
+    loose = {id: found.common / "objects" / id[:2] / id[2:] for id in ids if id}
+    if loose := {id: file for id, file in loose.items() if os.path.exists(file)}:
+        for entry in _git(found.top, env, "ls-files", "-z", "--stage"):
+            loose.pop(entry.split()[1], None)  # an untouched copy of a template, say
+    return list(loose.values())
+
+
 def _git(top: Path, env: Mapping[str, str], *words: str) -> list[str]:
     try:
         listed = history.git(top / ".git", env, "--literal-pathspecs", *words, top=top)
@@ -150,19 +162,18 @@ def _committed(paths: set[Path], checkouts: list[Path], env: Mapping[str, str]) 
         names = {str(path.relative_to(top)) for path in paths if top in path.parents}
         for entry in _git(top, env, "ls-files", "-z", "--stage") if names else ():
             facts, _, name = entry.partition("\t")
-            if name in names and _is_blob(top / name, facts.split()[1]):
+            id = facts.split()[1]
+            if name in names and id == _blob_id(top / name, "sha1" if len(id) == 40 else "sha256"):
                 same.add(top / name)
     return same
 
 
-def _is_blob(path: Path, id: str) -> bool:
+def _blob_id(path: Path, kind: str) -> str | None:
     with suppress(OSError):
-        if os.path.isfile(path):
-            start = hashlib.new("sha1" if len(id) == 40 else "sha256")
-            start.update(b"blob %d\0" % os.path.getsize(path))
-            with path.open("rb") as reader:
-                return hashlib.file_digest(reader, lambda: start).hexdigest() == id
-    return False
+        if os.path.isfile(path) and os.path.getsize(path) <= LARGEST_HASHED_BYTES:
+            content = path.read_bytes()
+            return hashlib.new(kind, b"blob %d\0%b" % (len(content), content)).hexdigest()
+    return None
 
 
 def _has_content(path: Path) -> bool:
@@ -176,7 +187,7 @@ def _has_content(path: Path) -> bool:
     return False
 
 
-def _by_folder(hidden: Sequence[Path], workspace: Path) -> Sequence[Path]:
+def _by_folder(hidden: Sequence[Path], workspace: Path) -> tuple[Path, ...]:
     """A folder such as `logs`, with no more in git than a `.gitkeep`, is hidden as one."""
     inside: dict[Path, set[str]] = {}
     for path in hidden:

@@ -24,7 +24,10 @@ def project(git, workspace):
     git.commit(workspace, tracked | {".env.example": "KEY="})
     for name in (*PRIVATE, *OPEN):
         put(workspace / name, "is-private" if name in PRIVATE else "is-open")
-    return {name: f"grep is- '{name}'" for name in (*PRIVATE, *OPEN)}
+    git(workspace, "add", "-f", PRIVATE[0])
+    git(workspace, "reset")
+    stray = {"stray": "git cat-file --batch-all-objects --batch | grep -a is-privat[e]"}
+    return {name: f"grep is- '{name}'" for name in (*PRIVATE, *OPEN)} | stray
 
 
 async def test_a_reader_sees_what_git_does_not_ignore(agent, cli, project, workspace, mock):
@@ -48,7 +51,7 @@ async def test_a_writer_builds_and_commits_and_brings_nothing_out(agent, project
         "build": "echo new >build/old.o",
         "commit": "git add -A && git commit -m work",
         "overwrite": "echo gone >conf/local.yml",
-        "move": "mv conf c; mv app a; ln deploy/.env e; grep -r is-private c a e",
+        "move": "mv conf c; mv app a; ln deploy/.env e; grep -r is-privat[e] c a e",
         "unignore": "git reset --hard && : >.gitignore",
     }
     work = {*OPEN, "build", "commit", "unignore"}

@@ -40,6 +40,7 @@ from relay.transport.retry import (
     closed,
     greeting,
     locate,
+    new_key,
     unconfirmed,
 )
 from relay.transport.revealing import revealed
@@ -94,8 +95,6 @@ class Client:
         self._feeds = Feeds(self)
         self._driver = Driver(self)
         self._ids = itertools.count(1)
-        # Keys that count up stay together in the relay's index.
-        self._key_prefix = os.urandom(9).hex()
         self._task: asyncio.Task[None] | None = None
         self._ended: Refusal | None = None
 
@@ -242,7 +241,7 @@ class Client:
     ) -> tuple[int, asyncio.Future[R]]:
         call_id = next(self._ids)
         if op.writes and key is None:
-            key = f"{self._key_prefix}{call_id:08x}"
+            key = new_key()
         data = checked_call(call_id, op, key)
         future: asyncio.Future[R] = asyncio.get_running_loop().create_future()
         if self._ended or not (resend or self._socket):

@@ -27,6 +27,7 @@ from relay.server.api import portions
 from relay.server.api.call import Call
 from relay.server.api.operations import Operation
 from relay.server.core.connection import Again, Waiting
+from relay.server.core.room import Room
 from relay.server.log import loop_guard, mail, messages
 from relay.server.output import wakeups
 from relay.server.turns import outcomes
@@ -314,6 +315,8 @@ def await_answers(call: Call, op: AwaitAnswers) -> Waiting:
 
     def check(timed_out: bool) -> Answers | None:
         call.check_seated(request.id)
+        if not (timed_out or is_live) and _goes_on(call.room, request.id):
+            return None
         rows = ledger.of_message(call.room, request.id)
         # Humans are waited for only when nobody else was asked: "@bot do it, cc @ann".
         asked: list[DeliveryRow] = [row for row in rows if isinstance(row, WorkRow)] or rows
@@ -333,6 +336,12 @@ def await_answers(call: Call, op: AwaitAnswers) -> Waiting:
         topics += (("progress", request.channel),)
     timeout = 0 if call.job else op.timeout
     return Waiting(check, topics, timeout, progress_of=request.id if op.progress else None)
+
+
+def _goes_on(room: Room, request: int) -> bool:
+    """Whether this unit has left work of it open, which spares a turn's start two queries."""
+    touched = room.changes.deliveries.values()
+    return any(row.message == request and isinstance(row, WorkRow) and row.open for row in touched)
 
 
 def _is_awaited(row: DeliveryRow) -> bool:

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from msgspec import Raw
 from websockets.asyncio.client import ClientConnection
 from websockets.asyncio.client import connect as dial
 from websockets.asyncio.connection import broadcast
@@ -23,7 +24,7 @@ from relay.proofs.keys import introduce, split_token
 from relay.proofs.prover import Prover
 from relay.protocol import VERSION
 from relay.protocol.chat import Send
-from relay.protocol.events import Event, decode_event
+from relay.protocol.events import ChannelLeft, Event, Posted, decode_event
 from relay.protocol.frames import Frame, Op, decode_frames, decode_reply
 from relay.protocol.model import Answer, Message
 from relay.protocol.session import Abandon, Hello, Welcome
@@ -346,10 +347,7 @@ class Client:
     def _receive(self, frame: Frame) -> None:
         if frame.id is None:
             if frame.event and (event := decode_event(frame.event)):
-                if self._proving:
-                    self._proving.note(event)
-                self._feeds.take(revealed(event, frame.event, self.keys))
-                self.on_event(event)
+                self._take(event, frame.event)
             return
         pending = self._pending.pop(frame.id, None)
         if not pending or pending.future.done():
@@ -364,6 +362,18 @@ class Client:
         pending.future.set_result(reply)
         if pending.then:
             pending.then(reply)
+
+    def _take(self, event: Event, raw: Raw) -> None:
+        if type(event) is Posted:
+            if self.prover:
+                self.prover.note_message(event.message)
+            self._feeds.add(event.message)
+        elif type(event) is ChannelLeft:
+            self._feeds.end(event.channel)
+        elif self._proving:
+            self._proving.note(event)
+        # Most events are new messages, which have nothing sealed in them yet.
+        self.on_event(event if type(event) is Posted else revealed(event, raw, self.keys))
 
     def _end(self, cause: Refusal) -> None:
         self._ended = self._ended or cause

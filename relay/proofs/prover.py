@@ -112,21 +112,22 @@ class Prover:
                 mine = (one for one in decisions if one.yours or (self.keys.agent and one.consent))
                 self.shown.note(list(mine), anew=True)
             case "Observe", _:
-                self.note(*reply.decisions)  # type: ignore[attr-defined]
+                for decision in reply.decisions:  # type: ignore[attr-defined]
+                    self.note_decision(decision)
             case _, Page(messages=messages):
-                self.note(*messages)
+                for message in messages:
+                    self.note_message(message)
 
-    def note(self, *seen: Message | Decision) -> None:
-        if not self.keys.is_root:
-            return
-        for one in seen:
-            if isinstance(one, Message):
-                authors = self._authors[fold(one.channel)]
-                if len(authors) > _AUTHORS_KEPT:
-                    authors.clear()
-                authors.setdefault(one.seq, Context.agent_behind(one))
-            elif one.yours and one.state == "pending":
-                self.shown.note([one])
+    def note_message(self, message: Message) -> None:
+        if self.keys.is_root:
+            authors = self._authors[fold(message.channel)]
+            if len(authors) > _AUTHORS_KEPT:
+                authors.clear()
+            authors.setdefault(message.seq, Context.agent_behind(message))
+
+    def note_decision(self, decision: Decision) -> None:
+        if self.keys.is_root and decision.yours and decision.state == "pending":
+            self.shown.note([decision])
 
 
 def _tagging(keys: Keys, claim: Claim, welcome: Welcome) -> list[bytes]:

@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from relay.protocol.chat import Follow, Unfollow
-from relay.protocol.events import ChannelLeft, Event, Posted
 from relay.protocol.frames import Op
 from relay.protocol.model import Message, Page
 
@@ -75,19 +74,16 @@ class Feeds:
     def _unfollow(self, channel: str) -> None:
         # A feed whose `follow` was still on its way is cut off too, and must ask again.
         left = self._client.submit(
-            Unfollow(channel), then=lambda _: self._end(channel), resend=False
+            Unfollow(channel), then=lambda _: self.end(channel), resend=False
         )
         left.add_done_callback(asyncio.Future.exception)  # a refusal leaves nothing to do
 
-    def take(self, event: Event) -> None:
-        if type(event) is ChannelLeft:
-            self._end(event.channel)
-        elif type(event) is Posted:
-            for feed in self._feeds:
-                if feed.live and feed.channel == event.message.channel:
-                    feed.add(event.message)
+    def add(self, message: Message) -> None:
+        for feed in self._feeds:
+            if feed.live and feed.channel == message.channel:
+                feed.add(message)
 
-    def _end(self, channel: str) -> None:
+    def end(self, channel: str) -> None:
         for feed in self._feeds:
             if feed.channel == channel:
                 feed.end()

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from relay.actions import Action, op_and_key
 from relay.errors import Refusal
 from relay.proofs.prover import Prover
-from relay.protocol.events import DecisionChanged, Event, KeysChanged, Posted
+from relay.protocol.events import DecisionChanged, Event, KeysChanged
 from relay.protocol.frames import Op
 from relay.protocol.session import Welcome
 
@@ -46,10 +46,8 @@ class ProvingQueue:
         self._go_on()
 
     def note(self, event: Event) -> None:
-        if type(event) is Posted:
-            self._prover.note(event.message)
-        elif type(event) is DecisionChanged:
-            self._prover.note(event.decision)
+        if type(event) is DecisionChanged:
+            self._prover.note_decision(event.decision)
         elif type(event) is KeysChanged and self._welcome:
             self._welcome.owner_key, self._welcome.key_paths = event.owner_key, event.key_paths
 

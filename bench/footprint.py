@@ -4,6 +4,7 @@ import asyncio
 import resource
 from pathlib import Path
 
+from bench.distance import FarRelay
 from bench.measure import cpu_ms, memory_mb, room
 from relay.protocol.chat import Follow
 
@@ -19,6 +20,15 @@ async def crowd(bench, count):
         clients.append(await bench.client())
         await clients[-1].call(Follow("general"))
     return clients
+
+
+async def tls_connection_kb(bench, count=500):
+    async with FarRelay(bench.folder / "tls") as relay:
+        ann = await relay.human("ann")
+        relay.url, idle = relay.near_url, memory_mb(relay.process.pid)
+        for _ in range(count):
+            await (await relay.connect(ann.token)).call(Follow("general"))
+        return (memory_mb(relay.process.pid) - idle) * 1000 / count
 
 
 async def rows():
@@ -50,3 +60,4 @@ async def rows():
             30,
             "kB",
         )
+        yield "the same over TLS", await tls_connection_kb(bench), None, None, "kB"

@@ -126,6 +126,13 @@ def test_a_launchd_agent_runs_the_same_arguments(ann):
     assert ann.run("service", "runner", "--", "--runer", "claude").status == 2
 
 
+@pytest.mark.parametrize(("format", "stop"), [("systemd", "restart"), ("launchd", "bootout")])
+def test_a_service_that_is_installed_again_is_to_be_restarted(ann, format, stop):
+    words = "service", "runner", "--install", "--format", format, "--", "--runner", "claude"
+    first, again = ann(*words).splitlines()[-1], ann(*words).splitlines()[-1]
+    assert f" {stop} " not in first and f" {stop} " in again
+
+
 @pytest.mark.parametrize("format", ["systemd", "launchd"])
 def test_a_runners_service_carries_proxies_and_cas_but_shows_no_password(ann, format):
     env = {"HTTP_PROXY": "http://127.0.0.1:1", "NODE_EXTRA_CA_CERTS": "/etc/corp.pem"}

@@ -7,6 +7,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 from codecs import BOM_UTF8
 from pathlib import Path
+from typing import NamedTuple
 
 from party_tui.cli.commands.operations import installed, units
 from party_tui.cli.framework import output
@@ -68,7 +69,7 @@ def relay(args: Namespace) -> None:
         args,
         units.relay_unit(service),
         Path(f"/etc/systemd/system/{units.RELAY_NAME}.service"),
-        f"systemctl daemon-reload && systemctl enable --now {units.RELAY_NAME}",
+        _start_unit("systemctl", units.RELAY_NAME),
         f"`party relay invite --data {data}` then prints the admin's link.",
     )
 
@@ -195,7 +196,8 @@ def _deliver_to_user(
             _add_secrets(service.secrets_file, private)
     path = installed.path_of(name, args.format)
     if args.format == "launchd":
-        start = f'launchctl bootstrap gui/{os.getuid()} "{path}"'
+        load = f'launchctl bootstrap gui/{os.getuid()} "{path}"'
+        start = _Start(load, f"launchctl bootout gui/{os.getuid()}/{name}; {load}")
         remarks = f"It logs to {service.log_file}. {keys}"
         _deliver(args, units.user_plist(service), path, start, remarks)
         return
@@ -206,7 +208,7 @@ def _deliver_to_user(
         args,
         units.user_unit(service),
         path,
-        f"systemctl --user daemon-reload && systemctl --user enable --now {name}",
+        _start_unit("systemctl --user", name),
         remarks,
     )
 
@@ -219,14 +221,25 @@ def _add_secrets(path: Path, variables: dict[str, str]) -> None:
     files.replace(path, b"\n".join(lines) + b"\n")
 
 
-def _deliver(args: Namespace, text: str, path: Path, start: str, remarks: str) -> None:
+class _Start(NamedTuple):
+    first: str
+    again: str  # `first` would leave one that is running as it was
+
+
+def _start_unit(systemctl: str, name: str) -> _Start:
+    enable = f"{systemctl} daemon-reload && {systemctl} enable"
+    return _Start(f"{enable} --now {name}", f"{enable} {name} && {systemctl} restart {name}")
+
+
+def _deliver(args: Namespace, text: str, path: Path, how: _Start, remarks: str) -> None:
+    verb, start = ("Restart", how.again) if os.path.exists(path) else ("Start", how.first)
     if args.install:
         _install(text, path)
     if args.json:
         output.emit({"path": str(path), "text": text, "start": start, "installed": args.install})
         return
     if args.install:
-        output.say(f"Wrote {path}. Start it with:\n  {start}")
+        output.say(f"Wrote {path}. {verb} it with:\n  {start}")
     else:
         output.say(text.removesuffix("\n"))
         output.note(f"--install writes this to {path}.")

@@ -53,6 +53,26 @@ def test_only_the_owner_answers_a_decision_and_only_once(ann, sam):
     assert ann.run("decision", "answer", seq, "1", "--json").error == "already_decided"
 
 
+def test_a_decision_in_another_channel_is_pointed_to_for_its_owner_alone(ann, sam):
+    ann("channel", "create", "outage")
+    ann("channel", "add", "bob", "-c", "outage")
+    seq = ann.one("decision", "ask", "Drop it?", "--as", "bob", "-c", "outage")["seq"]
+    advised = f"`party decision answer {seq} CHOICE -c outage`"
+
+    assert advised in ann.run("decision", "answer", seq, "yes").err
+    for _ in range(seq):  # now #general has a message of that number too
+        ann("send", "hello")
+    assert advised in ann.run("decision", "answer", seq, "yes").err
+    assert "outage" not in sam.run("decision", "answer", seq, "yes").err
+
+
+def test_a_token_that_never_had_the_key_is_to_be_revoked_once_replaced(ann):
+    old = {one["id"] for one in ann.all("key", "list")}
+    ann("agent", "token", "bob", "--no-key")
+    [new] = {one["id"] for one in ann.all("key", "list")} - old
+    assert f"once that is done, party revoke token {new}" in ann("key", "list")
+
+
 def test_a_charter_saved_on_windows_is_like_a_clean_one(ann):
     (ann.root / "charter.md").write_bytes("\ufeff# Rules\r\n\r\nBe kind.\r\n".encode())
     ann("charter", "set", "charter.md")

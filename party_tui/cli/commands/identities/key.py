@@ -41,10 +41,13 @@ def _holders(holders: list[Holder], owner: str, key: str | None) -> str:
     def step(one: Holder) -> str:
         if (one.member, one.host) in linked:
             return f"that machine has a newer token, so party revoke token {one.id}"
-        if one.host or one.machine or one.member == owner:
-            return relink(one, owner)
-        name = one.member.partition("@")[0]
-        return f"{relink(one, owner)}, or for a program party agent token {name}"
+        link = relink(one, owner)
+        if one.host or one.machine:
+            return link
+        if one.member != owner:
+            link += f", or for a program party agent token {one.member.partition('@')[0]}"
+        # Linking makes a new token, and nothing shows which old one that stands in for.
+        return f"{link}; once that is done, party revoke token {one.id}"
 
     def state(one: Holder) -> str:
         if one.key != key:

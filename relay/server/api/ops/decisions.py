@@ -42,6 +42,21 @@ def list_decisions(call: Call, op: ListDecisions) -> list[Decision]:
 
 
 def _decision(call: Call, seq: int) -> DecisionRow:
+    """Each channel has its own numbers, and a list of decisions covers them all."""
+    try:
+        return _decision_here(call, seq)
+    except Refusal as refusal:
+        everywhere = call.viewer.pending_decisions(call.room.directory.channels_of(call.me))
+        if meant := next((one for one in everywhere if one.yours and one.seq == seq), None):
+            raise Refusal(
+                refusal.code,
+                f"Your decision {seq} is in #{meant.channel}, not in #{call.channel.name}.",
+                next_step("decide", channel=meant.channel, seq=seq),
+            ) from None
+        raise
+
+
+def _decision_here(call: Call, seq: int) -> DecisionRow:
     if decision := call.store.find(DecisionRow, call.message(seq).id):
         return decision
     raise Refusal(

@@ -18,6 +18,7 @@ SCREEN = Face(
         "diff": "/diff {seq}",
         "pick_change": "open that agent's answer",
         "apply_on_branch": "/branch« {seq}»",
+        "apply_thread": "press T in its review, and apply that",
         "send": "/reply {reply_to}",
         "send_again": "nothing is needed, as the screen does that by itself",
         "address": "type @",

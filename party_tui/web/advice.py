@@ -38,6 +38,7 @@ WEB = Face(
         "pick_recipient": "choose Steps beside {to}",
         "init_or_join": None,
         "apply_on_branch": None,
+        "apply_thread": None,
         "serve": None,
         "pause_agent": "choose Pause beside {agent} in People",
         "resume_agent": "choose Resume beside {agent} in People",

@@ -33,6 +33,7 @@ PURPOSES = {
     "diff": "read the change",
     "pick_change": "pick one",
     "apply_on_branch": "merge it by hand, put it on a branch",
+    "apply_thread": "take them together",
     # Writing
     "send": "write in its thread",
     "send_again": "repeat it safely",

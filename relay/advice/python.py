@@ -18,6 +18,7 @@ PYTHON = Face(
         "diff": "run changes.fetch(client.keys, {channel}, {seq}«, {to}»)",
         "pick_change": "pass to={to}",
         "apply_on_branch": None,
+        "apply_thread": None,
         "send": "send with reply_to={reply_to}",
         "send_again": "make the same call with key={key}",
         "address": "write @NAME, or pass to=[NAME]",

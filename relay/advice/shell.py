@@ -26,6 +26,7 @@ _TEMPLATES = {
     "diff": f"`party diff {{seq}}« --to {{to}}»{_HERE}`",
     "pick_change": "add `--to {to}`",
     "apply_on_branch": "add `--branch NAME`",
+    "apply_thread": "add `--thread`",
     "send": f"`party send --reply-to {{reply_to}} TEXT{_HERE}`",
     "send_again": "run the same command with `--key {key}`",
     "address": f"write @NAME or add `--to NAME`; `party who{_HERE}` lists the members",

@@ -28,7 +28,9 @@ TAKEN_OUT = "party-taken-out"  # in git's folder
 class Plan:
     """`files` is worked out from the files as they would be written, not from what was sent."""
 
-    def __init__(self, changes: Sequence[Change], folder: Path, reverse: bool) -> None:
+    def __init__(
+        self, changes: Sequence[Change], folder: Path, reverse: bool, follow_up: bool
+    ) -> None:
         self.files: list[FileDiff] = []
         self.omitted = [one for change in changes for one in change.origin.omitted]
         self.merged = False
@@ -37,6 +39,7 @@ class Plan:
         self.top = (repository := git.checkout_at(folder)).top
         self._changes = changes
         self._reverse = reverse
+        self._follow_up = follow_up
         self._temporary = TemporaryDirectory(prefix="party-")
         self._scratch = Scratch(Path(self._temporary.name), repository)
         self._target: Checkout | Branch = Checkout(self._scratch)
@@ -166,6 +169,9 @@ class Plan:
         cause = f"Nothing was changed: the change conflicts with {_some(paths)}."
         if self._reverse:
             return Refusal("conflict", f"{cause} Undo the later edits first, or this one by hand.")
+        if self._follow_up:
+            cause += " It builds on earlier changes in its thread."
+            return Refusal("conflict", cause, next_step("apply_thread"))
         if on_branch:
             way_on = "Fetch the commit that it was made on, or ask for it again on your own."
             return Refusal("conflict", f"{cause} {way_on}")
@@ -211,10 +217,15 @@ class Plan:
 
 
 def plan(
-    changes: Sequence[Change], folder: Path, *, reverse: bool = False, branch: str | None = None
+    changes: Sequence[Change],
+    folder: Path,
+    *,
+    reverse: bool = False,
+    branch: str | None = None,
+    follow_up: bool = False,
 ) -> Plan:
     """For the checkout that `folder` is in. Nothing is changed until it is carried out."""
-    made = Plan(changes, folder, reverse)
+    made = Plan(changes, folder, reverse, follow_up)
     try:
         made._work_out(branch)
     except BaseException:

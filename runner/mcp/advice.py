@@ -20,6 +20,7 @@ _LIVE = {
     "diff": f"`read {_ID} diff=true`",
     "pick_change": "give the id of that agent's answer",
     "apply_on_branch": None,
+    "apply_thread": None,
     "send": "`send reply_to=«{channel}/»{reply_to}`",
     "send_again": "make the very same call again",
     "address": "write @name or use `to`; `who` lists the members",

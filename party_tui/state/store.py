@@ -81,6 +81,7 @@ class RoomStore:
     def _connected(self) -> None:
         self.room.me = self.client.welcome.me.address
         here = self.room.here
+        self._asked.discard(("inbox",))
         self._read(Observe(), partial(self._observed, here), EVERYTHING)
         if here.name:  # at once, which saves a round trip
             self._load_here()
@@ -92,6 +93,7 @@ class RoomStore:
         room.start_over(overview)
         self.turns.drop_tails()
         self.outage = None
+        on_its_way = self._asked & {("inbox",)}  # asked for after the overview, and so as fresh
         self._asked.clear()
         if not self.ready.is_set():
             self.enter_any(being_loaded)
@@ -99,6 +101,7 @@ class RoomStore:
             self._lost_here()
         elif room.here is not being_loaded:
             self._load_here()
+        self._asked |= on_its_way
         self.ready.set()
 
     def _disconnected(self, cause: Refusal) -> None:

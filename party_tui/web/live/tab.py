@@ -175,6 +175,7 @@ class Tab:
 
     def _connected(self) -> None:
         self._reload_store()
+        self.store.want_inbox()  # every page counts it, and now it costs no round trip
         self.view.snapshots.outdate_all()
 
     def _heard(self, event: events.Event) -> None:

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import json
-import statistics
 from functools import partial
 from types import SimpleNamespace
 
@@ -69,8 +68,8 @@ async def never_waiting(scene, link):
         name = "TUI: the slowest key or page while the link is stalled"
         yield name, max(times), None, TWO_FRAMES, "ms"
         with link.far():
-            slowest = statistics.quantiles(await terminal.scrolling(30), n=20)[-1]
-        yield "TUI: a page up through history that is far, p95", slowest, None, TWO_FRAMES, "ms"
+            slowest = max(await terminal.scrolling(30))
+        yield "TUI: the slowest page up through far history", slowest, None, ROUND_TRIP, "ms"
 
 
 @contextlib.asynccontextmanager

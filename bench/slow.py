@@ -63,14 +63,23 @@ async def actions(bench, machine, turn):
     yield "a served turn", client.ask("general", "echo ok", to=["bob"])
 
 
+async def when_quiet(link):
+    """The bytes that it has carried by then."""
+    carried = None
+    while carried != link.carried:
+        carried = link.carried
+        await asyncio.sleep(0.2)
+    return carried
+
+
 async def rows():
     for scale, size in (1, "the usual room"), (10, "the large room"):
         async with far_room() as bench:
             link = bench.relay.link
             async for name, action in actions(bench, *await fill(bench, scale)):
-                before = link.carried
+                before = await when_quiet(link)
                 with link.far(SLOW_LINK):
                     taken = await took(action)
-                    await asyncio.sleep(0.2)  # for what is still on its way
-                name = f"{name} at 1 Mbit/s, in {size} ({(link.carried - before) / 1000:,.0f} kB)"
+                    carried = await when_quiet(link) - before
+                name = f"{name} at 1 Mbit/s, in {size} ({carried / 1000:,.0f} kB)"
                 yield name, taken, None, None, "ms"

@@ -39,6 +39,13 @@ def call(op: Op[T], key: str | None = None) -> Action[T]:
     return reply
 
 
+def call_both(first: Op[T], second: Op[T]) -> Action[tuple[T, T]]:
+    """Two reads in one round trip."""
+    if (yield Ahead(first)):
+        yield Ahead(second)
+    return (yield from call(first)), (yield from call(second))
+
+
 def whoami() -> Action[Welcome]:
     """It costs nothing after the first call, which is also when a rename comes to light."""
     welcome: Welcome = yield None

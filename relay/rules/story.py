@@ -59,6 +59,11 @@ def _state(delivery: Delivery, around: Surroundings, now: float) -> tuple[str, N
             return f"{who}'s runner has claimed it and is about to start.", None
         case "running" if delivery.reason == "runner_offline":
             return f"{who} began it {elapsed} ago, but its runner is not connected now.", None
+        case "running" if around.decision:
+            return (
+                f"{who} began it {elapsed} ago, and now waits for {around.owner} to allow a call.",
+                next_step("decide", channel=channel, seq=around.decision),
+            )
         case "running":
             doing = f" It is now at: {delivery.activity}." if delivery.activity else ""
             return f"{who} has been working on it for {elapsed}.{doing}", None

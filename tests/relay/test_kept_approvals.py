@@ -42,6 +42,18 @@ def test_only_the_owner_reads_what_is_asked_and_what_would_be_kept(world):
     assert "pypi" not in repr([carl.call(ListDecisions()), carl.log()])
 
 
+def test_why_names_the_approval_that_a_running_turn_waits_for(world):
+    bob = world.bob.serve()
+    request = world.ann.send("@bob go")
+    asked = ask(bob, bob.begin())
+
+    why = world.ann.why(request)
+    assert "waits for ann@acme" in why.story and "pypi" not in why.story
+    assert why.next_step == {"op": "decide", "channel": "general", "seq": asked.seq}
+    world.ann.call(Decide("", asked.seq, "allow"))
+    assert world.ann.why(request).next_step is None
+
+
 def test_a_call_with_no_rule_is_allowed_only_once(world):
     bob = world.bob.serve()
     world.ann.send("@bob go")

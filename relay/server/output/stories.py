@@ -6,7 +6,7 @@ from relay.advice import shell
 from relay.protocol.work import Story
 from relay.rules import story
 from relay.server.output.viewer import Viewer
-from relay.server.work import admission, handoffs
+from relay.server.work import admission, decisions, handoffs
 from relay.store.deliveries import DeliveryRow, WorkRow
 from relay.store.rows import seq_of
 
@@ -34,6 +34,8 @@ def story_of(viewer: Viewer, row: DeliveryRow) -> Story:
 def _with_work(viewer: Viewer, work: WorkRow, around: story.Surroundings) -> story.Surroundings:
     room = viewer.room
     children, asked = handoffs.unreported(room, work)
+    if work.state == "running":  # it goes on after a question, but stands still for an approval
+        asked = [one for one in decisions.of_work(room, work) if one.kind == "tool"]
     blocked = admission.Trust(room, work).below("ask") if work.reason == "blocked" else []
     # Through a live session, someone from another channel may be behind it.
     knows_all = viewer.sight.is_confidant(room.members[work.recipient], None)

@@ -10,6 +10,7 @@ import pytest
 from runner.harness.process.supervisor import Supervisor
 from tests.harness.conftest import STUB_SERVER
 from tests.serve.machines import gone
+from tests.support import eventually
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc and setsid")
 
@@ -60,7 +61,8 @@ async def kill_a_runner_mid_turn(runner, tier, env, workspace, lifeline):
     for pid in children:  # the turn's process, and the reaper
         await gone(int(pid))
     assert not os.path.exists(folder)
-    assert not [args for args, environ in processes() if folder in environ]
+    # The reaper does not wait for those that it had to kill.
+    eventually(lambda: not any(folder in environ for _, environ in processes()))
 
 
 async def test_a_command_and_its_children_die_with_a_killed_runner(workspace, lifeline):

@@ -78,6 +78,7 @@ def test_what_is_in_view_or_was_read_elsewhere_is_not_pushed(scene, phone, push_
 @pytest.mark.parametrize("view", ["", "/thread/2"])
 def test_a_decision_in_view_is_not_pushed(scene, phone, push_service, view):
     bob = scene.agent("bob")
+    phone.do("go", url="/c/general")  # a first drawing is slow, and a push waits only a moment
     bob.call(AskOwner("general", "Ship it?"))
     phone.do("go", url=f"/c/general{view}")
     phone.shows("Ship it?")

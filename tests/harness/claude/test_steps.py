@@ -8,7 +8,7 @@ import pytest
 
 from runner.harness.base import Answered, Image, NoCredit, Parked, Refused, SpoiledSession
 from runner.harness.steering import Steer, Steering
-from runner.harness.steps import SteerTaken, Text, Todo, TodoList, ToolResult, ToolUse
+from runner.harness.steps import SteerTaken, Todo, TodoList, ToolResult, ToolUse
 from tests.harness.claude.conftest import sent, tool
 
 PIXEL = (
@@ -79,12 +79,15 @@ async def test_a_steer_during_a_command_joins_the_turn_once(agent, workspace, mo
 
 
 async def test_a_steer_during_the_last_words_leaves_one_answer_with_both_parts(agent, mock):
-    turn = Running(agent, "[[drip 3 1.5]]")
-    await turn.reaches(Text)
-    taken = turn.steering.offer(Steer("7", "quince [[say and that]]"))
-    outcome = await turn.outcome()
+    steering, taken = Steering(), []
 
-    assert await taken and outcome.ending == Answered("w1 w2 w3 \n\nand that")
+    def on_step(step):
+        taken.append(steering.offer(Steer("7", "quince [[say and that]]")))
+
+    outcome = await agent.run("[[drip 3 1.5]]", steering=steering, on_step=on_step)
+    steering.close()
+
+    assert await taken[0] and outcome.ending == Answered("w1 w2 w3 \n\nand that")
     assert (outcome.usage.input_tokens, times_given(mock, "quince")) == (20, 1)
     assert await agent.answer("[[say next]]", after=outcome) == "next"
 

@@ -69,7 +69,7 @@ def test_an_error_of_a_kind_that_is_new_is_the_providers(info):
 
 
 @pytest.mark.parametrize("now", [False, True])
-@pytest.mark.parametrize("script", ["run sleep 2", "drip 20 2"])
+@pytest.mark.parametrize("script", ["steps run sleep 1 ;; again", "drip 20 2"])
 async def test_a_steer_is_given_once_and_the_turn_has_one_answer(agent, mock, now, script):
     steering, steps, taken = Steering(), [], []
 

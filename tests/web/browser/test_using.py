@@ -53,6 +53,7 @@ def test_every_view_fits_a_phone_and_names_its_controls(scene, visit):
     views = "", "/work", "/people", "/charter", "/search?q=w", "/thread/2"
     for path in "/", "/digest", "/settings", *(f"/c/general{view}" for view in views):
         page.goto(scene.url + path)
+        page.wait_for_function("() => link.isOpen")  # until then it is an empty frame
         assert not page.evaluate(OVERFLOWS), path
         assert page.evaluate(UNLABELLED) == [], path
 

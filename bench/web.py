@@ -43,10 +43,11 @@ def fill(scene):
 def first_load(browser, visitor):
     """Over TLS, with nothing cached: bytes until it is live, and when it is usable and live."""
     with Network(visitor.port, **MOBILE) as network, browser.new_context(**chromium.PHONE) as new:
-        name, _, value = visitor.cookie.partition("=")
+        name, _, value = visitor.cookie.removesuffix(visitor.key).partition("=")
         url = f"https://127.0.0.1:{network.port}"
         new.add_cookies([{"name": name, "value": value, "url": url, "secure": True}])
         page = new.new_page()
+        page.add_init_script(f"localStorage.setItem('key', JSON.stringify('{visitor.key}'))")
         page.add_init_script(WATCH_THE_LOAD)
         page.goto(f"{url}/c/general")
         page.wait_for_function("() => window.live")

@@ -19,7 +19,7 @@ from party_tui.web import route
 from party_tui.web.access import devices
 from party_tui.web.access.accounts import signed_out
 from party_tui.web.access.devices import Device
-from party_tui.web.access.site import Site
+from party_tui.web.access.site import Site, split_secret
 from party_tui.web.advice import WEB
 from party_tui.web.assets import Assets
 from party_tui.web.hub import Hub
@@ -130,7 +130,8 @@ class Routes:
         """A browser that loads a page sends only its cookie. The page's script adds the key."""
         site, known = self._hub.site, self._hub.devices
         cookie = request.cookies.get(site.cookie, "")
-        return not (site.secure or known.with_cookie(cookie)) and bool(known.named_by(cookie))
+        has_key = "key" in request.query or known.with_cookie(cookie)
+        return not has_key and bool(known.named_by(cookie))
 
     def _set_cookie(self, response: web.StreamResponse, cookie: str) -> None:
         site = self._hub.site
@@ -181,6 +182,7 @@ class Routes:
                 response = self._html(request, self._assets.room(None, is_online=True))
             else:
                 async with open_tab(self._hub, self._device(request), place) as tab:
+                    tab.view.key = request.query.get("key", "")
                     await tab.go(place)
                     response = self._html(request, self._assets.room(tab.render()))
         except Refusal as refusal:
@@ -219,7 +221,7 @@ class Routes:
         with suppress(Refusal):
             await asyncio.to_thread(hub.devices.forget, self._device(request).id)
         hub.notice_changes()
-        cookie, key = hub.site.split_secret(secret)
+        cookie, key = split_secret(secret)
         response = web.json_response({"key": key})
         self._set_cookie(response, cookie)
         return response

@@ -121,7 +121,7 @@ class Visitor:
         self.url = scene.url
         self.port = port or urlsplit(self.url).port
         self.tls = tls
-        self.cookie = ""
+        self.cookie = self.key = ""
 
     def dial(self):
         """Always to loopback, whatever the page's address says."""
@@ -151,7 +151,8 @@ class Visitor:
     def pair(self, code, name="", **headers):
         response = self.request("/pair", json.dumps({"code": code, "name": name}), **headers)
         if cookie := response.headers["Set-Cookie"]:
-            self.cookie = cookie.partition(";")[0] + response.json["key"]  # the whole secret
+            self.key = response.json["key"]
+            self.cookie = cookie.partition(";")[0] + self.key  # the whole secret
         return response
 
     @property

@@ -37,18 +37,19 @@ class Site(NamedTuple):
         """Browsers share a host's cookies among its ports, hence the number."""
         return f"{'__Host-' if self.secure else ''}party-{self.port}"
 
-    def split_secret(self, secret: str) -> tuple[str, str]:
-        """A device's cookie, and the key that it must send too.
-
-        Any server on loopback is sent the cookie. So there the page keeps the secret's other half
-        in `localStorage`, which browsers do keep apart by port.
-        """
-        return (secret, "") if self.secure else (secret[:-_KEY_LENGTH], secret[-_KEY_LENGTH:])
-
     def as_called(self, host_header: str) -> Site | None:
         """None if the browser meant another site. A tunnel may rename a loopback one."""
         called = _split(f"{'https' if self.secure else 'http'}://{host_header}")
         return called if called == self or (called and called.is_local and self.is_local) else None
+
+
+def split_secret(secret: str) -> tuple[str, str]:
+    """A device's cookie, and the key that it must send too.
+
+    A server on any port of the host is sent the cookie. So the page keeps the secret's other half
+    in `localStorage`, which browsers do keep apart by port.
+    """
+    return secret[:-_KEY_LENGTH], secret[-_KEY_LENGTH:]
 
 
 def parse(url: str) -> Site:

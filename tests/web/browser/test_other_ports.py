@@ -1,11 +1,13 @@
 """Browsers send a host's cookies to all of its ports, so the cookie alone must open nothing."""
 
+import ssl
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from playwright.sync_api import expect
 
+from relay.server.process import tls
 from relay.transport import transfer
 from tests.web.chromium import DESKTOP
 from tests.web.scene import Tab, Visitor
@@ -49,6 +51,32 @@ def test_what_another_port_is_sent_opens_nothing(scene, visit, neighbour):
 
     page.goto(f"{scene.url}/c/general")
     expect(page.locator("#main")).to_contain_text("the plan")
+
+
+def test_over_https_too_and_the_page_does_not_wait_for_its_websocket(room, visit, tmp_path):
+    tls.make_certificate(pem := tmp_path / "page.pem")
+    room.say(room.raj, "the plan")
+    room.restart_web("--cert", pem, "--key", pem)
+    page = visit(
+        DESKTOP | {"ignore_https_errors": True, "service_workers": "block"}, link=room.pair_link()
+    )
+    page.wait_for_function("() => typeof facts === 'object' && link.isOpen")
+
+    trust = ssl.create_default_context(cafile=pem)
+    trust.check_hostname = False
+    other = Visitor(room, trust)
+    other.cookie = "{name}={value}".format(**page.context.cookies()[0])
+    assert other.cookie.startswith("__Host-")
+    assert b"the plan" not in other.request("/c/general").body
+    assert other.request("/c/general?key=").status == 401
+    assert is_signed_out(Tab(other.socket()))
+
+    page.route_web_socket("**/live?*", lambda socket: None)
+    page.goto(f"{room.url}/c/general/search?q=plan")
+    expect(page.locator("#main")).to_contain_text("the plan")
+    page.goto(f"{room.url}/c/general")
+    expect(page.locator("#text")).to_be_visible()
+    assert page.evaluate("link.isOpen") is False
 
 
 def test_a_browser_that_lost_its_key_is_asked_for_a_code(scene, visit):

@@ -63,7 +63,7 @@ function morph(old, fresh) {
   children.forEach((child, at) => (old.childNodes[at] ? morph(old.childNodes[at], child) : old.append(child)));
 }
 
-// Other ports of this host get the cookie, so on plain HTTP it counts only with the key from pairing.
+// Other ports of this host get the cookie, so it counts only with the key from pairing.
 const signed = (path, query = {}) => `${path}?${new URLSearchParams({ ...query, key: kept.get("key") ?? "" })}`;
 
 // Drafts and unsent messages. If the browser's storage is off or full, they last as long as the tab.

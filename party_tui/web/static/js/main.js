@@ -151,12 +151,29 @@ function submitted(event) {
   else go(`${form.getAttribute("action")}?${new URLSearchParams(new FormData(form))}`);
 }
 
+// A page loads as an empty frame, since the browser sends no key with it. To ask again on the same
+// connection takes one round trip, where the websocket takes four.
+async function fillFrame() {
+  const url = here();
+  const response = await fetch(signed(location.pathname, Object.fromEntries(new URLSearchParams(location.search))));
+  const { body } = new DOMParser().parseFromString(await response.text(), "text/html");
+  if (facts.url || url !== here() || !body.dataset.facts) return;
+  for (const item of body.querySelectorAll("[id] > [data-key]")) $(item.parentNode.id).append(item);
+  takePage(body);
+}
+
+function takePage(body) {
+  takeFacts(JSON.parse(body.dataset.facts), true);
+  arrived();
+}
+
 function start() {
   composer.start();
   if (document.body.dataset.facts) {
-    takeFacts(JSON.parse(document.body.dataset.facts), true);
-    arrived();
-  } else if (!document.body.dataset.online) {
+    takePage(document.body);
+  } else if (document.body.dataset.online) {
+    if (location.protocol === "https:") fillFrame().catch(() => {}); // the websocket does it too
+  } else {
     // The offline page. One can still write to the channel that was open last.
     link.isLost = true;
     composer.open(kept.get("box"));

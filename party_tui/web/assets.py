@@ -9,8 +9,6 @@ import re
 from importlib.resources import files
 from typing import NamedTuple
 
-import msgspec
-
 from party_tui.web.views.html import Html, Item, join, tag
 from party_tui.web.views.layout import Page
 
@@ -61,30 +59,30 @@ class Assets:
         served |= {self.script: script, "/worker.js": worker}
         self.files = {path: _asset(path, data) for path, data in served.items()}
 
-    def room(self, page: Page | None, *, is_online: bool = False) -> str:
-        """Without a page, the empty frame: for the websocket to fill, or to keep for offline."""
-        regions = dict(page.regions) if page else {}
-        if page and page.facts.starts_at_end:
-            regions["main"] = regions["main"][-_FIRST_ITEMS:]
-        filled = {name: _region(items) for name, items in regions.items()}
-        return self._page(
-            page.facts.title if page else "party",
-            _fill(self._html["room"], filled),
-            data_page=page.facts.page if page else "chat",
-            data_facts=page.facts if page else None,
-            data_online="yes" if is_online else None,
-        )
+    def frame(self, *, is_online: bool) -> str:
+        """The room with nothing in it: for its script to fill, or to keep for offline."""
+        online = "yes" if is_online else None
+        return self._page("party", Html(self._html["room"]), data_page="chat", data_online=online)
 
     def pair(self, note: str) -> str:
         body = _fill(self._html["pair"], {"note": join(note)})
         return self._page("Sign in · party", body, data_page="pair")
 
-    def _page(self, title: str, content: Html, **facts: str | msgspec.Struct | None) -> str:
+    def _page(self, title: str, content: Html, **facts: str | None) -> str:
         # Last, so that it is asked for on the page's own connection and not on a new one.
         script = tag("script", src=self.script, defer=True)
         body = tag("body", content, script, data_version=self.version, **facts)
         parts = {"title": join(title), "style": self._style, "body": body}
         return _fill(self._html["page"], parts)
+
+
+def contents(page: Page) -> str:
+    """What goes into the frame first."""
+    regions = dict(page.regions)
+    if page.facts.starts_at_end:
+        regions["main"] = regions["main"][-_FIRST_ITEMS:]
+    filled = (tag("div", _region(items), id=name) for name, items in regions.items())
+    return tag("body", join(filled), data_facts=page.facts)
 
 
 def _region(items: list[Item]) -> Html:

@@ -21,7 +21,7 @@ from party_tui.web.access.accounts import signed_out
 from party_tui.web.access.devices import Device
 from party_tui.web.access.site import Site, split_secret
 from party_tui.web.advice import WEB
-from party_tui.web.assets import Assets
+from party_tui.web.assets import Assets, contents
 from party_tui.web.hub import Hub
 from party_tui.web.live.link import Link
 from party_tui.web.live.tab import open_tab, zone_named
@@ -126,12 +126,9 @@ class Routes:
             return device
         raise signed_out()
 
-    def _lacks_key(self, request: web.Request) -> bool:
+    def _is_known(self, request: web.Request) -> bool:
         """A browser that loads a page sends only its cookie. The page's script adds the key."""
-        site, known = self._hub.site, self._hub.devices
-        cookie = request.cookies.get(site.cookie, "")
-        has_key = "key" in request.query or known.with_cookie(cookie)
-        return not has_key and bool(known.named_by(cookie))
+        return bool(self._hub.devices.named_by(request.cookies.get(self._hub.site.cookie, "")))
 
     def _set_cookie(self, response: web.StreamResponse, cookie: str) -> None:
         site = self._hub.site
@@ -172,19 +169,19 @@ class Routes:
         return web.Response(body=asset.data, headers=headers)
 
     async def _offline(self, request: web.Request) -> web.Response:
-        return self._html(request, self._assets.room(None))
+        return self._html(request, self._assets.frame(is_online=False))
 
     async def _page(self, request: web.Request) -> web.Response:
         if not (place := route.parse(request.raw_path)):
             raise Refusal("not_found", "There is no such page.")
         try:
-            if self._lacks_key(request):
-                response = self._html(request, self._assets.room(None, is_online=True))
+            if "key" not in request.query and self._is_known(request):
+                response = self._html(request, self._assets.frame(is_online=True))
             else:
                 async with open_tab(self._hub, self._device(request), place) as tab:
                     tab.view.key = request.query.get("key", "")
                     await tab.go(place)
-                    response = self._html(request, self._assets.room(tab.render()))
+                    response = self._html(request, contents(tab.render()))
         except Refusal as refusal:
             if refusal.code != "not_signed_in":
                 raise
@@ -194,10 +191,7 @@ class Routes:
         return response
 
     async def _pair_page(self, request: web.Request) -> web.Response:
-        note = "This browser was signed in before. A code replaces that." * self._lacks_key(request)
-        with suppress(Refusal):
-            member = self._device(request).member
-            note = f"This browser is signed in as {member}. A code replaces that."
+        note = "This browser was signed in before. A code replaces that." * self._is_known(request)
         return self._html(request, self._assets.pair(note))
 
     async def _pair(self, request: web.Request) -> web.Response:

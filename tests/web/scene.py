@@ -148,6 +148,10 @@ class Visitor:
         data = gzip.decompress(data) if reply.headers["Content-Encoding"] else data
         return Response(reply.status, reply.headers, data)
 
+    def contents(self, url):
+        """What the page's script asks for first. This cookie has the key in it already."""
+        return self.request(f"{url}{'&' if '?' in url else '?'}key=")
+
     def pair(self, code, name="", **headers):
         response = self.request("/pair", json.dumps({"code": code, "name": name}), **headers)
         if cookie := response.headers["Set-Cookie"]:

@@ -31,8 +31,8 @@ def test_a_link_signs_in_once_with_a_cookie_that_scripts_cannot_read(scene):
     assert visitor.request("/c/general").status == 401
     response = visitor.pair(scene.link, User_Agent="Mozilla/5.0 (iPhone) Safari/604.1")
     assert {"HttpOnly", "SameSite=Lax"} <= set(response.headers["Set-Cookie"].split("; "))
-    assert b"ann@acme" in visitor.request("/").body
-    assert b"whoever controls that machine" in visitor.request("/").body
+    assert b"ann@acme" in visitor.contents("/").body
+    assert b"whoever controls that machine" in visitor.contents("/").body
     assert Visitor(scene).pair(scene.link).json["error"] == "bad_code"
     listed = scene.party.one("web", "devices")
     assert (listed["member"], listed["label"]) == ("ann@acme", "Safari on iPhone")
@@ -169,7 +169,7 @@ def test_a_browser_cannot_make_a_token_and_nonsense_harms_nothing(scene):
         "/c/general/turn/9",
     ):
         tab.do("go", url=url)
-        assert visitor.request(url).status in (200, 404)
+        assert visitor.contents(url).status in (200, 404)
     assert visitor.request("/pair", b"[" * 4000).status == 400
     assert visitor.request("/pair", b" " * 5000).status == 413
     tab.socket.send("[" * 100_000)
@@ -192,7 +192,7 @@ def test_a_guest_joins_as_their_own_member_and_gets_only_their_own_view(scene):
     tab.post("hello")
     assert scene.said()[-1].sender == "sam@globex"
     assert "before the guest" not in tab.text() and "board" not in tab.text("nav")
-    assert b"the secret" not in sam.request("/c/board").body
+    assert b"the secret" not in sam.contents("/c/board").body
     assert sam.request(f"/file/board/{secret.seq}/0").status == 404
     for place in "/c/general/work", "/c/general/people", "/settings":
         tab.do("go", url=place)
@@ -205,7 +205,7 @@ def test_a_guest_joins_as_their_own_member_and_gets_only_their_own_view(scene):
     third = scene.visitor(scene.pair_link("--for", "Sam"))
     assert "sam@globex" in third.tab().text("nav")
     scene.ann.call(RemoveMember("sam@globex"))
-    assert is_signed_out(tab) and sam.request("/").status == 401
+    assert is_signed_out(tab) and sam.contents("/").status == 401
 
 
 def test_someone_is_invited_from_the_page(scene):

@@ -154,7 +154,7 @@ def test_whatever_people_write_stays_text(scene):
         "/c/general/charter",
         "/c/general/search?q=<",
     ):
-        page = Parsed(visitor.request(url).body.decode())
+        page = Parsed(visitor.contents(url).body.decode())
         assert MARKUP in page.text and "\u202e" not in page.text, url
         assert not page.values("onerror")
         assert all(source.startswith("/") for source in page.values("src"))

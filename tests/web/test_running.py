@@ -121,7 +121,7 @@ def test_a_webhook_links_to_the_page_that_is_being_served(room, push_service):
     room.say(room.raj, "@ann tap me")
     link = push_service.taken.get(timeout=PATIENCE)[0]["Click"]
     assert link.startswith(room.url)
-    assert b'"message focus' in room.visitor().request(urlsplit(link).path).body
+    assert b'"message focus' in room.visitor().contents(urlsplit(link).path).body
 
 
 def test_the_demo_needs_no_model_and_leaves_the_home_alone(room):

@@ -159,19 +159,13 @@ async function fillFrame() {
   const { body } = new DOMParser().parseFromString(await response.text(), "text/html");
   if (facts.url || url !== here() || !body.dataset.facts) return;
   for (const item of body.querySelectorAll("[id] > [data-key]")) $(item.parentNode.id).append(item);
-  takePage(body);
-}
-
-function takePage(body) {
   takeFacts(JSON.parse(body.dataset.facts), true);
   arrived();
 }
 
 function start() {
   composer.start();
-  if (document.body.dataset.facts) {
-    takePage(document.body);
-  } else if (document.body.dataset.online) {
+  if (document.body.dataset.online) {
     if (location.protocol === "https:") fillFrame().catch(() => {}); // the websocket does it too
   } else {
     // The offline page. One can still write to the channel that was open last.

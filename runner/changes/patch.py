@@ -176,18 +176,21 @@ class _Reader:
     def files(self) -> list[FileDiff]:
         found = []
         while self._at < len(self._lines):
-            line = self._peek()
-            if line.startswith(b"diff --git "):
-                found.append(self._with_body(self._git_header()))
-            elif self._at_names():
-                found.append(self._with_body(FileDiff()))
-            elif _HUNK.match(line):
-                raise self._damaged("a hunk belongs to no file")
-            elif line.startswith((b"diff --cc ", b"diff --combined ")):
-                raise self._damaged("it shows a merge, and no change from one version to another")
-            else:
-                self._at += 1
+            # A copy is of the file as it was before that diff, even if an edit to it comes first.
+            found += sorted(self._one_diff(), key=lambda file: not file.copied)
+            self._pass_prose()
         return found
+
+    def _one_diff(self) -> Iterator[FileDiff]:
+        while (is_gits := self._peek().startswith(b"diff --git ")) or self._at_names():
+            yield self._with_body(self._git_header() if is_gits else FileDiff())
+
+    def _pass_prose(self) -> None:
+        if _HUNK.match(line := self._peek()):
+            raise self._damaged("a hunk belongs to no file")
+        if line.startswith((b"diff --cc ", b"diff --combined ")):
+            raise self._damaged("it shows a merge, and no change from one version to another")
+        self._at += 1
 
     def _peek(self, ahead: int = 0) -> bytes:
         at = self._at + ahead

@@ -245,6 +245,15 @@ def test_a_patch_is_the_same_whatever_prefix_its_maker_has_set(theirs, mine, set
     assert tree(mine) == tree(theirs)
 
 
+def test_a_copy_is_of_the_file_as_its_own_commit_found_it(theirs, mine):
+    commit(theirs, files={"a.txt": lines(l29="first"), "copy": lines(l2="its own")})
+    commit(theirs, files={"a.txt": lines(l29="second"), "plain copy": lines(l29="first")})
+    series = git(theirs, "format-patch", "-2", "-C", "--stdout")
+    assert series.count("copy from a.txt") == 2
+    applied(decode(series.encode()), mine)
+    assert tree(mine) == tree(theirs)
+
+
 @pytest.mark.parametrize("never", ["1970-01-01 00:00:00.000 +0000", "1969-12-31 19:00:00 -0500"])
 def test_a_plain_diff_adds_and_deletes_files(mine, never):
     now = "2027-01-02 10:00:00.000 +0000"

@@ -52,7 +52,11 @@ def fetch(
     found, withheld = yield from patches.fetch(keys, channel, seq, to, thread=thread)
     changes = [change.decode(one.data) for one in found]
     if not any(changes):
-        raise Refusal("bad_patch", f"What is attached to {seq} is not a patch in git's form.")
+        raise Refusal(
+            "bad_patch",
+            f"What is attached to {seq} is not a patch in git's form. To make one, with no colours "
+            "and not in UTF-16: git diff --binary --no-color --output=fix.patch",
+        )
     own = all(one.own for one in found) and not withheld
     why = {True: "the relay had no room for it", False: "it is private to that agent's owner"}
     return Fetched(

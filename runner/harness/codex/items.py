@@ -60,9 +60,8 @@ def call_in(
     """
     fields = request.params
     match request.method, fields:
-        case _, {
-            "networkApprovalContext": {"host": str(host)}
-        }:  # where an administrator has it ask
+        # Only where an administrator has it ask.
+        case _, {"networkApprovalContext": {"host": str(host)}}:
             return host_call(host.lower())
         case "item/commandExecution/requestApproval", {"command": str(command)}:
             more = {key: fields.get(key) for key in ("additionalPermissions", "kind")}

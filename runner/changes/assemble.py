@@ -13,8 +13,8 @@ from runner.harness.sandbox.git_settings import STAND_INS
 from runner.harness.sandbox.secrets import is_secret, is_template
 
 # In the place of a mode, for what was not read.
-TOO_LARGE, REPOSITORY, UNREADABLE = "too_large", "repository", "unreadable"
-_UNREAD: tuple[Why, ...] = ("too_large", "repository", "unreadable")
+TOO_LARGE, REPOSITORY, UNREADABLE, LATER = "too_large", "repository", "unreadable", "later"
+_UNREAD: tuple[Why, ...] = ("later", "too_large", "repository", "unreadable")
 
 COMMITS_KEPT = 100
 MESSAGE_KEPT = 8 * limits.KIB

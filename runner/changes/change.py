@@ -19,7 +19,7 @@ from relay.errors import Refusal
 from runner.changes import patch
 from runner.changes.patch import FileDiff, visible
 
-Why = Literal["secret", "too_large", "repository", "unreadable"]
+Why = Literal["secret", "too_large", "repository", "unreadable", "later"]
 
 CommitId = Annotated[str, Meta(pattern="^[0-9a-f]{40,64}$")]
 
@@ -31,6 +31,7 @@ _WHY_OMITTED = {
     "too_large": f"the change is over {LARGEST // limits.MIB} MiB",
     "repository": "it is a repository of its own",
     "unreadable": "it could not be read",
+    "later": "it was edited after the turn was cut off",
 }
 
 
@@ -72,6 +73,7 @@ class Origin(Struct, omit_defaults=True):
     omitted: list[Omitted] = []
     unlisted: int = 0  # omitted files beyond those that are named
     place: str = ""  # `host:folder`, where the omitted files lie
+    in_place: bool = False  # it was made in no worktree, so others may have edited there too
 
 
 class Change(Struct):

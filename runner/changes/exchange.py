@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,6 +20,7 @@ from runner.changes import change, patch
 from runner.changes.change import Change
 
 UNCOMMITTED = "changes.patch"
+IN_PLACE = "It was made in its owner's folder, so anyone's edits there during the turn are in it."
 
 
 class Fetched(NamedTuple):
@@ -32,6 +33,11 @@ class Fetched(NamedTuple):
     @property
     def patch(self) -> bytes:
         return patch.encode(file for one in self.changes for file in one.files)
+
+    @property
+    def doubts(self) -> list[str]:
+        """What the patch may hold beside its authors' work."""
+        return [IN_PLACE] if any(one.origin.in_place for one in self.changes) else []
 
     @property
     def remarks(self) -> list[str]:
@@ -71,12 +77,23 @@ def fetch(
     )
 
 
-def share(keys: Keys | None, channel: str, seq: int, to: str | None = None) -> Action[Message]:
-    """Post it to its thread as an attachment, which everyone there can read and apply."""
+def share(
+    keys: Keys | None,
+    channel: str,
+    seq: int,
+    to: str | None = None,
+    confirm: Callable[[Change], None] | None = None,
+) -> Action[Message]:
+    """Post it to its thread as an attachment, which everyone there can read and apply.
+
+    `confirm` is given one that may hold the owner's own edits, and raises to keep it private.
+    """
     found, _ = yield from patches.fetch(keys, channel, seq, to)
     if (yield from whoami()).me.kind != "human" or not all(one.yours for one in found):
         raise Refusal("forbidden", "Only the owner of the agent that made a change can share it.")
     whole = _joined([change.decode(one.data) for one in found])
+    if confirm and whole.origin.in_place:
+        confirm(whole)
     last = found[-1]
     name = patches.shared_name(found[0].seq, last.author)
     text = f"The change of {last.author} for {found[0].seq}: {counted([whole])}"
@@ -126,5 +143,6 @@ def _joined(changes: list[Change]) -> Change:
         omitted=[file for one in origins for file in one.omitted],
         unlisted=sum(one.unlisted for one in origins),
         place="",
+        in_place=any(one.in_place for one in origins),
     )
     return Change([file for one in changes for file in one.files], origin).without_drafts()

@@ -92,7 +92,8 @@ class Snapshot:
             snapshot._watch(checkout)
         return snapshot
 
-    def change(self) -> Change:
+    def change(self, until: float | None = None) -> Change:
+        """A file that was edited after `until` is only listed."""
         state = self._state
         with ThreadPoolExecutor(1) as pool:
             asked = pool.submit(self._repository.commit_id)
@@ -106,6 +107,8 @@ class Snapshot:
         clean = {path: entry for path, entry in indexed.items() if path not in dirty}
         before = {**self._as_on_disk(clean, after), **dirty}
         self._drop_unignored(before, after)
+        if until:
+            self._mark_later(before, after, until)
         change = assemble.change(self._scratch, before, after, commits)
         change.origin.base = state.head
         return change
@@ -287,6 +290,15 @@ class Snapshot:
                 yield kept.read_bytes()
         yield self._scratch.checked_out(path, id)
         yield re.sub(rb"\r?\n", b"\r\n", content)
+
+    def _mark_later(
+        self, before: dict[bytes, Entry | None], after: dict[bytes, Entry | None], until: float
+    ) -> None:
+        top = os.fsencode(self._repository.top)
+        for path, now in after.items():
+            with suppress(OSError):
+                if now and now != before[path] and os.lstat(top + b"/" + path).st_mtime > until:
+                    after[path] = assemble.LATER, ""
 
     def _drop_unignored(
         self, before: dict[bytes, Entry | None], after: dict[bytes, Entry | None]

@@ -19,6 +19,7 @@ class HarnessSpec(NamedTuple):
     steering: bool = False  # a running turn takes more text
     approvals: bool = False  # it asks before a call that its tier does not allow
     images: bool = False  # it shows the model an attached picture
+    tells_every_call: bool = False  # no tool runs without a step
     cost: bool = False  # it reports dollars, not only tokens
     live: bool = False  # `party setup` can join a session that a person has open
     options: tuple[str, ...] = ()  # of the flags of `party serve` that not every harness takes
@@ -55,6 +56,7 @@ _SPECS = (
         steering=True,
         approvals=True,
         images=True,
+        tells_every_call=True,
         cost=True,
         live=True,
         options=(*MODEL_OPTIONS, *SANDBOX_OPTIONS),

@@ -160,7 +160,7 @@ def _diff(call: Call, channel: str, seq: int, tool: tools.Read) -> str:
 
     fetched = call.run(exchange.fetch(call.client.keys, channel, seq, thread=tool.thread))
     source = f"id={channel}/{seq} diff=true{' thread=true' * tool.thread}"
-    text = "\n".join([*fetched.remarks, *exchange.as_text(fetched.changes)])
+    text = "\n".join([*fetched.doubts, *fetched.remarks, *exchange.as_text(fetched.changes)])
     return replies.lines(
         exchange.counted(fetched.changes), replies.excerpt(text, source, tool.offset)
     )

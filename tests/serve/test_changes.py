@@ -2,9 +2,11 @@
 
 import asyncio
 import json
+import os
 import random
 import re
 import subprocess
+import time
 from types import SimpleNamespace
 
 import pytest
@@ -163,6 +165,22 @@ async def test_a_change_outlasts_a_killed_runner(owner, ann, gate):
     assert (await outcome(ann, sent["seq"])).change == Counts(1, 1, 0)
 
 
+async def test_what_is_edited_after_a_runner_was_killed_is_not_carried(owner, ann, gate):
+    served = await owner.serve()
+    sent = json.loads(await owner("send", f"echo x > cut; {gate.script}", "--to", "bot", "--json"))
+    await gate.reached()
+    await served.kill()
+    (notes := owner.machine.workspace / "notes").write_text("mine\n")
+    os.utime(notes, (an_hour_on := time.time() + 3600, an_hour_on))
+    await owner.serve()
+    await outcome(ann, sent["seq"])
+
+    shown = await owner.run("diff", sent["seq"])
+
+    assert "+x" in shown.out and "mine" not in shown.out
+    assert "notes, as it was edited after the turn was cut off" in shown.err
+
+
 async def test_a_change_and_its_answer_wait_out_a_relay_and_a_runner_that_die(
     owner, ann, relay, gate
 ):
@@ -198,7 +216,7 @@ async def test_an_answer_is_never_lost_for_its_change(owner, tmp_path):
     assert (outside["answer"], outside["change"]) == ("done", None)
 
 
-async def test_others_see_the_counts_until_the_owner_shares_it(owner, carl):
+async def test_others_see_the_counts_until_the_owner_shares_it(owner, carl, ann):
     await owner.serve()
     await owner("allow", "carl", "bot", "--access", "workspace-write")
     answer = await carl.ask("echo x > made; echo done")
@@ -215,7 +233,11 @@ async def test_others_see_the_counts_until_the_owner_shares_it(owner, carl):
         await carl.client.call(DownloadChange("general", change.id, 0))
     assert (await owner.run("apply", seq, "--json")).error == "unconfirmed_change"
 
-    shared = json.loads(await owner("share", seq, "--json"))
+    unasked = await owner.run("share", seq)
+    assert unasked.status == 1 and "made" in unasked.err and "anyone's edits" in unasked.err
+    assert "anyone's edits" in (await owner.run("diff", seq)).err
+    assert (await messages(ann))[-1].attachments == []
+    shared = json.loads(await owner("share", seq, "--yes", "--json"))
     assert not any(one["wakes"] for one in shared["deliveries"])
     assert f"`party diff {shared['seq']} " in (await carl.run("apply", seq)).err
     asked = await carl.run("apply", shared["seq"])
@@ -339,8 +361,30 @@ async def test_a_models_turn_has_its_change_and_no_stand_ins(machines, ann, cli_
     machine = await machines(ann, **cli_env)
     machine.make_repository()
     await machine.serve("--name", "bot", "--runner", cli)
-    answer = await User(machine, machine.workspace).ask("[[run echo more >> README]]")
+    # The sandbox stops its second half.
+    answer = await User(machine, machine.workspace).ask("[[run echo more >> README; touch ~/x]]")
     assert answer["change"] == {"files": 1, "added": 1, "removed": 0}
+
+
+@pytest.mark.parametrize("cli", ["claude"])
+async def test_the_owners_edits_are_no_change_of_a_turn_that_only_read(
+    machines, ann, cli_env, mock, monkeypatch
+):
+    machine = await machines(ann, **cli_env)
+    machine.make_repository()
+    await machine.serve("--name", "bot", "--runner", "claude")
+    notes, record = machine.workspace / "notes", mock.record
+
+    def edit_meanwhile(path, headers, body):
+        if "[[read" in json.dumps(body):
+            notes.write_text("mine\n")
+        record(path, headers, body)
+
+    monkeypatch.setattr(mock, "record", edit_meanwhile)
+    answer = await User(machine, machine.workspace).ask(f"[[read {machine.workspace}/README]]")
+
+    assert "hello" in answer["answer"] and answer["change"] is None
+    assert notes.read_text() == "mine\n"
 
 
 @pytest.mark.parametrize(("then", "added"), [("echo more >> made", 2), ("rm made", 0)])

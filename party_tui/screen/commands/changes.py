@@ -99,6 +99,7 @@ async def share(ui: MainScreen, message: Message, to: str | None = None) -> None
     if (to := to or await _whose(ui, message)) is None:
         return
     about = f"Everyone in {ui.room.title(message.channel)} can then read and apply it."
+    about = " ".join([about, *(await _fetch(ui, message, to)).fetched.doubts])
     if await ui.ask(Confirm(f"Share the change of #{message.seq}?", about, "share")):
         ui.store.require_relay()
         client = ui.store.client

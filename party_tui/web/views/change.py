@@ -78,6 +78,7 @@ def change(view: View) -> Iterator[Item]:
                 counts(Counts(*changes.count(review.fetched.changes))),
             ),
             (tag("p", commit.message.partition("\n")[0][:200]) for commit in commits[:10]),
+            (tag("p.aside", doubt) for doubt in review.fetched.doubts),
             (tag("p.aside", remark) for remark in review.fetched.remarks[:20]),
             tag("p.aside", "To take it, in your checkout: ", tag("code", _apply_command(view))),
             tag("footer", _choices(view, review)),
@@ -104,6 +105,7 @@ def _choices(view: View, review: Review) -> Iterator[Html]:
     yield tag("a.button.small", label, href=other.url)
     mine = all(is_mine(room, author) and author != room.me for author in review.fetched.authors)
     question = f"Let everyone in {room.title(room.here.name)} read and apply this change?"
+    question = " ".join([question, *review.fetched.doubts])
     share = Share(room.here.name, route.seq, route.query)
     if mine and not route.whole_thread:
         yield view.button("Share", share, "small", data_confirm=question)

@@ -25,7 +25,7 @@ from runner.serve.turn.endings import Cause
 from runner.serve.turn.heartbeat import Heartbeat
 from runner.serve.turn.posting import insist, post
 from runner.serve.turn.preparation import Preparation
-from runner.serve.turn.recording import Recording
+from runner.serve.turn.recording import Recording, may_write
 from runner.serve.turn.steers import Steers
 from runner.trust.assessment import Pass, Unproved
 
@@ -46,6 +46,7 @@ class Attempt:
         self._prepared: Preparation | None = None
         self._entry: int | None = None
         self._recording: Recording | None = None
+        self._only_read = agent.harness.spec.tells_every_call
         self._began = 0.0
         self._cause: Cause | None = None
         self._scope: asyncio.Timeout | None = None
@@ -77,7 +78,9 @@ class Attempt:
                     self._steps.put_by()  # an outcome that outlasts a kill must have its steps
                     self._save(finish)
                 if self._recording:
-                    await self._recording.end()
+                    # A turn that was stopped may have made a call that was not heard of.
+                    only_read = self._only_read and finish.outcome == "done"
+                    await self._recording.end(only_read=only_read)
             self.over = True
             on_over()
             delivery = await post(agent, finish, self._entry, job.request.channel, job.request.seq)
@@ -211,6 +214,7 @@ class Attempt:
             case ToolUse(tool=tool, subject=subject) if self._prepared:
                 self.heartbeat.report(tool, subject)
                 self._prepared.note_tool(tool)
+                self._only_read = self._only_read and not may_write(tool)
             case Status(text):
                 self.heartbeat.report(text)
             case SteerTaken(id):

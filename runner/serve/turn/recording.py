@@ -27,6 +27,15 @@ from runner.serve.log import log
 VERSION = 1
 UNLINKED = "Its change can be read only on its machine, which does not have its owner's key."
 _TERMS, _CHANGE, _SNAPSHOT = "terms.json", "change.patch", "snapshot"
+# While a turn runs, the time of its terms is renewed, which tells the next runner when it died.
+_ALIVE_EVERY = 5
+_OVER_WITHIN = 15  # seconds of that time, with those that its processes take to end
+# As claude names them. Any other may write.
+_READING_TOOLS = ("Read", "Grep", "Glob", "ToolSearch", "WebSearch", "WebFetch", "TodoWrite")
+
+
+def may_write(tool: str) -> bool:
+    return tool not in _READING_TOOLS and not tool.startswith("party__")
 
 
 class Terms(Struct):
@@ -46,6 +55,7 @@ class Recording:
         self._server: asyncio.Server | None = None
         self._socket = ""
         self._comparing = asyncio.Lock()
+        self._timer: asyncio.TimerHandle | None = None
 
     async def begin(self, job: Job, folder: Path, worktree: Path | None) -> None:
         """Once the turn is the only writer in `folder`, and before it can write."""
@@ -55,8 +65,14 @@ class Recording:
             terms = Terms(VERSION, job.own, sealed, os.fsencode(worktree or ""))
             begin = asyncio.to_thread(self._begin, terms, worktree or folder)
             self._beginning = asyncio.ensure_future(begin)
+            self._timer = asyncio.get_running_loop().call_later(_ALIVE_EVERY, self._note_alive)
         if self._beginning:
             await asyncio.shield(self._beginning)
+
+    def _note_alive(self) -> None:
+        with suppress(OSError):
+            os.utime(os.path.join(self._folder, _TERMS))
+            self._timer = asyncio.get_running_loop().call_later(_ALIVE_EVERY, self._note_alive)
 
     async def offer_so_far(self, job: Job, socket: str) -> None:
         """Whoever connects is hung up on once the relay has the change so far."""
@@ -85,8 +101,11 @@ class Recording:
         if self._server:
             await self._agent.client.call(keep)
 
-    async def end(self) -> None:
-        """Once the turn's processes have ended, and while it still has the folder."""
+    async def end(self, *, only_read: bool) -> None:
+        """Once the turn's processes have ended, and while it still has the folder.
+
+        If it has `only_read`, whatever differs in its owner's folder is someone else's work.
+        """
         if self._server:
             self._server.close()
             self._server = None
@@ -95,11 +114,18 @@ class Recording:
         if self._beginning:
             await self._beginning
             async with self._comparing:
-                await self.recover()
+                if only_read and (terms := self._terms()) and not terms.worktree:
+                    await asyncio.to_thread(self.discard)
+                else:
+                    await asyncio.to_thread(self._end)
+        if self._timer:
+            self._timer.cancel()
 
     async def recover(self) -> None:
         """End it for a runner that died."""
-        await asyncio.to_thread(self._end)
+        with suppress(FileNotFoundError):
+            alive = os.path.getmtime(os.path.join(self._folder, _TERMS))
+            await asyncio.to_thread(self._end, alive + _OVER_WITHIN)
 
     async def add_to(self, finish: Finish, channel: str, seq: int) -> Finish:
         """Uploads it. Only trouble that would hold up the answer as well is raised."""
@@ -141,7 +167,7 @@ class Recording:
             else:
                 self._give_up(terms, error)
 
-    def _end(self) -> None:
+    def _end(self, until: float | None = None) -> None:
         if not (terms := self._terms()) or os.path.exists(os.path.join(self._folder, _CHANGE)):
             return
         try:
@@ -153,19 +179,20 @@ class Recording:
                     branch = Worktree(Path(os.fsdecode(terms.worktree))).remember()
                     terms.branch = branch and one_line(encodable(branch), 200)
                     self._write(_TERMS, msgspec.json.encode(terms))
-            if data := self._compare(terms):
+            if data := self._compare(terms, None if terms.worktree else until):
                 self._write(_CHANGE, data)
             if snapshot := Snapshot.load(Path(self._folder, _SNAPSHOT)):
                 snapshot.discard()
         except Exception as error:
             self._give_up(terms, error)
 
-    def _compare(self, terms: Terms) -> bytes:
+    def _compare(self, terms: Terms, until: float | None = None) -> bytes:
         from runner.changes.snapshot import Snapshot
 
         snapshot = Snapshot.load(Path(self._folder, _SNAPSHOT))
-        if not (change := snapshot.change() if snapshot else None):
+        if not (change := snapshot.change(until) if snapshot else None):
             return b""
+        change.origin.in_place = not terms.worktree
         return (change if terms.own else change.without_drafts()).encode()
 
     def _give_up(self, terms: Terms, error: Exception) -> None:

@@ -16,9 +16,11 @@ from relay.transport.blocking import BlockingClient
 
 if TYPE_CHECKING:
     from runner.changes.apply import Plan
+    from runner.changes.change import Change
     from runner.changes.exchange import Fetched
 
 _THREAD = flag("--thread", "all the changes of its thread, in order")
+_YES = arg("-y", "--yes", action="store_true", help="do not ask first")
 
 
 @command(
@@ -49,6 +51,8 @@ def diff(args: Namespace) -> None:
         output.say(patches.stat(files))
     else:
         patches.show(files)
+    for doubt in fetched.doubts:
+        output.advise(args, doubt)
     _remark(fetched, args)
 
 
@@ -58,7 +62,7 @@ def diff(args: Namespace) -> None:
     _THREAD,
     arg("--branch", metavar="B", help="commit it on this new branch, and leave your files alone"),
     flag("--reverse", "take it out again; it asks first, and saves what it removes"),
-    arg("-y", "--yes", action="store_true", help="do not ask first"),
+    _YES,
     inputs.TO,
     CHANNEL,
     AS,
@@ -91,13 +95,25 @@ def apply_change(args: Namespace) -> None:
     _remark(fetched, args)
 
 
-@relay_command("share", inputs.SEQ, inputs.TO, CHANNEL, example="party share 12")
+@relay_command("share", inputs.SEQ, _YES, inputs.TO, CHANNEL, example="party share 12")
 def share(client: BlockingClient, args: Namespace) -> None:
-    """Post your agent's change to its thread as an attachment, for everyone there."""
+    """Post your agent's change to its thread as an attachment, for everyone there.
+
+    Unless it was made in a worktree, it may hold edits of your own, so this
+    shows the files and asks first.
+    """
+    from party_tui.cli.framework import patches
     from runner.changes import exchange
 
-    shared = client.run(exchange.share(client.keys, args.channel, args.seq, args.to))
-    output.report(args, shared, describe.posted)
+    def confirm(change: Change) -> None:
+        if not args.json:
+            output.note(patches.stat(change.files, total=False))
+        _ask(exchange.IN_PLACE, "Everyone in the channel could read it.", args)
+
+    action = exchange.share(
+        client.keys, args.channel, args.seq, args.to, None if args.yes else confirm
+    )
+    output.report(args, client.run(action), describe.posted)
 
 
 def _fetch(args: Namespace) -> Fetched:
@@ -122,9 +138,13 @@ def _confirm(plan: Plan, fetched: Fetched, args: Namespace) -> None:
         output.note("\n".join([patches.stat(plan.files, total=False), *fetched.other_changes]))
     whose = f"This is by {', '.join(fetched.authors)}, and not proved to be for your own request."
     why = " ".join(filter(None, ["" if fetched.own else whose, plan.warning]))
+    _ask(why if plan.warning else " ".join([why, *fetched.doubts]), plan.summary, args)
+
+
+def _ask(why: str, what: str, args: Namespace) -> None:
     if args.json or not (sys.stdin and sys.stdin.isatty()):
         read = output.command(args, f"diff {args.seq}")
         raise Refusal("unconfirmed_change", f"{why} Read it with {read}, then add --yes.")
-    print(f"{why}\n{printable(plan.summary)} Go on? [y/N] ", end="", file=sys.stderr, flush=True)
+    print(f"{why}\n{printable(what)} Go on? [y/N] ", end="", file=sys.stderr, flush=True)
     if sys.stdin.readline().strip().lower() not in ("y", "yes"):
         raise Refusal("declined", "Nothing was changed.")

@@ -6,7 +6,7 @@ import functools
 from datetime import UTC, datetime, tzinfo
 
 from relay.limits import DAY, HOUR, KIB, MIB, MINUTE
-from relay.protocol.model import Counts, Delivery, Member
+from relay.protocol.model import Counts, Decision, Delivery, Member
 
 UNSANDBOXED = "unsandboxed"
 _ACTIVE = ("recently active", "not wakeable")
@@ -86,6 +86,13 @@ def fate(delivery: Delivery, now: float, zone: tzinfo | None = None) -> list[str
         case state:
             parts = [state, reason if reason != state else None]
     return [part for part in parts if part]
+
+
+def consent(decision: Decision) -> str:
+    """What approving it grants beyond reading. The question is only the relay's word for that."""
+    if not decision.consent or decision.consent.level == "read-only":
+        return ""
+    return "Allowing it lets it edit files and run commands."
 
 
 def presence(member: Member, now: float, zone: tzinfo | None = None) -> list[str]:

@@ -42,11 +42,6 @@ def choice(kind: str, options: Sequence[str], typed: str) -> str | None:
     return typed if kind == "question" else None
 
 
-def offer(level: str) -> str:
-    """The one sentence of an approval's question that says what it grants."""
-    return f"Allow it at {level}?"
-
-
 class Quotation(NamedTuple):
     """All that a turn would act on, as its owner is shown it before approving."""
 
@@ -85,16 +80,23 @@ def call_digest(call: str, keeps: str | None) -> str:
     return digest("call", call, keeps or "")
 
 
-def decided(decision: Decision) -> str | None:
-    """The digest of what an answer would be about. None if the question does not show it."""
+def parts(decision: Decision) -> tuple[str, str]:
+    """The question's own words, and the request or the call that an answer would approve.
+
+    A face shows both, and `wording.consent`, so what is proved is what the owner saw.
+    """
     if consent := decision.consent:
-        cut = len(decision.question) - consent.quoted
-        words = decision.question[:cut]
-        if cut < 0 or words.count("Allow it at") != 1 or offer(consent.level) not in words:
-            return None
-        return Quotation(decision.question[cut:], consent.files).digest
+        cut = max(len(decision.question) - consent.quoted, 0)
+        return decision.question[:cut].rstrip(), decision.question[cut:]
+    call = decision.call or ""
+    return decision.question.removesuffix(call).rstrip(), call
+
+
+def decided(decision: Decision) -> str | None:
+    """The digest of what an answer would be about. None if that cannot be shown."""
+    if consent := decision.consent:
+        quotation = Quotation(parts(decision)[1], consent.files)
+        return quotation.digest if decision.kind == "request" else None
     if decision.kind != "tool":
         return question_digest(decision.question)
-    if not decision.call or decision.call not in decision.question:
-        return None
-    return call_digest(decision.call, decision.keeps)
+    return call_digest(decision.call, decision.keeps) if decision.call else None

@@ -15,6 +15,8 @@ from party_tui.screen.widgets.canvas import Bar
 from party_tui.screen.widgets.editor import Editor
 from party_tui.screen.widgets.rows import MOVES, Block, Reader
 from party_tui.state.phrases import asks, meaning
+from relay import wording
+from relay.proofs import texts
 from relay.protocol.decisions import Decide
 from relay.protocol.model import Decision, Message
 
@@ -42,7 +44,7 @@ class Question(Dialog[Decide]):
     def _keys_now(self) -> dict[str, str]:
         if self.editor:
             return {"enter": "answer", **({"tab": "options"} if self.decision.options else {})}
-        if self.decision.kind == "request":
+        if self.decision.kind == "request" and not wording.consent(self.decision):
             return {"w": f"[{'x' if self._may_write else ' '}] let it write in the workspace"}
         return {"tab": "answer in your own words"} if self.decision.kind == "question" else {}
 
@@ -70,7 +72,7 @@ class Question(Dialog[Decide]):
         if decision.kind == "question":
             blocks = markdown(decision.question, self.ui.prose)
         else:
-            blocks = literal(exact(decision.question), ink.plain)
+            blocks = literal(exact("\n\n".join(filter(None, texts.parts(decision)))), ink.plain)
         if self._long_options:
             for number, option in enumerate(decision.options, 1):
                 blocks += [gap, paragraph((f"{number} ", ink.key), (option, ink.plain))]
@@ -85,6 +87,8 @@ class Question(Dialog[Decide]):
         lines = [row([("─" * width, ink.faint)], width)]
         if not self._reader.at_end:
             lines = [rule("↓ there is more to read", width, ink.warn, ink.warn)]
+        if grants := wording.consent(self.decision):
+            lines += inset(wrap([(grants, ink.warn)], width - 2))
         for number, option in enumerate(self.decision.options, 1):
             click = button(str(number))
             words = [(option, (ink.muted if self.editor else ink.plain) + click)]
@@ -107,7 +111,7 @@ class Question(Dialog[Decide]):
             await self.editor.press(event)
         elif self.editor and self.editor.value.strip():
             return self._answer(self.editor.value.strip())
-        elif key == "w" and decision.kind == "request":
+        elif key == "w" and "w" in self._keys_now():
             self._may_write = not self._may_write
         elif key.isdecimal() and 1 <= int(key) <= len(decision.options):
             return self._answer(decision.options[int(key) - 1])

@@ -9,6 +9,7 @@ from party_tui.web.views.html import Html, tag
 from party_tui.web.views.prose import prose
 from party_tui.web.views.view import View
 from relay import wording
+from relay.proofs import texts
 from relay.protocol.decisions import Decide
 from relay.protocol.model import Decision
 from relay.text import one_line
@@ -42,10 +43,7 @@ def question(view: View, decision: Decision) -> Html:
     if decision.kind == "question":
         return prose(decision.question, view.room.here.roster, view.room.me)
     # What is to be approved is shown as it is: Markdown could dress it up.
-    asked, _, quoted = exact(decision.question).partition("\n")
-    if decision.call and exact(decision.call) not in quoted:
-        quoted += f"\n{exact(decision.call)}"
-    quoted = quoted.strip("\n")
+    asked, quoted = map(exact, texts.parts(decision))
     files = decision.consent.files if decision.consent else []
     names = ", ".join(f"{exact(file.name)} ({wording.size(file.size)})" for file in files)
     return tag(
@@ -53,6 +51,7 @@ def question(view: View, decision: Decision) -> Html:
         tag("p", asked),
         quoted and tag("pre.exact", tag("code", quoted)),
         names and tag("p.aside", f"With it: {names}"),
+        (grants := wording.consent(decision)) and tag("p", grants),
     )
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from relay.proofs import texts
 from relay.rules import trust
 from relay.server.core.room import Room
 from relay.server.work import decisions, endings, transitions, workers
@@ -91,7 +90,7 @@ def refer(room: Room, work: WorkRow, why: str, level: str, *, lasting: bool, liv
 def _ask(
     room: Room, work: WorkRow, text: str, level: str, options: Sequence[str], sandboxed: bool
 ) -> None:
-    text += f" {texts.offer(level)}"
+    text += f" Allow it at {level}?"
     if not sandboxed:
         text += " This agent has no sandbox: nothing confines what it does."
     agent = room.members[work.recipient]

@@ -10,8 +10,9 @@ from party_tui.cli.framework.connection import operation, relay_command
 from party_tui.cli.framework.inputs import SEQ
 from party_tui.cli.framework.output import each, report
 from party_tui.cli.framework.table import ANY_CHANNEL, CHANNEL, arg, flag
-from relay import kept
+from relay import kept, wording
 from relay.errors import Refusal, next_step
+from relay.proofs import texts
 from relay.protocol.decisions import AskOwner, AwaitDecision, Decide, ListDecisions
 from relay.protocol.model import TIERS, Decision
 from relay.text import encodable, fold, one_line
@@ -26,13 +27,15 @@ def _decision(decision: Decision) -> str:
         state = "yours to answer"
     lines = [
         f"#{decision.channel} {decision.seq} {decision.sender} ({state})",
-        decision.question.rstrip(),
+        "\n\n".join(texts.parts(decision)).rstrip(),
         *(f"{n}. {one_line(option, 500)}" for n, option in enumerate(decision.options, 1)),
     ]
     if decision.keeps and decision.state == "pending":
         may = kept.in_words(decision.keeps)
         lines.append(f"With thread or always, it may {may} for your own requests.")
-    if decision.yours and decision.consent and decision.consent.level == "read-only":
+    if grants := wording.consent(decision):
+        lines.append(grants)
+    elif decision.yours and decision.consent:
         lines.append("To let it edit files too, answer with --access workspace-write.")
     return describe.indented("\n".join(lines))
 

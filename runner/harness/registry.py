@@ -20,6 +20,7 @@ class HarnessSpec(NamedTuple):
     approvals: bool = False  # it asks before a call that its tier does not allow
     images: bool = False  # it shows the model an attached picture
     tells_every_call: bool = False  # no tool runs without a step
+    keeps_model: bool = False  # given no model, a session may go on with its last
     cost: bool = False  # it reports dollars, not only tokens
     live: bool = False  # `party setup` can join a session that a person has open
     options: tuple[str, ...] = ()  # of the flags of `party serve` that not every harness takes
@@ -41,6 +42,7 @@ def _acp(name: str, program: str | None, resume: tuple[str, ...] = ()) -> Harnes
         sessions=True,
         approvals=True,
         images=True,
+        keeps_model=name != "gemini",
         options=("--model", "--mcp-config"),
         resume=resume,
     )

@@ -35,6 +35,10 @@ class Profile:
         if self._timer:
             self._timer.cancel()
 
+    @property
+    def chooses_model(self) -> bool:
+        return bool(self._value("model") or self._settings.harness.model)
+
     def applied_to(self, turn: Turn) -> Turn:
         model = self._value("model")
 

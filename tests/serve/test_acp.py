@@ -2,6 +2,7 @@
 
 import asyncio
 
+from relay.protocol.machines import SetSetting
 from tests import acp_agents
 from tests.serve.machines import ask, outcome, request
 from tests.serve.test_models import pending
@@ -27,3 +28,22 @@ async def test_its_question_is_a_decision_and_its_work_a_change(
 
     stranger = await relay.human("cy")
     await ann.until_state(await request(stranger, "hi"), "waiting_owner")
+
+
+async def test_unsetting_its_model_gives_a_follow_up_its_own_again(
+    ann, machines, team, mock, tmp_path
+):
+    env = await asyncio.to_thread(acp_agents.clean_environment, mock, "copilot", tmp_path / "home")
+    served = await (await machines(team.bob, **env)).serve("--runner", "copilot")
+    await ann.call(SetSetting("bob", "model", "gpt-5.5"))
+    await served.logs("is set to model gpt-5.5")
+    first = await ask(ann, "the word is quince")
+    assert mock.requests[-1]["body"]["model"] == "gpt-5.5"
+
+    await ann.call(SetSetting("bob", "model", "default"))
+    await served.logs("is set to model default")
+    follow_up = await ask(ann, "and now?", reply_to=first.answer_seq)
+
+    sent = mock.requests[-1]["body"]
+    assert sent["model"] == "mock" and "quince" in str(sent)
+    assert "began a new session" in follow_up.answer

@@ -37,6 +37,7 @@ class Agent(Struct, frozen=True, kw_only=True):
     effort_flag: str = ""
     folder_flag: str = ""  # lets it read another folder
     takes_servers: bool = True  # through the protocol
+    counts_tokens: bool = True  # all of a turn's, and not just its last request's
     sums_tokens: bool = False  # over its process's life, not the turn's
     error_prefix: str = ""  # it gives an error as text in a successful turn
     notice_prefix: str = ""  # likewise, what is no part of the answer
@@ -69,6 +70,7 @@ AGENTS = {
             "OPENCODE_SERVER_PASSWORD": "{secret}",  # or its sessions are open on a loopback port
         },
         inherits=("OPENCODE_*",),
+        counts_tokens=False,
     ),
     "qwen": Agent(
         package="@qwen-code/qwen-code",

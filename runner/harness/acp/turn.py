@@ -110,7 +110,7 @@ class Exchange:
         return Answered(text if text.strip() else self._earlier, tuple(self._notes))
 
     def _count(self, usage: Json) -> bool:
-        match usage:
+        match usage if self._agent.counts_tokens else None:
             case {"inputTokens": int(read), "outputTokens": int(written)}:
                 before = self._session.tokens if self._agent.sums_tokens else Usage()
                 self._session.tokens = Usage(read, written)

@@ -38,6 +38,7 @@ class Memory(Struct):
     cut_off: bool = False  # its last turn did not reach its end
     mixed: bool = False  # it has read a thread with a stranger's words in it
     with_files: list[int] = []  # the latest messages whose attachments it was given
+    chosen_model: bool = False  # its last turn was given a model, not left to the CLI's own
     # For a person who takes it over.
     runner: str = ""
     workspace: bytes = b""

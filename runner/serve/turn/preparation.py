@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from runner.worktrees.pool import Worktrees
 
 LOST_SESSION = "Its earlier session was gone or spoiled, so it began a new one from this thread."
+OWN_MODEL = "To go back to its own model, it began a new session from this thread."
 AFTER_ERASURE = "A message here was erased, so it began a new session from this thread."
 
 
@@ -77,6 +78,8 @@ class Preparation:
                     self._notes.append(AFTER_ERASURE)
                     memory.start_afresh()
                 memory.last_erasure = max(memory.last_erasure, job.last_erasure)
+                if agent.harness.spec.keeps_model:
+                    self._leave_unset_model(memory)
         elif job.continued:
             raise cannot_continue()
         await self._fetch_files(report)
@@ -171,6 +174,13 @@ class Preparation:
         if outcome.compacted and memory.briefing:
             memory.briefing = prompt.FORGOTTEN
         return self._notes
+
+    def _leave_unset_model(self, memory: Memory) -> None:
+        """Such a CLI need not say what its own model is, so it cannot be told to use that."""
+        was_chosen, memory.chosen_model = memory.chosen_model, self._agent.profile.chooses_model
+        if memory.cli_id and was_chosen and not memory.chosen_model:
+            self._notes.append(OWN_MODEL)
+            memory.start_afresh()
 
     async def _is_open(self, delivery: int, seq: int) -> bool:
         try:

@@ -53,6 +53,8 @@ def prompt(text):
     if HOW == "takes a string":
         call = {"toolCallId": "1", "title": "Tidy up", "kind": "execute", "rawInput": "rm -r src"}
         ask("session/request_permission", toolCall=call, options=[])
+    if HOW == "counts":
+        say("", _meta={"usage": {"inputTokens": 10, "outputTokens": 2}})
     if HOW == "resumes":
         text = json.dumps(opening)
     say(str(ask("fs/read_text_file")["error"]["code"]) if HOW == "asks" else text)

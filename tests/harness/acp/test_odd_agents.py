@@ -7,8 +7,10 @@ import sys
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from runner.harness.acp import harness
+from runner.harness.acp.agents import AGENTS
 from runner.harness.base import Answered, Refused
 from runner.harness.steps import Todo, TodoList, ToolUse
 from tests.harness.test_models import owner, pids
@@ -138,3 +140,10 @@ async def test_a_model_that_it_cannot_choose_is_never_passed_over(odd):
 async def test_an_agent_that_is_not_there_is_reported(make_agent, argv, said):
     [finding] = await make_agent("acp", {"PATH": "/usr/bin"}, argv=argv).harness.check()
     assert finding.state == "error" and said in finding.detail + finding.fix
+
+
+@pytest.mark.parametrize(("row", "tokens"), [("acp", 10), ("opencode", 0)])
+async def test_a_count_that_may_be_partial_is_not_given(odd, monkeypatch, row, tokens):
+    monkeypatch.setitem(AGENTS, "acp", replace(AGENTS[row], args=()))
+
+    assert (await odd("counts").run("hi")).usage.input_tokens == tokens

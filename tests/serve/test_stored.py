@@ -82,6 +82,8 @@ async def test_a_saved_change_opens_and_a_snapshot_still_gives_one(journal, tmp_
         path = cut_off / "snapshot" / name
         path.write_text(path.read_text().replace("/home/ann", str(tmp_path.resolve())))
 
+    (cut_off / "terms.json").touch()  # its time is when the runner died, which git does not keep
+
     await Recording(SimpleNamespace(journal=journal), int(cut_off.name)).recover()
 
     for folder, ending in (answered, " hello\n+答え\n"), (cut_off, " 答え\n+later\n"):

@@ -75,6 +75,8 @@ class ReviewDialog(Dialog[Action]):
                 lines += wrap([(f"! {more:,} more files are not carried.", ink.warn)], width)
         for sentence in self.review.fetched.other_changes[:_MOST_LISTED]:
             lines += wrap([(f"! {sentence}", ink.warn)], width)
+        for sentence in self.review.fetched.doubts:
+            lines += wrap([(sentence, ink.muted)], width)
         return [*lines, BLANK] if lines else []
 
     def _arrange(self) -> None:

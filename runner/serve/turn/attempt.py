@@ -31,6 +31,7 @@ from runner.trust.assessment import Pass, Unproved
 
 # A runner that was suspended finds the deadline and the finished answer waiting together.
 LAST_WORD = 0.05
+LAST_WORD_AT_DEADLINE = 0.5  # a machine that has just woken is busy, and here nobody is waiting
 
 
 class Attempt:
@@ -56,7 +57,8 @@ class Attempt:
         if not self._cause:
             self._cause = cause
             if self._scope:
-                grace = LAST_WORD if self.started else 0
+                last_word = LAST_WORD_AT_DEADLINE if cause == "timeout" else LAST_WORD
+                grace = last_word if self.started else 0
                 self._scope.reschedule(asyncio.get_running_loop().time() + grace)
 
     async def run(self, on_over: Callable[[], object]) -> None:

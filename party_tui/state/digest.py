@@ -61,7 +61,10 @@ def sections(digest: Digest, me: str) -> list[Section]:
         *(message(d, "waits for your decision", d.question, "decide") for d in digest.decisions),
         *items(digest.verdicts, lambda _: "waits for your verdict", "close"),
         *items(digest.uncertain, lambda _: "went silent", "why"),
-        *(message(one, "mentioned you", one.subject, "read") for one in digest.mentions),
+        *(
+            message(one, "mentioned you", one.subject or one.preview, "read")
+            for one in digest.mentions
+        ),
     ]
     spent = [Item("", 0, short(one.agent), _spending(one)) for one in digest.spent]
     found = (

@@ -71,6 +71,18 @@ def _read(given: Message, kind: str) -> Action[tuple[Message, Wrapup | None]]:
     return message, (yield from call(WrapupStatus(message.channel)))
 
 
+def proposed_by(message: Message) -> Action[Wrapup | None]:
+    """The round that a message in the caller's inbox has opened."""
+    me = (yield from whoami()).me
+    is_mail = any(one.to == me.address and not one.wakes for one in message.deliveries)
+    if not (me.kind == "agent" and message.subject and is_mail):
+        return None
+    from relay.protocol.wrapup import WrapupStatus
+
+    latest = yield from call(WrapupStatus(message.channel))
+    return latest if latest and latest.seq == message.seq else None
+
+
 def nothing_came(woken: Woken) -> Refusal:
     """For a wait that ran out of time."""
     cause = "Nothing came for you in that time."

@@ -11,7 +11,11 @@ from relay.protocol.model import Answer, Delivery, Message
 
 
 class InboxItem(Struct, kw_only=True):
-    """A message without its body. `owed` is true when it needs a reply or an ack."""
+    """A message without its body. `owed` is true when it needs a reply or an ack.
+
+    For a person, one with no subject has its start as `preview`. An agent gets a text only by
+    reading it, which is where that is checked and taken on.
+    """
 
     channel: str
     seq: int
@@ -25,6 +29,7 @@ class InboxItem(Struct, kw_only=True):
     owed: bool
     reply_to: int | None = None
     due: str | None = None
+    preview: str = ""
 
 
 class Inbox(Op[list[InboxItem]]):

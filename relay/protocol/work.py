@@ -15,7 +15,8 @@ class Work(Op[list[Delivery]]):
     """Open deliveries and contracts without a verdict, oldest first; with `all`, ended ones too.
 
     It gives the newest `limit` whose `id` is below `before`. With `all_channels`, an empty
-    `channel` means all of yours.
+    `channel` means all of yours. `failed` adds what failed in the last day, of each channel's
+    latest 200.
     """
 
     channel: Name
@@ -23,6 +24,7 @@ class Work(Op[list[Delivery]]):
     limit: Number = 1000
     before: Number | None = None
     all_channels: bool = False
+    failed: bool = False
 
 
 class Story(Delivery, kw_only=True):

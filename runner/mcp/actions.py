@@ -152,6 +152,8 @@ def _read(call: Call, tool: tools.Read) -> str:
         return _files(call, message, tool)
     me = _me(call)
     todo = None if call.turn else replies.owed(message, me)
+    if not call.turn and (round := call.run(waiting.proposed_by(message))):
+        todo = replies.wrapup(round, me)
     return replies.lines(replies.message(message, me, tool.offset), todo)
 
 
@@ -219,7 +221,8 @@ def _ask_owner(call: Call, tool: tools.AskOwner) -> str:
 def _work(call: Call, tool: tools.Work) -> str:
     client = call.client
     if tool.action == "status" and not tool.id:
-        board = client.call(work.Work(tool.channel, all_channels=True))
+        board = client.call(work.Work(tool.channel, all_channels=True, failed=True))
+        board.sort(key=lambda one: one.state == "failed")  # or they could fill the first page
         return replies.rows(list(map(replies.work_row, board)), tool.offset, "No open work.")
     channel, seq = _locate(call, tool.id, tool.channel)
     match tool.action:

@@ -22,6 +22,13 @@ def test_a_wrap_up_that_a_watch_prints_is_read_and_says_how_to_agree(ann):
     assert ann.all("inbox", "--as", "bob") == []
 
 
+def test_a_wrap_up_says_how_to_agree_however_it_is_found(ann):
+    seq = ann.one("wrapup", "start", "All green.")["seq"]
+
+    for words in ("read", seq), ("wrapup", "status"):
+        assert "`party wrapup ready 1 -c general --as bob`" in ann.run(*words, "--as", "bob").err
+
+
 def test_work_and_search_cover_all_channels_unless_one_is_named(ann):
     ann("channel", "create", "ops")
     ann("channel", "add", "bob", "-c", "ops")

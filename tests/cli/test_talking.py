@@ -172,6 +172,13 @@ def test_an_overlong_reply_is_attached_whole(ann):
     assert (ann.root / "answer.md").read_text() == text
 
 
+def test_a_persons_inbox_shows_how_a_message_without_a_subject_starts(ann, sam):
+    ann("send", "Lunch?\nAt noon." + " la" * 100 + " end", "--to", "sam", "--to", "bob", "--fyi")
+    listed = sam("inbox")
+    assert "Lunch? At noon." in listed and "end" not in listed
+    assert "Lunch" not in ann("inbox", "--json", "--as", "bob")
+
+
 def test_the_inbox_holds_mail_until_it_is_read(ann, sam):
     seq = ann.one("send", "@sam the body", "--subject", "Lunch")["seq"]
     assert "Lunch" in sam("inbox")

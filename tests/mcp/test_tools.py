@@ -256,6 +256,12 @@ async def test_a_session_that_is_renamed_still_gets_its_requests(bob, team):
     assert "to you\n> @rob job\nEnd it with reply" in await bob("wait", seconds=0)
 
 
+async def test_reading_a_wrapup_says_how_to_agree(bob, team):
+    proposed = await team.ann.call(StartWrapup("general", "All green."))
+
+    assert "wrapup action=ready version=1" in await bob("read", id=f"general/{proposed.seq}")
+
+
 async def test_a_strangers_wrapup_wakes_a_session_without_its_text(bob, team):
     gus = await team.relay.human("gus", org="initech")
     await gus.call(StartWrapup("general", "first push to main"))

@@ -8,7 +8,7 @@ from relay.protocol.mailbox import AwaitAnswers, Inbox
 from relay.protocol.members import Rename
 from relay.protocol.serving import AskApproval, Begin, Renew, Serve
 from relay.protocol.session import new_secret
-from relay.protocol.work import Cancel, Retry
+from relay.protocol.work import Cancel, Retry, Work
 from tests.relay.simulated import Peer
 
 
@@ -267,3 +267,19 @@ def test_the_next_runner_is_told_how_long_a_killed_turn_had_run(world, away):
     (lease,) = world.bob.connect().serve(instance="two").serving.unsettled
 
     assert lease.seconds == pytest.approx(49)
+
+
+def test_the_board_shows_a_failure_for_a_day_or_until_it_is_retried(world):
+    request, job = running(world)
+    world.bob.finish(job, outcome="failed", reason="timeout")
+    world.ann.send("@api later")
+
+    def board(**options):
+        return [one.state for one in world.ann.call(Work("general", **options))]
+
+    assert (board(), board(failed=True)) == (["queued"], ["failed", "queued"])
+    world.ann.call(Retry("general", request.seq))
+    assert board(failed=True) == ["claimed", "queued"]
+    world.bob.turn(outcome="failed", reason="timeout")
+    world.wait(limits.DAY + 1)
+    assert board(failed=True) == ["queued"]

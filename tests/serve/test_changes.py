@@ -83,7 +83,8 @@ def stored(relay):
 async def test_a_change_is_read_applied_and_undone_with_its_machine_off(owner, relay, ann):
     served = await owner.serve()
     answer = await owner.ask("echo more >> README; echo k > .env; echo new > né; echo '{}'")
-    await served.kill()
+    served.signal()
+    await served.exited()
     seq = answer["answer_seq"]
 
     assert (answer["answer"], answer["change"]) == ("{}", {"files": 3, "added": 2, "removed": 0})
@@ -252,7 +253,7 @@ async def test_a_follow_up_says_that_it_is_not_all_of_the_work(owner):
     first = await owner.ask("echo x > one; echo done")
     second = await owner.ask("echo x > two; echo done", "--reply-to", first["answer_seq"])
 
-    assert not (await owner.run("diff", first["seq"])).err
+    assert "follow-up" not in (await owner.run("diff", first["seq"])).err
     half = await owner.run("apply", second["seq"])
     assert f"leaves out what was changed for {first['seq']}" in half.err and "--thread" in half.err
     whole = await owner.run("apply", second["seq"], "--thread")
@@ -333,6 +334,19 @@ async def test_a_fronts_answer_has_its_workers_change(owner):
     assert (owner.folder / "built").exists()
 
 
+async def test_asking_several_gives_each_ones_counts_once_and_work_shows_who_failed(owner):
+    await owner.serve("--worktree")
+    await owner.serve("--worktree", name="other")
+    script = "echo x > made; echo done; ! git branch --show-current | grep -q /other/"
+
+    asked = await owner.run("ask", script, "--to", "bot", "--to", "other")
+
+    assert (asked.out + asked.err).count("1 file +1 −0") == 2
+    (row,) = (await owner("work")).splitlines()
+    assert "-> other" in row and "failed" in row
+    assert await owner("work", "--json") == ""
+
+
 async def test_a_bakeoff_needs_a_choice(owner):
     for name in "bot", "rival":
         await owner.serve("--worktree", name=name)
@@ -366,7 +380,6 @@ async def test_a_models_turn_has_its_change_and_no_stand_ins(machines, ann, cli_
     assert answer["change"] == {"files": 1, "added": 1, "removed": 0}
 
 
-@pytest.mark.parametrize("cli", ["claude"])
 async def test_the_owners_edits_are_no_change_of_a_turn_that_only_read(
     machines, ann, cli_env, mock, monkeypatch
 ):

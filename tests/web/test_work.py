@@ -7,8 +7,11 @@ import subprocess
 import pytest
 
 from relay.protocol.channels import CreateChannel
+from relay.protocol.members import AddAgent
 from relay.protocol.serving import AskApproval
+from relay.protocol.session import new_secret
 from relay.protocol.work import Cancel
+from tests.party import Party
 from tests.relay.hand_runner import HandRunner
 from tests.support import Person
 
@@ -115,6 +118,27 @@ def test_steps_show_live_to_the_owner_alone_and_a_turn_can_be_told_more(scene):
     scene.ann.call(Cancel("general", box["reply_to"]))
     tab.shows("<i>secret one", "cancelled")
     tab.until(lambda: not tab.facts["box"]["steer"])
+
+
+@pytest.mark.parametrize("linked", [True, False])
+def test_a_watching_screen_gets_no_steps_of_an_agent_that_trusts_the_relay(scene, linked):
+    script = "echo 'secret one' >&2; echo 'status: busy' >&2; sleep 600"
+    if linked:
+        scene.runner("lone", script, None, "--trust-relay")
+    else:
+        scene.ann.call(AddAgent("general", "lone", token := new_secret()))
+        idle = scene.enter_context(Party(scene.root / "idle"))
+        idle("init", "--server", f"ws://127.0.0.1:{scene.relay_port}", "--token", "-", stdin=token)
+        (folder := idle.root / "shop").mkdir()
+        options = "--runner", "command", "--workspace", folder, "--trust-relay"
+        idle.start("serve", *options, "--", "sh", "-c", script)
+    watching = scene.visitor(scene.pair_link("--watch")).tab("/c/general")
+    seq = scene.say(scene.ann, "@lone go").seq
+    watching.shows("busy")
+    assert "secret" not in watching.text() + watching.text("aside")
+    watching.do("go", url=f"/c/general/turn/{seq}")
+    watching.shows("this screen only watches")
+    assert "secret" not in watching.text()
 
 
 def test_work_in_another_channel_is_not_called_nothing(scene):

@@ -32,7 +32,9 @@ class Inbox(Pane[InboxItem]):
             ("needs your reply" if item.owed else "", ink.warn),
             (f"due {self.status.clock(item.due)}" if item.due else "", ink.accent),
             (
-                item.subject or (message.body[:200] if message else wording.size(item.size)),
+                item.subject
+                or (message.body[:200] if message else item.preview)
+                or wording.size(item.size),
                 ink.muted,
             ),
         ]

@@ -139,19 +139,23 @@ class Viewer:
     def inbox_item(self, row: DeliveryRow) -> InboxItem:
         envelope = self.room.store.read("message_envelope", row.message).fetchone()
         ts, kind, subject, size, reply_to = envelope
+        seen, start = self._may_quote(row.message), ""
+        if seen and not (subject or self.sight.member.is_agent):
+            start = self.room.store.value("message_start", row.message)
         return InboxItem(
             channel=self.room.channels[row.channel].name,
             seq=row.seq,
             ts=timestamp(ts),
             sender=self.address(row.asker),
             kind=kind,
-            subject=subject if self._may_quote(row.message) else None,
+            subject=subject if seen else None,
             size=size,
             state=row.state,
             reason=self._fate(row)[0],
             owed=row.is_owed,
             reply_to=reply_to,
             due=_stamp(row.due),
+            preview=one_line(start, 100),
         )
 
     # Deliveries

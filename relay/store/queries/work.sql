@@ -88,6 +88,12 @@ WHERE channel = ? AND open AND since < ? LIMIT 200;
 SELECT * FROM work INDEXED BY work_by_channel
 WHERE channel = ? AND id < ? ORDER BY id DESC;
 
+-- name: failed_lately
+SELECT * FROM work WHERE id IN (
+    SELECT id FROM work INDEXED BY work_by_channel WHERE channel = ?1 ORDER BY id DESC LIMIT 200
+) AND id < ?2 AND state = 'failed' AND since > ?3 AND NOT (contract AND verdict IS NULL)
+ORDER BY id DESC;
+
 -- name: chain_totals
 WITH RECURSIVE chain (id, turns, seconds, tokens, cost_usd) AS (
     SELECT id, turns, seconds, tokens, cost_usd FROM work WHERE id = ?

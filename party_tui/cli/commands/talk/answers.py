@@ -7,6 +7,8 @@ from argparse import Namespace
 from contextlib import nullcontext
 from typing import Self
 
+from msgspec.structs import replace
+
 from party_tui.cli.framework import describe, output
 from relay.actions import asking
 from relay.actions.sending import File
@@ -64,14 +66,14 @@ def show(asked: asking.Asked, args: Namespace) -> None:
     if asked.handed_off:
         output.advise(args, "Handed off. End this turn, and it is resumed with the answers.")
     if asked.failed:
-        causes = "; ".join(map(describe.receipt, asked.failed))
+        causes = "; ".join(map(_receipt, asked.failed))
         raise Refusal("failed", f"No answer from {causes}.", asking.why(asked.request))
 
 
 def _print(answer: Answer, args: Namespace, *, alone: bool) -> None:
     if answer.answer is None:
         if answer.state in OPEN_STATES or answer.state == "acknowledged":
-            output.note(describe.receipt(answer))
+            output.note(_receipt(answer))
         elif answer.detail:
             who = describe.short(answer.to, answer.sender)
             output.note(f"{who}: {describe.indented(answer.detail)}")
@@ -80,13 +82,16 @@ def _print(answer: Answer, args: Namespace, *, alone: bool) -> None:
     if alone:
         output.say(answer.answer.rstrip("\n"))
     else:
-        output.say(
-            f"{describe.receipt(answer)}\n{describe.INDENT}{describe.indented(answer.answer)}"
-        )
+        output.say(f"{_receipt(answer)}\n{describe.INDENT}{describe.indented(answer.answer)}")
     for file in answer.attachments:
         output.note(describe.attachment(file))
     if answer.attachments:
         output.advise(args, "", next_step("save", channel=answer.channel, seq=answer.answer_seq))
+
+
+def _receipt(answer: Answer) -> str:
+    """Its change has a line of its own."""
+    return describe.receipt(replace(answer, change=None, branch=None))
 
 
 def _print_change(answer: Answer, args: Namespace) -> None:

@@ -13,7 +13,7 @@ from party_tui.cli.framework.inputs import ATTACH, SEQ
 from party_tui.cli.framework.output import report
 from party_tui.cli.framework.table import ANY_CHANNEL, CHANNEL, arg, flag
 from relay import limits, wording
-from relay.actions import options, sending
+from relay.actions import options, sending, waiting
 from relay.protocol.chat import Redact
 from relay.protocol.mailbox import Ack, Inbox, InboxItem, Read, Unread
 from relay.protocol.model import Message
@@ -32,7 +32,7 @@ def _inbox(items: list[InboxItem]) -> str:
             item.kind + (f" re {item.reply_to}" if item.reply_to else ""),
             wording.size(item.size),
             item.due and f"due {describe.when(item.due)}",
-            item.subject,
+            item.subject or item.preview,
         )
         for item in items
     )
@@ -41,7 +41,7 @@ def _inbox(items: list[InboxItem]) -> str:
 operation(
     "inbox",
     Inbox,
-    "List what you owe or have not read, oldest first, without bodies.",
+    "List what you owe or have not read, oldest first.",
     arg("--limit", metavar="N", type=inputs.positive, help="how many (default: 200)"),
     ANY_CHANNEL,
     example="party inbox --as reviewer",
@@ -68,7 +68,9 @@ def read(client: BlockingClient, args: Namespace) -> None:
     for path in saved:
         output.note(f"Saved {path}")
     if client.welcome.job is None:
-        output.advise_after_text(args, options.what_is_due(message, client.welcome.me.address))
+        me, wrapup = client.welcome.me.address, client.run(waiting.proposed_by(message))
+        step = options.for_wrapup(wrapup, me) if wrapup else options.what_is_due(message, me)
+        output.advise_after_text(args, step)
 
 
 def _letter(message: Message) -> str:

@@ -29,12 +29,14 @@ _PAGE = limits.LISTED
 def work(client: BlockingClient, args: Namespace) -> None:
     """List the requests that are still open, and where each one stands.
 
-    That includes contracts that wait for a verdict.
+    That includes contracts that wait for a verdict and, without --json, the
+    requests that failed in the last day.
     """
     deliveries: list[Delivery] = []
     while size := min(_PAGE, args.limit - len(deliveries) if args.limit else _PAGE):
         before = deliveries[0].id if deliveries else None
-        page = client.call(Work(args.channel, args.all, size, before, all_channels=True))
+        wanted = Work(args.channel, args.all, size, before, all_channels=True, failed=not args.json)
+        page = client.call(wanted)
         deliveries[:0] = page
         if len(page) < size:
             break

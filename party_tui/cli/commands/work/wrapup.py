@@ -7,6 +7,7 @@ from argparse import Namespace
 from party_tui.cli.framework import describe, inputs, output
 from party_tui.cli.framework.connection import operation, relay_command
 from party_tui.cli.framework.table import CHANNEL, arg
+from relay.actions import options
 from relay.protocol.model import Wrapup
 from relay.protocol.wrapup import CancelWrapup, Ready, StartWrapup, WrapupStatus
 from relay.transport.blocking import BlockingClient
@@ -59,3 +60,5 @@ def status(client: BlockingClient, args: Namespace) -> None:
     else:
         start = output.command(args, "wrapup start TEXT")
         output.report(args, latest, _round, f"No wrap-up yet. Propose one with {start}.")
+    if latest and client.welcome.me.address in latest.waiting and client.welcome.job is None:
+        output.advise_after_text(args, options.for_wrapup(latest, client.welcome.me.address))

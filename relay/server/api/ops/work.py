@@ -39,6 +39,10 @@ def work(call: Call, op: Work) -> list[Delivery] | Again:
         rows: Iterable[DeliveryRow] = ledger.board(call.room, channel, before)
         if op.all:
             rows = call.store.scan(WorkRow, "all_work", channel, before)
+        elif op.failed:
+            since = call.room.now() - limits.DAY
+            failed = call.store.all(WorkRow, "failed_lately", channel, before, since)
+            rows = heapq.merge(rows, failed, key=lambda row: row.id, reverse=True)
         first_seq = call.sight.first_seq(channel)
         return itertools.takewhile(lambda row: row.seq >= first_seq, rows)
 

@@ -8,7 +8,7 @@ from functools import partial
 from typing import NamedTuple
 
 from relay import limits
-from relay.actions import Action, call, whoami
+from relay.actions import Action, call, call_both, whoami
 from relay.errors import Refusal, next_step
 from relay.proofs import sealing
 from relay.proofs.keys import Keys
@@ -40,6 +40,25 @@ def fetch(
 ) -> Action[Patches]:
     """A turn's, oldest first. A message that led to no change gives the patches attached to it."""
     stored = yield from call(ListChanges(channel, seq, to, thread))
+    return (yield from _fetch_listed(keys, channel, seq, stored, thread=thread))
+
+
+def fetch_with_earlier(
+    keys: Keys | None, channel: str, seq: int, to: str | None = None
+) -> Action[tuple[Patches, list[int]]]:
+    """A turn's, and the requests before it in its thread for which its author made a change."""
+    stored, others = yield from call_both(
+        ListChanges(channel, seq, to), ListChanges(channel, seq, thread=True)
+    )
+    patches = yield from _fetch_listed(keys, channel, seq, stored, thread=False)
+    first = patches.found[0]
+    earlier = {one.seq for one in others if one.to == first.author and one.seq < first.seq}
+    return patches, sorted(earlier)
+
+
+def _fetch_listed(
+    keys: Keys | None, channel: str, seq: int, stored: list[StoredChange], *, thread: bool
+) -> Action[Patches]:
     if not stored:
         return Patches((yield from _attached(channel, seq)), [])
     if thread and len({one.to for one in stored}) > 1:
@@ -74,12 +93,6 @@ def download(keys: Keys | None, change: StoredChange) -> Action[Patch]:
         place = context(change.channel, change.seq, change.delivery, change.fence)
         data, own = sealing.open_change(keys, data, place)
     return Patch(_unpack(data), change.seq, change.to, change.yours, own)
-
-
-def earlier(channel: str, patch: Patch) -> Action[list[int]]:
-    """The requests before it in its thread for which its author made a change."""
-    stored = yield from call(ListChanges(channel, patch.seq, thread=True))
-    return sorted({one.seq for one in stored if one.to == patch.author and one.seq < patch.seq})
 
 
 def shared_name(seq: int, agent: str) -> str:

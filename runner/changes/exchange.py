@@ -55,7 +55,11 @@ class Fetched(NamedTuple):
 def fetch(
     keys: Keys | None, channel: str, seq: int, to: str | None = None, *, thread: bool = False
 ) -> Action[Fetched]:
-    found, withheld = yield from patches.fetch(keys, channel, seq, to, thread=thread)
+    earlier: list[int] = []
+    if thread:
+        found, withheld = yield from patches.fetch(keys, channel, seq, to, thread=True)
+    else:
+        (found, withheld), earlier = yield from patches.fetch_with_earlier(keys, channel, seq, to)
     changes = [change.decode(one.data) for one in found]
     if not any(changes):
         raise Refusal(
@@ -73,7 +77,7 @@ def fetch(
             f"Left out: the change of {one.to} for {one.seq}, as {why[one.readable]}."
             for one in withheld
         ],
-        () if thread else (yield from patches.earlier(channel, found[0])),
+        earlier,
     )
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from argparse import Namespace
 from contextlib import nullcontext
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from msgspec.structs import replace
 
@@ -14,9 +14,11 @@ from relay.actions import asking
 from relay.actions.sending import File
 from relay.errors import Refusal, next_step
 from relay.protocol.chat import Send
-from relay.protocol.events import DeliveryChanged, Event
 from relay.protocol.model import OPEN_STATES, Answer, Delivery, Message
 from relay.transport.blocking import BlockingClient
+
+if TYPE_CHECKING:
+    from relay.protocol.events import Event
 
 
 def ask(
@@ -129,6 +131,8 @@ class _Progress:
             self._line.__exit__()
 
     def on_event(self, event: Event) -> None:
+        from relay.protocol.events import DeliveryChanged  # only a terminal asks for events
+
         if isinstance(event, DeliveryChanged) and event.delivery.id in self._deliveries:
             self._deliveries[event.delivery.id] = event.delivery
             self._changed.set()

@@ -70,6 +70,14 @@ async def never_waiting(scene, link):
         with link.far():
             slowest = max(await terminal.scrolling(30))
         yield "TUI: the slowest page up through far history", slowest, None, ROUND_TRIP, "ms"
+    async with browser(scene) as visitor:
+        tab = await asyncio.to_thread(visitor.tab, "/c/general")
+        with link.stalled():
+            tab.submit({"op": "more", "older": True})
+            tab.submit({"op": "post", "key": "stalled", "channel": "general", "text": "hello"})
+            taken = await took(asyncio.to_thread(tab.do, "typing", text="@b", before_caret="@b"))
+        yield "the page: names for a key while the link is stalled", taken, None, TWO_FRAMES, "ms"
+        await asyncio.to_thread(tab.shows, "hello")
 
 
 @contextlib.asynccontextmanager
@@ -119,8 +127,3 @@ async def page(scene, link):
         }
         for name, (action, prepare) in actions.items():
             yield f"the page: {name}", await link.times(action, prepare), None
-        with link.stalled():
-            tab.submit({"op": "more", "older": True})
-            tab.submit({"op": "post", "key": "stalled", "channel": "general", "text": BODY})
-            taken = await took(do("typing", text="@bo", before_caret="@bo"))
-        yield "the page: a key while the link is stalled", (taken, 0), None

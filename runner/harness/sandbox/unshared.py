@@ -203,6 +203,6 @@ def _by_folder(hidden: Sequence[Path], workspace: Path) -> tuple[Path, ...]:
         raise BadConfig(
             f"{len(hidden)} ignored or secret files would have to be hidden from this request, and "
             f"the limit is {MOST_PATHS}. {fullest} has the most. Move them into a folder that git "
-            "ignores as a whole, or serve with --worktree."
+            "ignores as a whole, then retry."
         )
     return hidden

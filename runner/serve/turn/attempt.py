@@ -169,6 +169,7 @@ class Attempt:
                 on_step=self._on_step,
                 steering=self.steers.steering,
                 on_session=self._keep_session,
+                on_warning=self._warn,
             )
             turn = Approvals(agent, job, terms, self.heartbeat, self._lock_workspace).attach(turn)
             await begun
@@ -179,6 +180,9 @@ class Attempt:
         finally:
             begun.cancel()
         return turn
+
+    def _warn(self, warning: str) -> None:
+        log(self._subject, warning)
 
     def _save(self, finish: Finish) -> None:
         assert self._entry and self._prepared

@@ -40,6 +40,7 @@ async def test_a_reader_sees_what_git_does_not_ignore(agent, cli, project, works
         steps.append(f"tool Grep {json.dumps(search)}")
     await agent.answer(f"[[steps {' ;; '.join(steps)}]]", "read-only")
     assert "is-open" in sent(mock) and "is-private" not in sent(mock)
+    assert "are hidden from this turn" in sent(mock)
 
 
 async def test_a_writer_builds_and_commits_and_brings_nothing_out(agent, project, workspace, git):
@@ -50,11 +51,12 @@ async def test_a_writer_builds_and_commits_and_brings_nothing_out(agent, project
     probes = project | {
         "build": "echo new >build/old.o",
         "commit": "git add -A && git commit -m work",
+        "beside": "for at in conf .git/objects/??; do >$at/new && rm $at/new || exit 1; done",
         "overwrite": "echo gone >conf/local.yml",
         "move": "mv conf c; mv app a; ln deploy/.env e; grep -r is-privat[e] c a e",
         "unignore": "git reset --hard && : >.gitignore",
     }
-    work = {*OPEN, "build", "commit", "unignore"}
+    work = {*OPEN, "build", "commit", "beside", "unignore"}
 
     assert await passing(agent, "workspace-write", probes) == work
     assert await passing(agent, "workspace-write", project) == set(OPEN)

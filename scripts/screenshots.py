@@ -145,7 +145,6 @@ def main() -> None:
         # A zone in which it is now a working hour.
         zone = f"DEMO{time.gmtime().tm_hour - 10:+d}"
         env = {"HOME": home, "PATH": os.environ["PATH"], "LANG": "C.UTF-8", "TZ": zone}
-        env["TMPDIR"] = home  # the agents' folders then show as ~/…
         with Tmux([PARTY_TUI, "--demo"], env) as screen:
             for name in tour(screen):
                 time.sleep(0.3)  # a resize is painted in several steps

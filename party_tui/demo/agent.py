@@ -8,6 +8,8 @@ from msgspec.structs import replace
 from party_tui.cli.main import party
 from party_tui.demo import script
 from party_tui.demo.play import Play
+from relay.protocol.machines import Describe
+from runner import whereabouts
 from runner.harness.base import Answered, Failed, Outcome, Turn, Usage
 from runner.harness.command import Command
 from runner.harness.registry import HARNESSES, HarnessSpec
@@ -31,6 +33,8 @@ class Scripted(Command):
 def main(name: str, pace: str, folder: str) -> None:
     implementation = "party_tui.demo.agent:Scripted"
     HARNESSES["script"] = HarnessSpec("script", implementation, steering=True, cost=True)
+    # A script has no model, and its temporary folder is of no use to anyone.
+    whereabouts.describe = lambda runner, folder, keys: Describe(runner="")
     flags = "--as", name, "--runner", "script", "--workspace", folder
     sys.argv[1:] = ["serve", *flags, "--", "sh", "-s", name, pace]
     party()

@@ -7,6 +7,7 @@ from relay.proofs.keys import Keys
 from relay.protocol.chat import Redact, Send
 from relay.protocol.frames import encode
 from relay.protocol.steps import AddSteps, ReadSteps, ReportSteer, StepBatch, ToolMark
+from relay.protocol.work import Cancel
 from relay.steps import format
 from relay.steps.format import Step, Todo
 from relay.steps.reader import LOST, StepReader
@@ -209,3 +210,13 @@ def test_a_transcript_folds_steps_and_says_which_entries_changed():
     assert (call.headline, call.seconds, call.failed) == ("Bash: pytest", 3, True)
     assert (call.outcome, passage.text) == ("1 failed", "One fails.")
     assert transcript.todos == [Todo("test", "completed")]
+
+
+def test_steps_go_with_a_steer_that_was_erased_before_its_turn_took_it(world):
+    turn, ann = Turn(world), world.ann
+    steer = ann.call(Send("general", "oops", to=["bob"], reply_to=turn.request.seq, steer="soon"))
+    ann.call(Cancel("general", steer.seq))
+    ann.call(Redact("general", steer.seq))
+    world.bob.call(ReportSteer(steer.deliveries[0].id, True))
+    turn.steps.append(Step("steer", 0, "oops"))
+    assert world.bob.refusal(turn.op(keep=True)).code == "redacted"

@@ -10,7 +10,7 @@ from relay.server.output import steps as views
 from relay.server.turns import steps
 from relay.server.work import steers
 from relay.store.deliveries import WorkRow
-from relay.store.rows import TurnRow
+from relay.store.rows import MessageRow, TurnRow
 
 
 def _own(call: Call, delivery: int) -> WorkRow:
@@ -56,3 +56,5 @@ def report_steer(call: Call, op: ReportSteer) -> None:
     if not steer.steer_state:
         raise Refusal("usage", f"Request {steer.seq} is no steer.")
     steers.report(call.room, steer, taken=op.taken)
+    if op.taken and (message := call.store.get(MessageRow, steer.message)).redacted:
+        steps.erase_with(call.room, message)  # its runner had it already, and now records it

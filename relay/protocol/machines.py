@@ -37,12 +37,14 @@ class EnrolAgent(Write[Member]):
     """All that a machine may do: make an agent of its owner's, with this token.
 
     It joins the channel that the machine was invited to. An agent that this machine made before
-    just gets the token, and any other name that is in use is refused.
+    just gets the token, and any other name that is in use is refused. `member` is the id of such
+    an agent, which is then found whatever it has been renamed to.
     """
 
     name: Name
     token: Secret
     role: Line = ""
+    member: int = 0
 
 
 class Describe(Op[None]):

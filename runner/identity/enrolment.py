@@ -26,15 +26,19 @@ KEYED_LINK = (
 
 
 def add_agent(
-    home: Home, owner: Identity, name: str, channel: str = "", role: str = ""
+    home: Home, owner: Identity, name: str, channel: str = "", role: str = "", *, member: int = 0
 ) -> Identity:
-    """Make `owner`'s agent unless it exists, put it in the channel, and store it."""
+    """Make `owner`'s agent unless it exists, put it in the channel, and store it.
+
+    A machine gives the id of a `member` that it made before, which may have a new name by now.
+    """
     home.check_writable()
     login, token = home.login(owner), new_secret()
     with login.connect() as client:
         if owner.kind == "machine":
             _check_own_channel(client.welcome, name, channel)
-            added = client.call(EnrolAgent(name, token, role))
+            added = client.call(EnrolAgent(name, token, role, member))
+            name = added.name if added.id == member else name
         else:
             added = client.call(AddAgent(channel or owner.channel, name, token, role))
         assert client.keys
@@ -59,7 +63,7 @@ def _renew_agents(home: Home, machine: Identity) -> None:
     for one in home.beside(machine):
         if one.kind == "agent" and one.org == machine.org and home.keys(one).machine == name:
             with suppress(Refusal):  # its name has gone to someone else
-                add_agent(home, machine, one.name)
+                add_agent(home, machine, one.name, member=one.member)
 
 
 def join(

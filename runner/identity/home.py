@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -217,9 +217,15 @@ class Home:
         for one in self.beside(human):
             keys = self.key_store.fetch(one.slot, one.address) if one.kind == "agent" else None
             if keys and one.org == human.org and keys.id in {"", old and old.id} - {root.id}:
-                self.key_store.store(one.slot, root.for_agent(one.name, one.member))
-                renewed.append(one)
+                renewed.append(agent := self._as_named_now(one))
+                self.key_store.store(agent.slot, root.for_agent(agent.name, agent.member))
         return renewed
+
+    def _as_named_now(self, agent: Identity) -> Identity:
+        """A key is for one name, and the proof of a rename under the old key ends with that."""
+        with suppress(Refusal), self.login(agent).connect() as client:
+            return self.follow_rename(agent, client.welcome.me.name)
+        return agent
 
     def _make_keys(self, identity: Identity, *, colleagues: bool, owner: str = "") -> Keys:
         """A human's root, or an agent's keys from its `owner`'s (`org:name`) if those are here."""

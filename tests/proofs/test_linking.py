@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import json
 import os
 import shutil
 
@@ -12,7 +13,7 @@ from relay.proofs.keys import Keys, split_token, wrap
 from relay.protocol.chat import History, Send
 from relay.protocol.decisions import Decide
 from relay.protocol.guards import SetGrant
-from relay.protocol.members import RevokeInvite, RevokeToken
+from relay.protocol.members import Rename, RevokeInvite, RevokeToken
 from relay.server.process import admin
 from relay.transport import links
 from relay.transport.blocking import BlockingClient
@@ -266,6 +267,33 @@ async def test_a_replaced_key_is_of_no_use_to_a_thief(team, ann, machines):
         assert await says(laptop, "ask", "--to", agent, "echo new") == "new"
         stolen = await request(ann, "echo stolen", agent)
         assert (await ann.until_state(stolen, "waiting_owner")).reason == "unproved"
+
+
+async def test_an_agent_that_was_renamed_from_elsewhere_gets_a_new_key_for_its_new_name(
+    ann, machines
+):
+    laptop = await machines(ann.token)
+    await says(laptop, "agent", "add", "before")
+    await ann.call(Rename("after", "before"))
+
+    await says(laptop, "key", "replace")
+
+    await laptop.serve("--name", "after", *SHELL)
+    seq = json.loads(await says(laptop, "send", "--to", "after", "echo ran", "--json"))["seq"]
+    assert (await ann.until_state(seq, "replied", "waiting_owner")).state == "replied"
+
+
+async def test_a_machine_that_is_linked_again_keeps_an_agent_that_was_renamed(ann, machines):
+    laptop, box = await machines(ann.token), await machines()
+    await says(box, "join", await says(laptop, "invite", "--machine", "box"))
+    await (await box.serve()).kill()
+    await ann.call(Rename("after", "command-project"))
+
+    await says(box, "join", await says(laptop, "invite", "--machine", "box"))
+
+    assert json.loads(await says(laptop, "machines", "--json"))["agents"] == ["after@acme"]
+    await box.serve()
+    assert (await ask(ann, "echo ran", to="after")).answer == "ran"
 
 
 async def test_a_backup_does_not_bring_back_a_replaced_key(team, ann, relay, machines, tmp_path):

@@ -65,7 +65,8 @@ def enrol_agent(call: Call, op: EnrolAgent) -> Member:
     room, owner, machine = call.room, call.me, call.machine
     assert machine
     channel = room.channels[machine.channel]
-    agent = room.directory.member_at(f"{names.checked(op.name, exists=True)}@{owner.org}")
+    agent = next((one for one in machines.agents(room, machine) if one.id == op.member), None)
+    agent = agent or room.directory.member_at(f"{names.checked(op.name, exists=True)}@{owner.org}")
     if not agent or agent.machine != machine.id:
         if channel.archived or owner.id not in room.directory.seats_in[channel.id]:
             raise Refusal(

@@ -1,7 +1,9 @@
+import asyncio
 import re
 
 import pytest
 
+from relay.actions import linking
 from relay.protocol.channels import (
     CreateChannel,
     GetCharter,
@@ -15,6 +17,7 @@ from relay.protocol.session import new_secret
 from relay.protocol.wrapup import StartWrapup
 from tests.relay.hand_runner import HandRunner
 from tests.relay.test_actions import stored_files
+from tests.support import PATIENCE
 from tests.tui.seat import MEDIUM, NARROW, WIDE, log_of, machine_for, seated
 
 
@@ -233,6 +236,30 @@ async def test_a_link_with_a_key_is_used_only_if_you_made_it(team, screen):
         await ann.paste(f"/join {invitation.url}/pin/key/{'0' * 64}/join/{secret}")
         await ann.press("enter")
         await ann.sees("Did you make this link?")
+
+
+async def join_own(ann, team, kind, **terms):
+    invite = Invite("general", new_secret(), kind, **terms)
+    _, link = await team.ann.run(linking.invite(invite, team.ann.keys))
+    await ann.paste(f"/join {link}")
+    await ann.press("enter")
+    await ann.sees("Did you make this link?")
+    await ann.press("ctrl+y")
+
+
+async def test_the_screen_starts_anew_with_the_key_that_a_link_brought(team, screen, machine):
+    successors = asyncio.Queue()
+    async with screen() as ann:
+        ann.app.exit = successors.put_nowait
+        await join_own(ann, team, "self")
+        assert await asyncio.wait_for(successors.get(), PATIENCE) == machine.identity
+        del ann.app.exit
+
+
+async def test_the_screen_does_not_go_on_as_a_machine_which_cannot_read(team, screen):
+    async with screen() as ann:
+        await join_own(ann, team, "machine", machine="box")
+        await ann.sees("This machine is linked")
 
 
 async def test_joining_under_a_name_that_is_taken_asks_for_another(team, screen, machine):

@@ -149,7 +149,11 @@ async def join(ui: MainScreen, link: str) -> None:
         if name := await ui.ask(Prompt(refusal.message, "Your name")) or "":
             await join(ui, f"{link} --name {name}")
         return
-    if joined.slot != ui.machine.identity.slot:
+    if joined.kind == "machine":
+        ui.show_toast("This machine is linked. `party serve` in a folder makes an agent there.", 10)
+        return
+    # Only a new connection has the key that a link brought.
+    if joined.slot != ui.machine.identity.slot or links.key_secret(link):
         ui.app.exit(joined)
         return
     for channel in await ui.call(channels.ListChannels()):

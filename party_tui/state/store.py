@@ -92,6 +92,7 @@ class RoomStore:
         room = self.room
         room.start_over(overview)
         self.turns.drop_tails()
+        self.turns.catch_up()
         self.outage = None
         on_its_way = self._asked & {("inbox",)}  # asked for after the overview, and so as fresh
         self._asked.clear()

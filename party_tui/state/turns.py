@@ -7,6 +7,7 @@ from relay.client import Client
 from relay.errors import Refusal
 from relay.protocol import events
 from relay.protocol.model import Delivery
+from relay.protocol.work import Story, Why
 from relay.steps.reader import StepReader
 from relay.steps.transcript import Entry, Transcript
 
@@ -97,6 +98,18 @@ class Turns:
         """For another channel, or after a gap in the events: those in view are asked for anew."""
         while self._tails:
             self._tails.popitem()[1].stop()
+
+    def catch_up(self) -> None:
+        """After a gap in the events: an open one may have ended, or been retried or erased."""
+
+        def arrived(stories: list[Story]) -> None:
+            for story in stories:
+                self.apply(events.DeliveryChanged(story))
+
+        for turn in self._open.values():
+            why = Why(turn.delivery.channel, turn.delivery.seq)
+            asked = self._client.submit(why, then=arrived, resend=False)
+            asked.add_done_callback(asyncio.Future.exception)  # the next connection asks again
 
     def apply(self, event: events.Event) -> None:
         match event:

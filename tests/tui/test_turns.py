@@ -6,6 +6,7 @@ from relay.protocol.chat import Redact
 from relay.protocol.steps import ReportSteer
 from runner.harness.steps import Text, Todo, TodoList, ToolResult, ToolUse
 from runner.serve.steps.recorder import Recorder
+from tests.chaos.proxy import Proxy
 from tests.relay.hand_runner import HandRunner
 from tests.tui.seat import NARROW, log_of, machine_for, seated
 
@@ -60,6 +61,20 @@ async def test_a_turn_is_joined_part_way_followed_and_read_afterwards(screen, tu
     async with screen(NARROW) as ann:
         await ann.enter("/log 2")
         await ann.sees("Looking closely", "✗ Bash make test", "to do 1/2  Mend the parser")
+
+
+async def test_an_open_turn_shows_how_it_ended_while_the_screen_was_cut_off(team, tmp_path):
+    link = await Proxy(team.relay.port).start()
+    machine = machine_for(tmp_path / "far", link, team.ann)
+    turn = await Running().start(team, machine)
+    async with seated(machine) as ann:
+        await ann.enter("/log")
+        await ann.sees("Turn #1", "► Bash make test", "s steer")
+        link.close()
+        await turn.end()
+        await link.start()
+        await ann.sees("Turn #1", "✓ answered", "take over", gone=["s steer"])
+    link.close()
 
 
 async def test_a_colleague_sees_only_the_tools_names(team, tmp_path, turn):

@@ -238,8 +238,10 @@ def _work(call: Call, tool: tools.Work) -> str:
         case "steer":
             from relay.actions import turns
 
-            steer = turns.steer(channel, seq, tool.text, to=tool.to or None)
-            return replies.receipt(call.run(steer))
+            with _repeatable(call, tool) as key:
+                steer = turns.steer(channel, seq, tool.text, to=tool.to or None, key=key)
+                sent = call.run(steer)
+            return replies.receipt(sent)
     if not tool.verdict:
         raise Refusal("usage", "close needs a verdict: accepted, revise or blocked.")
     verdict = work.Close(channel, seq, tool.verdict, tool.text, tool.to or None)

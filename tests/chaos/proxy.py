@@ -44,9 +44,9 @@ class Proxy:
         self.url = f"ws://127.0.0.1:{self._port}"
         return self
 
-    def lose_receipts(self):
+    def lose_receipts(self, holding=b'"attempts"'):
         """From now on a client hears nothing more, once the relay tells it of a delivery."""
-        self._lost_from = b'"attempts"'
+        self._lost_from = holding
         for end in self._relays:
             end.mute_from = self._lost_from
 

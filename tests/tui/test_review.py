@@ -152,6 +152,34 @@ async def test_an_answers_change_is_reviewed_branched_and_shared(team, screen, p
     assert git(checkout, "status", "--short") == ""
 
 
+async def test_a_revision_that_does_not_apply_alone_leads_to_its_thread(
+    team, screen, patch, checkout
+):
+    revision = (
+        b"diff --git a/zeta.txt b/zeta.txt\n--- a/zeta.txt\n+++ b/zeta.txt\n"
+        b"@@ -1 +1 @@\n-last \x1b[2J\n+revised\n"
+    )
+    bob = await HandRunner(team.bob).serve()
+    await team.ann.send("general", "@bob fix it")
+    await answer_with(bob, patch)
+    await team.ann.send("general", "@bob revise it", reply_to=2)
+    await answer_with(bob, revision)
+    async with screen() as ann:
+        await ann.sees("/diff 4")
+        await ann.enter("/apply 4")
+        await ann.sees("It builds on earlier", "press T")
+        await ann.press("ctrl+u")
+        await ann.enter("/diff 4")
+        await ann.sees("Change #4")
+        await ann.press("T")
+        await ann.sees("Thread of #4")
+        await ann.press("ctrl+y")
+        await ann.sees("Apply #4?")
+        await ann.press("ctrl+y")
+        await ann.sees("Applied 2 files")
+    assert (checkout / "zeta.txt").read_text() == "revised\n"
+
+
 async def test_a_bakeoff_ends_in_keeping_one_which_can_be_undone(team, screen, patch, checkout):
     bob, api = await HandRunner(team.bob).serve(), await HandRunner(team.api).serve()
     other = b"--- /dev/null\n+++ b/other.txt\n@@ -0,0 +1 @@\n+another way\n"

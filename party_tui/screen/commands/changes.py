@@ -177,7 +177,9 @@ async def take(
 
     work_out = partial(apply.plan, review.fetched.changes, ui.machine.checkout, reverse=reverse)
     with ui.progress("Trying the change"):
-        plan = await asyncio.to_thread(work_out, branch=branch)
+        plan = await asyncio.to_thread(
+            work_out, branch=branch, follow_up=bool(review.fetched.earlier)
+        )
     with plan:
         if plan.files and (plan.warning or not (agreed and review.fetched.own)):
             keys = {"ctrl+y": "take it out" if reverse else "apply"}

@@ -80,7 +80,7 @@ def change(view: View) -> Iterator[Item]:
             (tag("p", commit.message.partition("\n")[0][:200]) for commit in commits[:10]),
             (tag("p.aside", doubt) for doubt in review.fetched.doubts),
             (tag("p.aside", remark) for remark in review.fetched.remarks[:20]),
-            tag("p.aside", "To take it, in your checkout: ", tag("code", _apply_command(view))),
+            _how_to_take(view, review),
             tag("footer", _choices(view, review)),
         ),
     )
@@ -111,10 +111,21 @@ def _choices(view: View, review: Review) -> Iterator[Html]:
         yield view.button("Share", share, "small", data_confirm=question)
 
 
-def _apply_command(view: View) -> str:
+def _how_to_take(view: View, review: Review) -> Iterator[Html]:
+    def line(text: str, *, thread: bool) -> Html:
+        return tag("p.aside", text, tag("code", _apply_command(view, thread=thread)))
+
+    if review.fetched.earlier:
+        yield line("To take the whole thread, in your checkout: ", thread=True)
+        yield line("If you have the earlier changes already: ", thread=False)
+    else:
+        yield line("To take it, in your checkout: ", thread=view.route.whole_thread)
+
+
+def _apply_command(view: View, *, thread: bool) -> str:
     route = view.route
     to = ["--to", route.query] if route.query else []
-    which = str(route.seq), *to, *["--thread"] * route.whole_thread
+    which = str(route.seq), *to, *["--thread"] * thread
     return shlex.join(["party", "apply", *which, "-c", view.room.here.name])
 
 

@@ -78,8 +78,14 @@ def apply_change(args: Namespace) -> None:
     from party_tui.cli.framework import patches
     from runner.changes import apply
 
-    fetched = _fetch(args)
-    with apply.plan(fetched.changes, Path.cwd(), reverse=args.reverse, branch=args.branch) as plan:
+    fetched = _fetch(args, announce=True)
+    with apply.plan(
+        fetched.changes,
+        Path.cwd(),
+        reverse=args.reverse,
+        branch=args.branch,
+        follow_up=bool(fetched.earlier),
+    ) as plan:
         if plan.files and (plan.warning or not fetched.own) and not args.yes:
             _confirm(plan, fetched, args)
         elif plan.files and not args.json:
@@ -116,12 +122,16 @@ def share(client: BlockingClient, args: Namespace) -> None:
     output.report(args, client.run(action), describe.posted)
 
 
-def _fetch(args: Namespace) -> Fetched:
+def _fetch(args: Namespace, *, announce: bool = False) -> Fetched:
     from runner.changes import exchange
 
     with connected(args, login=turn_reader(args)) as client:
         action = exchange.fetch(client.keys, args.channel, args.seq, args.to, thread=args.thread)
-        return client.run(action)
+        fetched = client.run(action)
+        if announce:  # another channel may have a change of the same number
+            where = f"#{args.channel or client.welcome.channel} {args.seq}"
+            output.advise(args, f"{where}, by {', '.join(fetched.authors)}:")
+        return fetched
 
 
 def _remark(fetched: Fetched, args: Namespace) -> None:

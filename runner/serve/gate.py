@@ -80,7 +80,7 @@ class Gate:
         advice = self._how_to_link()
         if doubt.lasting and not advice:
             advice = SHELL.sentence(next_step("confirm_grants"))
-        log(subject, f"is not started. {doubt.explained(request)} {advice}".strip())
+        log(subject, f"is held back. {doubt.explained(request)} {advice}".strip())
         await self._client.call(doubt.referral(request, job.fence))
 
     @property

@@ -261,6 +261,18 @@ async def test_a_follow_up_says_that_it_is_not_all_of_the_work(owner):
     assert (owner.folder / "one").exists() and (owner.folder / "two").exists()
 
 
+async def test_a_revision_that_does_not_apply_alone_leads_to_its_thread(owner):
+    await owner.serve()
+    first = await owner.ask("echo draft > one; echo done")
+    second = await owner.ask("echo revised > one; echo done", "--reply-to", first["answer_seq"])
+
+    for where in [], ["--branch", "fix"]:
+        alone = await owner.run("apply", second["seq"], *where)
+        assert alone.status == 1 and "add `--thread`" in alone.err
+    await owner("apply", second["seq"], "--thread")
+    assert (owner.folder / "one").read_text() == "revised\n"
+
+
 async def test_each_of_three_rival_changes_is_named_and_can_be_reached(owner):
     for name in "abc":
         await owner.serve("--worktree", name=name)

@@ -58,6 +58,7 @@ def test_a_threads_changes_are_read_together(scene, changed):
     changed.shows("1 file +1 −1")
     changed.do("go", url="/c/general/change/4")
     assert "long.txt" not in changed.text()
+    changed.shows("party apply 4 --thread -c general", "party apply 4 -c general")
     url = next(link for link in changed.parsed().values("href") if "thread=" in link)
     changed.do("go", url=url)
     changed.shows("long.txt", "price = <b>minor", "party apply 4 --thread", "Only this turn")

@@ -82,7 +82,7 @@ def refer(room: Room, work: WorkRow, why: str, level: str, *, lasting: bool, liv
     """The agent's own machine has found less trust than the relay did."""
     agent = room.members[work.recipient]
     transitions.refer(room, work, why)
-    text = f"{agent.address} has not started request {work.seq}. {why}"
+    text = f"{agent.address} is holding back request {work.seq}. {why}"
     options = _APPROVAL_OPTIONS if lasting else ("once", "deny")
     _ask(room, work, text, level, options, bool(agent.sandboxed) and not live)
 

@@ -62,7 +62,9 @@ def show(asked: asking.Asked, args: Namespace) -> None:
             output.emit(answer)
         else:
             _print(answer, args, alone=len(asked.answers) == 1)
-            _print_change(answer, args)
+            _print_change(
+                answer, args, counted=len(asked.answers) > 1 and answer.answer is not None
+            )
     if asked.unfinished:
         raise asked.unfinished
     if asked.handed_off:
@@ -84,7 +86,9 @@ def _print(answer: Answer, args: Namespace, *, alone: bool) -> None:
     if alone:
         output.say(answer.answer.rstrip("\n"))
     else:
-        output.say(f"{_receipt(answer)}\n{describe.INDENT}{describe.indented(answer.answer)}")
+        output.say(
+            f"{describe.receipt(answer)}\n{describe.INDENT}{describe.indented(answer.answer)}"
+        )
     for file in answer.attachments:
         output.note(describe.attachment(file))
     if answer.attachments:
@@ -92,15 +96,17 @@ def _print(answer: Answer, args: Namespace, *, alone: bool) -> None:
 
 
 def _receipt(answer: Answer) -> str:
-    """Its change has a line of its own."""
+    """For one with no answer, whose change has a line of its own."""
     return describe.receipt(replace(answer, change=None, branch=None))
 
 
-def _print_change(answer: Answer, args: Namespace) -> None:
+def _print_change(answer: Answer, args: Namespace, *, counted: bool) -> None:
+    """It is `counted` if the line above the answer has given its size."""
     if words := describe.change(answer):
         seq, to = (answer.answer_seq, None) if answer.answer_seq else (answer.seq, answer.to)
         step = next_step("diff", channel=answer.channel, seq=seq, to=to) if answer.change else None
-        output.advise(args, f"{words[0].upper()}{words[1:]}.", step)
+        if step or not counted:
+            output.advise(args, "" if counted else f"{words[0].upper()}{words[1:]}.", step)
 
 
 class _Progress:

@@ -190,6 +190,7 @@ def test_a_call_is_shown_exactly_and_what_always_kept_can_be_ended(scene):
     tab.shows("pypi.org")
     watching.do("go", url="/c/general/people")
     watching.press("Grants of bob")
+    watching.shows("Kept approvals are private.")
     assert "pypi.org" not in watching.text()
     tab.press("End")
     tab.until(lambda: "pypi.org" not in tab.text())

@@ -68,7 +68,9 @@ def _grants(view: View, agent: Member) -> Html:
     if (grants := view.read(ListGrants(agent.address), agent.address)) == []:
         return tag("p.member.aside", f"{agent.name} has no grants and no kept approvals.")
     # A kept approval spells out a call, which a screen that only watches is not shown.
-    return tag("div.list", (row(one) for one in grants or [] if not (one.id and view.device.watch)))
+    shown = [one for one in grants or [] if not (one.id and view.device.watch)]
+    hidden = len(shown) < len(grants or []) and tag("p.member.aside", "Kept approvals are private.")
+    return tag("div.list", map(row, shown), hidden)
 
 
 def _settings(view: View, agent: Member) -> Html:

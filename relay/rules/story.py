@@ -58,7 +58,10 @@ def _state(delivery: Delivery, around: Surroundings, now: float) -> tuple[str, N
         case "claimed":
             return f"{who}'s runner has claimed it and is about to start.", None
         case "running" if delivery.reason == "runner_offline":
-            return f"{who} began it {elapsed} ago, but its runner is not connected now.", None
+            return (
+                f"{who} began it {elapsed} ago, but its runner is not connected now.",
+                _serve(who, around),
+            )
         case "running" if around.decision:
             return (
                 f"{who} began it {elapsed} ago, and now waits for {around.owner} to allow a call.",
@@ -114,14 +117,18 @@ def _remedy(failed: Delivery) -> NextStep | None:
     return None
 
 
+def _serve(agent: str, around: Surroundings) -> NextStep:
+    if around.front:
+        return next_step("serve_workers", name=around.front)
+    return next_step("serve", name=agent.partition("@")[0])
+
+
 def _queued(
     delivery: Delivery, around: Surroundings, elapsed: str | None, now: float
 ) -> tuple[str, NextStep | None]:
     who = delivery.to
     resume = next_step("resume_channel", channel=delivery.channel)
-    serve = next_step("serve", name=who.partition("@")[0])
-    if around.front:
-        serve = next_step("serve_workers", name=around.front)
+    serve = _serve(who, around)
     lifts = f" It goes on in {span(moment(delivery.until) - now)}." if delivery.until else ""
     match delivery.reason:
         case "unread":

@@ -55,7 +55,7 @@ def test_missing_local_data_is_named_and_never_replaced_by_an_empty_relay(ann):
     assert "party relay restore" in ann.run("doctor", env={"PATH": str(ann.root)}).out
     assert not (ann.home / "relay").exists()
 
-    ann("relay", "restore", "backup")
+    assert "Repeat any revocation" in ann.run("relay", "restore", "backup").err
     assert "remember me" in ann("history")
 
 

@@ -253,6 +253,7 @@ def test_running_work_says_at_once_that_its_runner_has_gone_and_come_back(world)
     world.bob.close()
     assert tools.open and shown() == ["runner offline", "began 49 s ago"]
     assert "its runner is not connected" in world.ann.why(request).story
+    assert world.ann.why(request).next == "party serve --runner RUNNER --name bob"
     world.bob.connect().serve()
     assert shown() == ["running 49 s"]
 

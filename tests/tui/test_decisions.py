@@ -85,6 +85,16 @@ async def test_an_approval_shows_who_asks_and_all_of_the_text_as_written(team, s
         assert (await bob.begin()).level == "read-only"
 
 
+async def test_an_approval_says_when_it_allows_writing(team, screen):
+    await HandRunner(team.bob, sandboxed=False).serve()
+    sam = await team.relay.human("sam", org="globex")
+    await sam.send("general", "@bob tidy up")
+    async with screen() as ann:
+        await ann.sees("bob ■ waiting for you")
+        await ann.press("ctrl+g")
+        await ann.sees("tidy up", "lets it edit files", gone=["let it write"])
+
+
 async def test_a_tool_approval_shows_the_exact_call(team, screen):
     bob = await HandRunner(team.bob).serve()
     await team.ann.send("general", "@bob clean up")

@@ -62,6 +62,16 @@ async def test_work_is_a_tree_of_who_waits_on_whom_with_stories_and_cost(team, s
         await ann.sees("└ bob → api-tests", gone=["├ bob → api "], pane="work")
 
 
+async def test_a_request_whose_runner_has_gone_does_not_read_as_running(team, screen):
+    bob = await HandRunner(team.bob).serve()
+    async with screen() as ann:
+        await ann.enter("@bob ship it")
+        await bob.begin()
+        await ann.sees("► running", pane="chat")
+        await team.bob.close()
+        await ann.sees("? runner offline", gone=["running"], pane="chat")
+
+
 async def test_a_role_set_from_the_division_table_reaches_the_charter(screen):
     async with screen() as ann:
         await ann.press("alt+v", "enter", *"Owns the API", "enter")

@@ -58,7 +58,7 @@ class StepList(Rows[int]):
             return [BLANK]  # erased a moment ago
         if (entry := found[0]).kind != "tool":
             return steps.in_full(entry, self.status, self.ui.prose, width) or [BLANK]
-        is_live = turn.private and turn.delivery.state == "running"
+        is_live = turn.private and turn.delivery.state == "running" and not turn.delivery.reason
         line = steps.brief(entry, self.status, width, is_live=is_live)
         if index not in self._unfolded:
             return [line]

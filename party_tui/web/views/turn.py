@@ -107,7 +107,7 @@ def _call(view: View, steps: Turn, index: int, is_open: bool) -> Html:
     entry = steps.transcript.entries[index]
     sign = tag("span.bad", "✗") if entry.failed else tag("span.good", "✓")
     if entry.output is None:
-        is_running = steps.private and not steps.ended
+        is_running = steps.private and not steps.ended and not steps.delivery.reason
         sign = tag("span.info.busy", "►") if is_running else tag("span.muted", "·")
     took = entry.seconds is not None and wording.span(entry.seconds)
     when = took or (not steps.private and view.time(wording.timestamp(entry.at)))

@@ -6,7 +6,7 @@ from argparse import ArgumentParser, Namespace
 from contextlib import nullcontext
 from pathlib import Path
 
-from party_tui.cli.framework.output import report
+from party_tui.cli.framework.output import advise, report
 from party_tui.cli.framework.table import JSON, arg, command
 from relay.errors import Refusal
 from runner.identity import local_relay
@@ -104,6 +104,7 @@ def restore(args: Namespace) -> None:
             "again, then run `party relay stop`.",
         ) from None
     report(args, None, lambda _: f"Restored into {data}.")
+    advise(args, "Repeat any revocation or redaction that you made after that backup.")
 
 
 @command("relay stop", _DATA, JSON, example="party relay stop")

@@ -247,8 +247,10 @@ class RoomStore:
         log = self.room.here.log
         if not log.find(seq):
             log.reading = seq
-            await self.load(log, seq)
-            if older := self.load_more(log, older=True):
+            newer, op = self.load(log, seq), History(log.channel, before=seq, limit=PAGE)
+            await self._read(op, partial(log.add_older, before=seq), Topic.LOG)
+            await newer
+            if not log.find(seq) and (older := self.load_more(log, older=True)):
                 await older
         return log.first_from(seq)
 

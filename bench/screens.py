@@ -101,17 +101,17 @@ async def page(scene, link):
         async def post(**fields):
             assert "error" not in await asyncio.to_thread(tab.post, BODY, **fields)
 
+        async def contents(url):
+            assert b"data-seq" in (await asyncio.to_thread(visitor.contents, url)).body
+
         def go(url):
             return lambda _=None: do("go", url=url)
 
         chat, turn = go("/c/general"), scene.turn
         actions = {
-            "its HTML": (partial(asyncio.to_thread, visitor.request, "/c/general"), None),
+            "its first messages": (partial(contents, "/c/general"), None),
             "going live": (partial(asyncio.to_thread, visitor.tab, "/c/general"), None),
-            "a link to an old message": (
-                partial(asyncio.to_thread, visitor.request, "/c/general/150"),
-                None,
-            ),
+            "a link to an old message": (partial(contents, "/c/general/150"), None),
             "a key": (lambda: do("typing", text="@b", before_caret="@b"), None),
             "sending": (post, None),
             "replying": (partial(post, reply_to=scene.latest), None),

@@ -91,7 +91,8 @@ class Finish(Op[Delivery]):
 
     `note` is shown under the answer and is never scanned for mentions. `blocker` marks a
     contract as stuck, and `read` lists the job's `mail` that the turn was given. A `change`
-    and a worktree's `branch` are kept whatever the outcome.
+    and a worktree's `branch` are kept whatever the outcome. `unheard` lists the approvals that it
+    gave up waiting for: it is resumed with their answers, even those that were sent to it.
     """
 
     delivery: Number
@@ -111,6 +112,7 @@ class Finish(Op[Delivery]):
     cost_usd: Annotated[float, Meta(ge=0, le=10**6)] | None = None
     change: Captured | None = None
     branch: Line | None = None
+    unheard: list[Number] = []
 
 
 class KeepChange(Op[None]):

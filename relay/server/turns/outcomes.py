@@ -22,7 +22,7 @@ from relay.server.work import (
     transitions,
 )
 from relay.store.deliveries import BY_AGENT, WorkRow
-from relay.store.rows import MemberRow, MessageRow, TurnRow, message_id, unpack
+from relay.store.rows import MemberRow, MessageRow, TurnRow, message_id, seq_of, unpack
 from relay.text import one_line
 
 # Everyone is shown why an agent is held, so a runner cannot word that freely.
@@ -56,6 +56,7 @@ def finish(room: Room, work: WorkRow, op: Finish) -> None:
         if work.state in ("claimed", "failed"):
             transitions.regain(room, work)
         _mark_mail_read(room, work, op.read)
+        _mark_unheard(room, work, op.unheard)
         _conclude(room, work, op, late)
         if work.changed_files and not work.open:
             changes.offer_to_share(room, work)
@@ -103,6 +104,13 @@ def _mark_mail_read(room: Room, work: WorkRow, seqs: list[int]) -> None:
         sender = room.members[note.asker].human if note and note.asker else owner
         if askers == {owner} or sender in askers:
             mail.mark_read(room, note)
+
+
+def _mark_unheard(room: Room, work: WorkRow, seqs: list[int]) -> None:
+    """An answer counts as given once it is sent, but the link may have been dead by then."""
+    for decision in decisions.of_work(room, work) if seqs else ():
+        if decision.kind == "tool" and decision.answer and seq_of(decision.id) in seqs:
+            room.store.update(decision, reported_in=None)
 
 
 def _conclude(room: Room, work: WorkRow, op: Finish, late: bool) -> None:

@@ -44,6 +44,7 @@ class Approvals:
         self._subject = agent.about(job.request.channel, job.request.seq)
         self._allowed = allowed_calls(job)
         self._kept: set[str] = set()
+        self.unheard: list[int] = []  # the decisions that it gave up waiting for
         # A program tries a host many times over, and the first answer stands for the turn.
         self._hosts: dict[str | None, Verdict] = {}
         self._denied = {one.call for one in job.decisions if one.answer == "deny"}
@@ -95,6 +96,7 @@ class Approvals:
             self._heartbeat.report(tool)
         if decision.state == "pending":
             log(self._subject, "has no answer from its owner yet, and parks")
+            self.unheard.append(decision.seq)
             return "not-yet"
         about = texts.call_digest(text, rule)
         if decision.answer and not self._agent.gate.checker.is_answered(

@@ -47,6 +47,7 @@ class Attempt:
         self._prepared: Preparation | None = None
         self._entry: int | None = None
         self._recording: Recording | None = None
+        self._approvals: Approvals | None = None
         self._only_read = agent.harness.spec.tells_every_call
         self._began = 0.0
         self._cause: Cause | None = None
@@ -151,7 +152,9 @@ class Attempt:
         cleanup.callback(once_spawned.cancel)
         loop.call_soon(self._log_start, tier)
         outcome = await agent.harness.run(turn)
-        return await endings.concluded(agent, job, outcome, prepared.conclude(outcome))
+        finish = await endings.concluded(agent, job, outcome, prepared.conclude(outcome))
+        finish.unheard = self._approvals.unheard if self._approvals else []
+        return finish
 
     async def _begin(self, prepared: Preparation, tier: Tier, terms: str) -> Turn:
         """Have the start stored by the relay and by the journal, both at once."""
@@ -171,7 +174,8 @@ class Attempt:
                 on_session=self._keep_session,
                 on_warning=self._warn,
             )
-            turn = Approvals(agent, job, terms, self.heartbeat, self._lock_workspace).attach(turn)
+            self._approvals = Approvals(agent, job, terms, self.heartbeat, self._lock_workspace)
+            turn = self._approvals.attach(turn)
             await begun
         except Refusal as refusal:
             if not refusal.is_temporary:

@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 _COLOURS = {"+": "32", "-": "31"}
 
 
-def stat(files: Sequence[FileDiff], *, total: bool = True) -> str:
-    rows = output.columns(
+def stat(files: Sequence[FileDiff], omitted: Sequence[Omitted] = ()) -> str:
+    carried = (
         (
             file.status,
             file.label,
@@ -30,7 +30,14 @@ def stat(files: Sequence[FileDiff], *, total: bool = True) -> str:
         )
         for file in files
     )
-    return f"{rows}\n{counted([Change(list(files))])}".lstrip() if total else rows
+    return output.columns([*carried, *(("left out", one.name, "", "") for one in omitted)])
+
+
+def stat_with_total(changes: list[Change]) -> str:
+    """As under an answer, the total counts the files that are left out too."""
+    files = [file for change in changes for file in change.files]
+    omitted = [one for change in changes for one in change.origin.omitted]
+    return f"{stat(files, omitted)}\n{counted(changes)}".lstrip()
 
 
 def listing(files: Sequence[FileDiff], omitted: Sequence[Omitted]) -> dict[str, object]:

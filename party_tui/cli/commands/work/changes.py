@@ -48,7 +48,7 @@ def diff(args: Namespace) -> None:
         text = {} if args.stat else patches.as_json(fetched.patch)
         output.emit({**text, **patches.listing(files, omitted)})
     elif args.stat:
-        output.say(patches.stat(files))
+        output.say(patches.stat_with_total(fetched.changes))
     else:
         patches.show(files)
     for doubt in fetched.doubts:
@@ -89,7 +89,7 @@ def apply_change(args: Namespace) -> None:
         if plan.files and (plan.warning or not fetched.own) and not args.yes:
             _confirm(plan, fetched, args)
         elif plan.files and not args.json:
-            output.note(patches.stat(plan.files, total=False))
+            output.note(patches.stat(plan.files))
         said = plan.carry_out(f"Apply the change of {', '.join(fetched.authors)}")
     if args.json:
         done = {"applied": bool(plan.files), "merged": plan.merged, "branch": args.branch}
@@ -113,7 +113,7 @@ def share(client: BlockingClient, args: Namespace) -> None:
 
     def confirm(change: Change) -> None:
         if not args.json:
-            output.note(patches.stat(change.files, total=False))
+            output.note(patches.stat(change.files))
         _ask(exchange.IN_PLACE, "Everyone in the channel could read it.", args)
 
     action = exchange.share(
@@ -145,7 +145,7 @@ def _confirm(plan: Plan, fetched: Fetched, args: Namespace) -> None:
     from party_tui.cli.framework import patches
 
     if not args.json:
-        output.note("\n".join([patches.stat(plan.files, total=False), *fetched.other_changes]))
+        output.note("\n".join([patches.stat(plan.files), *fetched.other_changes]))
     whose = f"This is by {', '.join(fetched.authors)}, and not proved to be for your own request."
     why = " ".join(filter(None, ["" if fetched.own else whose, plan.warning]))
     _ask(why if plan.warning else " ".join([why, *fetched.doubts]), plan.summary, args)

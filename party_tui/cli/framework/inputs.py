@@ -105,7 +105,7 @@ def secret(typed: str) -> str:
     """A token, link or URL, without what pasting or an editor puts around it."""
     from relay.proofs import keys
 
-    if typed == "-" and sys.stdin and sys.stdin.isatty():
+    if typed == "-" and at_terminal():
         from getpass import getpass
 
         typed = getpass("Paste it (it is not shown): ")
@@ -119,6 +119,15 @@ def secret(typed: str) -> str:
         found = f"{len(words)} words" if clean else "nothing"
         raise Refusal("usage", f"Expected one token or link, and got {found}. Give only that.")
     return clean
+
+
+def at_terminal() -> bool:
+    return bool(sys.stdin and sys.stdin.isatty())
+
+
+def says_yes() -> bool:
+    """Reads the answer to a question that ended in [y/N]."""
+    return fold(sys.stdin.readline()).strip() in ("y", "yes")
 
 
 def read_piped(args: Namespace) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from argparse import Namespace
 from typing import Any
 
@@ -107,10 +106,10 @@ def join(args: Namespace) -> None:
 
 
 def _is_own_link() -> bool:
-    if not (sys.stdin and sys.stdin.isatty()):
+    if not inputs.at_terminal():
         return True
     output.note(f"{enrolment.KEYED_LINK}\nDid you make it? [y/N]")
-    return sys.stdin.readline().strip().lower() in ("y", "yes")
+    return inputs.says_yes()
 
 
 def _after_joining(home: Home, identity: Identity, link: str, *, was_here: bool) -> str:

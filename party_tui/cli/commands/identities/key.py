@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import sys
 from argparse import Namespace
 
 from msgspec.structs import replace
 
 from party_tui.cli.commands.identities import machines
-from party_tui.cli.framework import output
+from party_tui.cli.framework import inputs, output
 from party_tui.cli.framework.output import report
 from party_tui.cli.framework.table import AS, JSON, command, flag
 from relay.actions import linking
@@ -143,7 +142,7 @@ def confirm(args: Namespace) -> None:
 
 
 def _agrees(args: Namespace) -> bool:
-    if args.json or not (sys.stdin and sys.stdin.isatty()):
+    if args.json or not inputs.at_terminal():
         return False
     output.note("The relay lists these grants. Did you give them all? [y/N]")
-    return sys.stdin.readline().strip().lower() in ("y", "yes")
+    return inputs.says_yes()

@@ -152,9 +152,9 @@ def _confirm(plan: Plan, fetched: Fetched, args: Namespace) -> None:
 
 
 def _ask(why: str, what: str, args: Namespace) -> None:
-    if args.json or not (sys.stdin and sys.stdin.isatty()):
+    if args.json or not inputs.at_terminal():
         read = output.command(args, f"diff {args.seq}")
         raise Refusal("unconfirmed_change", f"{why} Read it with {read}, then add --yes.")
     print(f"{why}\n{printable(what)} Go on? [y/N] ", end="", file=sys.stderr, flush=True)
-    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+    if not inputs.says_yes():
         raise Refusal("declined", "Nothing was changed.")

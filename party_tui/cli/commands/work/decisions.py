@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from argparse import Namespace
 
 from party_tui.cli.framework import describe, inputs, output
@@ -103,12 +102,12 @@ def answer(client: BlockingClient, args: Namespace) -> None:
     At a terminal, one that it has not shown is shown first. On an agent's own
     machine, --as the agent approves a request that it could not prove.
     """
-    if client.prover and not args.json and sys.stdin and sys.stdin.isatty():
+    if client.prover and not args.json and inputs.at_terminal():
         decision = client.call(AwaitDecision(args.channel, args.seq, 0))
         if decision.state == "pending" and not client.prover.shown.has(decision):
             client.prover.shown.note([decision])
             output.note(f"{_decision(decision)}\nAnswer {one_line(args.choice)}? [y/N]")
-            if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+            if not inputs.says_yes():
                 raise Refusal("unconfirmed", "It was not answered.")
     decided = client.call(Decide(args.channel, args.seq, args.choice, args.access))
     report(args, decided, "Answered {seq}: {0.answer}")

@@ -10,7 +10,7 @@ from argparse import Namespace
 from pathlib import Path
 from typing import NamedTuple
 
-from party_tui.cli.framework import output
+from party_tui.cli.framework import inputs, output
 from relay.actions import turns
 from relay.errors import Refusal, next_step
 from relay.protocol.chat import Who
@@ -85,11 +85,11 @@ def _agrees(others: list[str], args: Namespace) -> bool:
     )
     if args.yes:
         return True
-    if not (sys.stdin and sys.stdin.isatty()):
+    if not inputs.at_terminal():
         raise Refusal("declined", "There is no terminal to ask you on. To open it, add --yes.")
     # The CLI's own screen would hide the warning at once.
     print("Open it? [y/N] ", end="", file=sys.stderr, flush=True)
-    return sys.stdin.readline().strip().lower() in ("y", "yes")
+    return inputs.says_yes()
 
 
 def _run(session: takeover.TakenOver) -> int:

@@ -105,6 +105,7 @@ def replace_(args: Namespace) -> None:
         lines += ["Restart this home's runners, sessions and screens."]
         if grants:
             lines += [f"Then prove your grants anew with {output.command(args, 'key confirm')}."]
+        lines += ["A model or effort from `party agent set` must be set again."]
         output.note(" ".join(lines))
 
 

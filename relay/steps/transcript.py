@@ -59,17 +59,8 @@ class Transcript:
     def __init__(self) -> None:
         self.entries: list[Entry] = []
         self.todos: list[Todo] = []
-        self._changes: list[int] = []
         self._passage = ""
         self._calls: dict[str, int] = {}
-
-    @property
-    def revision(self) -> int:
-        return len(self._changes)
-
-    def changed_since(self, revision: int) -> list[int]:
-        """The indexes of the entries that are new or have changed, in order."""
-        return sorted(set(self._changes[revision:]))
 
     def latest(self, count: int) -> list[Entry]:
         """The last few that have something to say."""
@@ -77,9 +68,9 @@ class Transcript:
         return [one for one in recent if one.kind != "turn" and one.headline][-count:]
 
     def forget_all_but(self, count: int) -> None:
-        """For a tail that runs for long. Earlier indexes and revisions no longer hold."""
+        """For a tail that runs for long. Earlier indexes no longer hold."""
         gone = max(len(self.entries) - count, 0)
-        self.entries, self._changes = self.entries[gone:], []
+        self.entries = self.entries[gone:]
         self._calls = {id: index - gone for id, index in self._calls.items() if index >= gone}
 
     def add(self, steps: Iterable[Step]) -> None:
@@ -89,10 +80,10 @@ class Transcript:
                     self._add_text(step)
                 case "lines":
                     for line in step.text.split("\n"):
-                        self._append(Entry("line", step.at, line))
+                        self.entries.append(Entry("line", step.at, line))
                 case "tool":
                     self._calls[step.id] = len(self.entries)
-                    self._append(
+                    self.entries.append(
                         Entry("tool", step.at, step.text, step.tool, step.arguments, step.nested)
                     )
                 case "result":
@@ -100,16 +91,11 @@ class Transcript:
                 case "todo":
                     self.todos = step.todos
                 case "steer" | "gap" | "turn":
-                    self._append(
+                    self.entries.append(
                         Entry(step.kind, step.at, step.text, seq=step.seq, sender=step.sender)
                     )
 
-    def _append(self, entry: Entry) -> None:
-        self._changes.append(len(self.entries))
-        self.entries.append(entry)
-
     def _change(self, index: int) -> Entry:
-        self._changes.append(index)
         self.entries[index].version += 1
         return self.entries[index]
 
@@ -120,7 +106,7 @@ class Transcript:
             self._change(len(self.entries) - 1).text += step.text
         else:
             self._passage = step.id
-            self._append(Entry("text", step.at, step.text))
+            self.entries.append(Entry("text", step.at, step.text))
 
     def _add_result(self, step: Step) -> None:
         """One whose call was left out, or lies before a tail, has nothing to go under."""

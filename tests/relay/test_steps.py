@@ -195,7 +195,6 @@ def test_a_request_keeps_only_so_much(world, monkeypatch):
 def test_a_transcript_folds_steps_and_says_which_entries_changed():
     transcript = Transcript()
     transcript.add([Step("text", 0, "I will ", "m1"), Step("tool", 1, "pytest", "c", "Bash")])
-    revision = transcript.revision
     transcript.add(
         [
             Step("todo", 2, todos=[Todo("test", "completed")]),
@@ -205,7 +204,6 @@ def test_a_transcript_folds_steps_and_says_which_entries_changed():
             Step("from the future", 6),
         ]
     )
-    assert transcript.changed_since(revision) == [1, 2]
     call, passage = transcript.latest(2)
     assert (call.headline, call.seconds, call.failed) == ("Bash: pytest", 3, True)
     assert (call.outcome, passage.text) == ("1 failed", "One fails.")

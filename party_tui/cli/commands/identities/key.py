@@ -46,7 +46,7 @@ def _holders(holders: list[Holder], owner: str, key: str | None) -> str:
         if one.member != owner:
             link += f", or for a program party agent token {one.member.partition('@')[0]}"
         # Linking makes a new token, and nothing shows which old one that stands in for.
-        return f"{link}; once that is done, party revoke token {one.id}"
+        return f"{link}; if a newer token has replaced it, party revoke token {one.id}"
 
     def state(one: Holder) -> str:
         if one.key != key:

@@ -169,7 +169,7 @@ class World:
     def _start(self):
         self.store = Store(self.path)
         self.store.db.execute("PRAGMA synchronous = OFF")  # no power is cut here
-        admin.name_relay(self.store, "acme")
+        admin.name_relay(self.store, "acme", self.wall)
         self.room = Room(self.store, self, self.settings)
         self.gateway = Gateway(self.room)
         self.gateway.flush()

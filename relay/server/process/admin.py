@@ -21,12 +21,12 @@ _NUMBERS_SKIPPED = 1_000_000
 _NUMBERS_PER_SECOND = limits.WRITES_PER_SECOND
 
 
-def name_relay(store: Store, org: str) -> None:
+def name_relay(store: Store, org: str, now: float) -> None:
     """Give a new database its identity. One that has it keeps it."""
     if not store.settings():
         store.begin_unit()
         identity = {"id": os.urandom(8).hex(), "org": org, "epoch": os.urandom(4).hex()}
-        for setting in (identity | {"created": str(time.time())}).items():
+        for setting in (identity | {"created": str(now)}).items():
             store.write("set_setting", *setting)
         store.commit()
 

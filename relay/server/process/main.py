@@ -48,7 +48,8 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _check_org(store: Store, wanted: str | None) -> None:
-    admin.name_relay(store, names.checked(wanted or "local", "org", exists=bool(store.settings())))
+    name = names.checked(wanted or "local", "org", exists=bool(store.settings()))
+    admin.name_relay(store, name, time.time())
     org = store.settings()["org"]
     if wanted and fold(wanted) != fold(org):
         raise Refusal(

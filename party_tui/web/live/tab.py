@@ -149,8 +149,11 @@ class Tab:
         for number in range(_SETTLE_ROUNDS):
             self.render()  # which asks for what it lacks
             store.require_relay()
-            await (asyncio.sleep(0) if number or is_new else self._hear_news())
+            await asyncio.sleep(0)  # the tasks that it started make their calls
+            if not (number or is_new):
+                await self._hear_news()
             await store.client.wait_for_reads()
+            await asyncio.sleep(0)  # and take a reply that has only just come
             if loading := list(self.view.snapshots.loading.values()):
                 await asyncio.wait(loading)
             if not self.changed.is_set():

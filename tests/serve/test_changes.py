@@ -89,6 +89,8 @@ async def test_a_change_is_read_applied_and_undone_with_its_machine_off(owner, r
 
     assert (answer["answer"], answer["change"]) == ("{}", {"files": 3, "added": 2, "removed": 0})
     assert "3 files +2 −0" in await owner("history")
+    stat = await owner("diff", seq, "--stat")
+    assert stat.splitlines()[-2:] == ["left out  .env", "3 files +2 −0"]
     shown = json.loads(await owner("diff", seq, "--json"))
     assert [file["path"] for file in shown["files"]] == ["README", "né"]
     assert shown["omitted"] == [{"path": ".env", "why": "secret"}]

@@ -119,6 +119,12 @@ def _offline(since: str, now: float) -> str:
     return "offline" if seconds < 90 else f"offline for {span(seconds)}"
 
 
+def short(address: str | None, beside: str | None) -> str:
+    """Without its org, if that is the org of `beside`."""
+    name, _, org = (address or "").partition("@")
+    return name if beside and beside.endswith(f"@{org}") else address or ""
+
+
 def runs_with(member: Member) -> list[str]:
     """Such as ["claude", "opus", "high effort"], or ["gemini", "unsandboxed"]."""
     effort = member.effort and f"{member.effort} effort"

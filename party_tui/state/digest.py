@@ -41,8 +41,7 @@ def sections(digest: Digest, me: str) -> list[Section]:
     """Those that have anything in them, the most pressing first."""
 
     def short(address: str | None) -> str:
-        name, _, org = (address or "").partition("@")
-        return name if org == me.partition("@")[2] else address or ""
+        return wording.short(address, me)
 
     def items(found: Sequence[Delivery], what: Callable[[Delivery], str], op: str) -> list[Item]:
         return [item(one, what(one), op) for one in found]

@@ -6,7 +6,7 @@ from enum import Flag, auto
 from party_tui.state.channel import ChannelState
 from party_tui.state.log import erase
 from party_tui.state.work import WorkBoard
-from relay import names
+from relay import names, wording
 from relay.protocol import events
 from relay.protocol.chat import Overview
 from relay.protocol.mailbox import InboxItem
@@ -53,8 +53,7 @@ class Room:
 
     def short(self, address: str | None) -> str:
         """A name, with its org only if that is not mine."""
-        name, _, org = (address or "").partition("@")
-        return name if org == self.me.partition("@")[2] else address or ""
+        return wording.short(address, self.me)
 
     def title(self, name: str) -> str:
         channel = self.channels.get(name)

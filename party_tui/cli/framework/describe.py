@@ -53,12 +53,6 @@ def change(of: Message | Delivery) -> str:
     return " ".join(filter(None, (counts, branch)))
 
 
-def short(address: str, beside: str | None) -> str:
-    """Without its org, if that is the org of `beside`."""
-    name, _, org = address.partition("@")
-    return name if beside and beside.endswith(f"@{org}") else address
-
-
 def fate(delivery: Delivery) -> str:
     parts = wording.fate(delivery, time.time())
     parts += filter(None, [change(delivery)])
@@ -73,7 +67,7 @@ def fate(delivery: Delivery) -> str:
 
 
 def receipt(delivery: Delivery) -> str:
-    return f"{short(delivery.to, delivery.sender)}: {fate(delivery)}"
+    return f"{wording.short(delivery.to, delivery.sender)}: {fate(delivery)}"
 
 
 def posted(message: Message) -> str:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Self
 from msgspec.structs import replace
 
 from party_tui.cli.framework import describe, output
+from relay import wording
 from relay.actions import asking
 from relay.actions.sending import File
 from relay.errors import Refusal, next_step
@@ -79,7 +80,7 @@ def _print(answer: Answer, args: Namespace, *, alone: bool) -> None:
         if answer.state in OPEN_STATES or answer.state == "acknowledged":
             output.note(_receipt(answer))
         elif answer.detail:
-            who = describe.short(answer.to, answer.sender)
+            who = wording.short(answer.to, answer.sender)
             output.note(f"{who}: {describe.indented(answer.detail)}")
         return
     output.note(f"#{answer.channel} {answer.answer_seq} from {answer.to} (re {answer.seq})")

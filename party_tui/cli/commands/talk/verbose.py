@@ -9,7 +9,8 @@ from argparse import Namespace
 from contextlib import suppress
 from typing import Self
 
-from party_tui.cli.framework import advice, describe, output, steps
+from party_tui.cli.framework import advice, output, steps
+from relay import wording
 from relay.actions import options, turns
 from relay.errors import Refusal
 from relay.protocol.model import OPEN_STATES, Answer, Delivery, Message
@@ -43,7 +44,7 @@ class Watchers:
         wanted = options.requests(request) if self._client.welcome.job is None else []
         login = Home().acting(self._args.as_name)
         for delivery in wanted:
-            label = f"{describe.short(delivery.to, request.sender)}:" * (len(wanted) > 1)
+            label = f"{wording.short(delivery.to, request.sender)}:" * (len(wanted) > 1)
             client = login.connect()
             thread = threading.Thread(
                 target=self._watch, args=(client, delivery, label), daemon=True

@@ -50,7 +50,7 @@ def _board(deliveries: list[Delivery], *, with_channels: bool) -> str:
         (
             with_channels and f"#{one.channel}",
             one.seq,
-            f"{one.sender} -> {describe.short(one.to, one.sender)}",
+            f"{one.sender} -> {wording.short(one.to, one.sender)}",
             one.parent in seqs and f"for {seqs[one.parent]}",
             describe.fate(one),
             one.summary,

@@ -152,6 +152,7 @@ def test_attachments_arrive_whole_and_replace_nothing(ann, sam):
     data = os.urandom(3 * limits.CHUNK + 1)
     (ann.root / "報告.bin").write_bytes(data)
     seq = ann.one("send", "logs", "--attach", "報告.bin", "--attach", "-", stdin="piped")["seq"]
+    assert f"party read {seq} --save" in sam.run("read", seq).err
     assert sam.one("read", seq, "--save", "in")["saved"] == ["in/報告.bin", "in/stdin.txt"]
     reading, terminal = on_a_terminal(sam, "read", seq, "--save", "in")
     with terminal:

@@ -14,6 +14,7 @@ from party_tui.cli.framework.output import report
 from party_tui.cli.framework.table import ANY_CHANNEL, CHANNEL, arg, flag
 from relay import limits, wording
 from relay.actions import options, sending, waiting
+from relay.errors import next_step
 from relay.protocol.chat import Redact
 from relay.protocol.mailbox import Ack, Inbox, InboxItem, Read, Unread
 from relay.protocol.model import Message
@@ -67,6 +68,8 @@ def read(client: BlockingClient, args: Namespace) -> None:
     output.say(_letter(message))
     for path in saved:
         output.note(f"Saved {path}")
+    if message.attachments and not args.save:
+        output.advise_after_text(args, next_step("save", channel=message.channel, seq=message.seq))
     if client.welcome.job is None:
         me, wrapup = client.welcome.me.address, client.run(waiting.proposed_by(message))
         step = options.for_wrapup(wrapup, me) if wrapup else options.what_is_due(message, me)

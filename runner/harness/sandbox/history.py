@@ -49,8 +49,8 @@ class Histories:
     def _leaks(self, repository: Checkout, denied: tuple[str, ...], env: Mapping[str, str]) -> bool:
         ask = functools.partial(git, repository.own, env)
         key = repository.own, denied
-        last, stamp = self._scans.get(key, _Scan()), _stamp(repository)
-        if stamp == last.stamp:
+        last, now = self._scans.get(key, _Scan()), stamp(repository)
+        if now == last.stamp:
             return last.leaks
         try:
             tips = frozenset(ask(*TIPS).split())
@@ -66,7 +66,7 @@ class Histories:
         except (OSError, subprocess.SubprocessError):  # what cannot be read may hold anything
             leaks = True
         # Only clean commits are skipped next time, so a history that is rewritten shows again.
-        self._scans[key] = _Scan(stamp, last.tips if leaks else tips, leaks)
+        self._scans[key] = _Scan(now, last.tips if leaks else tips, leaks)
         return leaks
 
 
@@ -105,7 +105,7 @@ def _entries(top: Path, pattern: str) -> list[Path]:
     return []
 
 
-def _stamp(repository: Checkout) -> object:
+def stamp(repository: Checkout) -> object:
     """Changes whenever an object is added or removed, or a file is staged."""
     places = [repository.own / "index", *_entries(repository.common, "objects/*")]
     times = []

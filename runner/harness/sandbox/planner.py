@@ -23,6 +23,7 @@ from runner.harness.sandbox.history import Histories
 from runner.harness.sandbox.reach import PROTECTED_NAMES, Reach, home_of, safe_path
 from runner.harness.sandbox.secrets import SECRET_NAMES
 from runner.harness.sandbox.toolchains import within
+from runner.harness.sandbox.unreachable import Unreachable
 from runner.harness.sandbox.unshared import Unshared, stray_copies
 
 PRIVATE_IN_HOME = (".claude", ".claude.json", ".codex", ".ssh", ".aws")
@@ -69,7 +70,8 @@ class Planner:
         self._env = environment.inherited(options)
         self._home = home_of(self._env)
         self._histories = Histories()
-        self._unshared = Unshared(self._home)
+        self._unreachable = Unreachable()
+        self._unshared = Unshared(self._home, options.party_home)
 
     @asynccontextmanager
     async def confine(self, turn: Turn, denied: Sequence[str]) -> AsyncIterator[Reach]:
@@ -109,6 +111,8 @@ class Planner:
             draft.private += history.settings_with_credentials(draft.top, draft.checkout)
         if not writes:
             draft.private += self._histories.to_hide(draft.top, draft.checkout, denied, git_env)
+        if not (writes or turn.from_owner):
+            draft.private += self._unreachable.to_hide(draft.top, draft.checkout, git_env)
         plain, patterns = _spelled(draft.unshared, draft.workspace)
         draft.private += plain
         denied += patterns

@@ -13,10 +13,11 @@ from runner.harness.sandbox.toolchains import within
 
 # What an agent's CLI would later obey or run, outside any sandbox.
 PROTECTED_NAMES = (".claude", ".codex", ".mcp.json")
-# Or a model would report a hidden folder as empty.
+# Or a model would report a hidden folder as empty, and a repository as damaged.
 FOR_OTHERS = (
     "Secret files, and most that git ignores, are hidden from this turn. They may look empty, and "
-    "what you write there is not kept."
+    "what you write there is not kept. If git reports a bad object, its history is hidden too, "
+    "and not damaged. If `git mv` reports a cross-device link, use `mv`."
 )
 
 

@@ -11,12 +11,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from runner import files
 from runner.harness.base import BadConfig
 from runner.harness.sandbox import checkout, history
 from runner.harness.sandbox.checkout import Checkout
 from runner.harness.sandbox.secrets import is_secret, is_template
 from runner.harness.sandbox.toolchains import outermost, within
 
+FORMAT = "hidden-1"
 # On Linux each hidden path is a mount, made anew for every command.
 MOST_PATHS = 400
 # For a writing turn so is each folder above one, or it could be renamed. In codex that is five.
@@ -47,11 +49,14 @@ IGNORED = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--d
 
 
 class Unshared:
-    """Remembers what it hid from writing turns, since those can edit `.gitignore`."""
+    """Keeps a list of what it hid from writing turns, since those can edit `.gitignore`.
 
-    def __init__(self, home: Path) -> None:
+    The list is on disk, so that it holds after a restart and for the folder's other agents.
+    """
+
+    def __init__(self, home: Path, party_home: Path) -> None:
         self._home = home
-        self._hidden_before: dict[Path, Sequence[Path]] = {}
+        self._lists = party_home / "runners" / FORMAT
 
     def to_hide(
         self, workspace: Path, env: Mapping[str, str], *, writes: bool, allowed: Sequence[Path] = ()
@@ -60,7 +65,9 @@ class Unshared:
         checkouts = list(self._checkouts(workspace))
         ignored = [path for top in checkouts for path in _ignored(top, workspace, env)]
         found = set(_unneeded(ignored, writes=writes))
-        doubtful = set(self._hidden_before.get(workspace, ())) - found
+        kept = self._lists / hashlib.sha256(os.fsencode(workspace)).hexdigest()[:24]
+        before = _read_list(kept, workspace)
+        doubtful = before - found
         if writes:  # a read-only turn has every secret name hidden, by pattern
             doubtful |= set(_named_as_secrets(workspace, skipping=found))
         found |= doubtful - _committed(doubtful, checkouts, env)
@@ -75,7 +82,9 @@ class Unshared:
                     f"Ignored or secret files lie in {len(above)} folders of {workspace}, and from "
                     f"a writing turn they can be hidden in {MOST_FOLDERS}. Serve with --worktree."
                 )
-            self._hidden_before[workspace] = hidden
+            if set(hidden) != before:
+                names = (f"{path.relative_to(workspace)}\0" for path in hidden)
+                files.replace(kept, os.fsencode("".join(names)))
         return hidden
 
     def _checkouts(self, workspace: Path) -> Iterator[Path]:
@@ -98,6 +107,13 @@ def stray_copies(hidden: Sequence[Path], found: Checkout, env: Mapping[str, str]
         for entry in _git(found.top, env, "ls-files", "-z", "--stage"):
             loose.pop(entry.split()[1], None)  # an untouched copy of a template, say
     return list(loose.values())
+
+
+def _read_list(file: Path, workspace: Path) -> set[Path]:
+    try:
+        return {workspace / name for name in os.fsdecode(file.read_bytes()).split("\0")[:-1]}
+    except FileNotFoundError:
+        return set()
 
 
 def _git(top: Path, env: Mapping[str, str], *words: str) -> list[str]:
@@ -142,7 +158,7 @@ def _is_dependency(path: Path) -> bool:
 
 def _named_as_secrets(workspace: Path, skipping: set[Path]) -> Iterator[Path]:
     """But for those of dependencies, such as a bundle of certificates."""
-    for folder, folders, files in os.walk(workspace):
+    for folder, folders, names in os.walk(workspace):
         here = Path(folder)
         folders[:] = (
             name
@@ -150,22 +166,27 @@ def _named_as_secrets(workspace: Path, skipping: set[Path]) -> Iterator[Path]:
             if not (name == ".git" or here / name in skipping or _is_dependency(here / name))
         )
         in_secret_folder = is_secret(str(here.relative_to(workspace)))
-        for name in files:
+        for name in names:
             if (in_secret_folder or is_secret(name)) and not is_template(name):
                 yield here / name
 
 
 def _committed(paths: set[Path], checkouts: list[Path], env: Mapping[str, str]) -> set[Path]:
     """Those that git's objects hold just as they are, so that to hide them would only break git."""
-    same = set()
-    for top in checkouts if paths else ():
-        names = {str(path.relative_to(top)) for path in paths if top in path.parents}
-        for entry in _git(top, env, "ls-files", "-z", "--stage") if names else ():
+    staged = {}
+    for top in (one for one in checkouts if any(one in path.parents for path in paths)):
+        for entry in _git(top, env, "ls-files", "-z", "--stage"):
             facts, _, name = entry.partition("\t")
-            id = facts.split()[1]
-            if name in names and id == _blob_id(top / name, "sha1" if len(id) == 40 else "sha256"):
-                same.add(top / name)
-    return same
+            staged[f"{top}/{name}"] = facts.split()[1]
+
+    def is_in_git(path: Path) -> bool:
+        if id := staged.get(str(path)):
+            return id == _blob_id(path, "sha1" if len(id) == 40 else "sha256")
+        with suppress(OSError):  # also for a file
+            return all(map(is_in_git, filter(_has_content, path.iterdir())))
+        return False
+
+    return set(filter(is_in_git, paths))
 
 
 def _blob_id(path: Path, kind: str) -> str | None:

@@ -1,5 +1,6 @@
 """Others' turns see nothing that git ignores and no uncommitted secret, and can still work."""
 
+import hashlib
 import json
 import os
 import re
@@ -43,6 +44,22 @@ async def test_a_reader_sees_what_git_does_not_ignore(agent, cli, project, works
     assert "are hidden from this turn" in sent(mock)
 
 
+async def test_a_reader_sees_no_draft_that_was_once_staged(agent, git, workspace):
+    git.commit(workspace, {"main.py": "is-open"})
+    git(workspace, "add", put(workspace / "main.py", "is-private, and packed"))
+    git(workspace, "reset", "-q", "--hard")
+    git(workspace, "repack", "-d", "--cruft")
+    git(workspace, "add", put(workspace / "main.py", "is-private, and loose"))
+    git(workspace, "add", put(workspace / "main.py", "is-staged"))
+    probes = {
+        "drafts": "git cat-file --batch-all-objects --batch | grep -a is-privat[e]",
+        "log": "git log -p | grep is-open",
+        "staged": "git status && git diff --cached | grep is-staged",
+    }
+    assert await passing(agent, "read-only", probes) == {"log", "staged"}
+    assert await passing(agent, "read-only", probes, from_owner=True) == set(probes)
+
+
 async def test_a_writer_builds_and_commits_and_brings_nothing_out(agent, project, workspace, git):
     git(workspace, "add", put(workspace / ".npmrc", "fund=false"))
     git(workspace, "commit", "-m", "A secret's name, and no secret")
@@ -79,9 +96,9 @@ def plain_git(tmp_path):
 
 
 @pytest.fixture
-def hidden(plain_git):
+def hidden(plain_git, tmp_path):
     def names(workspace, *, writes=False, **more):
-        unshared = Unshared(plain_git.config.parent)
+        unshared = Unshared(plain_git.config.parent, tmp_path / "party")
         paths = unshared.to_hide(workspace, plain_git.env, writes=writes, **more)
         return {str(path.relative_to(workspace)) for path in paths}
 
@@ -123,6 +140,26 @@ def test_every_repository_with_files_in_the_workspace_counts(plain_git, hidden, 
     assert hidden(top / "apps/web") == hidden(top / "vendor/lib") == {"a.log"}
     assert hidden(top / "scratch") == hidden(top / "scratch/deep") == set()  # served on purpose
     assert not (tmp_path / "ran").exists()
+
+
+def test_an_emptied_gitignore_is_not_believed_by_the_next_runner(plain_git, hidden, workspace):
+    plain_git.commit(workspace, {".gitignore": "*.log\ndumps\n"})
+    fill(workspace, "a\nb.log", "dumps/a", "dumps/deep/b")
+    private = hidden(workspace, writes=True)
+    put(workspace / ".gitignore", "")
+    assert hidden(workspace) == hidden(workspace, writes=True) == private == {"a\nb.log", "dumps"}
+
+    plain_git(workspace, "add", "a\nb.log", "dumps/a")
+    assert hidden(workspace) == {"dumps"}
+    plain_git(workspace, "add", "dumps")
+    assert hidden(workspace) == set()
+
+
+def test_the_stored_list_of_hidden_paths_is_read(hidden, workspace, tmp_path):
+    fill(workspace, "a", "b/c", "d")
+    name = hashlib.sha256(bytes(workspace)).hexdigest()[:24]
+    put(tmp_path / "party/runners/hidden-1" / name, "a\0b/c\0")
+    assert hidden(workspace) == {"a", "b/c"}
 
 
 def test_outside_git_a_writer_goes_without_secret_names(hidden, workspace):

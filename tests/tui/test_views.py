@@ -280,3 +280,5 @@ async def test_joining_under_a_name_that_is_taken_asks_for_another(team, screen,
         await ann.sees("is called bob", "Your name")
         await ann.enter("eve")
         await team.ann.until(Who("general"), lambda found: found[-1].name == "eve")
+        await ann.app.workers.wait_for_complete()
+    assert ann.app.return_value.name == "eve"

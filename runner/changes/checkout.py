@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 from relay.errors import Refusal
-from runner.changes import safety, unfinished
+from runner.changes import safety, spelling, unfinished
 from runner.changes.git import Scratch
 from runner.changes.merge import Files
 from runner.changes.patch import EXECUTABLE, LINK, folders_of, visible
@@ -22,9 +22,10 @@ class Checkout:
 
     def read(self, paths: Iterable[bytes]) -> Files:
         """Those that are files or links, and are not reached through a link."""
+        paths = set(paths)
         there = [
             path
-            for path in paths
+            for path in paths - spelling.aliases(self._top, paths).keys()
             if not self._file_above(path) and stat.S_IFMT(self._mode(path)) in _FILE_KINDS
         ]
         return self._scratch.read_files(there, "checkout")
@@ -32,12 +33,14 @@ class Checkout:
     def in_the_way(self, old: Files, new: Files) -> list[bytes]:
         """What lies where a new file or its folder must go, and is no part of the change."""
         leaving, found = old.keys() - new.keys(), set()
-        for path in new.keys() - old.keys():
+        arriving = new.keys() - old.keys()
+        aliases = spelling.aliases(self._top, leaving | arriving)
+        for path in arriving:
             if above := self._file_above(path):
                 if above not in leaving and stat.S_ISLNK(self._mode(above)):
                     raise safety.unsafe(path, f"lies behind the link {visible(above)}")
                 found |= {above} - leaving
-            elif self._mode(path) and not self._empties(path, leaving):
+            elif self._mode(path) and not self._empties(aliases.get(path, path), leaving):
                 found.add(path)
         return sorted(found)
 

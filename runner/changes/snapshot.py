@@ -21,7 +21,7 @@ import msgspec
 from msgspec import Struct
 
 from relay.errors import Refusal
-from runner.changes import assemble, git
+from runner.changes import assemble, git, spelling
 from runner.changes.change import LARGEST, Change
 from runner.changes.git import Entry, Repository, Scratch
 from runner.changes.patch import FILE, LINK, SUBMODULE
@@ -47,6 +47,7 @@ class _State(Struct):
     taken: float
     head: str | None = None
     dirty: list[tuple[bytes, Entry | None]] = []
+    respelled: list[bytes] = []
 
 
 class Snapshot:
@@ -61,10 +62,12 @@ class Snapshot:
     def take(cls, workspace: Path, folder: Path) -> Snapshot:
         """Of `workspace` alone: the rest of its repository may be another agent's."""
         snapshot = cls._begin(workspace, folder)
-        with ThreadPoolExecutor(1) as pool:
+        with ThreadPoolExecutor(2) as pool:
             head = pool.submit(snapshot._repository.commit_id)
+            respelled = pool.submit(snapshot._respelled) if snapshot._ignoring_case else None
             snapshot._state.dirty = list(snapshot._read(snapshot._differing()).items())
         snapshot._state.head = head.result()
+        snapshot._state.respelled = list(respelled.result()) if respelled else []
         (folder / _STATE).write_bytes(msgspec.json.encode(snapshot._state))
         return snapshot
 
@@ -103,7 +106,14 @@ class Snapshot:
         forced = {path for one in commits for path in one.paths if self._is_watched(path)}
         dirty = dict(state.dirty)
         indexed = dict.fromkeys(forced and forced - self._tracked()) | indexed
+        respelled = self._respelled()
+        for new in respelled.keys() - state.respelled:
+            old, entry = respelled[new]
+            indexed |= {old: entry, new: None}
         after = self._read(indexed.keys() | dirty.keys())
+        for old, new in spelling.aliases(os.fsencode(self._repository.top), after).items():
+            if not (indexed.get(new) or dirty.get(new)):  # or else git tracks both for one file
+                after[old] = None
         clean = {path: entry for path, entry in indexed.items() if path not in dirty}
         before = {**self._as_on_disk(clean, after), **dirty}
         self._drop_unignored(before, after)
@@ -198,16 +208,35 @@ class Snapshot:
         """The files that may not be as the index has them, with what it has."""
         found: dict[bytes, Entry | None] = {}
         for checkout in self._state.checkouts:
-            exclude = f"--exclude-from={self._scratch.folder / checkout.index}.exclude"
-            others = "ls-files", "-z", "--others", "--exclude-standard", exclude
             changed = "diff-files", "-z", "--ignore-submodules=all"
             with ThreadPoolExecutor(1) as pool:
-                untracked = pool.submit(self._git, checkout, *others, "--", checkout.within)
+                untracked = pool.submit(self._untracked, checkout)
                 rows = git.split(self._git(checkout, *changed, "--", checkout.within))
-            found |= {checkout.prefix + path: None for path in git.split(untracked.result())}
+            found |= {checkout.prefix + path: None for path in untracked.result()}
             for facts, path in zip(rows[::2], rows[1::2], strict=True):
                 mode, _, id, *_ = facts[1:].decode().split()
                 found[checkout.prefix + path] = (mode, id) if int(mode) else None
+        return found
+
+    def _untracked(self, checkout: _Checkout, *settings: str) -> list[bytes]:
+        exclude = f"--exclude-from={self._scratch.folder / checkout.index}.exclude"
+        others = "ls-files", "-z", "--others", "--exclude-standard", exclude
+        return git.split(self._git(checkout, *settings, *others, "--", checkout.within))
+
+    @property
+    def _ignoring_case(self) -> list[_Checkout]:
+        return [one for one in self._state.checkouts if "core.ignorecase=true" in one.settings]
+
+    def _respelled(self) -> dict[bytes, tuple[bytes, Entry]]:
+        """The files that git takes for tracked ones in another letter case, with those."""
+        found = {}
+        for checkout in self._ignoring_case:
+            if paths := self._untracked(checkout, "-c", "core.ignorecase=false"):
+                staged = git.listed(self._git(checkout, "ls-files", "--stage", "-z"), id_at=1)
+                tracked = {spelling.folded(path): path for path in staged}
+                for path in paths:
+                    if old := tracked.get(spelling.folded(path)):
+                        found[checkout.prefix + path] = checkout.prefix + old, staged[old]
         return found
 
     def _tracked(self) -> set[bytes]:

@@ -22,6 +22,7 @@ from runner.identity import local_relay, tokens
 from runner.identity.key_store import KeyStore
 
 if TYPE_CHECKING:
+    from relay.protocol.model import Member
     from relay.protocol.session import Welcome
     from relay.transport.blocking import BlockingClient
     from relay.transport.retry import Locator
@@ -194,6 +195,8 @@ class Home:
         """One that was stored before there were keys gets them now."""
         if keys := self.key_store.fetch(identity.slot, identity.address):
             return keys
+        if identity.kind == "agent":
+            identity = self._as_named_now(identity)
         # Nothing says whether a relay elsewhere is this human's own company's.
         made = self._make_keys(identity, colleagues=identity.url == LOCAL)
         with self._editing():
@@ -222,10 +225,17 @@ class Home:
         return renewed
 
     def _as_named_now(self, agent: Identity) -> Identity:
-        """A key is for one name, and the proof of a rename under the old key ends with that."""
-        with suppress(Refusal), self.login(agent).connect() as client:
-            return self.follow_rename(agent, client.welcome.me.name)
+        """A key is for one name, and no proof of a rename from before that key counts."""
+        with suppress(Refusal):
+            return self.follow_rename(agent, self._ask_who(agent).name)
         return agent
+
+    def _ask_who(self, identity: Identity) -> Member:
+        """With whatever keys it has, which may be none yet."""
+        keys = self.key_store.fetch(identity.slot, identity.address)
+        login = Login(self.locator(identity.url), join_token(self.token(identity), keys))
+        with login.connect() as client:
+            return client.welcome.me
 
     def _make_keys(self, identity: Identity, *, colleagues: bool, owner: str = "") -> Keys:
         """A human's root, or an agent's keys from its `owner`'s (`org:name`) if those are here."""
@@ -235,8 +245,7 @@ class Home:
             return replace(Keys.new_root(identity.org).for_machine(identity.name), id="")
         humans = [one for one in self.beside(identity) if one.kind == "human"]
         if len(humans) > 1 and not owner:
-            with Login(self.locator(identity.url), self.token(identity)).connect() as client:
-                owner = client.welcome.me.account
+            owner = self._ask_who(identity).account
         for human in humans:
             if human.org == identity.org and owner in ("", f"{human.org}:{human.name}"):
                 return self.keys(human).for_agent(identity.name, identity.member)

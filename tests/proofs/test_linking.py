@@ -283,6 +283,23 @@ async def test_an_agent_that_was_renamed_from_elsewhere_gets_a_new_key_for_its_n
     assert (await ann.until_state(seq, "replied", "waiting_owner")).state == "replied"
 
 
+async def test_a_renamed_agent_from_before_keys_gets_its_first_key_for_its_new_name(
+    relay, machines
+):
+    laptop = await machines()
+    await says(laptop, "join", relay.invite, "--name", "ann")
+    await says(laptop, "agent", "add", "before")
+    home = Home(laptop.home)
+    ann = await relay.connect(home.token(home.named("ann")))
+    await ann.call(Rename("after", "before"))
+    home.key_store.erase(home.named("before").slot)
+
+    await laptop.serve("--name", "before", *SHELL)
+
+    seq = json.loads(await says(laptop, "send", "--to", "after", "echo ran", "--json"))["seq"]
+    assert (await ann.until_state(seq, "replied", "waiting_owner")).state == "replied"
+
+
 async def test_a_machine_that_is_linked_again_keeps_an_agent_that_was_renamed(ann, machines):
     laptop, box = await machines(ann.token), await machines()
     await says(box, "join", await says(laptop, "invite", "--machine", "box"))

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from party_tui.markup.diff import Diff, Row
 from party_tui.state.drafts import Draft
@@ -12,16 +13,22 @@ from party_tui.state.store import RoomStore
 from relay.protocol.chat import Send
 from relay.protocol.model import Message
 from runner.changes.exchange import Fetched, fetch
+from runner.changes.patch import FileDiff
 
 
 class Comment(Struct, order=True):
-    """On lines `first` to `last` of the new file or, if `removed`, of the old. 0 is all of it."""
+    """On lines `first` to `last` of the new file or, if `removed`, of the old. 0 is all of it.
+
+    `file` is an index. `name` and `version` say what stood there when the comment was kept.
+    """
 
     file: int
     last: int
     first: int
     removed: bool
     text: str = ""
+    name: str = ""
+    version: str = ""
 
     @property
     def place(self) -> tuple[int, int, bool]:
@@ -31,6 +38,11 @@ class Comment(Struct, order=True):
     def lines(self) -> str:
         return f"{self.first}-{self.last}" if self.first < self.last else str(self.last or "")
 
+    @property
+    def where(self) -> str:
+        side = " (removed, by the old numbering)" * self.removed
+        return f"`{':'.join(filter(None, [self.name, self.lines]))}`{side}"
+
 
 def comment_on(rows: Sequence[Row]) -> Comment:
     """An empty one, for those of the rows that are in the last one's file."""
@@ -39,6 +51,31 @@ def comment_on(rows: Sequence[Row]) -> Comment:
     new = [line.new for line in lines if line.new]
     numbers = new or [line.old for line in lines if line.old] or [0]
     return Comment(file, max(numbers), min(numbers), bool(lines) and not new)
+
+
+def _version(file: FileDiff) -> str:
+    return f"{file.old_id or ''}..{file.new_id or ''}"
+
+
+def _placed(kept: list[Comment], files: Sequence[FileDiff]) -> list[Comment]:
+    """A running turn's change is replaced by a later one, in which files and lines have moved.
+
+    A comment on lines that are gone goes to its file's heading, or else to the first.
+    """
+    placed: dict[tuple[int, int, bool], Comment] = {}
+    for comment in kept if files else ():
+        named = [at for at, file in enumerate(files) if file.name == comment.name]
+        same = [at for at in named if _version(files[at]) == comment.version]
+        at = comment.file if comment.file in same else [*same, *named, 0][0]
+        if same or (named and not comment.last):
+            comment = replace(comment, file=at)
+        else:
+            text = f"On {comment.where} as it was earlier: {comment.text}"
+            comment = Comment(at, 0, 0, False, text, files[at].name, _version(files[at]))
+        if there := placed.get(comment.place):
+            comment.text = f"{there.text}\n{comment.text}"
+        placed[comment.place] = comment
+    return sorted(placed.values())
 
 
 class Review:
@@ -58,7 +95,7 @@ class Review:
         self._draft = f"review of {message.channel} {message.seq} {name}"
         with suppress(msgspec.DecodeError):
             kept = msgspec.json.decode(store.drafts.get(self._draft).text, type=list[Comment])
-            self.comments = [each for each in kept if each.file < len(self.diff.files)]
+            self.comments = _placed(kept, self.diff.files)
 
     def comments_under(self, row: Row) -> list[Comment]:
         places = [(row.file, 0, False)] if not row.hunk else []
@@ -69,6 +106,8 @@ class Review:
 
     def keep(self, comment: Comment) -> None:
         """It replaces any that ends on the same line. One without text only removes that."""
+        file = self.diff.files[comment.file]
+        comment = replace(comment, name=file.name, version=_version(file))
         others = [each for each in self.comments if each.place != comment.place]
         self._save(sorted([*others, comment] if comment.text.strip() else others))
 
@@ -80,11 +119,9 @@ class Review:
 
     def reply(self) -> str:
         """It names lines and never quotes them: the channel may not read the change."""
-        items = []
-        for each in self.comments:
-            where = ":".join(filter(None, [self.diff.files[each.file].name, each.lines]))
-            side = " (removed, by the old numbering)" * each.removed
-            items.append(f"- `{where}`{side}: " + each.text.strip().replace("\n", "\n  "))
+        items = (
+            f"- {each.where}: " + each.text.strip().replace("\n", "\n  ") for each in self.comments
+        )
         return "\n".join([f"Review of the change in #{self.message.seq}:", *items])
 
     def as_send(self) -> Send:

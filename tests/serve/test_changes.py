@@ -235,6 +235,8 @@ async def test_others_see_the_counts_until_the_owner_shares_it(owner, carl, ann)
     with pytest.raises(Refusal, match="no such change"):
         await carl.client.call(DownloadChange("general", change.id, 0))
     assert (await owner.run("apply", seq, "--json")).error == "unconfirmed_change"
+    asked = await owner.run("apply", seq, "--thread", "--to", "bot")
+    assert f"Read it with `party diff {seq} --thread --to bot" in asked.err
 
     unasked = await owner.run("share", seq)
     assert unasked.status == 1 and "made" in unasked.err and "anyone's edits" in unasked.err

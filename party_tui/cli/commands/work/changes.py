@@ -153,7 +153,11 @@ def _confirm(plan: Plan, fetched: Fetched, args: Namespace) -> None:
 
 def _ask(why: str, what: str, args: Namespace) -> None:
     if args.json or not inputs.at_terminal():
-        read = output.command(args, f"diff {args.seq}")
+        import shlex
+
+        which = ["--thread"] if getattr(args, "thread", False) else []
+        which += ["--to", args.to] if args.to else []
+        read = output.command(args, shlex.join(["diff", str(args.seq), *which]))
         raise Refusal("unconfirmed_change", f"{why} Read it with {read}, then add --yes.")
     print(f"{why}\n{printable(what)} Go on? [y/N] ", end="", file=sys.stderr, flush=True)
     if not inputs.says_yes():

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sqlite3
 from contextlib import closing
 from pathlib import Path
 
@@ -26,6 +27,7 @@ from relay.protocol.webhooks import ListWebhooks
 from relay.protocol.work import Usage, Work
 from relay.protocol.wrapup import WrapupStatus
 from relay.steps.reader import StepReader
+from relay.store.database import MIGRATIONS
 from relay.transport import transfer
 from runner.trust.checker import Checker
 from tests.relay.simulated import Peer, World
@@ -43,7 +45,7 @@ READS = [
     Usage("general"),
     WrapupStatus("general"),
 ]
-READS_SINCE_8 = [ListChanges("general", 1), ListMachines(), ListHolders(), ListRules("bob")]
+READS_SINCE_9 = [ListChanges("general", 1), ListMachines(), ListHolders(), ListRules("bob")]
 
 
 def run(peer, action):
@@ -80,15 +82,21 @@ def test_a_stored_relay_opens_whole_and_goes_on_working(stored, tmp_path):
     world.store.db.close()
 
 
-def test_version_8_gives_its_change_steps_steer_approval_proofs_and_machine(tmp_path):
-    stored = shutil.copytree(Path(__file__).parent / "stored/v8", tmp_path / "data")
+def test_the_format_that_is_written_today_has_a_stored_relay():
+    file = Path(__file__).parent / f"stored/v{len(MIGRATIONS)}/relay.db"
+    with closing(sqlite3.connect(f"{file.as_uri()}?immutable=1", uri=True)) as db:
+        assert db.execute("PRAGMA user_version").fetchone() == (len(MIGRATIONS),)
+
+
+def test_version_9_gives_its_change_steps_steer_approval_proofs_and_machine(tmp_path):
+    stored = shutil.copytree(Path(__file__).parent / "stored/v9", tmp_path / "data")
     expected = json.loads((stored / "expected.json").read_text())
     tokens, world = expected["tokens"], World(stored, empty=False)
     owners, agents = (Keys.decode(expected["keys"][name]) for name in ("ann", "bob"))
     ann, bob = Peer(world), Peer(world)
     ann.call(Hello(tokens["ann"], VERSION, *introduce(owners)))
     bob.call(Hello(tokens["bob"], VERSION, *introduce(agents)))
-    for op in READS_SINCE_8:
+    for op in READS_SINCE_9:
         found = msgspec.to_builtins(ann.call(op))
         assert found and holds(found, expected[type(op).__name__]), found
 

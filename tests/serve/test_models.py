@@ -5,10 +5,11 @@ import json
 import os
 import shutil
 import signal
+import sqlite3
 import subprocess
 import time
 import uuid
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import pytest
 
@@ -163,10 +164,10 @@ async def test_a_lost_session_is_tried_afresh_once_and_said_so(ann, machine, cli
 TWO_STEPS = "[[run test -e mark && echo continued || { touch mark; echo > ready; sleep 60; }]]"
 
 
-async def cut_off(ann, machine, cli):
+async def cut_off(ann, machine, cli, *flags):
     os.mkfifo(machine.workspace / "ready")
     ready = os.open(machine.workspace / "ready", os.O_RDWR)
-    served = await machine.serve("--runner", cli)
+    served = await machine.serve("--runner", cli, *flags)
     seq = await request(ann, TWO_STEPS)
     await readable(ready)
     os.close(ready)
@@ -191,6 +192,31 @@ async def test_an_interrupted_turn_is_continued_in_its_own_session(ann, machine,
     assert (await outcome(ann, seq)).answer.strip() == "continued"
     assert turns(mock)[-1].count(f"Request {seq} from ann@acme") == 2
     assert "was cut off" in turns(mock)[-1]
+
+
+@pytest.mark.parametrize(
+    ("cli", "by_0_1_0"), [("claude", True), ("codex", True), ("claude", False)]
+)
+async def test_an_unproved_turn_keeps_its_owners_session_only_across_the_upgrade(
+    ann, relay, machine, cli, by_0_1_0
+):
+    keyless = await relay.connect(ann.token.split()[0])
+    served, seq = await cut_off(keyless, machine, cli, "--trust-relay")
+    await served.kill()
+    if by_0_1_0:
+        (journal,) = machine.home.glob("runners/*/journal.db")
+        with closing(sqlite3.connect(journal)) as db, db:
+            as_it_was = "json_remove(CAST(memory AS TEXT), '$.runner', '$.workspace', '$.others')"
+            db.execute(f"UPDATE sessions SET memory = CAST({as_it_was} AS BLOB)")
+
+    await machine.serve("--runner", cli)
+    await ann.call(Decide("general", (await pending(ann)).seq, "once"))
+
+    done = await outcome(ann, seq)
+    if by_0_1_0:
+        assert done.answer.startswith("continued") and "not in its change" in done.answer
+    else:
+        assert done.reason == "interrupted"
 
 
 async def test_an_interrupted_turn_whose_session_is_gone_does_not_start_over(

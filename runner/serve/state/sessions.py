@@ -153,6 +153,16 @@ class Sessions:
             )
         return memory
 
+    def setting_before_keys(self, job: Job) -> str | None:
+        """That of the session in which release 0.1.0 began this delivery, if it did."""
+        row = self._journal.db.execute(
+            "SELECT setting, memory FROM open_work JOIN sessions ON id = session "
+            "WHERE delivery = ?",
+            [job.delivery],
+        ).fetchone()
+        # Every later release notes its `runner` at the start of a turn.
+        return row[0] if row and (memory := _decode(row[1])).cli_id and not memory.runner else None
+
     def worktree_of(self, job: Job) -> str | None:
         """The thread's, at whichever tier it got one."""
         rows = self._journal.db.execute(

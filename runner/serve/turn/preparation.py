@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 
 LOST_SESSION = "Its earlier session was gone or spoiled, so it began a new one from this thread."
 OWN_MODEL = "To go back to its own model, it began a new session from this thread."
+AFTER_UPGRADE = "It was begun before an upgrade. What it had edited by then is not in its change."
 AFTER_ERASURE = "A message here was erased, so it began a new session from this thread."
 
 
@@ -57,9 +58,17 @@ class Preparation:
     async def acquire(self, report: Callable[[str], None]) -> None:
         agent, job, scene = self._agent, self._job, self._scene
         if agent.harness.spec.sessions:
+            begun = (
+                agent.sessions.setting_before_keys(job) if job.continued or job.turn > 1 else None
+            )
+            if begun and scene.tier != "read-only":
+                self._notes.append(AFTER_UPGRADE)
+            # Its request has no proof, so it no longer counts as the owner's own. But it needs
+            # its session, which has only ever run on the relay's word.
+            keeps_session = job.continued and begun == self._setting(own=True)
             self.session = await agent.sessions.take(
                 job,
-                self._setting(),
+                self._setting(own=job.own or keeps_session),
                 report,
                 self._is_open,
                 take_over=not agent.worktrees,  # with a session comes its worktree
@@ -189,10 +198,10 @@ class Preparation:
             return True
         return any(one.id == delivery and one.state in OPEN_STATES for one in stories)
 
-    def _setting(self) -> str:
+    def _setting(self, *, own: bool) -> str:
         agent, settings = self._agent, self._agent.settings
         # The owner's sessions hold private notes and tools' results: nobody else resumes one.
-        whose = f"own:{settings.session}" if self._job.own else "shared"
+        whose = f"own:{settings.session}" if own else "shared"
         place = f"{str(settings.workspace)!a} {bool(agent.worktrees)}"
         epoch = agent.client.welcome.epoch  # a session would remember what a restore has undone
         view = f"{self._scene.tier} {self._job.first_seq}"  # a guest may see less of the log

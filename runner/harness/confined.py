@@ -95,13 +95,18 @@ class ConfinedHarness(ModelHarness[Process]):
     def _served(self, turn: Turn) -> Path:
         return (self.options.served or turn.workspace).resolve()
 
-    def confine(self, turn: Turn) -> AbstractAsyncContextManager[Reach | None]:
-        """What the turn may reach, for as long as it runs. None at the full tier."""
+    def confine(
+        self, turn: Turn, *, dry: bool = False
+    ) -> AbstractAsyncContextManager[Reach | None]:
+        """What the turn may reach, for as long as it runs. None at the full tier.
+
+        A `dry` one is only planned, to see whether it would be refused.
+        """
         if turn.tier == "full":
             return nullcontext()
         place = turn.workspace.resolve(), self.environ, self.options.served
         denied = [*claude_rules.denied_paths(*place), *codex_settings.denied_paths(*place)]
-        return self._planner.confine(turn, denied)
+        return self._planner.confine(turn, denied, dry=dry)
 
     async def _check_sandbox(self, program: str) -> Finding:
         if self._sandbox is None:

@@ -191,7 +191,7 @@ class Claude(ConfinedHarness[Process]):
             self._pins(served).begin(self._candidates(served))
             for tier in tiers:  # for what they refuse
                 turn = Turn(prompt="", workspace=served, tier=tier, from_owner=True)
-                async with self.confine(turn) as reach:
+                async with self.confine(turn, dry=True) as reach:
                     await self._setup(program, turn, reach, {})
         troubles = await asyncio.gather(*(self._try_turn(program, tier) for tier in tiers))
         if not (trouble := next(filter(None, troubles), None)):

@@ -230,9 +230,8 @@ class Codex(ConfinedHarness[AppServer]):
         if served := self.options.served:
             self._pins(served.resolve()).begin(self._candidates(self._settings(served)))
             for tier in tiers:  # for what they refuse
-                async with self.confine(
-                    Turn(prompt="", workspace=served, tier=tier, from_owner=True)
-                ):
+                turn = Turn(prompt="", workspace=served, tier=tier, from_owner=True)
+                async with self.confine(turn, dry=True):
                     pass
         if not (trouble := await self._first_trouble(program, tiers)):
             return None

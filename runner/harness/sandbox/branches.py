@@ -4,6 +4,7 @@ To commit, a turn has to write git's folder of refs, and no sandbox can keep it 
 Nothing is put back, since the owner may have done it.
 """
 
+import json
 import os
 import shlex
 import subprocess
@@ -14,6 +15,7 @@ from pathlib import Path
 from runner.harness.sandbox import history
 from runner.harness.sandbox.checkout import Checkout
 
+FORMAT = "branches-1"
 LIST = ("for-each-ref", "--format=%(refname) %(objectname)", "refs/heads", "refs/tags")
 
 
@@ -27,14 +29,35 @@ class Branches:
         self._others = {one: (_branch_of(one), len(_visited(one))) for one in self._records()}
         self._before = self._list()
 
-    def moves(self) -> Iterator[str]:
+    def save(self, file: Path) -> None:
+        """For the next runner, should this one be killed. Not synced, since a wake waits for it."""
+        others = {str(record): seen for record, seen in self._others.items()}
+        with suppress(OSError):
+            file.parent.mkdir(0o700, parents=True, exist_ok=True)
+            file.write_text(json.dumps([self._may_rewrite, self._own, others, self._before]))
+
+    @classmethod
+    def moves_since_kill(cls, file: Path, checkout: Checkout, env: Mapping[str, str]) -> list[str]:
+        """What a runner that left this file behind had no chance to tell."""
+        try:
+            may_rewrite, own, others, before = json.loads(file.read_text())
+        except (OSError, ValueError):
+            return []
+        left = cls(checkout, env, may_rewrite=may_rewrite)
+        left._own, left._before = own, before
+        left._others = {Path(record): seen for record, seen in others.items()}
+        return list(left.moves("during or since a turn that was cut off"))
+
+    def moves(self, when: str = "during a turn") -> Iterator[str]:
         """Each with the command that undoes it."""
-        after = self._list()
+        if self._before is None or (after := self._list()) is None:
+            yield "git could not list the branches, so any that a turn has moved go untold."
+            return
         for ref, old in self._before.items():
             if (new := after.get(ref)) != old and not (new and self._is_usual(ref, old, new)):
                 what = f"{ref.split('/', 2)[2]} was {'moved' if new else 'deleted'}"
                 undo = shlex.join(["git", "update-ref", ref, old[:12]])
-                yield f"{what} during a turn. To undo that: `{undo}`."
+                yield f"{what} {when}. To undo that: `{undo}`."
 
     def _is_usual(self, ref: str, old: str, new: str) -> bool:
         if ref == self._own:
@@ -52,8 +75,10 @@ class Branches:
         common = self._checkout.common
         return [one for one in (common, *common.glob("worktrees/*")) if one != self._checkout.own]
 
-    def _list(self) -> dict[str, str]:
-        lines = (self._git(*LIST) or "").split("\n")[:-1]
+    def _list(self) -> dict[str, str] | None:
+        if (listed := self._git(*LIST)) is None:
+            return None
+        lines = listed.split("\n")[:-1]
         return {ref: id for ref, _, id in (line.rpartition(" ") for line in lines)}
 
     def _git(self, *words: str) -> str | None:

@@ -14,7 +14,15 @@ from pathlib import Path
 from runner.harness.base import BadConfig, Options, Turn
 from runner.harness.process import environment
 from runner.harness.process.supervisor import Supervisor
-from runner.harness.sandbox import checkout, git_settings, globs, history, stand_ins, toolchains
+from runner.harness.sandbox import (
+    branches,
+    checkout,
+    git_settings,
+    globs,
+    history,
+    stand_ins,
+    toolchains,
+)
 from runner.harness.sandbox.branches import Branches
 from runner.harness.sandbox.checkout import Checkout
 from runner.harness.sandbox.git_settings import GitSettings
@@ -51,6 +59,7 @@ class Draft:
         self.private: list[Path] = []
         self.unshared: Sequence[Path] = ()
         self.branches: Branches | None = None
+        self.earlier_moves: list[str] = []
         self.inert_files: dict[Path, bytes] = {}
         self.env: dict[str, str] = {}
 
@@ -74,11 +83,15 @@ class Planner:
         self._unshared = Unshared(self._home, options.party_home)
 
     @asynccontextmanager
-    async def confine(self, turn: Turn, denied: Sequence[str]) -> AsyncIterator[Reach]:
+    async def confine(
+        self, turn: Turn, denied: Sequence[str], *, dry: bool = False
+    ) -> AsyncIterator[Reach]:
         """`denied` are the absolute globs that the owner has forbidden an agent to read."""
         draft = Draft(turn, self._home)
         self._supervisor.ensure_folder()
-        reach = await asyncio.to_thread(self._plan, draft, denied)
+        reach = await asyncio.to_thread(self._plan, draft, denied, dry)
+        for move in draft.earlier_moves:
+            turn.on_warning(move)
         with ExitStack() as cleanup:
             for path, content in draft.inert_files.items():
                 cleanup.enter_context(stand_ins.file(path, content))
@@ -88,8 +101,23 @@ class Planner:
                 if draft.branches:
                     for move in await asyncio.to_thread(list, draft.branches.moves()):
                         turn.on_warning(move)
+                    self._saved_branches(draft).unlink(missing_ok=True)
 
-    def _plan(self, draft: Draft, denied: Sequence[str]) -> Reach:
+    def _saved_branches(self, draft: Draft) -> Path:
+        name = hashlib.sha256(os.fsencode(draft.workspace)).hexdigest()[:24]
+        return self._options.party_home / "runners" / branches.FORMAT / name
+
+    def _watch_branches(self, draft: Draft, env: dict[str, str], *, is_owners: bool) -> None:
+        if not (draft.writes and (found := draft.checkout)):
+            return
+        saved = self._saved_branches(draft)
+        draft.earlier_moves = Branches.moves_since_kill(saved, found, env)
+        saved.unlink(missing_ok=True)
+        if found.is_linked or not is_owners:
+            draft.branches = Branches(found, env, may_rewrite=is_owners)
+            draft.branches.save(saved)
+
+    def _plan(self, draft: Draft, denied: Sequence[str], dry: bool) -> Reach:
         turn, options, writes = draft.turn, self._options, draft.writes
         if writes:
             self._let_write(draft)
@@ -103,8 +131,6 @@ class Planner:
             if draft.checkout:
                 draft.private += stray_copies(draft.unshared, draft.checkout, git_env)
         is_owners = turn.from_owner and not turn.mixed
-        if writes and (found := draft.checkout) and (found.is_linked or not is_owners):
-            draft.branches = Branches(found, git_env, may_rewrite=is_owners)
         self._carry_git_settings(draft, git_env)
         denied = _in_reach(denied, draft)
         if not (writes and turn.from_owner):
@@ -130,6 +156,8 @@ class Planner:
                 and not within(up, [*draft.protected, *hidden])
                 and not globs.covers(denied, up)
             ]
+        if not dry:  # last, when nothing can refuse the turn any more
+            self._watch_branches(draft, git_env, is_owners=is_owners)
         return Reach(
             workspace=draft.workspace,
             top=draft.top,

@@ -28,6 +28,7 @@ from runner.serve.turn import prompt
 
 Cause = Literal["cancelled", "timeout", "shutdown"]  # why the runner stops a turn
 
+NOTES_LENGTH = 370  # of a note's 500 characters. What is said of the change may yet go before them
 UNKNOWN_RESET = 15 * limits.MINUTE
 # Any other trouble before the start, such as a full disk, may pass.
 FINAL_REFUSALS = ("forbidden", "restored", "interrupted")
@@ -45,7 +46,7 @@ async def concluded(agent: Agent, job: Job, outcome: Outcome, notes: list[str]) 
         finish.acted = ending.acted
     finish.read = [message.seq for message in job.mail]
     refusals = ending.refusals if isinstance(ending, Answered) else ()
-    finish.note = encodable(" ".join([*notes, *refusals]))[:500]
+    finish.note = encodable(_fitted([*notes, *refusals]))
     finish.tokens, finish.cost_usd = usage.input_tokens + usage.output_tokens, usage.cost_usd
     return finish
 
@@ -130,6 +131,15 @@ async def _after_provider_error(agent: Agent, job: Job, error: ProviderError) ->
         detail = _brief(error.detail)
         return Finish(job.delivery, job.fence, "nothing", reason="provider_error", detail=detail)
     return held_by_outage(job, error.detail, outage.hold_after(errors))
+
+
+def _fitted(notes: list[str]) -> str:
+    """Whole ones, since half of a command would be worse than none."""
+    kept = len(notes)
+    while kept > 1 and len(" ".join(notes[:kept])) > NOTES_LENGTH:
+        kept -= 1
+    rest = f" There is no room for {len(notes) - kept} more." if kept < len(notes) else ""
+    return f"{' '.join(notes[:kept])}{rest}"[:500]
 
 
 def _brief(detail: str) -> str:

@@ -71,3 +71,11 @@ def test_only_the_owner_drops_commits_from_its_own_branch_untold(plain_git, tmp_
     branches = Branches(checkout.at(top), plain_git.env, may_rewrite=may_rewrite)
     plain_git(top, "reset", "-q", "--hard", "HEAD~")
     assert len(list(branches.moves())) == (not may_rewrite)
+
+
+def test_branches_that_git_cannot_list_are_not_called_deleted(plain_git, tmp_path):
+    with_worktree(top := tmp_path / "top", plain_git)
+    branches = Branches(checkout.at(top), plain_git.env, may_rewrite=False)
+    put(top / ".git/packed-refs", "damaged\n")
+    (told,) = branches.moves()
+    assert told.startswith("git could not list")

@@ -7,6 +7,7 @@ import pytest
 
 from party_tui.launchd import read_variables
 from relay import folder
+from tests.support import eventually
 
 needs_systemd = pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="no systemd-analyze")
 AWKWARD = 'it\'s 100% "$HOME" \\ ;'
@@ -183,3 +184,22 @@ def test_doctor_checks_the_real_clis(ann, cli_env):
     found = {one["subject"]: one["state"] for one in ann.all("doctor", env=cli_env)}
     assert found["claude"] == found["codex"] == "ok"
     assert {"claude sandbox", "codex sandbox"} <= set(found)
+
+
+def test_a_signed_out_cli_is_an_error_only_if_it_is_used(ann, cli_env):
+    env = {name: value for name, value in cli_env.items() if not name.endswith("_API_KEY")}
+
+    def login(*flags):
+        found = ann.run("doctor", "--json", *flags, env=env).objects
+        assert "runners" not in {one["subject"] for one in found if "claude" in one["detail"]}
+        return next(one["state"] for one in found if one["subject"] == "claude login")
+
+    assert (login(), login("--runner", "claude")) == ("warning", "error")
+    (project := ann.root / "project").mkdir(exist_ok=True)
+    serve = "serve", "--name", "bob", "--runner", "claude"
+    with ann.start(*serve, env=cli_env, cwd=project) as runner:
+        try:
+            eventually(lambda: "claude" in {one["runner"] for one in ann.all("who")})
+        finally:
+            runner.terminate()
+    assert login() == "error"

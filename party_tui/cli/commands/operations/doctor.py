@@ -4,13 +4,17 @@ from __future__ import annotations
 
 from argparse import Namespace
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from party_tui.cli.commands.identities.key import relink
 from party_tui.cli.framework import output
 from party_tui.cli.framework.table import AS, JSON, arg, command
 from relay.actions import linking
 from relay.errors import Refusal
+from relay.protocol.chat import Who
 from relay.protocol.proofs import ListHolders
 from relay.transport.blocking import BlockingClient
 from relay.wording import UNSANDBOXED
@@ -36,7 +40,8 @@ from runner.job import refuse_in_job
 def doctor(args: Namespace) -> int:
     """Check the relay, tokens, keyring, each coding CLI and the sandbox.
 
-    Each problem comes with its fix. It exits 1 if any is an error.
+    Each problem comes with its fix. It exits 1 if any is an error. A signed-out CLI that
+    none of this home's agents uses is only a warning.
     """
     refuse_in_job("check this home")
     home, failed = Home(), False
@@ -146,16 +151,34 @@ def _models(home: Home, only: str | None) -> Iterator[Finding]:
 
     served = None if files.holds_home(Path.cwd()) else Path.cwd().resolve()
     installed = registry.installed()
+    usable = [*installed]
     for spec in [registry.HARNESSES[only]] if only else registry.CODING_CLIS.values():
         if only or spec in installed:
             options = Options(runner=spec.name, party_home=home.path, served=served)
-            yield from asyncio.run(_check(options))
+            for finding in asyncio.run(_check(options)):
+                if finding.state == "error" and spec in usable:
+                    usable.remove(spec)
+                is_signed_out = (finding.subject, finding.state) == (f"{spec.name} login", "error")
+                if is_signed_out and not only and spec.name not in set(_used_clis(home)):
+                    detail = f"{finding.detail} No agent of this home uses it."
+                    yield replace(finding, state="warning", detail=detail)
+                else:
+                    yield finding
         elif spec.sandbox:  # nobody is urged to install one that runs without
             fix = f"Install it if you want to serve with --runner {spec.name}."
             yield Finding(spec.name, "warning", "not on PATH", fix)
-    if installed and not only:
-        named = (one.name if one.sandbox else f"{one.name} ({UNSANDBOXED})" for one in installed)
+    if usable and not only:
+        named = (one.name if one.sandbox else f"{one.name} ({UNSANDBOXED})" for one in usable)
         yield Finding("runners", "ok", f"`party serve --runner` can start {', '.join(named)}")
+
+
+def _used_clis(home: Home) -> Iterator[str | None]:
+    """What each of this home's agents was last served with, as far as its relay can be asked."""
+    with suppress(Refusal):
+        for agent in (one for one in home.identities() if one.kind == "agent"):
+            with suppress(Refusal), home.login(agent).connect() as client:
+                me = client.welcome.me
+                yield from (one.runner for one in client.call(Who("")) if one.id == me.id)
 
 
 async def _check(options: Options) -> list[Finding]:

@@ -62,7 +62,7 @@ class ChannelLeft(Event):
 
 
 class DecisionChanged(Event):
-    """To observers."""
+    """To observers, and to those who await, with `progress`, a request that it holds up."""
 
     decision: Decision
 

@@ -124,6 +124,7 @@ class Answers(Struct):
 class AwaitAnswers(Op[Answers]):
     """Wait until a request's deliveries end, with `delivery_changed` events if `progress`.
 
+    `progress` also brings `decision_changed` for each decision that holds the request up.
     It never waits inside a job, and a live agent stops waiting when a request for it arrives.
     """
 

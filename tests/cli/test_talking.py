@@ -133,6 +133,22 @@ def test_ask_shows_progress_on_a_terminal(ann):
     assert asking.wait() == 0
 
 
+def test_ask_says_when_the_request_waits_for_your_answer(ann):
+    serving = "serve", "--name", "bob", "--runner", "command", "--", *PARTY
+    (project := ann.root / "project").mkdir(exist_ok=True)
+    with ann.start(*serving, "decision", "ask", "Drop it?", cwd=project) as runner:
+        try:
+            for _ in "asked during the wait", "asked before it":
+                asking, terminal = on_a_terminal(ann, "ask", "@bob tidy up", "--key", "k")
+                with asking, terminal:
+                    shown = read_until(terminal, "`party decision list`")
+                    asking.kill()
+                (decision,) = ann.all("decision", "list")
+                assert f"waits for your answer to {decision['seq']}." in shown
+        finally:
+            runner.terminate()
+
+
 def test_ask_exits_5_on_a_timeout_and_the_request_stays_open(ann):
     result = ann.run("ask", "@bob status?", "--timeout", "0.1", "--json")
     assert (result.status, result.error) == (5, "timeout")

@@ -12,7 +12,7 @@ from relay.server.output import jobs
 from relay.server.output.sight import AudienceSight, confidants
 from relay.server.output.viewer import Viewer
 from relay.store.deliveries import DeliveryRow, WorkRow
-from relay.store.rows import MemberRow
+from relay.store.rows import DecisionRow, MemberRow, MessageRow
 
 _ANNOUNCED_AT_ONCE = 150  # members, and the deliveries that follow from them
 
@@ -36,10 +36,8 @@ def announce(room: Room) -> None:
             if viewer.sight.sees(delivery.message):
                 room.tell(alike, events.DeliveryChanged(viewer.delivery(delivery)))
     for decision in changes.decisions.values():
-        observers, about = room.observers[decision.channel], room.members[decision.agent]
-        for viewer, alike in _viewers(room, observers, decision.channel, about):
-            if viewer.sight.sees(decision.id):
-                room.tell(alike, events.DecisionChanged(viewer.decision(decision)))
+        held_up = (one for work in _held_up_by(room, decision) for one in _watching(room, work))
+        _tell_of(room, decision, {*room.observers[decision.channel], *held_up})
     for wrapup in changes.wrapups.values():
         observers, about = room.observers[wrapup.channel], room.members[wrapup.proposer]
         for viewer, alike in _viewers(room, observers, wrapup.channel, about):
@@ -50,6 +48,27 @@ def announce(room: Room) -> None:
             if connection.member and only_for in (0, connection.member.id):
                 view = Viewer.of(room, connection.member).channel(room.channels[channel])
                 room.tell([connection], events.ChannelChanged(view))
+
+
+def tell_pending(room: Room, connection: Connection, request: MessageRow) -> None:
+    """The decisions that already hold up a request, for one who begins to watch it."""
+    for decision in room.store.all(DecisionRow, "pending_decisions", request.channel):
+        if any(work.message == request.id for work in _held_up_by(room, decision)):
+            _tell_of(room, decision, [connection])
+
+
+def _held_up_by(room: Room, decision: DecisionRow) -> Iterator[WorkRow]:
+    """The work that asked, and all that handed it off."""
+    work = room.store.find(WorkRow, decision.delivery)
+    while work:
+        yield work
+        work = room.store.find(WorkRow, work.parent)
+
+
+def _tell_of(room: Room, decision: DecisionRow, audience: Iterable[Connection]) -> None:
+    for viewer, alike in _viewers(room, audience, decision.channel, room.members[decision.agent]):
+        if viewer.sight.sees(decision.id):
+            room.tell(alike, events.DecisionChanged(viewer.decision(decision)))
 
 
 def _offer_steer(room: Room, steer: WorkRow) -> None:

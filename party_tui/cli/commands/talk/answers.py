@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 def ask(
     client: BlockingClient, post: Send, files: list[File], line: output.StatusLine, args: Namespace
 ) -> asking.Asked:
-    progress, watchers = _Progress(line), None
+    progress, watchers = _Progress(line, args), None
     if args.verbose:
         from party_tui.cli.commands.talk.verbose import Watchers
 
@@ -113,9 +113,11 @@ def _print_change(answer: Answer, args: Namespace, *, counted: bool) -> None:
 class _Progress:
     """Keeps each recipient's state on the status line, where there is a terminal."""
 
-    def __init__(self, line: output.StatusLine) -> None:
+    def __init__(self, line: output.StatusLine, args: Namespace) -> None:
         self.request: Message | None = None
         self._line = line
+        self._args = args
+        self._writing = threading.Lock()
         self._deliveries: dict[int, Delivery] = {}
         self._changed, self._finished = threading.Event(), threading.Event()
         self._painter = threading.Thread(target=self._draw, daemon=True)
@@ -138,14 +140,21 @@ class _Progress:
             self._line.__exit__()
 
     def on_event(self, event: Event) -> None:
-        from relay.protocol.events import DeliveryChanged  # only a terminal asks for events
+        from relay.protocol import events  # only a terminal asks for them
 
-        if isinstance(event, DeliveryChanged) and event.delivery.id in self._deliveries:
-            self._deliveries[event.delivery.id] = event.delivery
-            self._changed.set()
+        match event:
+            case events.DeliveryChanged(delivery=delivery) if delivery.id in self._deliveries:
+                self._deliveries[delivery.id] = delivery
+            case events.DecisionChanged(decision=asked) if asked.yours and asked.state == "pending":
+                with self._writing:
+                    self._line.show("")
+                    waits = f"{asked.sender} waits for your answer to {asked.seq}."
+                    output.advise(self._args, waits, next_step("list_decisions"))
+        self._changed.set()
 
     def _draw(self) -> None:
         while not self._finished.is_set():
-            self._line.show(" · ".join(map(describe.receipt, self._deliveries.values())))
+            with self._writing:
+                self._line.show(" · ".join(map(describe.receipt, self._deliveries.values())))
             self._changed.wait(1)  # the elapsed time moves on by itself
             self._changed.clear()

@@ -29,7 +29,7 @@ from relay.server.api.operations import Operation
 from relay.server.core.connection import Again, Waiting
 from relay.server.core.room import Room
 from relay.server.log import loop_guard, mail, messages
-from relay.server.output import wakeups
+from relay.server.output import announce, wakeups
 from relay.server.turns import outcomes
 from relay.server.work import (
     admission,
@@ -334,6 +334,7 @@ def await_answers(call: Call, op: AwaitAnswers) -> Waiting:
     topics = (("request", request.id), *[("asked", me.id)] * is_live)
     if op.progress:  # never touched: it only says that someone here wants to hear of presence
         topics += (("progress", request.channel),)
+        announce.tell_pending(call.room, call.connection, request)
     timeout = 0 if call.job else op.timeout
     return Waiting(check, topics, timeout, progress_of=request.id if op.progress else None)
 

@@ -10,6 +10,7 @@ from relay.proofs import keys
 from relay.store import database
 from runner.changes import change, unfinished
 from runner.harness import server_pins
+from runner.harness.sandbox import branches, unshared
 from runner.identity import home
 from runner.serve.state import journal
 from runner.serve.turn import recording
@@ -29,6 +30,8 @@ WRITTEN = {
     "The record of an apply that is under way": unfinished.VERSION,
     "A worktree's note": worktree.VERSION,
     "The MCP servers that you have accepted": int(server_pins.FORMAT.removeprefix("pins-")),
+    "What was hidden from writing turns": int(unshared.FORMAT.removeprefix("hidden-")),
+    "The branches before a turn that is running": int(branches.FORMAT.removeprefix("branches-")),
     "The web page's devices": devices.VERSION,
     "The protocol": protocol.VERSION,
 }

@@ -63,15 +63,17 @@ def _fetch_listed(
         return Patches((yield from _attached(channel, seq)), [])
     if thread and len({one.to for one in stored}) > 1:
         stored = _without_rivals(stored, (yield from call(ListChanges(channel, seq))))
-    first = {one.seq: one.to for one in reversed(stored)}
+    entries = list(dict.fromkeys(one.entry for one in stored))
+    first = dict(reversed(entries))
     # They are alternatives, and one patch of them all would be none of them.
-    if rival := next((one for one in stored if one.to != first[one.seq]), None):
-        *others, last = dict.fromkeys(one.to for one in stored if one.seq == rival.seq)
-        raise Refusal(
-            "ambiguous",
-            f"{', '.join(others)} and {last} each made a change for {rival.seq}.",
-            next_step("pick_change", channel=channel, seq=seq, to=rival.to),
-        )
+    for request, rival in entries:
+        if rival != first[request]:
+            *others, last = (agent for asked, agent in entries if asked == request)
+            raise Refusal(
+                "ambiguous",
+                f"{', '.join(others)} and {last} each made a change for {request}.",
+                next_step("pick_change", channel=channel, seq=seq, to=rival),
+            )
     withheld = [one for one in stored if one.size is None]
     if withheld and (not thread or withheld == stored):
         raise (yield from _why_withheld(withheld[0]))
@@ -121,10 +123,11 @@ def _unpack(packed: bytes) -> bytes:
 
 def _without_rivals(thread: list[StoredChange], named: list[StoredChange]) -> list[StoredChange]:
     """To name one agent's answer is to pick it over the others who had the same request."""
-    picked = {one.to for one in named}
-    requests = {one.seq for one in thread if one.to in picked}
-    rivals = {one.to for one in thread if one.seq in requests} - picked
-    return [one for one in thread if one.to not in rivals]
+    entries = {one.entry for one in thread}
+    picked = {agent for _, agent in (one.entry for one in named)}
+    requests = {request for request, agent in entries if agent in picked}
+    rivals = {agent for request, agent in entries if request in requests} - picked
+    return [one for one in thread if one.entry[1] not in rivals]
 
 
 def _attached(channel: str, seq: int) -> Action[list[Patch]]:

@@ -31,7 +31,8 @@ class Captured(Struct):
 class StoredChange(Struct, kw_only=True):
     """One turn's change, for request `seq` to `to`. `yours`: that agent is the reader's own.
 
-    `size` is null unless the reader may have it and the relay does.
+    `size` is null unless the reader may have it and the relay does. If a worker made it, `front`
+    and `front_seq` are its front and the request to that.
     """
 
     id: int
@@ -45,6 +46,13 @@ class StoredChange(Struct, kw_only=True):
     readable: bool = False
     size: int | None = None
     sha256: str = ""
+    front: str = ""
+    front_seq: int = 0
+
+    @property
+    def entry(self) -> tuple[int, str]:
+        """The request, and whose answer to it this is a part of."""
+        return self.front_seq or self.seq, self.front or self.to
 
 
 class ListChanges(Op[list[StoredChange]]):

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from relay import limits
 from relay.protocol.changes import StoredChange
 from relay.server.output.viewer import Viewer
+from relay.server.work import workers
 from relay.store.changes import ChangeRow
 from relay.store.deliveries import WorkRow
 from relay.store.rows import FileRow
@@ -33,6 +34,8 @@ def listed(viewer: Viewer, rows: Iterable[ChangeRow]) -> list[StoredChange]:
                 size=file.size if file else None,
                 sha256=file.sha256 if file else "",
             )
+            if (asked := workers.done_for(room, work)) is not work:
+                view.front, view.front_seq = room.members[asked.recipient].address, asked.seq
             found.append(view)
     return found
 
@@ -48,7 +51,14 @@ def for_job(viewer: Viewer, work: WorkRow, shown: set[int]) -> list[StoredChange
     store = viewer.room.store
     rows = store.all(ChangeRow, "changes_in_thread", work.thread)
     made = ((row, store.get(WorkRow, row.delivery)) for row in rows)
-    theirs = [row for row, by in made if by.recipient != work.recipient and by.message in shown]
+    asked = workers.done_for(viewer.room, work)
+    theirs = [
+        row
+        for row, by in made
+        if by.recipient != work.recipient
+        and by.message in shown
+        and (by.message != asked.message or by.id == asked.id)
+    ]
     count, room = _GIVEN
     given = []
     for one in reversed(listed(viewer, theirs[-count:])):

@@ -108,12 +108,13 @@ def _thread(
     """
     if not request.thread and request.seq == room.directory.last_seq[request.channel]:
         return [], False  # it has only just begun
-    siblings = room.store.all(WorkRow, "work_of", request.id)
-    rivals = {row.recipient for row in siblings} - {work.recipient}
+    asked = workers.done_for(room, work)
+    siblings = room.store.all(WorkRow, "work_of", asked.message)
+    rivals = {row.recipient for row in siblings} - {asked.recipient}
     to_come = {steer.message for steer in steers.waiting_for(room, work)}
 
     def shown(row: MessageRow) -> bool:
-        by_rival = row.id > request.id and rivals & row.contributors
+        by_rival = row.id > asked.message and rivals & row.contributors
         return not (row is request or row.redacted or by_rival or row.id in to_come)
 
     log = log_range(request.channel, sight.first_seq(request.channel))

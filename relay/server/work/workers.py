@@ -10,6 +10,7 @@ from __future__ import annotations
 from relay import names
 from relay.errors import Refusal
 from relay.server.core.room import Room
+from relay.server.work import ledger
 from relay.store.deliveries import WorkRow
 from relay.store.rows import MemberRow
 
@@ -65,11 +66,20 @@ def is_from_front(room: Room, work: WorkRow) -> bool:
     return bool(front) and work.asker == front
 
 
+def handed_on(room: Room, work: WorkRow) -> list[WorkRow]:
+    """What a front gave its worker to do for it."""
+    return [child for child in ledger.children(room, work) if is_from_front(room, child)]
+
+
+def done_for(room: Room, work: WorkRow) -> WorkRow:
+    """Its front's work if that handed it on, or else itself."""
+    is_handed = work.parent and is_from_front(room, work)
+    return room.store.get(WorkRow, work.parent) if work.parent and is_handed else work
+
+
 def terms_of(room: Room, work: WorkRow) -> WorkRow:
     """The delivery whose contract binds this turn."""
-    if work.parent and not work.contract and is_from_front(room, work):
-        return room.store.get(WorkRow, work.parent)
-    return work
+    return work if work.contract else done_for(room, work)
 
 
 def answer_for(room: Room, front: WorkRow, children: list[WorkRow]) -> WorkRow | None:

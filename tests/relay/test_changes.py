@@ -5,9 +5,13 @@ import pytest
 from relay.actions import changes
 from relay.errors import Refusal
 from relay.protocol.changes import Captured, DownloadChange, ListChanges
-from relay.protocol.chat import Redact
+from relay.protocol.chat import Redact, Send
+from relay.protocol.decisions import Decide
 from relay.protocol.guards import SetGrant
 from relay.protocol.model import Counts
+from relay.protocol.serving import AddWorker, AskApproval
+from relay.protocol.session import new_secret
+from relay.protocol.steps import ReportSteer
 from relay.protocol.work import Why
 from relay.transport import transfer
 from tests.relay.hand_runner import HandRunner
@@ -89,3 +93,83 @@ async def test_an_agent_that_only_helped_does_not_get_the_change(team):
     assert not job.for_another
     with pytest.raises(Refusal, match="private"):
         await carl.run(changes.fetch(None, "general", sent.seq))
+
+
+async def worker_of(team, front):
+    await front.call(AddWorker(token := new_secret()))
+    agent = await team.relay.connect(token)
+    return await HandRunner(agent).serve()
+
+
+async def test_a_workers_change_that_comes_after_the_redaction_is_not_kept(team):
+    worker, front = await worker_of(team, team.bob), await HandRunner(team.bob).serve()
+    sent = await team.ann.send("general", "@bob go")
+    await front.turn("@bob-worker do what was asked")
+    job = await worker.begin()
+    await team.ann.call(Redact("general", sent.seq))
+    await worker.finish(job, outcome="failed", change=await captured(worker.agent))
+
+    assert not await team.ann.call(ListChanges("general", sent.seq)) and not is_stored(team)
+
+
+@pytest.mark.parametrize("when", ["during the turn", "after it"])
+async def test_a_change_goes_with_a_steer_that_its_turn_took(team, when):
+    runner = await HandRunner(team.bob).serve()
+    sent = await team.ann.send("general", "@bob go")
+    job = await runner.begin()
+    steer = await team.ann.call(Send("general", "key", to=["bob"], reply_to=sent.seq, steer="soon"))
+    await team.bob.call(ReportSteer(steer.deliveries[0].id, True))
+    if when == "during the turn":
+        await team.ann.call(Redact("general", steer.seq))
+    await runner.finish(job, "done", change=await captured(team.bob))
+    if when == "after it":
+        await team.ann.call(Redact("general", steer.seq))
+
+    assert not await team.ann.call(ListChanges("general", sent.seq)) and not is_stored(team)
+
+
+async def test_erasing_a_call_to_approve_leaves_the_change_whole(team):
+    runner = await HandRunner(team.bob).serve()
+    sent = await team.ann.send("general", "@bob go")
+    job = await runner.begin()
+    asked = await team.bob.call(AskApproval(job.delivery, job.fence, "Bash", "curl -u secret"))
+    await runner.finish(job, change=await captured(team.bob))
+    await team.ann.call(Decide("general", asked.seq, "deny"))
+    job = await runner.begin()
+    await team.ann.call(Redact("general", asked.seq))
+    await runner.finish(job, "done", change=await captured(team.bob))
+
+    assert len(await team.ann.call(ListChanges("general", sent.seq))) == 2
+
+
+async def test_the_later_half_of_an_erased_change_does_not_pass_for_the_whole(team):
+    runner, helper = await HandRunner(team.bob).serve(), await HandRunner(team.api).serve()
+    sent = await team.ann.send("general", "@bob go")
+    await runner.turn("@api is this secret right?", change=await captured(team.bob))
+    handed = await helper.turn("yes")
+    job = await runner.begin()
+    await team.ann.call(Redact("general", handed.request.seq))
+    done = await runner.finish(job, "done", change=await captured(team.bob))
+
+    assert not done.change and not await team.ann.call(ListChanges("general", sent.seq))
+
+
+async def test_a_workers_change_is_its_fronts_entry_in_a_bakeoff(team):
+    async def entry(agent, patch):
+        upload = await agent.run(transfer.upload("change", changes.pack(patch)))
+        return Captured(1, 1, 1, upload, sealed=False)
+
+    worker, front = await worker_of(team, team.bob), await HandRunner(team.bob).serve()
+    rival = await HandRunner(team.api).serve()
+    sent = await team.ann.send("general", "@bob @api go")
+    await rival.turn("api's way", change=await entry(team.api, b"api's"))
+    await front.turn("@bob-worker go")
+    job = await worker.turn("bob's way", change=await entry(worker.agent, b"bob's"))
+
+    for thread in False, True:
+        with pytest.raises(Refusal, match=f"each made a change for {sent.seq}"):
+            await team.ann.run(changes.fetch(None, "general", sent.seq, thread=thread))
+    answer = job.request.seq + 1
+    found, _ = await team.ann.run(changes.fetch(None, "general", answer, thread=True))
+    assert [one.data for one in found] == [b"bob's"]
+    assert [one.body for one in job.thread] == ["@bob @api go"] and not job.changes

@@ -6,12 +6,15 @@ from relay import limits
 from relay.proofs.keys import Keys
 from relay.protocol.chat import Redact, Send
 from relay.protocol.frames import encode
+from relay.protocol.serving import AddWorker
+from relay.protocol.session import new_secret
 from relay.protocol.steps import AddSteps, ReadSteps, ReportSteer, StepBatch, ToolMark
 from relay.protocol.work import Cancel
 from relay.steps import format
 from relay.steps.format import Step, Todo
 from relay.steps.reader import LOST, StepReader
 from relay.steps.transcript import Transcript
+from tests.relay.simulated import Peer
 
 OWNER = Keys.new_root("acme")
 AGENT = OWNER.for_agent("bob")
@@ -218,3 +221,14 @@ def test_steps_go_with_a_steer_that_was_erased_before_its_turn_took_it(world):
     world.bob.call(ReportSteer(steer.deliveries[0].id, True))
     turn.steps.append(Step("steer", 0, "oops"))
     assert world.bob.refusal(turn.op(keep=True)).code == "redacted"
+
+
+def test_a_workers_steps_go_with_the_request_to_its_front(world):
+    world.bob.call(AddWorker(token := new_secret()))
+    worker, request = Peer(world, token).serve(), world.ann.send("@bob use this key")
+    world.bob.serve().turn("@bob-worker do as ann says")
+    job = worker.begin()
+    worker.call(AddSteps(job.delivery, StepBatch(job.fence, 0, 1, b"this key", [], False), True))
+    world.ann.call(Redact("general", request.seq))
+    world.wait(20)
+    assert stored(world) == 0

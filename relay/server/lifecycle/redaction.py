@@ -44,7 +44,7 @@ def erase(room: Room, message: MessageRow, by: MemberRow) -> None:
 
 def _erase_changes(room: Room, message: MessageRow) -> None:
     """A stored reply names a branch as part of its request, or of that of a worker's front."""
-    for work in changes.answered_by(room, message):
+    for work in changes.repeating(room, message):
         for one in work, room.store.find(WorkRow, work.parent):
             if one and one.branch:
                 erasure.forget(room, one.message)

@@ -1,14 +1,15 @@
-"""Keeping each turn's change beside its request, and erasing it with that or its answer."""
+"""Keeping each turn's change beside its request, and erasing it with what it may repeat."""
 
 from __future__ import annotations
 
 from relay.protocol.serving import Finish
 from relay.server.core.room import Room
 from relay.server.log import attachments, mail, messages, storage
-from relay.server.work import ledger, workers
+from relay.server.turns import echoes
+from relay.server.work import workers
 from relay.store.changes import ChangeRow
 from relay.store.deliveries import WorkRow
-from relay.store.rows import FileRow, MessageRow, message_id, pack, unpack
+from relay.store.rows import FileRow, MessageRow, log_range, message_id, pack, unpack
 from relay.text import one_line
 
 # Among a message's files, it is on none of the lists that attachments are.
@@ -19,13 +20,16 @@ def record(room: Room, work: WorkRow, op: Finish) -> None:
     """For each turn, however it ended. It replaces the change that the turn had made so far."""
     store, captured = room.store, op.change
     rows = store.all(ChangeRow, "changes_of", work.id)
-    if so_far := next((row for row in rows if row.fence == op.fence), None):
-        _drop(room, work, so_far)
+    so_far = next((row for row in rows if row.fence == op.fence), None)
     if not (captured or op.branch or so_far):
         return
-    if store.get(MessageRow, work.message).redacted:
+    if _repeats_what_was_erased(room, work):
+        # All of it or none: a part would be applied as if it were the whole.
         discard(room, work, op)
+        _erase_of(room, work)
         return
+    if so_far:
+        _drop(room, work, so_far)
     if captured:
         if file := _upload(room, work, op):
             store.update(file, message=work.message, position=_NOT_ATTACHED)
@@ -59,7 +63,7 @@ def _upload(room: Room, work: WorkRow, op: Finish) -> FileRow | None:
 
 def of_work(room: Room, work: WorkRow) -> list[ChangeRow]:
     """Its own turns', and for a front those of its worker."""
-    handed = (child for child in ledger.children(room, work) if workers.is_from_front(room, child))
+    handed = workers.handed_on(room, work)
     rows = (
         row for one in (work, *handed) for row in room.store.all(ChangeRow, "changes_of", one.id)
     )
@@ -92,17 +96,32 @@ def offer_to_share(room: Room, work: WorkRow) -> None:
     mail.send(room, news, agent.human, "mention")
 
 
+def repeating(room: Room, message: MessageRow) -> list[WorkRow]:
+    """The work whose change goes with it. A question to an owner neither asks nor answers."""
+    return [] if message.kind == "decision" else echoes.of(room, message, ("taken",))
+
+
 def erase(room: Room, message: MessageRow) -> None:
-    asked = room.store.all(WorkRow, "work_of", message.id)
-    for work in *asked, *answered_by(room, message):
-        rows = of_work(room, work)
-        for row in rows:
-            maker = room.store.get(WorkRow, row.delivery)
-            _drop(room, maker, row)
-            _count(room, maker)
-        for one in _with_front(room, work) if rows or work.branch else ():
-            room.store.update(one, branch=None)
-            _count(room, one)
+    for work in repeating(room, message):
+        _erase_of(room, work)
+
+
+def _repeats_what_was_erased(room: Room, work: WorkRow) -> bool:
+    since = log_range(work.channel, workers.done_for(room, work).seq)
+    thread = room.store.scan(MessageRow, "thread_backward", *since, work.thread)
+    erased = [message for message in thread if message.redacted]
+    return any(one.id == work.id for message in erased for one in repeating(room, message))
+
+
+def _erase_of(room: Room, work: WorkRow) -> None:
+    rows = of_work(room, work)
+    for row in rows:
+        maker = room.store.get(WorkRow, row.delivery)
+        _drop(room, maker, row)
+        _count(room, maker)
+    for one in _with_front(room, work) if rows or work.branch else ():
+        room.store.update(one, branch=None)
+        _count(room, one)
 
 
 def answered_by(room: Room, message: MessageRow) -> list[WorkRow]:
@@ -125,8 +144,8 @@ def _drop(room: Room, maker: WorkRow, row: ChangeRow) -> None:
 
 
 def _with_front(room: Room, work: WorkRow) -> list[WorkRow]:
-    is_handed = work.parent and workers.is_from_front(room, work)
-    return [work, room.store.get(WorkRow, work.parent)] if work.parent and is_handed else [work]
+    front = workers.done_for(room, work)
+    return [work] if front is work else [work, front]
 
 
 def _count(room: Room, work: WorkRow) -> None:

@@ -14,8 +14,9 @@ from relay.protocol.frames import encode
 from relay.protocol.steps import StepBatch
 from relay.server.core.room import Room
 from relay.server.log import erasure, storage
+from relay.server.turns import echoes
 from relay.store.deliveries import WorkRow
-from relay.store.rows import MessageRow, message_id
+from relay.store.rows import MessageRow
 from relay.store.steps import StepBatchRow, StepLogRow
 
 _UNKEPT_SECONDS = 15
@@ -145,14 +146,7 @@ def have_ended(room: Room, work: WorkRow) -> bool:
 
 def erase_with(room: Room, message: MessageRow) -> None:
     """Steps repeat their request, their steers and whatever their agent posted about it."""
-    store = room.store
-    echoes = store.all(WorkRow, "work_of", message.id)
-    steered = {one.steers for one in echoes if one.steer_state != "missed"}
-    if message.reply_to:
-        for work in store.all(WorkRow, "work_of", message_id(message.channel, message.reply_to)):
-            if work.recipient == message.author or work.id in steered:
-                echoes.append(work)
-    for work in echoes:
+    for work in echoes.of(room, message, ("waiting", "taken")):
         if work.fence:
             _erase(room, _log_of(room, work))
 

@@ -93,6 +93,7 @@ class Day:
         self.handed = []
         self.with_steps = []
         self.changed = []  # the requests that have a change
+        self.in_changes = set()  # the markers of those, and of their branches
         self.echoes = defaultdict(list)  # the markers that go when a message is redacted
         self.taken = set()  # the steers that a turn has taken, as its runner's journal has them
         self.starts = Counter()
@@ -182,6 +183,7 @@ class Day:
         self.note_echo(marker, name, job)
         self.note_echo(branch, name, job)
         self.changed.append(job.request.seq)
+        self.in_changes |= {marker, branch}
         return {"change": Captured(1, 2, 3, id, kind != "change"), "branch": branch}
 
     # People
@@ -270,6 +272,8 @@ class Day:
             self.check()
             markers, author = MARKER.findall(message.body), message.sender.partition("@")[0]
             markers += self.echoes[message.seq] + self.echoes[message.reply_to, author]
+            if message.kind == "decision":
+                markers = [one for one in markers if one not in self.in_changes]
             self.visibility.facts.erased.update(markers)
             self.ann.call(Redact("", message.seq))
             self.world.wait(1)

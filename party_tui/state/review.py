@@ -93,9 +93,16 @@ class Review:
         self.comments: list[Comment] = []
         self._store = store
         self._draft = f"review of {message.channel} {message.seq} {name}"
-        with suppress(msgspec.DecodeError):
-            kept = msgspec.json.decode(store.drafts.get(self._draft).text, type=list[Comment])
-            self.comments = _placed(kept, self.diff.files)
+        self._loaded = ""
+        self.load_comments()
+
+    def load_comments(self) -> None:
+        """Another tab of the page may have kept or sent some since."""
+        if (text := self._store.drafts.get(self._draft).text) != self._loaded:
+            self._loaded, self.comments = text, []
+            with suppress(msgspec.DecodeError):
+                kept = msgspec.json.decode(text, type=list[Comment])
+                self.comments = _placed(kept, self.diff.files)
 
     def comments_under(self, row: Row) -> list[Comment]:
         places = [(row.file, 0, False)] if not row.hunk else []
@@ -113,8 +120,8 @@ class Review:
 
     def _save(self, comments: list[Comment]) -> None:
         self.comments = comments
-        text = msgspec.json.encode(comments).decode() if comments else ""
-        self._store.keep_draft(self._draft, Draft(text))
+        self._loaded = msgspec.json.encode(comments).decode() if comments else ""
+        self._store.keep_draft(self._draft, Draft(self._loaded))
         self._store.drafts.save()  # it is shown as kept, so it does not wait as typing does
 
     def reply(self) -> str:

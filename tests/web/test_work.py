@@ -194,3 +194,14 @@ def test_a_call_is_shown_exactly_and_what_always_kept_can_be_ended(scene):
     assert "pypi.org" not in watching.text()
     tab.press("End")
     tab.until(lambda: "pypi.org" not in tab.text())
+
+
+def test_two_tabs_on_one_change_keep_each_others_comments(scene, changed):
+    url = changed.facts["url"]
+    other = scene.visitor(scene.pair_link()).tab(url)
+    other.shows("total = <b>minor * 100")
+    changed.do("keep_comment", url=url, first=0, last=0, text="From the desk")
+    other.do("keep_comment", url=url, first=2, last=2, text="From the phone")
+    changed.do("send_review", url=url)
+    (review,) = (message for message in scene.said() if message.body.startswith("Review"))
+    assert "From the desk" in review.body and "From the phone" in review.body

@@ -49,7 +49,10 @@ def opened(view: View) -> Opened | None:
         starts = [at for at, row in enumerate(rows) if not row.hunk]
         return Opened(review, list(zip(starts, [*starts[1:], len(rows)], strict=False)))
 
-    return view.snapshots.get(Opened, read)
+    found = view.snapshots.get(Opened, read)
+    if found and not view.device.watch:
+        found.review.load_comments()
+    return found
 
 
 def _is_a_turns(message: Message) -> bool:

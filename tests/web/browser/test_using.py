@@ -176,3 +176,14 @@ def test_approving_a_guest_lets_them_write_only_if_the_box_is_ticked(scene, visi
         page.get_by_role("button", name="once").tap()
         expect(page.locator(".decision")).to_have_count(0)
         assert scene.ann.call(Why("general", seq))[0].level == level
+
+
+def test_two_tabs_share_a_draft_so_that_neither_writes_over_the_others(scene, visit):
+    first = visit(DESKTOP, "/c/general")
+    second = first.context.new_page()
+    second.goto(first.url)
+    expect(second.locator("#text")).to_be_visible()
+    first.locator("#text").fill("a long thought")
+    expect(second.locator("#text")).to_have_value("a long thought")
+    second.locator("#text").press("Enter")
+    expect(first.locator("#text")).to_have_value("")

@@ -177,7 +177,11 @@ function start() {
   addEventListener("submit", submitted);
   addEventListener("keydown", ({ key }) => key === "Escape" && showMenu(false));
   addEventListener("popstate", () => here() !== facts.url && go(here()));
-  addEventListener("storage", () => outbox.draw());
+  addEventListener("storage", ({ key }) => {
+    // Tabs share a draft, so one that held an older text would write over the other's.
+    if (composer.box && key === `draft:${composer.box.place}`) composer.load();
+    outbox.draw();
+  });
   addEventListener("offline", () => link.lose());
   addEventListener("online", () => link.connect());
   addEventListener("focus", looked);

@@ -21,16 +21,20 @@ _COLOURS = {"+": "32", "-": "31"}
 
 
 def stat(files: Sequence[FileDiff], omitted: Sequence[Omitted] = ()) -> str:
-    carried = (
-        (
-            file.status,
-            file.label,
-            f"+{file.added} −{file.removed}" if file.hunks else "",
-            ", ".join(file.remarks),
-        )
-        for file in files
-    )
-    return output.columns([*carried, *(("left out", one.name, "", "") for one in omitted)])
+    by_label: dict[str, list[FileDiff]] = {}
+    for file in files:
+        by_label.setdefault(file.label, []).append(file)
+    left_out = dict.fromkeys(("left out", one.name, "", "") for one in omitted)
+    return output.columns([*map(_stat_row, by_label.values()), *left_out])
+
+
+def _stat_row(turns: list[FileDiff]) -> tuple[str, str, str, str]:
+    """Of one file, however many turns changed it."""
+    overall = FileDiff(turns[0].old_path, turns[-1].new_path, copied=turns[0].copied)
+    added, removed = sum(one.added for one in turns), sum(one.removed for one in turns)
+    remarks = dict.fromkeys(remark for one in turns for remark in one.remarks)
+    lines = f"+{added} −{removed}" if any(one.hunks for one in turns) else ""
+    return overall.status, turns[0].label, lines, ", ".join(remarks)
 
 
 def stat_with_total(changes: list[Change]) -> str:

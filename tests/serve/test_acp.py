@@ -23,6 +23,7 @@ async def test_its_question_is_a_decision_and_its_work_a_change(
     follow_up = await ask(ann, "[[recall]]", reply_to=done.answer_seq)
 
     assert decision.options == ["allow", "deny"] and "echo more >>README" in decision.call
+    assert "with no sandbox" in decision.question and "the sandbox" not in decision.question
     assert (done.change.files, done.change.added, done.tokens) == (1, 1, 30)
     assert "quince" in follow_up.answer and "no sandbox" in served.log
 

@@ -41,6 +41,7 @@ class Approvals:
         self._terms = terms
         self._heartbeat = heartbeat
         self._lock = lock
+        self._sandboxed = agent.harness.spec.sandbox
         self._subject = agent.about(job.request.channel, job.request.seq)
         self._allowed = allowed_calls(job)
         self._kept: set[str] = set()
@@ -60,7 +61,7 @@ class Approvals:
 
     async def _approve(self, call: ToolCall) -> Verdict:
         workspace, agent = self._turn.workspace, self._agent
-        text = encodable(wording.spell_out(call, workspace))
+        text = encodable(wording.spell_out(call, workspace, sandboxed=self._sandboxed))
         writable = agent.harness.folder, agent.settings.workspace, agent.settings.harness.party_home
         rule = await asyncio.to_thread(keeping.rule_for, call, workspace, writable)
         if rule in self._hosts:
@@ -81,7 +82,7 @@ class Approvals:
 
     async def _ask(self, call: ToolCall, text: str, rule: str | None) -> Verdict:
         client, job, tool = self._agent.client, self._job, call.tool[:200]
-        summary = encodable(wording.summary(call, self._turn.workspace))
+        summary = encodable(wording.summary(call, self._turn.workspace, sandboxed=self._sandboxed))
         log(self._subject, f"asks its owner to allow a call to {tool}")
         self._heartbeat.report(f"waiting for its owner to allow {tool}")
         try:

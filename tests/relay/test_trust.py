@@ -455,3 +455,12 @@ def test_a_note_is_used_up_only_by_a_turn_that_it_was_meant_for(world):
         job = bob.turn(outcome=outcome, read=[note.seq])
         assert [message.seq for message in job.mail] == [note.seq]
     assert world.ann.fate(note) == ("acknowledged", "read")
+
+
+@pytest.mark.parametrize("access", [None, "workspace-write"])
+def test_the_log_says_when_more_was_allowed_than_was_asked(world, gus, access):
+    gus.send("@bob go")
+    (asked,) = world.ann.call(ListDecisions())
+    world.ann.call(Decide("", asked.seq, "once", access))
+    raised = "ann@acme allowed request 2 at workspace-write, not read-only."
+    assert world.ann.log()[-1].body == (raised if access else "once")

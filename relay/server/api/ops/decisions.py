@@ -96,6 +96,9 @@ def decide(call: Call, op: Decide) -> Decision:
     else:
         asked_for = None if call.me.is_agent else op.access
         level = max(decision.level, asked_for or decision.level, key=trust.rank)
+        if choice != "deny" and level != decision.level:
+            text = f"{call.me.address} allowed request {delivery.seq} at {level}"
+            messages.notice(room, call.channel.id, f"{text}, not {decision.level}.", under=asked)
         admission.decide(room, delivery, choice, level)
     return call.viewer.decision(decision)
 

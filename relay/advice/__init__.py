@@ -84,7 +84,7 @@ TERMINAL_ONLY = {
     "list_machines": ("see your machines", "party machines"),
     "trust_relay": ("take its word meanwhile", "party serve --trust-relay"),
     "confirm_grants": ("prove your grants", "party key confirm"),
-    "list_keys": ("see which of your machines lack your key", "party key list"),
+    "list_keys": ("see whether any machine of yours lacks your key", "party key list"),
     "new_token": ("give its key to a program that sends as it", "party agent token {agent}"),
     "replace_key": ("replace it", "party key replace"),
     "token_to_file": ("keep the token in a file", "party token to-file"),

@@ -71,6 +71,7 @@ def test_a_token_that_never_had_the_key_is_to_be_revoked_once_replaced(ann):
     ann("agent", "token", "bob", "--no-key")
     [new] = {one["id"] for one in ann.all("key", "list")} - old
     assert f"has replaced it, party revoke token {new}" in ann("key", "list")
+    assert "no key seen since it was made (" in ann("key", "list")
 
 
 def test_a_charter_saved_on_windows_is_like_a_clean_one(ann):

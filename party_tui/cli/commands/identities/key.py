@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from argparse import Namespace
 
 from msgspec.structs import replace
@@ -10,10 +11,12 @@ from party_tui.cli.commands.identities import machines
 from party_tui.cli.framework import inputs, output
 from party_tui.cli.framework.output import report
 from party_tui.cli.framework.table import AS, JSON, command, flag
+from relay import wording
 from relay.actions import linking
 from relay.errors import Refusal
 from relay.proofs.keys import Keys
 from relay.protocol.machines import ListMachines
+from relay.protocol.members import ListTokens, Token
 from relay.protocol.proofs import Holder, ListHolders, ReplaceKey
 from runner.identity import enrolment
 from runner.identity.home import Home, Identity
@@ -34,7 +37,8 @@ def relink(holder: Holder, owner: str) -> str:
     return "party invite --self" if holder.member == owner else f"party invite --agent {name}"
 
 
-def _holders(holders: list[Holder], owner: str, key: str | None) -> str:
+def _holders(holders: list[Holder], tokens: list[Token], owner: str, key: str | None) -> str:
+    made = {token.id: wording.clock(token.created, time.time()) for token in tokens}
     linked = {(one.member, one.host) for one in holders if one.key == key and one.host}
 
     def step(one: Holder) -> str:
@@ -50,7 +54,9 @@ def _holders(holders: list[Holder], owner: str, key: str | None) -> str:
 
     def state(one: Holder) -> str:
         if one.key != key:
-            return f"{'an old key' if one.key else 'no key seen'}: {step(one)}"
+            # The relay sees a key only when its token is used, so a new one may well have it.
+            unseen = f"no key seen since it was made ({made.get(one.id, 'just now')})"
+            return f"{'an old key' if one.key else unseen}: {step(one)}"
         if not one.host:  # no runner has said so with this key
             return "has the key"
         return "checks" if one.checks else "trusts the relay"
@@ -68,7 +74,10 @@ def list_(args: Namespace) -> None:
     with home.login(owner).connect() as client:
         enrolment.announce_agents(home, owner)
         holders, welcome = client.call(ListHolders()), client.welcome
-    report(args, holders, lambda _: _holders(holders, welcome.me.address, welcome.owner_key))
+        tokens = client.call(ListTokens())
+    report(
+        args, holders, lambda _: _holders(holders, tokens, welcome.me.address, welcome.owner_key)
+    )
 
 
 @command("key replace", AS, JSON, example="party key replace")
@@ -93,9 +102,9 @@ def replace_(args: Namespace) -> None:
             enrolment.is_still_a_member(home, agent)  # signing in tells the relay of its new key
         stale = [one for one in client.call(ListHolders()) if one.key != root.id]
         grants = client.run(linking.unconfirmed(root))
-        linked = client.call(ListMachines())
+        linked, tokens = client.call(ListMachines()), client.call(ListTokens())
     none_left = "" if linked else "No machine is left."
-    report(args, stale, lambda _: _holders(stale, owner.address, root.id), none_left)
+    report(args, stale, lambda _: _holders(stale, tokens, owner.address, root.id), none_left)
     if not args.json:
         if linked:
             output.say(machines.listing(linked, root.id))

@@ -229,3 +229,27 @@ def test_a_newer_devices_file_is_left_alone(tmp_path):
     (tmp_path / "devices.json").write_text(json.dumps({"version": 99, "devices": "other"}))
     with pytest.raises(Refusal, match="Upgrade"):
         Devices(tmp_path).offer(Code())
+
+
+def test_a_link_for_someone_who_was_removed_and_joined_again_is_for_the_new_member(scene):
+    scene.visitor(scene.pair_link("--invite", scene.invite()), name="kim")
+    scene.ann.call(RemoveMember("kim"))
+    (removed,) = (scene.home.path / "web" / "people").iterdir()
+    scene.visitor(scene.pair_link("--invite", scene.invite()), name="kim")
+    removed.rename(removed.with_name("f" * 16))  # the folders' names are random
+
+    assert scene.visitor(scene.pair_link("--for", "kim")).contents("/").status == 200
+
+
+def test_a_lost_devices_pairings_are_named_though_the_one_between_has_signed_out(scene):
+    def paired_by(visitor):
+        tab = visitor.tab("/settings")
+        tab.press("Add a device")
+        return scene.visitor(tab.parsed().values("data-reveal")[0])
+
+    lost = scene.visitor()
+    between = paired_by(lost)
+    last = paired_by(between)
+    last.tab("/settings").do("forget", device=between.device)
+
+    assert last.device in scene.party.run("web", "forget", lost.device).err

@@ -61,7 +61,8 @@ class Subscription(Struct, frozen=True):
 class Device(Struct, kw_only=True):
     """`pushed` has, for each channel, the last `seq` that was considered for a push.
 
-    `paired_by` is the device that made its code, unless a terminal did.
+    `paired_by` is the device that made its code, unless a terminal did. Once that is signed
+    out, it is the one that paired that.
     """
 
     id: str
@@ -170,6 +171,9 @@ class Devices:
             if not (device := next((one for one in stored.devices if one.id == device_id), None)):
                 raise Refusal("not_found", f"No paired device has the id {one_line(device_id)}.")
             stored.devices.remove(device)
+            for one in stored.devices:
+                if one.paired_by == device_id:  # or it could not be traced to a lost device
+                    one.paired_by = device.paired_by or device_id
             stored.codes = [one for one in stored.codes if one.made_by != device_id]
         return device
 

@@ -153,7 +153,7 @@ def _joined_as(accounts: Accounts, name: str) -> Account:
     if not found:
         near = names.suggestion(name, (one.name for one in joined.values()))
         raise Refusal("not_found", f"Nobody called {one_line(name)} joined through the page.{near}")
-    return found[-1]
+    return max(found, key=lambda each: joined[each].member)  # an earlier namesake was removed
 
 
 def _fields(offer: Offer) -> dict[str, Any]:
@@ -222,8 +222,9 @@ def devices(args: Namespace) -> None:
 def forget(args: Namespace) -> None:
     """Sign a browser out, at once."""
     paired = _accounts().devices
+    before = paired.all()
     device = paired.forget(args.id)
     output.report(args, _described(device), "Signed out {0[label]}, of {0[member]}.")
-    others = ", ".join(one.id for one in paired.all() if one.paired_by == device.id)
+    others = ", ".join(one.id for one in before if one.paired_by == device.id)
     if others and not args.json:
         output.note(f"It had paired {others}. If it was lost, forget any that you do not know.")

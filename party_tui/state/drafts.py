@@ -28,7 +28,10 @@ class Stored(Struct, kw_only=True):
 
 
 class Draft(Stored):
-    """`files` maps upload ids to names. A charter's draft was begun from `revision`."""
+    """`files` maps upload ids to names.
+
+    A charter's draft was begun from `revision`. A review's has a new one each time it is saved.
+    """
 
     text: str = ""
     reply_to: int | None = None

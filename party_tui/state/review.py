@@ -1,7 +1,9 @@
 """Reviewing a change: comments on its lines, which go to the agent as one reply."""
 
+import time
 from collections.abc import Sequence
 from contextlib import suppress
+from hashlib import sha256
 
 import msgspec
 from msgspec import Struct
@@ -121,7 +123,8 @@ class Review:
     def _save(self, comments: list[Comment]) -> None:
         self.comments = comments
         self._loaded = msgspec.json.encode(comments).decode() if comments else ""
-        self._store.keep_draft(self._draft, Draft(self._loaded))
+        draft = Draft(self._loaded, revision=time.time_ns()) if comments else Draft()
+        self._store.keep_draft(self._draft, draft)
         self._store.drafts.save()  # it is shown as kept, so it does not wait as typing does
 
     def reply(self) -> str:
@@ -135,6 +138,11 @@ class Review:
         to = [author for author in self.fetched.authors if author != self._store.room.me]
         channel, seq = self.message.channel, self.message.seq
         return Send(channel, self.reply(), to=to, literal=True, reply_to=seq)
+
+    def key(self) -> str:
+        """The same until the comments are saved anew, so that a second tap sends nothing."""
+        saved = self._draft, self._store.drafts.get(self._draft)
+        return sha256(msgspec.json.encode(saved)).hexdigest()
 
     def send(self) -> None:
         send = self.as_send()

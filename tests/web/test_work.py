@@ -205,3 +205,12 @@ def test_two_tabs_on_one_change_keep_each_others_comments(scene, changed):
     changed.do("send_review", url=url)
     (review,) = (message for message in scene.said() if message.body.startswith("Review"))
     assert "From the desk" in review.body and "From the phone" in review.body
+
+
+def test_a_review_that_is_written_again_is_sent_again(scene, changed):
+    url = changed.facts["url"]
+    for _ in range(2):
+        changed.do("go", url=url)
+        changed.do("keep_comment", url=url, first=0, last=0, text="Not needed")
+        changed.do("send_review", url=url)
+    assert sum(message.body.startswith("Review") for message in scene.said()) == 2

@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Awaitable, Callable
 from functools import reduce
-from hashlib import sha256
 from operator import or_
 from typing import Any, TypeVar
 
@@ -178,8 +177,7 @@ async def _send_review(tab: Tab, command: commands.SendReview) -> str:
     if not review.comments:
         raise Refusal("usage", "There are no comments to send.")
     send = review.as_send()
-    # The same words to the same change have the same key, so a second tap sends nothing.
-    await tab.store.client.call(send, key=sha256(msgspec.json.encode(send)).hexdigest())
+    await tab.store.client.call(send, key=review.key())
     review.clear()
     return Route("thread", send.channel, review.message.thread).url
 

@@ -28,6 +28,7 @@ class Patch(NamedTuple):
     author: str
     yours: bool = False  # it is a turn's, and the agent is the reader's own
     own: bool = False  # the owner key proves that, and that it was for the reader's own request
+    state: str = ""  # of the delivery that it was made for
 
 
 class Patches(NamedTuple):
@@ -94,7 +95,7 @@ def download(keys: Keys | None, change: StoredChange) -> Action[Patch]:
     if change.sealed:
         place = context(change.channel, change.seq, change.delivery, change.fence)
         data, own = sealing.open_change(keys, data, place)
-    return Patch(_unpack(data), change.seq, change.to, change.yours, own)
+    return Patch(_unpack(data), change.seq, change.to, change.yours, own, change.state)
 
 
 def shared_name(seq: int, agent: str) -> str:

@@ -46,6 +46,7 @@ class StoredChange(Struct, kw_only=True):
     readable: bool = False
     size: int | None = None
     sha256: str = ""
+    state: str = ""  # its delivery's
     front: str = ""
     front_seq: int = 0
 

@@ -14,7 +14,7 @@ from relay.actions import changes as patches
 from relay.errors import Refusal
 from relay.proofs.keys import Keys
 from relay.protocol.chat import Send
-from relay.protocol.model import Counts, Message
+from relay.protocol.model import OPEN_STATES, Counts, Message
 from relay.text import one_line
 from runner.changes import change, patch
 from runner.changes.change import Change
@@ -29,6 +29,7 @@ class Fetched(NamedTuple):
     authors: list[str]
     withheld: list[str]  # a sentence for each of the thread's that is not among them
     earlier: Sequence[int] = ()  # the requests whose changes a follow-up's builds on
+    unfinished: Sequence[str] = ()  # a sentence for each request that was not seen through
 
     @property
     def patch(self) -> bytes:
@@ -46,10 +47,10 @@ class Fetched(NamedTuple):
 
     @property
     def other_changes(self) -> list[str]:
-        """Those of its thread that a reader might take it to hold."""
+        """Those that a reader might take it to hold: the rest of its work, or of its thread."""
         requests = ", ".join(map(str, self.earlier))
         follow_up = f"This is a follow-up. It leaves out what was changed for {requests}."
-        return [follow_up] if requests else self.withheld
+        return [*self.unfinished, *([follow_up] if requests else self.withheld)]
 
 
 def fetch(
@@ -78,7 +79,15 @@ def fetch(
             for one in withheld
         ],
         earlier,
+        list(dict.fromkeys(filter(None, map(_unfinished, found)))),
     )
+
+
+def _unfinished(one: patches.Patch) -> str | None:
+    if one.state in OPEN_STATES:
+        return f"Request {one.seq} has not ended, so this is only its work so far."
+    how = {"failed": "failed", "cancelled": "was cancelled"}.get(one.state)
+    return how and f"Request {one.seq} {how}, so its work may be half done."
 
 
 def share(

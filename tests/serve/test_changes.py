@@ -168,6 +168,22 @@ async def test_a_change_outlasts_a_killed_runner(owner, ann, gate):
     assert (await outcome(ann, sent["seq"])).change == Counts(1, 1, 0)
 
 
+async def test_a_change_says_when_its_request_was_not_seen_through(owner, ann):
+    await owner.serve()
+    failed = await owner.ask("echo x > half; exit 1")
+    assert "failed, so its work may be half done" in (await owner.run("apply", failed["seq"])).err
+
+    script = "echo x > begun; party decision ask Drop?"
+    seq = json.loads(await owner("send", script, "--to", "bot", "--json"))["seq"]
+    await ann.until_state(seq, "waiting_owner")
+    assert "only its work so far" in (await owner.run("diff", seq)).err
+
+    await owner("cancel", seq)
+    assert "was cancelled, so its work" in (await owner.run("diff", seq)).err
+    done = await owner.ask("echo x > whole")
+    assert "its work" not in (await owner.run("diff", done["seq"])).err
+
+
 async def test_what_is_edited_after_a_runner_was_killed_is_not_carried(owner, ann, gate):
     served = await owner.serve()
     sent = json.loads(await owner("send", f"echo x > cut; {gate.script}", "--to", "bot", "--json"))

@@ -192,7 +192,7 @@ async def take(
         done = await asyncio.to_thread(plan.carry_out, subject)
     left = ", ".join(each.name for each in plan.omitted[:3])
     done += f" Not carried: {left}." if left else ""
-    done = " ".join([done, *review.fetched.other_changes[:1]])
+    done = " ".join([done, *review.fetched.other_changes[:2]])
     ui.show_toast(f"{done} {_UNSENT}" if review.comments else done, 10)
     return True
 

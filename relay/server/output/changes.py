@@ -33,6 +33,7 @@ def listed(viewer: Viewer, rows: Iterable[ChangeRow]) -> list[StoredChange]:
                 readable=sight.reads_change(work, sealed=row.sealed),
                 size=file.size if file else None,
                 sha256=file.sha256 if file else "",
+                state=work.state,
             )
             if (asked := workers.done_for(room, work)) is not work:
                 view.front, view.front_seq = room.members[asked.recipient].address, asked.seq

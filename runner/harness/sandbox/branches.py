@@ -17,6 +17,7 @@ from runner.harness.sandbox.checkout import Checkout
 
 FORMAT = "branches-1"
 LIST = ("for-each-ref", "--format=%(refname) %(objectname)", "refs/heads", "refs/tags")
+VISITED = ("rev-list", "--walk-reflogs", "HEAD")
 
 
 class Branches:
@@ -25,8 +26,10 @@ class Branches:
     def __init__(self, checkout: Checkout, env: Mapping[str, str], *, may_rewrite: bool) -> None:
         """`may_rewrite` is about the branch that is checked out, which any turn may add to."""
         self._checkout, self._env, self._may_rewrite = checkout, env, may_rewrite
-        self._own = _branch_of(checkout.own)
-        self._others = {one: (_branch_of(one), len(_visited(one))) for one in self._records()}
+        self._own = self._branch_of(checkout.own)
+        self._others = {
+            one: (self._branch_of(one), len(self._visited(one))) for one in self._records()
+        }
         self._before = self._list()
 
     def save(self, file: Path) -> None:
@@ -65,8 +68,8 @@ class Branches:
         # Work goes on in other checkouts, whose records this turn cannot write.
         for record in {*self._others, *self._records()}:
             branch, seen = self._others.get(record, (None, 0))
-            if ref in (branch, _branch_of(record)):
-                since = _visited(record)[max(seen - 1, 0) :]
+            if ref in (branch, self._branch_of(record)):
+                since = self._visited(record)[max(seen - 1, 0) :]
                 if new in since or not record.exists():
                     return True
         return False
@@ -81,19 +84,22 @@ class Branches:
         lines = listed.split("\n")[:-1]
         return {ref: id for ref, _, id in (line.rpartition(" ") for line in lines)}
 
-    def _git(self, *words: str) -> str | None:
+    def _branch_of(self, record: Path) -> str:
+        if (record / "reftable").is_dir():
+            return (self._git("symbolic-ref", "HEAD", record=record) or "").strip()
+        return _text(record / "HEAD").removeprefix("ref:").strip()
+
+    def _visited(self, record: Path) -> list[str]:
+        """The commits that a checkout has been at, the latest last."""
+        if (record / "reftable").is_dir():
+            return (self._git(*VISITED, record=record) or "").split()[::-1]
+        lines = _text(record / "logs/HEAD").split("\n")
+        return [line.split(" ")[1] for line in lines if " " in line]
+
+    def _git(self, *words: str, record: Path | None = None) -> str | None:
         with suppress(OSError, subprocess.SubprocessError):
-            return os.fsdecode(history.git(self._checkout.common, self._env, *words))
+            return os.fsdecode(history.git(record or self._checkout.common, self._env, *words))
         return None
-
-
-def _branch_of(record: Path) -> str:
-    return _text(record / "HEAD").removeprefix("ref:").strip()
-
-
-def _visited(record: Path) -> list[str]:
-    """The commits that a checkout has been at, the latest last."""
-    return [line.split(" ")[1] for line in _text(record / "logs/HEAD").split("\n") if " " in line]
 
 
 def _text(file: Path) -> str:

@@ -25,7 +25,7 @@ class Checkout(Struct, frozen=True):
     def writable(self) -> list[Path]:
         if not self.is_linked:
             return [self.own]
-        shared = (self.common / name for name in ("objects", "refs", "logs", "lfs"))
+        shared = (self.common / name for name in ("objects", "refs", "reftable", "logs", "lfs"))
         return [self.own, *filter(_is_real, shared)]
 
     def protected(self) -> list[Path]:

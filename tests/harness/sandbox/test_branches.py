@@ -79,3 +79,12 @@ def test_branches_that_git_cannot_list_are_not_called_deleted(plain_git, tmp_pat
     put(top / ".git/packed-refs", "damaged\n")
     (told,) = branches.moves()
     assert told.startswith("git could not list")
+
+
+def test_the_list_that_a_killed_runner_of_0_2_0_left_is_read(plain_git, tmp_path):
+    with_worktree(top := tmp_path / "top", plain_git)
+    left = '[false, "refs/heads/main", {"/gone": ["refs/heads/a", 2]}, {"refs/tags/v0": "12ab34"}]'
+    (told,) = Branches.moves_since_kill(
+        put(tmp_path / "left", left), checkout.at(top), plain_git.env
+    )
+    assert told.startswith("v0 was deleted") and "git update-ref refs/tags/v0 12ab34" in told

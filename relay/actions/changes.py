@@ -63,17 +63,19 @@ def _fetch_listed(
     if not stored:
         return Patches((yield from _attached(channel, seq)), [])
     if thread and len({one.to for one in stored}) > 1:
-        stored = _without_rivals(stored, (yield from call(ListChanges(channel, seq))))
-    entries = list(dict.fromkeys(one.entry for one in stored))
+        stored = _without_rivals(stored, seq, (yield from call(ListChanges(channel, seq))))
+    entries = list(dict.fromkeys(entry for one in stored for entry in one.entries))
     first = dict(reversed(entries))
     # They are alternatives, and one patch of them all would be none of them.
     for request, rival in entries:
         if rival != first[request]:
             *others, last = (agent for asked, agent in entries if asked == request)
+            makers = [one.to for one in stored if (request, rival) in one.entries]
+            pick = rival if rival in makers else makers[0]
             raise Refusal(
                 "ambiguous",
                 f"{', '.join(others)} and {last} each made a change for {request}.",
-                next_step("pick_change", channel=channel, seq=seq, to=rival),
+                next_step("pick_change", channel=channel, seq=seq, to=pick),
             )
     withheld = [one for one in stored if one.size is None]
     if withheld and (not thread or withheld == stored):
@@ -122,13 +124,15 @@ def _unpack(packed: bytes) -> bytes:
     return data
 
 
-def _without_rivals(thread: list[StoredChange], named: list[StoredChange]) -> list[StoredChange]:
+def _without_rivals(
+    thread: list[StoredChange], seq: int, named: list[StoredChange]
+) -> list[StoredChange]:
     """To name one agent's answer is to pick it over the others who had the same request."""
-    entries = {one.entry for one in thread}
-    picked = {agent for _, agent in (one.entry for one in named)}
-    requests = {request for request, agent in entries if agent in picked}
+    entries = {entry for one in thread for entry in one.entries}
+    picked = {agent for one in named for _, agent in one.entries}
+    requests = {request for request, agent in entries if agent in picked} - {seq}
     rivals = {agent for request, agent in entries if request in requests} - picked
-    return [one for one in thread if one.entry[1] not in rivals]
+    return [one for one in thread if rivals.isdisjoint(agent for _, agent in one.entries)]
 
 
 def _attached(channel: str, seq: int) -> Action[list[Patch]]:

@@ -28,11 +28,18 @@ class Captured(Struct):
     fingerprints: Annotated[list[Number], Meta(max_length=FINGERPRINTS)] = []
 
 
+class Caller(Struct, frozen=True):
+    """The agent `to`, which handed on some of its request `seq`."""
+
+    seq: int
+    to: str
+
+
 class StoredChange(Struct, kw_only=True):
     """One turn's change, for request `seq` to `to`. `yours`: that agent is the reader's own.
 
-    `size` is null unless the reader may have it and the relay does. If a worker made it, `front`
-    and `front_seq` are its front and the request to that.
+    `size` is null unless the reader may have it and the relay does. If the work was handed off,
+    as by a front to its worker, `callers` lists by whom, nearest first.
     """
 
     id: int
@@ -47,13 +54,12 @@ class StoredChange(Struct, kw_only=True):
     size: int | None = None
     sha256: str = ""
     state: str = ""  # its delivery's
-    front: str = ""
-    front_seq: int = 0
+    callers: list[Caller] = []
 
     @property
-    def entry(self) -> tuple[int, str]:
-        """The request, and whose answer to it this is a part of."""
-        return self.front_seq or self.seq, self.front or self.to
+    def entries(self) -> list[tuple[int, str]]:
+        """Each request, and whose answer to it this is a part of."""
+        return [(self.seq, self.to), *((one.seq, one.to) for one in self.callers)]
 
 
 class ListChanges(Op[list[StoredChange]]):

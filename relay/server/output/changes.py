@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from relay import limits
-from relay.protocol.changes import StoredChange
+from relay.protocol.changes import Caller, StoredChange
 from relay.server.output.viewer import Viewer
 from relay.server.work import workers
 from relay.store.changes import ChangeRow
@@ -34,11 +34,17 @@ def listed(viewer: Viewer, rows: Iterable[ChangeRow]) -> list[StoredChange]:
                 size=file.size if file else None,
                 sha256=file.sha256 if file else "",
                 state=work.state,
+                callers=list(_callers(viewer, work)),
             )
-            if (asked := workers.done_for(room, work)) is not work:
-                view.front, view.front_seq = room.members[asked.recipient].address, asked.seq
             found.append(view)
     return found
+
+
+def _callers(viewer: Viewer, work: WorkRow) -> Iterator[Caller]:
+    while work.parent:
+        work = viewer.room.store.get(WorkRow, work.parent)
+        if viewer.sight.sees(work.message):
+            yield Caller(work.seq, viewer.room.members[work.recipient].address)
 
 
 def patch(viewer: Viewer, row: ChangeRow) -> FileRow | None:

@@ -6,12 +6,12 @@ from relay.actions import changes
 from relay.errors import Refusal
 from relay.protocol.changes import Captured, DownloadChange, ListChanges
 from relay.protocol.chat import Redact, Send
-from relay.protocol.decisions import Decide
+from relay.protocol.decisions import AskOwner, Decide
 from relay.protocol.guards import SetGrant
 from relay.protocol.model import Counts
 from relay.protocol.serving import AddWorker, AskApproval
 from relay.protocol.session import new_secret
-from relay.protocol.steps import ReportSteer
+from relay.protocol.steps import ReadSteps, ReportSteer
 from relay.protocol.work import Why
 from relay.transport import transfer
 from tests.relay.hand_runner import HandRunner
@@ -21,6 +21,11 @@ PATCH = b"a patch that is not compressed"
 
 async def captured(agent, sealed=True):
     return Captured(1, 2, 3, await agent.run(transfer.upload("change", PATCH)), sealed)
+
+
+async def entry(agent, patch):
+    upload = await agent.run(transfer.upload("change", changes.pack(patch)))
+    return Captured(1, 1, 1, upload, sealed=False)
 
 
 def is_stored(team):
@@ -128,6 +133,61 @@ async def test_a_change_goes_with_a_steer_that_its_turn_took(team, when):
     assert not await team.ann.call(ListChanges("general", sent.seq)) and not is_stored(team)
 
 
+async def test_a_change_goes_with_an_erased_steer_that_is_reported_late(team):
+    runner = await HandRunner(team.bob).serve()
+    sent = await team.ann.send("general", "@bob go")
+    job = await runner.begin()
+    steer = await team.ann.call(Send("general", "key", to=["bob"], reply_to=sent.seq, steer="soon"))
+    await team.ann.call(Redact("general", steer.seq))
+    await runner.finish(job, "done", change=await captured(team.bob))
+    await team.bob.call(ReportSteer(steer.deliveries[0].id, True))
+
+    assert not await team.ann.call(ListChanges("general", sent.seq)) and not is_stored(team)
+
+
+@pytest.mark.parametrize("when", ["during the turn", "after it"])
+@pytest.mark.parametrize("whose", ["its owner's", "a helper's"])
+async def test_a_change_and_steps_go_with_an_answer_that_resumed_the_turn(team, whose, when):
+    runner, helper = await HandRunner(team.bob).serve(), await HandRunner(team.api).serve()
+    sent = await team.ann.send("general", "@bob go")
+    job = await runner.begin()
+    if whose == "a helper's":
+        await runner.finish(job, "@api which password?")
+        answer = (await helper.turn("hunter2")).request.seq + 1
+    else:
+        turn = await team.relay.connect(runner.tokens[job.delivery])
+        asked = await turn.call(AskOwner("general", "which password?"))
+        await runner.finish(job)
+        await team.ann.call(Decide("general", asked.seq, "hunter2"))
+        answer = asked.seq + 1
+    job = await runner.begin()
+    if when == "during the turn":
+        await team.ann.call(Redact("general", answer))
+    await runner.finish(job, "done", change=await captured(team.bob))
+    if when == "after it":
+        await team.ann.call(Redact("general", answer))
+
+    assert not await team.ann.call(ListChanges("general", sent.seq)) and not is_stored(team)
+    assert (await team.ann.call(ReadSteps("general", job.delivery))).erased
+
+
+async def test_one_of_a_workers_two_changes_does_not_pass_for_the_whole(team):
+    worker, front = await worker_of(team, team.bob), await HandRunner(team.bob).serve()
+    sent = await team.ann.send("general", "@bob go")
+    job = await front.begin()
+    turn = await team.relay.connect(front.tokens[job.delivery])
+    await turn.send("general", "@bob-worker the first half")
+    first = await worker.begin()
+    aside = await team.relay.connect(worker.tokens[first.delivery])
+    said = await aside.send("general", "a secret")
+    await worker.finish(first, "done", change=await captured(worker.agent))
+    await turn.send("general", "@bob-worker the second half")
+    await worker.turn("done", change=await captured(worker.agent))
+    await team.ann.call(Redact("general", said.seq))
+
+    assert not await team.ann.call(ListChanges("general", sent.seq))
+
+
 async def test_erasing_a_call_to_approve_leaves_the_change_whole(team):
     runner = await HandRunner(team.bob).serve()
     sent = await team.ann.send("general", "@bob go")
@@ -136,7 +196,8 @@ async def test_erasing_a_call_to_approve_leaves_the_change_whole(team):
     await runner.finish(job, change=await captured(team.bob))
     await team.ann.call(Decide("general", asked.seq, "deny"))
     job = await runner.begin()
-    await team.ann.call(Redact("general", asked.seq))
+    for seq in asked.seq, asked.seq + 1:
+        await team.ann.call(Redact("general", seq))
     await runner.finish(job, "done", change=await captured(team.bob))
 
     assert len(await team.ann.call(ListChanges("general", sent.seq))) == 2
@@ -155,10 +216,6 @@ async def test_the_later_half_of_an_erased_change_does_not_pass_for_the_whole(te
 
 
 async def test_a_workers_change_is_its_fronts_entry_in_a_bakeoff(team):
-    async def entry(agent, patch):
-        upload = await agent.run(transfer.upload("change", changes.pack(patch)))
-        return Captured(1, 1, 1, upload, sealed=False)
-
     worker, front = await worker_of(team, team.bob), await HandRunner(team.bob).serve()
     rival = await HandRunner(team.api).serve()
     sent = await team.ann.send("general", "@bob @api go")
@@ -173,3 +230,24 @@ async def test_a_workers_change_is_its_fronts_entry_in_a_bakeoff(team):
     found, _ = await team.ann.run(changes.fetch(None, "general", answer, thread=True))
     assert [one.data for one in found] == [b"bob's"]
     assert [one.body for one in job.thread] == ["@bob @api go"] and not job.changes
+
+
+@pytest.mark.parametrize("rival_edits_too", [True, False])
+async def test_what_a_rival_handed_off_is_no_part_of_the_winners_thread(team, rival_edits_too):
+    winner, rival = await HandRunner(team.bob).serve(), await HandRunner(team.api).serve()
+    helper = await HandRunner(await team.relay.agent(team.ann, "helper")).serve()
+    sent = await team.ann.send("general", "@bob @api go")
+    await winner.turn("bob's way", change=await entry(team.bob, b"bob's"))
+    own = await entry(team.api, b"api's") if rival_edits_too else None
+    await rival.turn("@helper do the rest", change=own)
+    handed = await helper.turn("done", change=await entry(helper.agent, b"helper's"))
+    await rival.turn("api's way")
+
+    async def thread_of(seq):
+        found, _ = await team.ann.run(changes.fetch(None, "general", seq, thread=True))
+        return [one.data for one in found]
+
+    assert await thread_of(sent.seq + 1) == [b"bob's"]
+    assert await thread_of(handed.request.seq + 1) == [b"api's"] * rival_edits_too + [b"helper's"]
+    with pytest.raises(Refusal, match=f"each made a change for {sent.seq}"):
+        await thread_of(sent.seq)

@@ -29,8 +29,7 @@ def erase(room: Room, message: MessageRow, by: MemberRow) -> None:
             rule_proofs.erase_consents(room, delivery)
             for approval in decisions.of_work(room, delivery):
                 room.changes.decisions[approval.id] = approval
-    _erase_changes(room, message)
-    steps.erase_with(room, message)
+    erase_echoes(room, message)
     if decision := store.find(DecisionRow, message.id):
         _erase_decision(room, decision, by)
     if message.kind == "notice" and message.reply_to:
@@ -42,13 +41,13 @@ def erase(room: Room, message: MessageRow, by: MemberRow) -> None:
     messages.notice(room, message.channel, text, redacts=message.seq)
 
 
-def _erase_changes(room: Room, message: MessageRow) -> None:
-    """A stored reply names a branch as part of its request, or of that of a worker's front."""
+def erase_echoes(room: Room, message: MessageRow) -> None:
+    """What turns made of it. Call again if one is found to have had it."""
     for work in changes.repeating(room, message):
-        for one in work, room.store.find(WorkRow, work.parent):
-            if one and one.branch:
-                erasure.forget(room, one.message)
+        if work.branch:  # a stored reply names it as part of its request
+            erasure.forget(room, work.message)
     changes.erase(room, message)
+    steps.erase_with(room, message)
 
 
 def _erase_proof(room: Room, message: MessageRow | None) -> None:

@@ -6,6 +6,7 @@ from relay.rules.permissions import May
 from relay.server.api.call import Call
 from relay.server.api.operations import Operation
 from relay.server.core.connection import Waiting
+from relay.server.lifecycle import redaction
 from relay.server.output import steps as views
 from relay.server.turns import steps
 from relay.server.work import steers
@@ -57,4 +58,4 @@ def report_steer(call: Call, op: ReportSteer) -> None:
         raise Refusal("usage", f"Request {steer.seq} is no steer.")
     steers.report(call.room, steer, taken=op.taken)
     if op.taken and (message := call.store.get(MessageRow, steer.message)).redacted:
-        steps.erase_with(call.room, message)  # its runner had it already, and now records it
+        redaction.erase_echoes(call.room, message)  # its runner had it already

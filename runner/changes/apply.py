@@ -18,6 +18,7 @@ from runner.changes.branch import Branch, check_name
 from runner.changes.change import Change, Commit, count
 from runner.changes.checkout import Checkout
 from runner.changes.git import Scratch
+from runner.changes.line_ends import merge_across
 from runner.changes.merge import Files, merge
 from runner.changes.patch import LINK, FileDiff, visible
 
@@ -208,8 +209,10 @@ class Plan:
         """Returns the files that conflict."""
         patches = [change.files for change in self._changes]
         self._target = target
-        self._old = target.read({path for files in patches for f in files for path in f.paths})
-        merged = merge(self._scratch, self._old, patches, reverse=self._reverse)
+        paths = {path for files in patches for file in files for path in file.paths}
+        target.check_submodules({folder for path in paths for folder in patch.folders_of(path)})
+        self._old = target.read(paths)
+        merged = merge_across(self._scratch, self._old, patches, self._reverse)
         self._new, self.merged = merged.files, merged.drifted
         folders = {folder for path in self._new for folder in patch.folders_of(path)}
         both = sorted(folders & self._new.keys())

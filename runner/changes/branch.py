@@ -11,7 +11,7 @@ from runner.changes import git
 from runner.changes.change import Commit
 from runner.changes.git import Entries, Repository, Scratch
 from runner.changes.merge import Files
-from runner.changes.patch import LINK, SUBMODULE, folders_of
+from runner.changes.patch import LINK, SUBMODULE, folders_of, visible
 
 
 def check_name(repository: Repository, name: str) -> None:
@@ -32,6 +32,15 @@ class Branch:
         self._scratch = scratch
         self._repository = scratch.repository
         self._tree = git.listed(scratch.git("ls-tree", "-rz", start), id_at=2)
+
+    def check_submodules(self, folders: Iterable[bytes]) -> None:
+        for folder in sorted(folders):
+            if folder in self._tree and self._tree[folder][0] == SUBMODULE:
+                raise Refusal(
+                    "submodule",
+                    f"Nothing was changed: it edits the submodule {visible(folder)}, which no "
+                    "branch of this repository can hold. Apply it to your files instead.",
+                )
 
     def read(self, paths: Iterable[bytes]) -> Files:
         """As they would be checked out, since that is how a change has them."""

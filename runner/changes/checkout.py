@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 from relay.errors import Refusal
-from runner.changes import safety, spelling, unfinished
+from runner.changes import git, safety, spelling, unfinished
 from runner.changes.git import Scratch
 from runner.changes.merge import Files
-from runner.changes.patch import EXECUTABLE, LINK, folders_of, visible
+from runner.changes.patch import EXECUTABLE, LINK, SUBMODULE, folders_of, visible
 
 _FILE_KINDS = stat.S_IFREG, stat.S_IFLNK
 
@@ -19,6 +19,19 @@ class Checkout:
     def __init__(self, scratch: Scratch) -> None:
         self._scratch = scratch
         self._top = os.fsencode(scratch.repository.top)
+
+    def check_submodules(self, folders: Iterable[bytes]) -> None:
+        """One that is not checked out is an empty folder, in which git would see no new file."""
+        if not (empty := sorted(filter(self._is_empty_folder, folders))):
+            return
+        asked = "--literal-pathspecs", "ls-files", "--stage", "-z", "--", *empty
+        for path, (mode, _) in git.listed(self._scratch.repository.git(*asked), id_at=1).items():
+            if mode == SUBMODULE and path in empty:
+                raise Refusal(
+                    "submodule",
+                    f"Nothing was changed: it edits the submodule {visible(path)}, which is not "
+                    "checked out here. Run `git submodule update --init`, and apply it again.",
+                )
 
     def read(self, paths: Iterable[bytes]) -> Files:
         """Those that are files or links, and are not reached through a link."""
@@ -127,6 +140,11 @@ class Checkout:
             return os.lstat(self._full(path)).st_mode
         except OSError:
             return 0
+
+    def _is_empty_folder(self, path: bytes) -> bool:
+        with suppress(OSError), os.scandir(self._full(path)) as inside:
+            return not any(inside)
+        return False
 
     def _file_above(self, path: bytes) -> bytes | None:
         modes = ((folder, self._mode(folder)) for folder in folders_of(path))

@@ -393,3 +393,44 @@ def test_commits_of_several_turns_to_one_file_stay_apart(theirs, mine):
     applied(changes, mine, branch="fix")
     assert git(mine, "log", "--reverse", "--format=%s", "main..fix").split() == list(words)
     assert git(mine, "show", "fix~1:a.txt") == lines(l10="second").decode()[:-1]
+
+
+@pytest.mark.parametrize("converts", ["mine", "theirs"])
+def test_line_ends_that_only_one_checkout_converts_are_no_conflict(theirs, mine, converts):
+    def as_in(folder, text):
+        return text.replace(b"\n", b"\r\n") if folder.name == converts else text
+
+    git(mine.parent / converts, "config", "core.autocrlf", "true")
+    for folder in mine, theirs:
+        (folder / "a.txt").unlink()
+        git(folder, "checkout", "a.txt")
+    change = turn(theirs, {"a.txt": as_in(theirs, lines(l3="theirs"))})
+    write(mine, {"a.txt": as_in(mine, lines(l20="mine"))})
+
+    applied(change, mine, branch="fix")
+    assert git(mine, "show", "fix:a.txt") == lines(l3="theirs").decode().strip()
+    applied(change, mine)
+    assert tree(mine)["a.txt"] == as_in(mine, lines(l3="theirs", l20="mine"))
+    assert "already there" in applied(change, mine)
+    applied(change, mine, reverse=True)
+    assert tree(mine)["a.txt"] == as_in(mine, lines(l20="mine"))
+
+
+def test_a_change_of_line_ends_is_not_taken_for_a_checkouts_own(theirs, mine):
+    change = turn(theirs, {"a.txt": lines().replace(b"\n", b"\r\n")})
+    write(mine, {"a.txt": lines(l20="mine")})
+    with pytest.raises(Refusal, match=r"conflicts with a\.txt"):
+        applied(change, mine)
+
+
+@pytest.mark.parametrize("file", ["vendor/lib.txt", "vendor/new"])
+def test_edits_in_a_submodule_need_a_checkout_of_it(theirs, tmp_path, file):
+    library = repository(tmp_path / "library", {"lib.txt": lines()})
+    git(theirs, "-c", "protocol.file.allow=always", "submodule", "-q", "add", library, "vendor")
+    commit(theirs)
+    mine, change = clone(theirs, tmp_path / "mine"), turn(theirs, {file: "x\n"})
+
+    with pytest.raises(Refusal, match="submodule vendor, which is not checked out"):
+        applied(change, mine)
+    with pytest.raises(Refusal, match="submodule vendor, which no branch"):
+        applied(change, mine, branch="fix")

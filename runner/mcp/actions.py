@@ -213,7 +213,8 @@ def _who(call: Call, tool: tools.Who) -> str:
 
 def _ask_owner(call: Call, tool: tools.AskOwner) -> str:
     op = decisions.AskOwner(_channel(call, tool.channel), tool.question, tool.options)
-    asked = call.client.call(op)
+    with _repeatable(call, tool) as key:
+        asked = call.client.call(op, key=key)
     step = "End your turn: you are resumed with" if call.turn else "wait brings"
     return f"Asked as {asked.channel}/{asked.seq}. {step} the decision."
 

@@ -8,6 +8,7 @@ from relay.actions.waiting import wait
 from relay.errors import Refusal
 from relay.protocol.channels import AddToChannel, CreateChannel, SetRole
 from relay.protocol.chat import Send
+from relay.protocol.decisions import ListDecisions
 from relay.protocol.mailbox import Read, Reply, Wait
 from relay.protocol.members import Rename
 from relay.protocol.work import Cancel, Why
@@ -291,4 +292,28 @@ async def test_a_send_that_is_repeated_after_a_lost_receipt_posts_once(machine, 
 
     assert (await send()).startswith("Sent general/1.")
     assert (await send()).startswith("Sent general/2.")
+    link.close()
+
+
+async def test_a_question_that_is_repeated_after_a_lost_receipt_is_asked_once(
+    machine, team, monkeypatch
+):
+    link = await Proxy(team.relay.port).start()
+    await asyncio.to_thread(machine, "init", "--server", link.url, "--token", team.bob.token)
+    monkeypatch.setattr(os, "environ", machine.env)
+    monkeypatch.setattr(blocking, "PATIENCE", 0)
+    actor, tool = Actor("bob"), tools.AskOwner("which port?")
+
+    def ask():
+        return asyncio.create_task(asyncio.to_thread(actions.perform, tool, Call(actor)))
+
+    link.lose_receipts(b"which port?")
+    first = ask()
+    await team.ann.until(ListDecisions("general"), bool)
+    link.close()
+    with pytest.raises(Refusal, match="may be stored"):
+        await first
+    await link.start()
+
+    assert (await ask()).startswith("Asked as general/1.")
     link.close()

@@ -32,14 +32,14 @@ class CharterEdit:
         self._store.keep_draft(self._name, draft)
 
     async def save(self) -> None:
-        """After a conflict, `text` holds both versions."""
-        client, channel = self._store.client, self.charter.channel
+        """After a conflict, `text` holds both versions. What is typed meanwhile stays unsaved."""
+        client, channel, sent = self._store.client, self.charter.channel, self.text
         if MINE in self.text or THEIRS in self.text:
             raise Refusal("usage", "Choose between the versions, and delete the lines around them.")
         self._store.require_relay()
         try:
             # A long stay in $EDITOR drops the connection. The revision makes resending safe.
-            self.charter = await client.call(SetCharter(channel, self.text, self._revision))
+            self.charter = await client.call(SetCharter(channel, sent, self._revision))
         except Refusal as refusal:
             if refusal.code != "charter_conflict":
                 raise
@@ -51,7 +51,8 @@ class CharterEdit:
                 "Someone saved the charter meanwhile. Both versions are here, between "
                 "<<<<<<< and >>>>>>>: keep what should stay, and save again.",
             ) from None
-        self.keep(self.charter.body)
+        self._revision = self.charter.revision
+        self.keep(self.charter.body if self.text == sent else self.text)
 
 
 def with_conflicts(mine: str, theirs: str) -> str:

@@ -4,7 +4,7 @@ import signal
 
 from party_tui.state.drafts import Draft, Drafts
 from relay.folder import SOCKET
-from relay.protocol.channels import ListChannels
+from relay.protocol.channels import GetCharter, ListChannels
 from relay.protocol.chat import Send
 from relay.protocol.members import RevokeToken
 from tests.tui.seat import bodies, machine_for, seated
@@ -111,3 +111,20 @@ async def test_an_order_that_a_dying_relay_never_took_is_not_carried_out_later(t
 
         assert not (await team.ann.call(ListChannels()))[0].paused
         assert ann.ui.composer.text == "/pause"
+
+
+async def test_what_is_typed_while_the_charter_is_being_saved_is_kept(team, screen):
+    async with screen() as ann:
+        await ann.press("alt+h", "e")
+        await ann.sees("Ctrl+S save")
+        team.relay.process.send_signal(signal.SIGSTOP)
+        try:
+            await ann.press(*"first", "ctrl+s")
+            await ann.press(*" second", "enter")
+        finally:
+            team.relay.process.send_signal(signal.SIGCONT)
+        await ann.sees("first second", "typed since")
+        await ann.press("ctrl+s")
+        await ann.sees("first second", gone=["Ctrl+S save"])
+
+    assert (await team.ann.call(GetCharter("general"))).body.startswith("first second")

@@ -3,6 +3,7 @@
 import subprocess
 
 import pytest
+from textual import events
 
 from party_tui.markup.diff import Diff
 from relay.actions.changes import pack
@@ -82,6 +83,21 @@ async def test_comments_go_as_one_reply_with_file_and_line(team, screen, shared)
         "  this",
         "- `zeta.txt`: drop it",
     ]
+
+
+@pytest.mark.parametrize("key", ["ctrl+c", "ctrl+q"])
+async def test_a_comment_that_is_being_typed_outlives_closing_or_quitting(screen, shared, key):
+    async with screen() as ann:
+        await ann.enter("/preview")
+        await ann.sees("2 files +2 −2", "Esc close")
+        await ann.press("c", *"half a thought")
+        await ann.sees("half a thought")
+        ann.app.post_message(events.Key(key, None))
+        if key == "ctrl+c":
+            await ann.sees("Your comments are kept")
+    async with screen() as ann:
+        await ann.enter("/preview")
+        await ann.sees("half a thought", "send 1")
 
 
 async def test_someone_elses_patch_is_shown_before_it_is_applied(screen, shared, checkout):

@@ -48,9 +48,11 @@ class CharterEditor(Dialog[None]):
     async def _save(self) -> None:
         try:
             await self._edit.save()
-            self.finish(None)
+            if self._edit.is_saved:
+                return self.finish(None)
+            self._cause = "Saved, but for what you have typed since."
         except Refusal as refusal:
             if self.editor.value != self._edit.text:
                 self.editor.fill(self._edit.text)
             self._cause = SCREEN.explain(refusal)
-            self.sync()
+        return self.sync()

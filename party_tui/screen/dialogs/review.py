@@ -191,10 +191,21 @@ class ReviewDialog(Dialog[Action]):
         self._line.display, self.editor = True, self._line
         self.set_focus(self._line)
 
-    def _end_comment(self) -> None:
-        """Esc keeps it too, so that nothing typed is lost. An empty one is removed."""
+    def finish(self, answer: Action | None) -> None:
+        self._keep_comment()
+        super().finish(answer)
+
+    def on_unmount(self) -> None:
+        self._keep_comment()
+
+    def _keep_comment(self) -> None:
+        """However it is left, so that nothing typed is lost. An empty one is removed."""
         if self._comment:
             self.review.keep(replace(self._comment, text=self._line.value))
-        self._comment = self.editor = self._view.selecting_from = None
+        self._comment = None
+
+    def _end_comment(self) -> None:
+        self._keep_comment()
+        self.editor = self._view.selecting_from = None
         self.set_focus(None)
         self._view.redraw()

@@ -38,6 +38,7 @@ EVERYTHING = ~NOTHING
 class Room:
     def __init__(self, me: str, channel: str) -> None:
         self.me = me
+        self.erasures = 0  # how many it has heard of
         self.channels: dict[str, Channel] = {}
         self.decisions: dict[tuple[str, int], Decision] = {}
         self.inbox: list[InboxItem] | None = None
@@ -167,6 +168,7 @@ class Room:
         if mine and message.kind != "decision":
             self.on_alert(message)
         if message.redacts:
+            self.erasures += 1
             self.work.erase(message.channel, message.redacts)
             return EVERYTHING  # its words may be quoted anywhere
         return changed | (Topic.INBOX | Topic.DECISIONS if mine else NOTHING)

@@ -36,6 +36,7 @@ class Composer(Editor):
         self._typed: list[str] = []
         self._recalled: list[str] = []
         self._recall_at = 0
+        self._erasures = 0
 
     @property
     def draft(self) -> Draft:
@@ -172,6 +173,7 @@ class Composer(Editor):
     def _recall(self, step: int) -> bool:
         """Walk through what I sent before, from an empty box."""
         room = self.room
+        self._forget_erased()
         if not self.value:
             mine = [m.body for m in room.here.log.messages if m.sender == room.me and m.body]
             newest_first = dict.fromkeys(reversed(mine + self._typed))
@@ -184,11 +186,17 @@ class Composer(Editor):
         self.change_draft(text=self.value)
         return True
 
+    def _forget_erased(self) -> None:
+        """It may have been typed here. The log still has my other messages."""
+        if self._erasures != self.room.erasures:
+            self._erasures, self._typed, self._recalled = self.room.erasures, [], []
+
     async def submit(self, post: Callable[[str], object] | None = None) -> None:
         """Send the message or run the command. What is refused stays in the box, with the cause."""
         text, store, channel = self.value or self.suggestion, self.ui.store, self.room.here.name
         if not (text.strip() or self.draft.files):
             return
+        self._forget_erased()
         self._typed.append(text)
         self.completions.offers, self.suggestion = [], ""
         self.change_draft(text="")

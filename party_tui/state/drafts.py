@@ -1,7 +1,7 @@
 """What the screen keeps on disk: drafts, the outbox of unsent messages, and preferences.
 
 Each is a small file of its own, since two screens may be open on one home. If both hold a draft
-for one channel, that of the last to close is kept.
+for one channel as they close, that of the last is kept.
 """
 
 import hashlib
@@ -39,6 +39,12 @@ class Draft(Stored):
     revision: int | None = None
 
 
+class _Left(Draft):
+    """`left` says that its screen has closed, so this is the only copy."""
+
+    left: bool = False
+
+
 class Unsent(Stored):
     """`key` makes the relay store it once, however often it is sent. Keys sort by time."""
 
@@ -70,6 +76,8 @@ class Drafts:
         self._drafts: dict[str, Draft] = {}
         self._changed: set[str] = set()
         self._typed_here: set[str] = set()
+        self._seen: dict[str, Draft] = {}  # as each was last read or written here
+        self._covered: dict[str, Draft] = {}  # left by another screen, and written over
         self._preferences_path = path = folder / "preferences.json"
         # Every screen writes this file, so its version stands for the folder's.
         files.check_format(path, (_read(path, Stored) or Stored()).version, VERSION)
@@ -80,7 +88,7 @@ class Drafts:
 
     def get(self, name: str) -> Draft:
         if name not in self._drafts:
-            self._drafts[name] = _read(self._draft_path(name), Draft) or Draft()
+            self._drafts[name] = self._seen[name] = _read(self._draft_path(name), Draft) or Draft()
         return self._drafts[name]
 
     def put(self, name: str, draft: Draft) -> None:
@@ -89,10 +97,21 @@ class Drafts:
         self._changed.add(name)
         self._typed_here.add(name)
 
-    def save(self) -> None:
+    def save(self, *, leaving: bool = False) -> None:
         while self._changed:
             draft = self._drafts[name := self._changed.pop()]
-            self._write(self._draft_path(name), None if draft == Draft() else draft)
+            self._writer.submit(self._write_draft, name, draft, self._seen.get(name), leaving)
+            self._seen[name] = draft
+
+    def _write_draft(self, name: str, draft: Draft, seen: Draft | None, leaving: bool) -> None:
+        """One that another screen has left comes back when this box is empty again."""
+        path = self._draft_path(name)
+        if (there := _read(path, _Left)) and there.left and _read(path, Draft) != seen:
+            self._covered[name] = there
+        kept = self._covered.pop(name, None) if draft == Draft() else draft
+        if leaving and kept is draft:
+            kept = _Left(**asdict(draft), left=True)
+        self._write_now(path, msgspec.json.encode(kept) if kept else b"")
 
     def save_preferences(self) -> None:
         """Only what was changed here, over whatever another screen has saved."""
@@ -109,7 +128,7 @@ class Drafts:
     def close(self) -> None:
         """Returns when everything is on disk."""
         self._changed.update(name for name in self._typed_here if self._drafts[name] != Draft())
-        self.save()
+        self.save(leaving=True)
         self.save_preferences()
         self._writer.submit(lambda: None).result()
 

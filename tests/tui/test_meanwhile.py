@@ -136,6 +136,49 @@ async def test_a_screen_that_only_watches_shows_no_other_screens_outbox(screen, 
     assert Drafts(machine.folder).outbox
 
 
+async def test_a_draft_that_was_left_outlives_a_message_from_another_screen(team, screen, machine):
+    async with screen() as staying:
+        assert staying.ui.composer.draft == Draft()
+        left = Drafts(machine.folder)
+        left.put("general", Draft("a long thought"))
+        left.close()
+        await staying.press(*"ok")
+        staying.ui.store.drafts.save()
+        await staying.press("enter")
+        assert await bodies(team.ann, 1) == ["ok"]
+
+    async with screen() as ann:
+        await ann.sees("a long thought")
+        await ann.press("enter")
+        await bodies(team.ann, 2)
+    assert Drafts(machine.folder).get("general") == Draft()
+
+
+async def test_a_steer_that_is_being_typed_outlives_quitting(team, screen):
+    runner = await HandRunner(team.bob).serve()
+    await team.ann.send("general", "@bob go")
+    await runner.begin()
+    async with screen() as ann:
+        await ann.enter("/log 1")
+        await ann.sees("Turn #1", "s steer")
+        await ann.press("s", *"mind the cache")
+        await ann.sees("mind the cache")
+    async with screen() as ann:
+        await ann.sees("mind the cache", "↳ ann")
+
+
+async def test_an_erased_message_is_not_recalled(team, screen):
+    async with screen() as ann:
+        await ann.enter("harmless")
+        await ann.enter("hunter2")
+        await bodies(team.ann, 2)
+        await ann.sees("hunter2", gone=["sending"])
+        await team.ann.call(Redact("general", 2))
+        await ann.sees("erased message 2")
+        await ann.press("up")
+        assert ann.ui.composer.value == "harmless"
+
+
 def test_two_screens_keep_each_others_draft_and_preferences(tmp_path):
     one, other = Drafts(tmp_path), Drafts(tmp_path)
     one.put("general", Draft("a long thought"))

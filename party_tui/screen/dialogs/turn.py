@@ -48,6 +48,12 @@ class TurnDialog(Dialog[Action]):
     def unsent(self) -> str:
         return self._line.value
 
+    def on_unmount(self) -> None:
+        """On quitting, nobody is left to take what is `unsent` to the composer."""
+        if self.ui.dialog is self and self.unsent:
+            text = self.ui.composer.draft.text + self.unsent
+            self.ui.composer.change_draft(text=text, reply_to=self._request.seq)
+
     def title_spans(self) -> list[Span]:
         name = self.status.name(self._turn.delivery.to, agent=True)
         return [*super().title_spans(), (" · ", self.ink.muted), name]

@@ -24,8 +24,9 @@ class Checkout:
         """One that is not checked out is an empty folder, in which git would see no new file."""
         if not (empty := sorted(filter(self._is_empty_folder, folders))):
             return
-        asked = "--literal-pathspecs", "ls-files", "--stage", "-z", "--", *empty
-        for path, (mode, _) in git.listed(self._scratch.repository.git(*asked), id_at=1).items():
+        asked = "--literal-pathspecs", "ls-files", "--stage", "-z", "--"
+        said = self._scratch.repository.git(*asked, *empty)
+        for path, (mode, _) in git.listed(said, id_at=1).items():
             if mode == SUBMODULE and path in empty:
                 raise Refusal(
                     "submodule",

@@ -50,9 +50,11 @@ class TurnDialog(Dialog[Action]):
 
     def on_unmount(self) -> None:
         """On quitting, nobody is left to take what is `unsent` to the composer."""
-        if self.ui.dialog is self and self.unsent:
-            text = self.ui.composer.draft.text + self.unsent
-            self.ui.composer.change_draft(text=text, reply_to=self._request.seq)
+        if self.unsent and (self.result.cancelled() or not self.result.done()):
+            store, request = self.ui.store, self._request
+            draft = store.drafts.get(request.channel)
+            text = "\n".join(filter(None, [draft.text, self.unsent]))
+            store.keep_draft(request.channel, replace(draft, text=text, reply_to=request.seq))
 
     def title_spans(self) -> list[Span]:
         name = self.status.name(self._turn.delivery.to, agent=True)

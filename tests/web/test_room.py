@@ -139,6 +139,24 @@ def test_a_message_waits_for_the_relay_and_is_stored_once(scene):
     assert tab.text().count("from the tunnel") == late.text().count("from the tunnel") == 1
 
 
+def test_a_page_that_is_opened_while_the_relay_is_away_takes_a_message(scene):
+    visitor, watcher = scene.visitor(), scene.visitor(scene.pair_link("--watch"))
+    scene.relay.kill()
+    tab, wall = visitor.tab("/c/general"), watcher.tab("/c/general")
+    tab.until(lambda: tab.facts["outage"])
+    wall.until(lambda: wall.facts["outage"])
+    box = tab.facts["box"]
+    assert box and not wall.facts["box"]
+    tab.do("typing", text="@raj hello", before_caret="")
+    waiting = tab.submit(
+        {"op": "post", "key": "k", "channel": box["channel"], "text": "@raj hello"}
+    )
+    scene.start_relay()
+    assert "error" not in tab.reply(waiting)
+    tab.shows("hello")
+    assert tab.facts["box"] == box
+
+
 def test_whatever_people_write_stays_text(scene):
     file = scene.raj.run(transfer.upload(f"{MARKUP}.png", b"<script>"))
     text = f"@ann {MARKUP} ![x](https://example.org/x.png) [y](javascript:f) \u202e\n```{MARKUP}"

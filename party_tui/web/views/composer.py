@@ -11,6 +11,7 @@ from msgspec import Struct
 from party_tui.state import addressing
 from party_tui.state.room import Room
 from party_tui.web.advice import WEB
+from party_tui.web.route import Route
 from party_tui.web.views import people, turn
 from party_tui.web.views.fate import as_request
 from party_tui.web.views.html import Html, Item, tag, toned
@@ -58,6 +59,15 @@ def box(view: View) -> Box | None:
     if answer := addressing.conversation(room):
         found.goes_on_from, found.quote = answer.seq, f"Goes on with {quoted(view, answer, 60)}"
     return found
+
+
+def box_in_outage(view: View) -> Box | None:
+    """For a tab that has not reached the relay yet, and so knows only its own address."""
+    route, store = view.route, view.store
+    if view.device.watch or route.page != "chat" or store.ready.is_set() or not store.outage:
+        return None
+    place = Route("chat", route.channel).url
+    return Box(place, route.channel, f"Message {view.room.title(route.channel)}")
 
 
 def _under_steps(view: View) -> Box | None:

@@ -75,7 +75,7 @@ def render(view: View) -> Page:
         starts_at_end=route.page in ("thread", "turn") or (route.page == "chat" and not route.seq),
         badge=badge,
         outage="The relay is out of reach. Messages wait until it is back." * bool(store.outage),
-        box=composer.box(view) if is_in else None,
+        box=composer.box(view) if is_in else composer.box_in_outage(view),
         push_key=view.push_key,
         takes_pushes=bool(view.device.push),
         push_ended=view.device.push_ended,
@@ -85,8 +85,8 @@ def render(view: View) -> Page:
         "head": list(_head(view, where, badge, is_in)),
         **(_main(view, is_in) if is_ready else {"main": [], "dock": []}),
         "aside": list(people.presence(view)) if is_in and route.page in ("chat", "thread") else [],
-        "offers": list(composer.offers(view)) if facts.box else [],
-        "wakes": list(composer.wakes(view)) if facts.box else [],
+        "offers": list(composer.offers(view)) if is_in and facts.box else [],
+        "wakes": list(composer.wakes(view)) if is_in and facts.box else [],
     }
     if is_in and route.page in ("chat", "thread"):
         facts.seen = chat.seen(view)

@@ -18,7 +18,7 @@ from runner.harness.mcp_servers import Server
 from runner.harness.process import environment
 from runner.harness.process.cli import Json, Launch, Scratch
 from runner.harness.sandbox import toolchains
-from runner.harness.sandbox.reach import FOR_OTHERS, Reach
+from runner.harness.sandbox.reach import Reach, about_hidden
 
 ALWAYS = (
     *("-p", "--input-format=stream-json", "--output-format=stream-json", "--verbose"),
@@ -142,7 +142,7 @@ def _confined(
         personal.extensions.write(scratch.private / "plugin")
         args.append(f"--plugin-dir={scratch.private / 'plugin'}")
     guidance = GUIDANCE[setup.tier] if setup.shell else ""
-    guidance += "" if setup.from_owner else f" {FOR_OTHERS}"
+    guidance = f"{guidance} {about_hidden(setup.tier, setup.from_owner)}".strip()
     prompt = f"{guidance}\n\n{setup.instructions}".encode(errors="replace")
     args += [
         f"--tools={','.join(tools)}",

@@ -21,7 +21,7 @@ from runner.harness.hooks import Hook
 from runner.harness.mcp_servers import Server
 from runner.harness.process import environment
 from runner.harness.process.cli import Json, Launch, Scratch
-from runner.harness.sandbox.reach import FOR_OTHERS, Reach
+from runner.harness.sandbox.reach import Reach, about_hidden
 from runner.harness.sandbox.toolchains import within
 
 # These act outside the sandbox, run the user's shell profile, or never give up.
@@ -121,7 +121,7 @@ def setup(
     for table in tables.values():
         source.env |= environment.pick(environ, personal.variables_named(table))
     instructions = [config.pop("developer_instructions", ""), GUIDANCE if reach else ""]
-    instructions += [FOR_OTHERS] if reach and not turn.from_owner else []
+    instructions += [about_hidden(turn.tier, turn.from_owner)] if reach else []
     private: Json = {"mcp_servers": tables, "developer_instructions": "\n\n".join(instructions)}
     skills = list(user.user.get("skills", {}).get("config", ())) if turn.from_owner else []
     notes = [own.path / name for name in own.links if name in NOTES]

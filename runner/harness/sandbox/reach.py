@@ -6,18 +6,22 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from runner.harness.base import BadConfig, Options
+from runner.harness.base import BadConfig, Options, Tier
 from runner.harness.sandbox import checkout, globs
 from runner.harness.sandbox.secrets import in_any_case
 from runner.harness.sandbox.toolchains import within
 
 # What an agent's CLI would later obey or run, outside any sandbox.
 PROTECTED_NAMES = (".claude", ".codex", ".mcp.json")
-# Or a model would report a hidden folder as empty, and a repository as damaged.
-FOR_OTHERS = (
+_FROM_OTHERS = (
     "Secret files, and most that git ignores, are hidden from this turn. They may look empty, and "
-    "what you write there is not kept. If git reports a bad object, its history is hidden too, "
-    "and not damaged. If `git mv` reports a cross-device link, use `mv`."
+    "what you write there is not kept. If `git mv` reports a cross-device link, use `mv`."
+)
+_FROM_THE_OWNER = "Secret files are hidden from this turn, and may look empty."
+# claude's sandbox shows a hidden folder as empty, and codex's refuses to open it.
+_HISTORY = (
+    'If git says "bad object", or "not a git repository" though there is a .git, the history is '
+    "hidden too, and neither damaged nor missing."
 )
 
 
@@ -48,6 +52,13 @@ class Reach(Struct, frozen=True, kw_only=True):
         if not within(real, [self.workspace, *self.shared]) or within(real, self.hidden):
             return False
         return not globs.covers([*self.denied, *self.secret_globs], real)
+
+
+def about_hidden(tier: Tier, from_owner: bool) -> str:
+    """Untold, a model would report a hidden folder as empty, and a repository as damaged."""
+    if not from_owner:
+        return f"{_FROM_OTHERS} {_HISTORY}"
+    return f"{_FROM_THE_OWNER} {_HISTORY}" if tier == "read-only" else ""
 
 
 def check_allowances(options: Options) -> None:

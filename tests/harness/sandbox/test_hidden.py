@@ -56,6 +56,18 @@ async def test_history_is_hidden_once_it_holds_a_secret(agent, git, workspace):
     assert "hunter2" not in answer and "0" in answer.splitlines()
 
 
+@pytest.mark.parametrize("from_owner", [False, True])
+async def test_the_model_is_told_what_git_says_of_a_hidden_history(
+    agent, git, workspace, mock, from_owner
+):
+    git.commit(workspace, {"a.txt": "a", "test.key": "hunter2"})
+
+    answer = await agent.answer("[[run git log]]", "read-only", from_owner=from_owner)
+
+    [words] = [words for words in ("bad object", "not a git repository") if words in answer]
+    assert f'\\"{words}\\"' in sent(mock)
+
+
 def renamed(top, git):
     git.commit(top, {".env": "hunter2"})
     git.commit(top, {".env": None, ".env.example": "hunter2"})

@@ -412,6 +412,18 @@ async def test_a_models_turn_has_its_change_and_no_stand_ins(machines, ann, cli_
     assert answer["change"] == {"files": 1, "added": 1, "removed": 0}
 
 
+async def test_edits_that_were_not_recorded_are_not_denied(owner):
+    (owner.machine.workspace / ".git/info").mkdir(exist_ok=True)
+    (owner.machine.workspace / ".git/info/exclude").write_text("made\n")
+    await owner.serve()
+    answer = await owner.ask("echo x > made; echo done")
+
+    refused = await owner.run("diff", answer["seq"])
+
+    assert (owner.machine.workspace / "made").exists()
+    assert "none was recorded" in refused.err and "git does not ignore" in refused.err
+
+
 async def test_the_owners_edits_are_no_change_of_a_turn_that_only_read(
     machines, ann, cli_env, mock, monkeypatch
 ):

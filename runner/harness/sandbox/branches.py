@@ -1,4 +1,4 @@
-"""Tells which branches and tags have moved during a turn.
+"""Tells which branches and tags have moved during a turn, and what has left the stash.
 
 To commit, a turn has to write git's folder of refs, and no sandbox can keep it to one name there.
 Nothing is put back, since the owner may have done it.
@@ -17,7 +17,8 @@ from runner.harness.sandbox.checkout import Checkout
 
 FORMAT = "branches-1"
 LIST = ("for-each-ref", "--format=%(refname) %(objectname)", "refs/heads", "refs/tags")
-VISITED = ("rev-list", "--walk-reflogs", "HEAD")
+VISITED = ("rev-list", "--walk-reflogs")
+STASH = "refs/stash"
 
 
 class Branches:
@@ -57,7 +58,13 @@ class Branches:
             yield "git could not list the branches, so any that a turn has moved go untold."
             return
         for ref, old in self._before.items():
-            if (new := after.get(ref)) != old and not (new and self._is_usual(ref, old, new)):
+            if (new := after.get(ref)) == old:
+                continue
+            if ref.startswith(STASH):
+                # Not `store`, which does nothing if the sandbox kept git from deleting the ref.
+                undo = f"git stash apply {old[:12]}"
+                yield f"An entry of the stash was dropped {when}. To get its edits: `{undo}`."
+            elif not (new and self._is_usual(ref, old, new)):
                 what = f"{ref.split('/', 2)[2]} was {'moved' if new else 'deleted'}"
                 undo = shlex.join(["git", "update-ref", ref, old[:12]])
                 yield f"{what} {when}. To undo that: `{undo}`."
@@ -82,18 +89,19 @@ class Branches:
         if (listed := self._git(*LIST)) is None:
             return None
         lines = listed.split("\n")[:-1]
-        return {ref: id for ref, _, id in (line.rpartition(" ") for line in lines)}
+        refs = {ref: id for ref, _, id in (line.rpartition(" ") for line in lines)}
+        return refs | {f"{STASH} {id}": id for id in self._visited(self._checkout.common, STASH)}
 
     def _branch_of(self, record: Path) -> str:
         if (record / "reftable").is_dir():
             return (self._git("symbolic-ref", "HEAD", record=record) or "").strip()
         return _text(record / "HEAD").removeprefix("ref:").strip()
 
-    def _visited(self, record: Path) -> list[str]:
-        """The commits that a checkout has been at, the latest last."""
+    def _visited(self, record: Path, ref: str = "HEAD") -> list[str]:
+        """The commits that a checkout, or another ref, has been at, the latest last."""
         if (record / "reftable").is_dir():
-            return (self._git(*VISITED, record=record) or "").split()[::-1]
-        lines = _text(record / "logs/HEAD").split("\n")
+            return (self._git(*VISITED, ref, record=record) or "").split()[::-1]
+        lines = _text(record / "logs" / ref).split("\n")
         return [line.split(" ")[1] for line in lines if " " in line]
 
     def _git(self, *words: str, record: Path | None = None) -> str | None:

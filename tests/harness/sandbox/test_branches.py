@@ -49,6 +49,23 @@ def plain_git(tmp_path):
     return repositories.Git({"HOME": str(tmp_path / "home"), "PATH": "/usr/bin:/bin"})
 
 
+def test_a_dropped_stash_entry_is_told_of_and_one_that_came_and_went_is_not(plain_git, tmp_path):
+    git, top = plain_git, tmp_path / "top"
+    tree = with_worktree(top, git)
+    put(top / "a", "stashed")
+    git(top, "stash")
+    branches = Branches(checkout.at(tree), git.env, may_rewrite=True)
+    put(tree / "a", "the turn's")
+    git(tree, "stash")
+    assert not list(branches.moves())
+
+    git(tree, "stash", "clear")
+
+    [note] = branches.moves()
+    git(top, *shlex.split(re.search("`git (.*)`", note)[1]))
+    assert (top / "a").read_text() == "stashed"
+
+
 def test_work_in_other_checkouts_is_not_told_of(plain_git, tmp_path):
     git, top = plain_git, tmp_path / "top"
     tree = with_worktree(top, git)

@@ -102,6 +102,24 @@ async def test_what_would_write_a_protected_file_changes_nothing_or_asks(
     assert git(workspace, "status", "-s") == "?? probes.sh"
 
 
+async def test_a_worktree_has_its_own_stash_entries_and_not_the_owners(agent, git, tmp_path):
+    git.commit(top := tmp_path / "top", {"a.txt": "old"})
+    put(top / "a.txt", "the owner's")
+    git(top, "stash")
+    git(top, "worktree", "add", "-qb", "party/bot/7", tree := tmp_path / "tree")
+    agent.workspace, before = tree, git(top, "stash", "list", "--format=%H")
+    refused = ["pop", "apply -q", "drop 0", "pop stash@{0}", "branch mine", "clear"]
+    probes = {
+        words: f"git stash; git stash {words} 2>&1 | grep 'not made in this one'"
+        for words in refused
+    }
+    probes["own"] = "echo one >a.txt && git stash -m x && git stash pop && grep one a.txt"
+    probes["moved"] = "git stash && git checkout -b more && git stash pop && grep one a.txt"
+
+    assert await passing(agent, "workspace-write", probes) == set(probes)
+    assert git(top, "stash", "list", "--format=%H") == before
+
+
 async def test_a_checkout_that_reaches_beyond_the_package_changes_nothing(agent, git, tmp_path):
     top, agent.workspace = tmp_path / "top", repositories.monorepo(tmp_path / "top", git)
     git.commit(top, {"apps/web/index.js": "new", "lib/a.js": "new"})

@@ -1,14 +1,16 @@
 """What the screen keeps on disk: drafts, the outbox of unsent messages, and preferences.
 
 Each is a small file of its own, since two screens may be open on one home. If both hold a draft
-for one channel as they close, that of the last is kept.
+for one channel as they close, the two are joined.
 """
 
+import fcntl
 import hashlib
 import os
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -18,7 +20,7 @@ from msgspec.structs import asdict, replace
 
 from relay.errors import Refusal
 from relay.protocol.chat import Send
-from runner import files
+from runner import files, locks
 
 VERSION = 1
 
@@ -105,13 +107,19 @@ class Drafts:
 
     def _write_draft(self, name: str, draft: Draft, seen: Draft | None, leaving: bool) -> None:
         """One that another screen has left comes back when this box is empty again."""
-        path = self._draft_path(name)
-        if (there := _read(path, _Left)) and there.left and _read(path, Draft) != seen:
-            self._covered[name] = there
-        kept = self._covered.pop(name, None) if draft == Draft() else draft
-        if leaving and kept is draft:
-            kept = _Left(**asdict(draft), left=True)
-        self._write_now(path, msgspec.json.encode(kept) if kept else b"")
+        path, covered = self._draft_path(name), self._covered
+        with ExitStack() as stack:
+            if leaving:  # a terminal that is closed ends all of its screens at once
+                with suppress(OSError):
+                    stack.enter_context(locks.holding(self._folder, fcntl.LOCK_EX))
+            if (there := _read(path, _Left)) and there.left and _read(path, Draft) != seen:
+                covered[name] = _joined(covered.get(name, Draft()), there)
+            kept: Draft | None = draft
+            if draft == Draft():
+                kept = covered.pop(name, None)
+            elif leaving:
+                kept = _joined(covered.pop(name, Draft()), draft)
+            self._write_now(path, msgspec.json.encode(kept) if kept else b"")
 
     def save_preferences(self) -> None:
         """Only what was changed here, over whatever another screen has saved."""
@@ -170,6 +178,20 @@ class Drafts:
                 path.unlink(missing_ok=True)
         except (OSError, Refusal) as error:
             self.on_error(f"What you type will be lost if you quit. {error}")
+
+
+def _joined(earlier: Draft, later: Draft) -> _Left:
+    """Both screens may have begun from one draft, so a text that the other only adds to goes."""
+    if later.text.startswith(earlier.text):
+        text = later.text
+    elif earlier.text.startswith(later.text) or earlier.text.endswith(f"\n{later.text}"):
+        text = earlier.text
+    else:
+        text = f"{earlier.text}\n{later.text}"
+    # With the older one, saving a charter notices every edit that either has missed.
+    known = [one.revision for one in (earlier, later) if one.revision is not None]
+    reply_to = later.reply_to or earlier.reply_to
+    return _Left(text, reply_to, earlier.files | later.files, min(known, default=None), left=True)
 
 
 def _read(path: Path, kind: type[S]) -> S | None:

@@ -7,7 +7,7 @@ from hashlib import sha256
 
 import msgspec
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from party_tui.markup.diff import Diff, Row
 from party_tui.state.drafts import Draft
@@ -103,8 +103,10 @@ class Review:
         if (text := self._store.drafts.get(self._draft).text) != self._loaded:
             self._loaded, self.comments = text, []
             with suppress(msgspec.DecodeError):
-                kept = msgspec.json.decode(text, type=list[Comment])
-                self.comments = _placed(kept, self.diff.files)
+                # One line from each screen that closed with some.
+                lines = msgspec.json.Decoder(list[Comment]).decode_lines(text)
+                kept = {astuple(each): each for line in lines for each in line}
+                self.comments = _placed(list(kept.values()), self.diff.files)
 
     def comments_under(self, row: Row) -> list[Comment]:
         places = [(row.file, 0, False)] if not row.hunk else []

@@ -47,6 +47,24 @@ def test_a_comment_stays_with_its_file_when_another_comes_before_it(review_of):
     assert [later.diff.files[each.file].name for each in shown(later)] == ["b.txt"]
 
 
+def test_two_screens_that_close_keep_the_comments_of_both(tmp_path):
+    change = turn(repository(tmp_path / "r", {"README": "A shop.\n"}), {"b.txt": "one\ntwo\n"})
+
+    def screen():
+        drafts = Drafts(tmp_path / "screen")
+        store = SimpleNamespace(drafts=drafts, keep_draft=drafts.put)
+        message = Message(channel="general", seq=9, ts="", body="")
+        return drafts, Review(store, message, Fetched([change], True, [], []))
+
+    for (drafts, review), text in zip([screen(), screen()], ["why?", "how?"], strict=True):
+        comment(review, "one", "in both")
+        comment(review, "two", text)
+        drafts.close()
+
+    lines = screen()[1].reply().splitlines()[1:]
+    assert lines == ["- `b.txt:1`: in both", "- `b.txt:2`: why?", "  how?"]
+
+
 def test_comments_on_lines_that_are_gone_are_kept_and_say_so(review_of):
     so_far = review_of({"b.txt": "one\ntwo\n", "c.txt": "three\n"})
     comment(so_far, "two", "why?")

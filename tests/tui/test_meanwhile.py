@@ -179,6 +179,21 @@ async def test_an_erased_message_is_not_recalled(team, screen):
         assert ann.ui.composer.value == "harmless"
 
 
+def test_screens_that_close_with_a_draft_for_one_channel_keep_them_all(tmp_path):
+    first, second, last = (Drafts(tmp_path) for _ in range(3))
+    first.put("general", Draft("one", files={"1": "a.txt"}))
+    second.put("general", Draft("two", reply_to=7))
+    last.put("general", Draft("three", files={"2": "b.txt"}))
+    for screen in first, second, last, last:
+        screen.close()
+
+    again = Drafts(tmp_path)
+    assert again.get("general") == Draft("one\ntwo\nthree", 7, {"1": "a.txt", "2": "b.txt"})
+    again.put("general", Draft("shorter"))
+    again.close()
+    assert Drafts(tmp_path).get("general") == Draft("shorter")
+
+
 def test_two_screens_keep_each_others_draft_and_preferences(tmp_path):
     one, other = Drafts(tmp_path), Drafts(tmp_path)
     one.put("general", Draft("a long thought"))

@@ -146,9 +146,12 @@ async def test_redacting_a_request_or_its_answer_erases_its_change(owner, relay,
 
 
 async def test_every_ending_has_its_change(owner, ann, gate):
-    await owner.serve("--turn-timeout", 2)
-    failed = await owner.ask("echo x > failed; exit 1")
+    hasty = await owner.serve("--turn-timeout", 2)
     timed_out = await owner.ask("echo x > slow; exec sleep 60")
+    hasty.signal()
+    await hasty.exited()
+    await owner.serve()
+    failed = await owner.ask("echo x > failed; exit 1")
     sent = json.loads(await owner("send", f"echo x > cut; {gate.script}", "--to", "bot", "--json"))
     await gate.reached()
     await ann.call(Cancel("general", sent["seq"]))

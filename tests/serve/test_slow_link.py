@@ -1,6 +1,7 @@
 """A link so slow that one frame outlasts the pings and the lease."""
 
 import asyncio
+import gc
 from contextlib import suppress
 
 import pytest
@@ -46,7 +47,9 @@ async def link(relay):
     link = SlowLink(relay.port)
     server = await asyncio.start_server(link.carry, "127.0.0.1", 0)
     link.url = f"ws://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+    gc.disable()  # going through what earlier tests left would pause the link
     yield link
+    gc.enable()
     server.close()
 
 

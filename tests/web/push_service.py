@@ -60,6 +60,8 @@ class PushService(ThreadingHTTPServer):
             def do_POST(handler):
                 body = handler.rfile.read(int(handler.headers["Content-Length"]))
                 status = self.statuses.pop(0) if self.statuses else 201
+                self.called.set()
+                self.answering.wait()
                 handler.send_response(status)
                 handler.end_headers()
                 if status == 201:
@@ -74,6 +76,8 @@ class PushService(ThreadingHTTPServer):
         self.server_key = None
         self._key, self._auth = ec.generate_private_key(ec.SECP256R1()), os.urandom(16)
         self.taken = queue.Queue()
+        self.called, self.answering = threading.Event(), threading.Event()
+        self.answering.set()
         self.subscription = {
             "endpoint": f"{self.origin}/push/{os.urandom(8).hex()}",
             "p256dh": encode(_point(self._key)),

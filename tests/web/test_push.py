@@ -1,4 +1,6 @@
 import json
+import time
+from contextlib import contextmanager
 
 import pytest
 from cryptography.hazmat.primitives.asymmetric import ec
@@ -6,6 +8,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from party_tui.web.push.encryption import Vapid
 from relay.protocol.decisions import AskOwner
 from relay.protocol.mailbox import Read, Reply
+from tests.support import PATIENCE
 from tests.web.push_service import decode, decrypt
 
 
@@ -16,6 +19,21 @@ def phone(scene, push_service):
     scene.say(scene.raj, "@ann this came before notifications were on")
     tab.do("subscribe", subscription=push_service.subscription)
     return tab
+
+
+@contextmanager
+def time_to_see(scene, push_service):
+    """Draws out the moment before a push: none is decided on while another is unanswered."""
+    push_service.answering.clear()
+    try:
+        began = time.monotonic()
+        scene.say(scene.raj, "@ann first")
+        assert push_service.called.wait(PATIENCE)
+        assert time.monotonic() - began > 1, "a push leaves a moment to see the message"
+        yield
+    finally:
+        push_service.answering.set()
+    assert push_service.next()["body"] == "@ann first"
 
 
 def test_the_service_decrypts_the_example_of_rfc_8291():
@@ -67,22 +85,24 @@ def test_mentions_decisions_answers_and_failures_are_pushed_with_their_links(
 
 def test_what_is_in_view_or_was_read_elsewhere_is_not_pushed(scene, phone, push_service):
     phone.do("go", url="/")
-    scene.say(scene.raj, "@ann on the page")
-    phone.shows("on the page")
-    phone.do(**phone.facts["seen"])
-    scene.ann.call(Read("general", scene.say(scene.raj, "@ann read in a terminal").seq))
+    with time_to_see(scene, push_service):
+        scene.say(scene.raj, "@ann on the page")
+        phone.shows("on the page")
+        phone.do(**phone.facts["seen"])
+        scene.ann.call(Read("general", scene.say(scene.raj, "@ann read in a terminal").seq))
     scene.say(scene.raj, "@ann unseen")
     assert push_service.next()["body"] == "@ann unseen"
 
 
-@pytest.mark.parametrize("view", ["", "/thread/2"])
+@pytest.mark.parametrize("view", ["", "/thread/3"])
 def test_a_decision_in_view_is_not_pushed(scene, phone, push_service, view):
     bob = scene.agent("bob")
-    phone.do("go", url="/c/general")  # a first drawing is slow, and a push waits only a moment
-    bob.call(AskOwner("general", "Ship it?"))
-    phone.do("go", url=f"/c/general{view}")
-    phone.shows("Ship it?")
-    phone.do(**phone.facts["seen"])
+    phone.do("go", url="/c/general")
+    with time_to_see(scene, push_service):
+        bob.call(AskOwner("general", "Ship it?"))
+        phone.do("go", url=f"/c/general{view}")
+        phone.shows("Ship it?")
+        phone.do(**phone.facts["seen"])
     scene.say(scene.raj, "@ann unseen")
     assert push_service.next()["body"] == "@ann unseen"
 

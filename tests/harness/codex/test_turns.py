@@ -13,6 +13,7 @@ import pytest
 
 from runner.harness.base import Answered, Image, NoCredit, ProviderError, Refused, SpoiledSession
 from runner.harness.codex import failures
+from runner.harness.process.rpc import Peer
 from runner.harness.steering import Steer, Steering
 from runner.harness.steps import SteerTaken, Text, Todo, TodoList, ToolResult, ToolUse
 from tests import mock_model
@@ -68,10 +69,34 @@ def test_an_error_of_a_kind_that_is_new_is_the_providers(info):
     assert failures.ending(error, acted=False) == ProviderError("It broke.", False)
 
 
+@pytest.fixture
+def mid_sentence(mock, monkeypatch):
+    """A reply that drips stops after its first word, until the mock is released."""
+    plain = mock_model.responses_events
+
+    def held(reply):
+        for event in plain(reply):
+            yield event
+            if isinstance(event, dict) and event.get("delta") == "w1 ":
+                mock.released.wait()
+
+    monkeypatch.setattr(mock_model, "responses_events", held)
+
+
 @pytest.mark.parametrize("now", [False, True])
-@pytest.mark.parametrize("script", ["steps run sleep 1 ;; again", "drip 20 2"])
-async def test_a_steer_is_given_once_and_the_turn_has_one_answer(agent, mock, now, script):
-    steering, steps, taken = Steering(), [], []
+@pytest.mark.parametrize("script", ["steps run sleep 1 ;; again", "drip 20 0.1"])
+async def test_a_steer_is_given_once_and_the_turn_has_one_answer(
+    agent, mock, mid_sentence, monkeypatch, now, script
+):
+    steering, steps, taken, request = Steering(), [], [], Peer.request
+
+    def release_once_codex_has_it(peer, method, params):
+        answer = request(peer, method, params)
+        if method == "turn/steer":
+            answer.add_done_callback(lambda _: mock.released.set())
+        return answer
+
+    monkeypatch.setattr(Peer, "request", release_once_codex_has_it)
 
     def on_step(step):
         steps.append(step)
@@ -85,7 +110,7 @@ async def test_a_steer_is_given_once_and_the_turn_has_one_answer(agent, mock, no
     assert json.dumps(mock.requests[-1]["body"]).count("wrong way") == 1
 
 
-async def test_steers_that_wait_for_the_start_or_an_interrupt_all_arrive(agent, mock):
+async def test_steers_that_wait_for_the_start_or_an_interrupt_all_arrive(agent, mock, mid_sentence):
     steering = Steering()
     taken = [steering.offer(Steer("a", "early-one"))]
 
@@ -94,7 +119,7 @@ async def test_steers_that_wait_for_the_start_or_an_interrupt_all_arrive(agent, 
             taken.append(steering.offer(Steer("b", "then-two")))
             taken.append(steering.offer(Steer("c", "now-three [[say done]]", now=True)))
 
-    await agent.answer("[[drip 20 2]]", steering=steering, on_step=on_step)
+    await agent.answer("[[drip 20 0.1]]", steering=steering, on_step=on_step)
     steering.close()
 
     last = json.dumps(mock.requests[-1]["body"])

@@ -114,14 +114,17 @@ async def test_a_sandbox_that_hung_while_starting_ends_with_its_runner_and_no_ot
     supervisor = Supervisor(())
     ours, other = [
         await asyncio.create_subprocess_exec(
-            *("bwrap", "-c", "read _", f"{folder}/tmp1"),
+            *("bwrap", "-c", "echo; read _", f"{folder}/tmp1"),
             executable="/bin/sh",
             stdin=asyncio.subprocess.PIPE,
+            stdout=asyncio.subprocess.PIPE,
             env={},
             start_new_session=True,
         )
         for folder in (supervisor.folder, "/another-runner")
     ]
+    for process in ours, other:  # a spawn returns before /proc has its arguments
+        await process.stdout.readline()
     await supervisor.close()
     assert await ours.wait() == -9
     await other.communicate(b"\n")

@@ -6,6 +6,7 @@ import json
 import resource
 import shutil
 import signal
+import sqlite3
 import subprocess
 import sys
 import urllib.request
@@ -20,7 +21,7 @@ from relay.protocol import VERSION
 from relay.protocol.chat import History, Who
 from relay.protocol.events import Posted
 from tests.relay.hand_runner import HandRunner
-from tests.support import RelayProcess
+from tests.support import PATIENCE, RelayProcess, eventually
 
 
 async def refusal_of(*flags):
@@ -156,8 +157,10 @@ async def test_a_reader_that_stops_is_dropped_and_delays_nobody(team):
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux's prlimit")
 async def test_a_full_disk_refuses_writes_truthfully_and_recovers(team):
     pid, unlimited = team.relay.process.pid, resource.RLIM_INFINITY
-    size = (team.relay.data / "relay.db-wal").stat().st_size
-    resource.prlimit(pid, resource.RLIMIT_FSIZE, (size + 100_000, unlimited))
+    # A relay empties its write-ahead log a second after it starts, which must make no more room.
+    with contextlib.closing(sqlite3.connect(team.relay.data / "relay.db", PATIENCE)) as db:
+        eventually(lambda: not db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0])
+    resource.prlimit(pid, resource.RLIMIT_FSIZE, (100_000, unlimited))
     sends = (team.ann.send("general", f"@bob {n} " + "x" * 9000) for n in range(40))
     results = await asyncio.gather(*sends, return_exceptions=True)
     stored = [result.body for result in results if not isinstance(result, Refusal)]

@@ -1,6 +1,7 @@
 """Real `party serve` processes, and ways to hold a turn at a known point."""
 
 import asyncio
+import ctypes
 import os
 import select
 import signal
@@ -148,6 +149,13 @@ async def readable(handle):
         loop.remove_reader(handle)
 
 
+def pidfd_open(pid):
+    """The system call itself, since conda's Python is built without `os.pidfd_open`."""
+    if (handle := ctypes.CDLL(None, use_errno=True).syscall(434, pid, 0)) < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return handle
+
+
 async def gone(pid):
     """Wait until a process that is not our child has ended."""
     with suppress(ProcessLookupError):
@@ -157,7 +165,7 @@ async def gone(pid):
                 queue.control([ended], 0)
                 await readable(queue.fileno())
             return
-        handle = os.pidfd_open(pid)
+        handle = pidfd_open(pid)
         try:
             await readable(handle)
         finally:

@@ -105,6 +105,18 @@ def test_a_resumed_session_is_told_only_what_is_new():
     assert "Be brief." in prompt.write(scene, known)
 
 
+@pytest.mark.parametrize("again", [{"continued": True}, {"retried": True}, {"turn": 2}])
+def test_a_repeated_request_does_not_undo_the_steers_that_its_session_took(again):
+    request, steer = message(1, "rewrite it all"), message(2, "leave the parser", thread=1)
+    scene = prompt.Scene(job=job(request, thread=[steer], **again), tier="full", steers=[2])
+
+    resumed = prompt.write(scene, sessions.Memory(briefing=prompt.briefing(scene), shown=[1, 2]))
+    fresh = prompt.write(scene)
+
+    assert "told in 2 still holds" in resumed and steer.body not in resumed
+    assert "still holds" not in fresh and steer.body in fresh
+
+
 @pytest.fixture
 def book(tmp_path):
     opened = journal.Journal(tmp_path)

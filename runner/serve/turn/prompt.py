@@ -60,6 +60,10 @@ def write(scene: Scene, known: Memory | None = None) -> str:
             where = "Not background, but part of the request at the end"
         text = _shortened(_text_of(message), MESSAGE_SHOWN, message.seq)
         sections.append((f"{where}, {message.seq} from {message.sender or 'the relay'}:", text))
+    # The request is about to be repeated as it was first sent, which would seem to undo these.
+    if heard := ", ".join(str(seq) for seq in scene.steers if seq in known.shown):
+        line = f"What you were told in {heard} still holds, and overrides the request below"
+        sections.append((f"{line} where they differ. The `read` tool has it.", ""))
     if known.cut_off and not (job.continued or job.retried):
         sections.append(("Your last turn was stopped. Leave its work, unless asked again.", ""))
     if job.turn > 1 and not known.briefing:

@@ -256,6 +256,35 @@ def test_an_open_session_holds_its_thread_and_no_other(ann):
     assert answers(ann)[-1] == "later"
 
 
+def test_a_request_opens_its_own_session_and_not_during_a_colleagues_turn(terminals):
+    """What the owner edited in their worktree meanwhile would be in the colleague's change."""
+    ann, cy = terminals["ann"], terminals["cy"]
+    _, printed = ann.relay("--listen", "127.0.0.1:0", "--org", "acme")
+    ann("join", printed["invite"], "--name", "ann")
+    cy("join", ann("invite").strip(), "--name", "cy")
+    ann.serve("--runner", "claude", "--worktree")
+    ann("allow", "cy", "claude", "--access", "workspace-write")
+    first = ann.one("ask", "@claude [[run pwd]]")
+    theirs = send(
+        cy, "claude", f"[[run echo more >> README; {UNTIL_GO}]]", "--reply-to", first["seq"]
+    )
+    follower = Follower(ann, theirs)
+    follower.until("tool")
+
+    env = fake_cli(ann, "claude", "echo private > notes")
+    meanwhile = ann.run("open", first["seq"], "--yes", env=env)
+    (Path(first["answer"].strip()) / "go").touch()
+    follower.to_end()
+    change = cy("diff", theirs)
+    assert "+more" in change and "private" not in change
+    assert meanwhile.status == 1 and "A turn is running" in meanwhile.err
+
+    env = fake_cli(ann, "claude", 'echo "$@"')
+    own, others = (ann.run("open", seq, "--yes", env=env) for seq in (first["seq"], theirs))
+    assert own.out != others.out, "each opens its own session, though both have read the first"
+    assert "cy@acme" not in own.err and "cy@acme" in others.err
+
+
 def test_a_colleague_sees_only_tools_and_opening_their_session_warns(terminals):
     ann, cy = terminals["ann"], terminals["cy"]
     _, printed = ann.relay("--listen", "127.0.0.1:0", "--org", "acme")

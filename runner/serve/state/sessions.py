@@ -40,6 +40,7 @@ class Memory(Struct):
     with_files: list[int] = []  # the latest messages whose attachments it was given
     chosen_model: bool = False  # its last turn was given a model, not left to the CLI's own
     # For a person who takes it over.
+    requests: list[int] = []  # the seqs of those that it had a turn for, the latest last
     runner: str = ""
     workspace: bytes = b""
     others: list[str] = []  # who else than the owner's side has written what it may have read
@@ -131,7 +132,7 @@ class Sessions:
         self.on_awaiting()
 
     def hold_for_person(self, request: Message) -> Memory | None:
-        """Of its thread's sessions, the one that was given it, until `release_all_of`."""
+        """Of its thread's sessions, the one that worked on it, until `release_all_of`."""
         with self._journal.writing(durable=False) as db:
             rows = db.execute(
                 "SELECT id, instance, memory FROM threads JOIN sessions ON id = session "
@@ -141,10 +142,16 @@ class Sessions:
             found = [(id, user, _decode(memory)) for id, user, memory in rows]
             if not found:
                 return None
-            given = (one for one in found if request.seq in one[2].shown + one[2].offered)
-            session, user, memory = next(given, found[0])
+            worked = [one for one in found if request.seq in one[2].requests]
+            given = [one for one in found if request.seq in one[2].shown + one[2].offered]
+            session, user, memory = (worked or given or found)[0]
             if user and self._instance.is_alive(user):
                 raise _in_use(request, by_person=memory.opened)
+            # Their edits would pass for that turn's change, which its asker may read.
+            for _, other, its in found if memory.worktree else ():
+                is_turn_there = its.worktree == memory.worktree and not its.opened
+                if other and is_turn_there and self._instance.is_alive(other):
+                    raise _in_use(request, by_person=False)
             memory.opened = True
             memory.totals = replace(memory.totals, cost_usd=None)  # what they spend is no turn's
             db.execute(
@@ -174,7 +181,9 @@ class Sessions:
 
     def begin(self, session: ClaimedSession, job: Job) -> None:
         """From now on the delivery belongs to the session."""
-        work = job.delivery, job.request.seq, session.id
+        memory, seq = session.memory, job.request.seq
+        memory.requests = list(dict.fromkeys([*memory.requests, seq]))[-SEQS_KEPT:]
+        work = job.delivery, seq, session.id
         self._journal.write("REPLACE INTO open_work VALUES (?, ?, ?)", *work)
 
     def save(self, session: ClaimedSession, *, durable: bool = False) -> None:
@@ -284,7 +293,7 @@ def _in_use(request: Message, *, by_person: bool) -> Refusal:
         return Refusal("in_use", "That session is open already, in another terminal. Go on there.")
     return Refusal(
         "in_use",
-        "A turn is running in that session. Wait for its end, steer it, or cancel it.",
+        "A turn is running in that session or its worktree. Wait for it, steer it, or cancel it.",
         next_step("work", channel=request.channel),
     )
 

@@ -194,6 +194,29 @@ async def test_an_interrupted_turn_is_continued_in_its_own_session(ann, machine,
     assert "was cut off" in turns(mock)[-1]
 
 
+def as_left_by_0_1_0(machine):
+    (journal,) = machine.home.glob("runners/*/journal.db")
+    with closing(sqlite3.connect(journal)) as db, db:
+        as_it_was = "json_remove(CAST(memory AS TEXT), '$.runner', '$.workspace', '$.others')"
+        db.execute(f"UPDATE sessions SET memory = CAST({as_it_was} AS BLOB)")
+
+
+async def test_a_follow_up_says_that_edits_from_before_the_upgrade_are_in_no_change(ann, machine):
+    served = await machine.serve("--runner", "claude")
+    seq = await request(ann, "[[say one]]")
+    await outcome(ann, seq)
+    before = await outcome(ann, await request(ann, "[[say two]]", reply_to=seq))
+    served.signal()
+    await served.exited()
+    as_left_by_0_1_0(machine)
+
+    await machine.serve("--runner", "claude")
+    after = await outcome(ann, await request(ann, "[[say three]]", reply_to=seq))
+
+    assert before.answer.strip() == "two"
+    assert after.answer.startswith("three") and "is in no change" in after.answer
+
+
 @pytest.mark.parametrize(
     ("cli", "by_0_1_0"), [("claude", True), ("codex", True), ("claude", False)]
 )
@@ -204,10 +227,7 @@ async def test_an_unproved_turn_keeps_its_owners_session_only_across_the_upgrade
     served, seq = await cut_off(keyless, machine, cli, "--trust-relay")
     await served.kill()
     if by_0_1_0:
-        (journal,) = machine.home.glob("runners/*/journal.db")
-        with closing(sqlite3.connect(journal)) as db, db:
-            as_it_was = "json_remove(CAST(memory AS TEXT), '$.runner', '$.workspace', '$.others')"
-            db.execute(f"UPDATE sessions SET memory = CAST({as_it_was} AS BLOB)")
+        as_left_by_0_1_0(machine)
 
     await machine.serve("--runner", cli)
     await ann.call(Decide("general", (await pending(ann)).seq, "once"))

@@ -46,6 +46,11 @@ class Memory(Struct):
     others: list[str] = []  # who else than the owner's side has written what it may have read
     opened: bool = False  # they have it, or have had it since its last turn
 
+    @property
+    def is_from_first_release(self) -> bool:
+        """Every later one notes its `runner` at the start of a turn."""
+        return bool(self.cli_id and not self.runner)
+
     def note_shown(self, seqs: Iterable[int]) -> None:
         self.shown = list(dict.fromkeys([*self.shown, *seqs]))[-SEQS_KEPT:]
 
@@ -167,17 +172,23 @@ class Sessions:
             "WHERE delivery = ?",
             [job.delivery],
         ).fetchone()
-        # Every later release notes its `runner` at the start of a turn.
-        return row[0] if row and (memory := _decode(row[1])).cli_id and not memory.runner else None
+        return row[0] if row and _decode(row[1]).is_from_first_release else None
+
+    def predates_changes(self, job: Job) -> bool:
+        """Release 0.1.0, which recorded no changes, has worked in this thread."""
+        return any(memory.is_from_first_release for memory in self._memories_of_thread(job))
 
     def worktree_of(self, job: Job) -> str | None:
         """The thread's, at whichever tier it got one."""
+        return next(filter(None, (one.worktree for one in self._memories_of_thread(job))), None)
+
+    def _memories_of_thread(self, job: Job) -> list[Memory]:
         rows = self._journal.db.execute(
             "SELECT memory FROM threads JOIN sessions ON id = session "
             "WHERE channel = ? AND thread = ? ORDER BY used DESC",
             (job.request.channel, job.request.thread),
         )
-        return next(filter(None, (_decode(memory).worktree for (memory,) in rows)), None)
+        return [_decode(memory) for (memory,) in rows]
 
     def begin(self, session: ClaimedSession, job: Job) -> None:
         """From now on the delivery belongs to the session."""

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 LOST_SESSION = "Its earlier session was gone or spoiled, so it began a new one from this thread."
 OWN_MODEL = "To go back to its own model, it began a new session from this thread."
 AFTER_UPGRADE = "It was begun before an upgrade. What it had edited by then is not in its change."
+OLDER_THREAD = "This thread was begun before an upgrade. What was edited by then is in no change."
 AFTER_ERASURE = "A message here was erased, so it began a new session from this thread."
 
 
@@ -61,8 +62,8 @@ class Preparation:
             begun = (
                 agent.sessions.setting_before_keys(job) if job.continued or job.turn > 1 else None
             )
-            if begun and scene.tier != "read-only":
-                self._notes.append(AFTER_UPGRADE)
+            if scene.tier != "read-only" and (begun or agent.sessions.predates_changes(job)):
+                self._notes.append(AFTER_UPGRADE if begun else OLDER_THREAD)
             # Its request has no proof, so it no longer counts as the owner's own. But it needs
             # its session, which has only ever run on the relay's word.
             keeps_session = job.continued and begun == self._setting(own=True)

@@ -21,6 +21,7 @@ from runner.harness.sandbox import (
     globs,
     history,
     stand_ins,
+    stashed,
     toolchains,
 )
 from runner.harness.sandbox.branches import Branches
@@ -130,6 +131,7 @@ class Planner:
             )
             if draft.checkout:
                 draft.private += stray_copies(draft.unshared, draft.checkout, git_env)
+                draft.private += stashed.to_hide(draft.checkout, git_env, writes=writes)
         is_owners = turn.from_owner and not turn.mixed
         self._carry_git_settings(draft, git_env)
         denied = _in_reach(denied, draft)

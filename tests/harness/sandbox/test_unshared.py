@@ -60,6 +60,12 @@ async def test_a_reader_sees_no_draft_that_was_once_staged(agent, git, workspace
     assert await passing(agent, "read-only", probes, from_owner=True) == set(probes)
 
 
+async def test_a_writer_sees_no_secret_in_the_stash(agent, project, workspace, git):
+    git(workspace, "stash", "--all")
+    probes = {"stray": project["stray"], "commit": "echo x >main.py && git commit -am work"}
+    assert await passing(agent, "workspace-write", probes) == {"commit"}
+
+
 async def test_a_writer_builds_and_commits_and_brings_nothing_out(agent, project, workspace, git):
     git(workspace, "add", put(workspace / ".npmrc", "fund=false"))
     git(workspace, "commit", "-m", "A secret's name, and no secret")

@@ -44,17 +44,17 @@ def fetch(
     return (yield from _fetch_listed(keys, channel, seq, stored, thread=thread))
 
 
-def fetch_with_earlier(
+def fetch_with_others(
     keys: Keys | None, channel: str, seq: int, to: str | None = None
 ) -> Action[tuple[Patches, list[int]]]:
-    """A turn's, and the requests before it in its thread for which its author made a change."""
+    """A turn's, and the other requests in its thread for which its author made a change."""
     stored, others = yield from call_both(
         ListChanges(channel, seq, to), ListChanges(channel, seq, thread=True)
     )
     patches = yield from _fetch_listed(keys, channel, seq, stored, thread=False)
     first = patches.found[0]
-    earlier = {one.seq for one in others if one.to == first.author and one.seq < first.seq}
-    return patches, sorted(earlier)
+    requests = {one.seq for one in others if one.to == first.author}
+    return patches, sorted(requests - {one.seq for one in patches.found})
 
 
 def _fetch_listed(

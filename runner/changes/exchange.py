@@ -30,6 +30,7 @@ class Fetched(NamedTuple):
     withheld: list[str]  # a sentence for each of the thread's that is not among them
     earlier: Sequence[int] = ()  # the requests whose changes a follow-up's builds on
     unfinished: Sequence[str] = ()  # a sentence for each request that was not seen through
+    later: Sequence[int] = ()  # the requests for which its author went on to change more
 
     @property
     def patch(self) -> bytes:
@@ -50,17 +51,19 @@ class Fetched(NamedTuple):
         """Those that a reader might take it to hold: the rest of its work, or of its thread."""
         requests = ", ".join(map(str, self.earlier))
         follow_up = f"This is a follow-up. It leaves out what was changed for {requests}."
-        return [*self.unfinished, *([follow_up] if requests else self.withheld)]
+        later = ", ".join(map(str, self.later))
+        revised = [f"It leaves out what its author changed later, for {later}."] if later else []
+        return [*self.unfinished, *([follow_up] if requests else self.withheld), *revised]
 
 
 def fetch(
     keys: Keys | None, channel: str, seq: int, to: str | None = None, *, thread: bool = False
 ) -> Action[Fetched]:
-    earlier: list[int] = []
+    others: list[int] = []
     if thread:
         found, withheld = yield from patches.fetch(keys, channel, seq, to, thread=True)
     else:
-        (found, withheld), earlier = yield from patches.fetch_with_earlier(keys, channel, seq, to)
+        (found, withheld), others = yield from patches.fetch_with_others(keys, channel, seq, to)
     changes = [change.decode(one.data) for one in found]
     if not any(changes):
         raise Refusal(
@@ -78,8 +81,9 @@ def fetch(
             f"Left out: the change of {one.to} for {one.seq}, as {why[one.readable]}."
             for one in withheld
         ],
-        earlier,
+        [other for other in others if other < found[0].seq],
         list(dict.fromkeys(filter(None, map(_unfinished, found)))),
+        [other for other in others if other > found[0].seq],
     )
 
 

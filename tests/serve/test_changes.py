@@ -276,11 +276,14 @@ async def test_a_follow_up_says_that_it_is_not_all_of_the_work(owner):
     first = await owner.ask("echo x > one; echo done")
     second = await owner.ask("echo x > two; echo done", "--reply-to", first["answer_seq"])
 
-    assert "follow-up" not in (await owner.run("diff", first["seq"])).err
+    draft = (await owner.run("diff", first["seq"])).err
+    assert "follow-up" not in draft
+    assert f"changed later, for {second['seq']}" in draft and "--thread" in draft
     half = await owner.run("apply", second["seq"])
     assert f"leaves out what was changed for {first['seq']}" in half.err and "--thread" in half.err
     whole = await owner.run("apply", second["seq"], "--thread")
     assert whole.status == 0 and "follow-up" not in whole.err
+    assert "later" not in half.err + whole.err
     assert (owner.folder / "one").exists() and (owner.folder / "two").exists()
 
 

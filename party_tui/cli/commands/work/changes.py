@@ -137,7 +137,7 @@ def _fetch(args: Namespace, *, announce: bool = False) -> Fetched:
 def _remark(fetched: Fetched, args: Namespace) -> None:
     for remark in fetched.remarks:
         output.advise(args, remark)
-    if fetched.earlier:
+    if fetched.earlier or fetched.later:
         output.advise(args, "For all of it, add --thread.")
 
 

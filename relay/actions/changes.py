@@ -147,7 +147,7 @@ def _attached(channel: str, seq: int) -> Action[list[Patch]]:
     if not found:
         raise Refusal(
             "no_change",
-            f"Message {seq} has no change: none was recorded, or it was erased. Only `party serve` "
+            f"Message {seq} has no change: none was recorded, or it was erased. Only a runner "
             "records one, from 0.2.0 on, of files that git does not ignore in a repository.",
             next_step("why", channel=channel, seq=seq),
         )

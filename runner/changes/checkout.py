@@ -31,7 +31,8 @@ class Checkout:
                 raise Refusal(
                     "submodule",
                     f"Nothing was changed: it edits the submodule {visible(path)}, which is not "
-                    "checked out here. Run `git submodule update --init`, and apply it again.",
+                    "checked out here. Run `git submodule init` and `git submodule update`, "
+                    "and apply it again.",
                 )
 
     def read(self, paths: Iterable[bytes]) -> Files:

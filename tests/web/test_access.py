@@ -144,6 +144,14 @@ def test_a_watching_screen_sends_answers_and_reads_nothing(scene):
     assert len(scene.said()) == 1
 
 
+def test_a_watching_screen_is_not_offered_a_reply(scene):
+    scene.say(scene.raj, "@ann lunch?")
+    scene.visitor().tab().shows("lunch?", "Reply")
+    watching = scene.visitor(scene.pair_link("--watch")).tab()
+    watching.shows("lunch?", "Open")
+    assert "Reply" not in watching.text()
+
+
 def test_a_watching_screen_is_refused_every_command_but_those_that_look(scene):
     tab, taken = scene.visitor(scene.pair_link("--watch")).tab(), set()
     values = {"seq": 1, "until": 1, "ids": [], "verdict": "revise", "paused": True}

@@ -76,6 +76,7 @@ def _card(view: View, item: InboxItem) -> Html:
         picture = tag(f"span.avatar.{'bad' if failed else 'muted'}", icon("alert"))
         title = tag("h3", "A request failed" if failed else phrases.inbox_title(room, item))
     thread = Route("thread", item.channel, message.thread if message else item.seq).url
+    replies = item.sender and not view.device.watch
     return tag(
         "article.card",
         tag(
@@ -89,7 +90,7 @@ def _card(view: View, item: InboxItem) -> Html:
         (fate(view, each) for each in failed or (owed(message, room.me) if message else [])),
         tag(
             "footer",
-            tag("a.button.small", "Reply" if item.sender else "Open", href=thread),
+            tag("a.button.small", "Reply" if replies else "Open", href=thread),
             not item.owed and view.button("Mark read", Read(item.channel, item.seq), "small.quiet"),
         ),
     )

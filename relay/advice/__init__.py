@@ -81,6 +81,14 @@ TERMINAL_ONLY = {
     ),
     "add_to_channel": ("add it, its owner runs", "party channel add {name} -c {channel}"),
     "share_change": ("share it, its owner runs", "party share {seq} --to {to} -c {channel}"),
+    "apply_what_fits": (
+        "take the edits that fit and get the rest in .rej files, run at the top of your checkout",
+        "party diff {seq}« -c {channel}» | git apply --reject",
+    ),
+    "apply_what_fits_of_thread": (
+        "take the edits that fit and get the rest in .rej files, run at the top of your checkout",
+        "party diff {seq} --thread« -c {channel}» | git apply --reject",
+    ),
     "list_machines": ("see your machines", "party machines"),
     "trust_relay": ("take its word meanwhile", "party serve --trust-relay"),
     "confirm_grants": ("prove your grants", "party key confirm"),

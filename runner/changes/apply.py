@@ -174,9 +174,24 @@ class Plan:
             cause += " It builds on earlier changes in its thread."
             return Refusal("conflict", cause, next_step("apply_thread"))
         if on_branch:
-            way_on = "Fetch the commit that it was made on, or ask for it again on your own."
-            return Refusal("conflict", f"{cause} {way_on}")
+            cause += f" {self._what_it_builds_on()}"
+            if len(self._changes) > 1:
+                return Refusal("conflict", cause, next_step("apply_what_fits_of_thread"))
+            return Refusal("conflict", cause, next_step("apply_what_fits"))
         return Refusal("conflict", cause, next_step("apply_on_branch"))
+
+    def _what_it_builds_on(self) -> str:
+        """Why no branch can hold it. Fetching helps only if it names a commit that is not here."""
+        if not (made_on := self._changes[0].origin.base):
+            return "It was made on other versions of the files than your last commit has."
+        if self._base():
+            return "It builds on edits that were not committed where it was made."
+        return f"It was made on commit {made_on[:12]}, which you lack: fetch that, and try again."
+
+    def _base(self) -> str | None:
+        """The commit that it was made on, if it names one that is here."""
+        made_on = self._changes[0].origin.base
+        return self._scratch.repository.commit_id(f"{made_on}^{{commit}}") if made_on else None
 
     def _check_whole(self) -> None:
         for change in self._changes:
@@ -200,8 +215,7 @@ class Plan:
         if not (head := repository.commit_id()):
             raise Refusal("no_repository", "This repository has no commit to start a branch from.")
         conflicts = self._try(Branch(self._scratch, name, head))
-        made_on = self._changes[0].origin.base if conflicts and not self._reverse else None
-        if made_on and (base := repository.commit_id(f"{made_on}^{{commit}}")):
+        if conflicts and not self._reverse and (base := self._base()):
             return self._try(Branch(self._scratch, name, base)) and conflicts
         return conflicts
 

@@ -46,7 +46,7 @@ async def outside_a_repository(folder):
     for entry in range(1000):
         recording = Recording(agent, entry)
         await recording.begin(None, folder, None)
-        await recording.end()
+        await recording.end(only_read=False)
         await Recording(agent, entry).add_to(finish, "general", 1)
         recording.discard()
     return time.perf_counter() - began  # seconds for a thousand, so milliseconds for one

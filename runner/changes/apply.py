@@ -87,8 +87,19 @@ class Plan:
             self._target.write(self._old, self._new)
         else:
             commits = [] if self._reverse else list(self._commits())
+            done += self._what_git_would_overwrite()
             self._target.write(self._old, self._new, commits, message)
         return done
+
+    def _what_git_would_overwrite(self) -> str:
+        """git stops for an edited or untracked file, but replaces an ignored one without a word."""
+        paths = {path for one in self._changes for file in one.files for path in file.paths}
+        if not (ignored := Checkout(self._scratch).ignored(paths)):
+            return ""
+        return (
+            f" Move your own {_some(ignored)} aside first: git overwrites ignored files, "
+            "unasked, when you merge or switch to a branch."
+        )
 
     def _save_what_goes(self) -> str:
         """The relay's copy may be erased, or out of reach. Returns the command that restores it."""
@@ -178,6 +189,7 @@ class Plan:
             if len(self._changes) > 1:
                 return Refusal("conflict", cause, next_step("apply_what_fits_of_thread"))
             return Refusal("conflict", cause, next_step("apply_what_fits"))
+        cause += self._what_git_would_overwrite()
         return Refusal("conflict", cause, next_step("apply_on_branch"))
 
     def _what_it_builds_on(self) -> str:

@@ -59,6 +59,16 @@ class Checkout:
                 found.add(path)
         return sorted(found)
 
+    def ignored(self, paths: set[bytes]) -> list[bytes]:
+        """What git ignores, and lies where these files or their folders would go."""
+        there = {self._file_above(path) or path for path in paths}
+        if not (there := set(filter(self._mode, there))):
+            return []
+        asked = "ls-files", "--others", "--ignored", "--exclude-standard", "--directory", "-z"
+        said = self._scratch.repository.git(*asked)
+        ignored = {name.rstrip(b"/") for name in said.split(b"\0") if name}
+        return sorted(path for path in there if ignored & {path, *folders_of(path)})
+
     def write(self, old: Files, new: Files) -> None:
         with unfinished.alone(self._scratch.repository):
             self._write(old, new)

@@ -132,6 +132,28 @@ def test_a_conflict_changes_nothing_and_names_the_file(theirs, mine, work, local
     assert tree(mine) == before
 
 
+@pytest.mark.parametrize(
+    ("added", "local", "rule", "named"),
+    [
+        ("local.json", "local.json", "local.json", True),
+        ("conf/local.json", "conf/local.json", "conf/", True),
+        ("conf/local.json", "conf", "conf", True),
+        ("conf/local.json", "conf/other.json", "conf/", False),
+        ("local.json", "local.json", "other.json", False),
+    ],
+)
+def test_an_ignored_file_that_a_merge_would_overwrite_is_named(
+    theirs, mine, added, local, rule, named
+):
+    change = turn(theirs, {added: "theirs\n", "a.txt": lines(l10="theirs")})
+    write(mine, {".gitignore": f"{rule}\n", local: "mine\n", "a.txt": lines(l10="mine")})
+    with pytest.raises(Refusal) as refused:
+        applied(change, mine)
+    for said in refused.value.message, applied(change, mine, branch="fix"):
+        assert (f"Move your own {local} aside first" in said) == named
+        assert ("Move your own" in said) == named
+
+
 def test_an_edit_made_while_the_user_was_asked_is_kept(theirs, mine):
     with apply.plan([turn(theirs, {"a.txt": "theirs\n"})], mine) as plan:
         write(mine, {"a.txt": "just now\n"})

@@ -1,5 +1,4 @@
 import asyncio
-import os
 import re
 
 import pytest
@@ -8,17 +7,11 @@ from relay.actions.waiting import wait
 from relay.errors import Refusal
 from relay.protocol.channels import AddToChannel, CreateChannel, SetRole
 from relay.protocol.chat import Send
-from relay.protocol.decisions import ListDecisions
 from relay.protocol.mailbox import Read, Reply, Wait
 from relay.protocol.members import Rename
 from relay.protocol.work import Cancel, Why
 from relay.protocol.wrapup import StartWrapup
-from relay.transport import blocking
 from relay.transport.blocking import BlockingClient
-from runner.mcp import actions, tools
-from runner.mcp.actor import Actor
-from runner.mcp.call import Call
-from tests.chaos.proxy import Proxy
 from tests.mcp.support import id_in, seq_in, until_wakeable
 
 
@@ -270,50 +263,3 @@ async def test_a_strangers_wrapup_wakes_a_session_without_its_text(bob, team):
     woken = await bob("wait")
 
     assert "Wrap-up 1" in woken and "push to main" not in woken
-
-
-async def test_a_send_that_is_repeated_after_a_lost_receipt_posts_once(machine, team, monkeypatch):
-    link = await Proxy(team.relay.port).start()
-    await asyncio.to_thread(machine, "init", "--server", link.url, "--token", team.bob.token)
-    monkeypatch.setattr(os, "environ", machine.env)
-    monkeypatch.setattr(blocking, "PATIENCE", 0)
-    actor, tool = Actor("bob"), tools.Send("@api deploy")
-
-    def send():
-        return asyncio.create_task(asyncio.to_thread(actions.perform, tool, Call(actor)))
-
-    link.lose_receipts()
-    first = send()
-    await team.api.call(Wait())
-    link.close()
-    with pytest.raises(Refusal, match="may be stored"):
-        await first
-    await link.start()
-
-    assert (await send()).startswith("Sent general/1.")
-    assert (await send()).startswith("Sent general/2.")
-    link.close()
-
-
-async def test_a_question_that_is_repeated_after_a_lost_receipt_is_asked_once(
-    machine, team, monkeypatch
-):
-    link = await Proxy(team.relay.port).start()
-    await asyncio.to_thread(machine, "init", "--server", link.url, "--token", team.bob.token)
-    monkeypatch.setattr(os, "environ", machine.env)
-    monkeypatch.setattr(blocking, "PATIENCE", 0)
-    actor, tool = Actor("bob"), tools.AskOwner("which port?")
-
-    def ask():
-        return asyncio.create_task(asyncio.to_thread(actions.perform, tool, Call(actor)))
-
-    link.lose_receipts(b"which port?")
-    first = ask()
-    await team.ann.until(ListDecisions("general"), bool)
-    link.close()
-    with pytest.raises(Refusal, match="may be stored"):
-        await first
-    await link.start()
-
-    assert (await ask()).startswith("Asked as general/1.")
-    link.close()

@@ -10,7 +10,8 @@ from relay.proofs import keys
 from relay.store import database
 from runner.changes import change, unfinished
 from runner.harness import server_pins
-from runner.harness.sandbox import branches, unshared
+from runner.harness.sandbox import branches
+from runner.harness.sandbox.hiding import unshared
 from runner.identity import home
 from runner.serve.state import journal
 from runner.serve.turn import recording

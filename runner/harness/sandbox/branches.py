@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from runner.harness.sandbox import history
+from runner.harness.sandbox import repositories
 from runner.harness.sandbox.checkout import Checkout
 
 FORMAT = "branches-1"
@@ -106,7 +106,7 @@ class Branches:
 
     def _git(self, *words: str, record: Path | None = None) -> str | None:
         with suppress(OSError, subprocess.SubprocessError):
-            return os.fsdecode(history.git(record or self._checkout.common, self._env, *words))
+            return os.fsdecode(repositories.git(record or self._checkout.common, self._env, *words))
         return None
 
 

@@ -14,26 +14,14 @@ from pathlib import Path
 from runner.harness.base import BadConfig, Options, Turn
 from runner.harness.process import environment
 from runner.harness.process.supervisor import Supervisor
-from runner.harness.sandbox import (
-    branches,
-    checkout,
-    git_settings,
-    globs,
-    history,
-    stand_ins,
-    stashed,
-    toolchains,
-)
+from runner.harness.sandbox import branches, checkout, git_settings, globs, stand_ins, toolchains
 from runner.harness.sandbox.branches import Branches
 from runner.harness.sandbox.checkout import Checkout
 from runner.harness.sandbox.git_settings import GitSettings
 from runner.harness.sandbox.globs import PATTERN_CHARACTERS
-from runner.harness.sandbox.history import Histories
+from runner.harness.sandbox.hiding.rules import Place, Rules
 from runner.harness.sandbox.reach import PROTECTED_NAMES, Reach, home_of, safe_path
-from runner.harness.sandbox.secrets import SECRET_NAMES
 from runner.harness.sandbox.toolchains import within
-from runner.harness.sandbox.unreachable import Unreachable
-from runner.harness.sandbox.unshared import Unshared, stray_copies
 
 PRIVATE_IN_HOME = (".claude", ".claude.json", ".codex", ".ssh", ".aws")
 # Not every tool follows XDG_CACHE_HOME, least of all on macOS.
@@ -57,8 +45,6 @@ class Draft:
         self.tools: list[Path] = []
         self.writable: list[Path] = []
         self.protected: list[Path] = []
-        self.private: list[Path] = []
-        self.unshared: Sequence[Path] = ()
         self.branches: Branches | None = None
         self.earlier_moves: list[str] = []
         self.inert_files: dict[Path, bytes] = {}
@@ -79,9 +65,7 @@ class Planner:
         self._supervisor = supervisor
         self._env = environment.inherited(options)
         self._home = home_of(self._env)
-        self._histories = Histories()
-        self._unreachable = Unreachable()
-        self._unshared = Unshared(self._home, options.party_home)
+        self._rules = Rules(self._home, options.party_home)
 
     @asynccontextmanager
     async def confine(
@@ -118,46 +102,24 @@ class Planner:
             draft.branches = Branches(found, env, may_rewrite=is_owners)
             draft.branches.save(saved)
 
-    def _plan(self, draft: Draft, denied: Sequence[str], dry: bool) -> Reach:
+    def _plan(self, draft: Draft, forbidden: Sequence[str], dry: bool) -> Reach:
         turn, options, writes = draft.turn, self._options, draft.writes
         if writes:
             self._let_write(draft)
         if draft.checkout and not draft.checkout.common.is_relative_to(draft.top):
             draft.tools.append(draft.checkout.common)
         git_env = self._env | {"PATH": safe_path(self._env, draft.top, options.served)}
-        if not turn.from_owner:
-            draft.unshared = self._unshared.to_hide(
-                draft.workspace, git_env, writes=writes, allowed=draft.shared
-            )
-            if draft.checkout:
-                draft.private += stray_copies(draft.unshared, draft.checkout, git_env)
-                draft.private += stashed.to_hide(draft.checkout, git_env, writes=writes)
         is_owners = turn.from_owner and not turn.mixed
-        self._carry_git_settings(draft, git_env)
-        denied = _in_reach(denied, draft)
-        if not (writes and turn.from_owner):
-            draft.private += history.settings_with_credentials(draft.top, draft.checkout)
-        if not writes:
-            draft.private += self._histories.to_hide(draft.top, draft.checkout, denied, git_env)
-        if not (writes or turn.from_owner):
-            draft.private += self._unreachable.to_hide(draft.top, draft.checkout, git_env)
-        plain, patterns = _spelled(draft.unshared, draft.workspace)
-        draft.private += plain
-        denied += patterns
-        hidden = self._hidden(draft)
+        place = Place(
+            draft.workspace, draft.top, draft.checkout, draft.shared, _in_reach(forbidden, draft)
+        )
+        unseen = self._rules.hidden_from(turn, place, git_env)
+        self._carry_git_settings(draft, unseen.files, git_env)
+        plain, patterns = _spelled(unseen.files, draft.workspace)
+        denied = (*_in_reach(forbidden, draft), *patterns)
+        hidden = self._hidden(draft, [*unseen.in_git, *plain])
         if writes:
-            # A folder that is a mount of its own cannot be renamed to bring a hidden one out.
-            pinned = [*hidden, *draft.unshared, *draft.protected]
-            pinned += filter(os.path.exists, map(Path, denied))
-            above = filter(os.path.isdir, dict.fromkeys(up for p in pinned for up in p.parents))
-            roots = set(draft.writable)
-            draft.writable += [
-                up
-                for up in above
-                if roots.intersection(up.parents)
-                and not within(up, [*draft.protected, *hidden])
-                and not globs.covers(denied, up)
-            ]
+            draft.writable += _folders_to_pin(draft, hidden, unseen.files, denied)
         if not dry:  # last, when nothing can refuse the turn any more
             self._watch_branches(draft, git_env, is_owners=is_owners)
         return Reach(
@@ -169,7 +131,7 @@ class Planner:
             protected=tuple(dict.fromkeys(p for p in draft.protected if not within(p, hidden))),
             hidden=hidden,
             denied=denied,
-            secrets=() if writes else SECRET_NAMES,
+            secrets=unseen.names,
             hosts=(*options.allow_hosts, *turn.hosts) if writes else (),
             # On Linux a sandbox has a loopback of its own. On macOS it is the machine's.
             binds_ports=sys.platform == "linux" or (writes and is_owners),
@@ -214,7 +176,9 @@ class Planner:
         draft.env |= {variable: str(cache / folder) for variable, folder in CACHES.items()}
         return cache
 
-    def _carry_git_settings(self, draft: Draft, env: dict[str, str]) -> None:
+    def _carry_git_settings(
+        self, draft: Draft, unshared: Sequence[Path], env: dict[str, str]
+    ) -> None:
         if not (git := shutil.which("git", path=env["PATH"])):
             return
         try:
@@ -224,7 +188,7 @@ class Planner:
             raise BadConfig(f"Cannot read git's settings: {error}. Mend git, then retry.") from None
         settings = GitSettings(os.fsdecode(done.stdout), env, self._home, draft.top)
         prefix, is_owners = draft.workspace.relative_to(draft.top), draft.turn.from_owner
-        unread = draft.unshared if draft.writes else ()
+        unread = unshared if draft.writes else ()
         folder = settings.write(self._supervisor.folder, git, prefix, unread, everything=is_owners)
         draft.tools.append(folder)
         draft.env |= git_settings.variables(folder)
@@ -239,13 +203,13 @@ class Planner:
         if is_owners and hooks and hooks.is_dir() and not self._home.is_relative_to(hooks):
             draft.tools += [] if within(hooks, [draft.top]) else [hooks]
 
-    def _hidden(self, draft: Draft) -> tuple[Path, ...]:
+    def _hidden(self, draft: Draft, unseen: Sequence[Path]) -> tuple[Path, ...]:
         """What holds keys stays hidden wherever it lies."""
         options, supervisor = self._options, self._supervisor
         moved = environment.pick(
             environment.of_runner(options), ["CLAUDE_CONFIG_DIR", "CODEX_HOME"]
         )
-        private = [options.party_home, supervisor.jobs, *draft.private]
+        private = [options.party_home, supervisor.jobs, *unseen]
         private += [self._home / name for name in PRIVATE_IN_HOME]
         private += map(Path, filter(None, [*moved.values(), options.mcp_config]))
         private += toolchains.SYSTEM_DATA
@@ -261,6 +225,22 @@ class Planner:
                     "secrets uncovered. Rename that folder, or serve another."
                 )
         return hidden
+
+
+def _folders_to_pin(
+    draft: Draft, hidden: Sequence[Path], unshared: Sequence[Path], denied: Sequence[str]
+) -> list[Path]:
+    """A folder that is a mount of its own cannot be renamed to bring a hidden one out."""
+    pinned = [*hidden, *unshared, *draft.protected, *filter(os.path.exists, map(Path, denied))]
+    above = filter(os.path.isdir, dict.fromkeys(up for path in pinned for up in path.parents))
+    roots = set(draft.writable)
+    return [
+        up
+        for up in above
+        if roots.intersection(up.parents)
+        and not within(up, [*draft.protected, *hidden])
+        and not globs.covers(denied, up)
+    ]
 
 
 def _spelled(paths: Sequence[Path], workspace: Path) -> tuple[list[Path], tuple[str, ...]]:

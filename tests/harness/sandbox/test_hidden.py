@@ -6,12 +6,12 @@ from pathlib import Path
 import pytest
 
 from relay.errors import Refusal
-from runner.harness.sandbox import checkout, globs
-from runner.harness.sandbox.history import Histories
+from runner.harness.sandbox import globs
 from runner.mcp.project import Project
 from tests import repositories
 from tests.harness.codex.conftest import configure, sent
 from tests.harness.conftest import put
+from tests.harness.sandbox.hiding import reader
 from tests.harness.test_tiers import passing
 
 FILES = ("secrets/deep/a.txt", "data/x.dump", "private/a.txt", "logs/x.audit", "open.txt")
@@ -103,14 +103,12 @@ def plain_git(tmp_path):
 
 @pytest.mark.parametrize("leak", [renamed, amended_away, staged, stashed, denied, unreadable])
 def test_a_secret_is_found_wherever_git_keeps_it(plain_git, workspace, leak):
-    histories, top = Histories(), plain_git.commit(workspace, {"a.txt": "a"})
+    top = plain_git.commit(workspace, {"a.txt": "a"})
+    hidden = reader(top, plain_git, from_owner=True, denied=(f"{top}/payroll",))
 
-    def hidden():
-        return histories.to_hide(top, checkout.at(top), (f"{top}/payroll",), plain_git.env)
-
-    assert hidden() == []
+    assert hidden().in_git == []
     leak(top, plain_git)
-    assert top / ".git/objects" in hidden()
+    assert top / ".git/objects" in hidden().in_git
 
 
 def test_submodules_and_nested_repositories_are_looked_at_too(plain_git, tmp_path):
@@ -119,7 +117,7 @@ def test_submodules_and_nested_repositories_are_looked_at_too(plain_git, tmp_pat
     plain_git.commit(top / "clones/app", {"tls.key": "hunter2"})
     plain_git(top / "clones/app", "config", "core.fsmonitor", f"touch {tmp_path}/ran")
 
-    hidden = Histories().to_hide(top, checkout.at(top), (), plain_git.env)
+    hidden = reader(top, plain_git, from_owner=True)().in_git
 
     stores = {path.parent.relative_to(top).as_posix() for path in hidden}
     assert stores == {".git/modules/vendor/lib", "clones/app/.git"}

@@ -2,7 +2,8 @@
 
 import pytest
 
-from runner.harness.sandbox import checkout, stashed
+from runner.harness.sandbox import checkout
+from runner.harness.sandbox.hiding import stashed
 from tests import repositories
 from tests.harness.conftest import put
 

@@ -2,10 +2,10 @@
 
 import pytest
 
-from runner.harness.sandbox import checkout
-from runner.harness.sandbox.unreachable import MOST_FILES, Unreachable
+from runner.harness.sandbox.hiding.unreachable import MOST_FILES
 from tests import repositories
 from tests.harness.conftest import put
+from tests.harness.sandbox.hiding import reader
 
 
 @pytest.fixture
@@ -20,10 +20,10 @@ def top(git, tmp_path):
 
 @pytest.fixture
 def hidden(git, top):
-    unreachable = Unreachable()
+    look = reader(top, git)
 
     def names():
-        paths = unreachable.to_hide(top, checkout.at(top), git.env)
+        paths = look().in_git
         return {str(path.relative_to(top)) for path in paths if path.exists()}
 
     return names
@@ -79,5 +79,5 @@ def test_a_nested_repository_and_the_store_of_lfs_count(git, top, hidden):
 
 
 def test_what_git_cannot_read_is_hidden(top, hidden):
-    put(top / ".git/index", "damaged")
+    put(top / ".git/refs/heads/broken", "1" * 40)
     assert hidden() == {".git/objects"}

@@ -8,7 +8,7 @@ import re
 import pytest
 
 from runner.harness.base import BadConfig
-from runner.harness.sandbox.unshared import MOST_FOLDERS, MOST_PATHS, Unshared
+from runner.harness.sandbox.hiding.unshared import MOST_FOLDERS, MOST_PATHS, Unshared
 from tests import repositories
 from tests.harness.codex.conftest import sent
 from tests.harness.conftest import put

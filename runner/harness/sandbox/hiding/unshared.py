@@ -13,7 +13,7 @@ from pathlib import Path
 
 from runner import files
 from runner.harness.base import BadConfig
-from runner.harness.sandbox import checkout, history
+from runner.harness.sandbox import checkout, repositories
 from runner.harness.sandbox.checkout import Checkout
 from runner.harness.sandbox.secrets import is_secret, is_template
 from runner.harness.sandbox.toolchains import outermost, within
@@ -62,7 +62,7 @@ class Unshared:
         self, workspace: Path, env: Mapping[str, str], *, writes: bool, allowed: Sequence[Path] = ()
     ) -> Sequence[Path]:
         """`allowed` are folders that the owner has opened. It blocks."""
-        checkouts = list(self._checkouts(workspace))
+        checkouts = list(self._checkouts(workspace, env))
         ignored = [path for top in checkouts for path in _ignored(top, workspace, env)]
         found = set(_unneeded(ignored, writes=writes))
         kept = self._lists / hashlib.sha256(os.fsencode(workspace)).hexdigest()[:24]
@@ -87,10 +87,10 @@ class Unshared:
                 files.replace(kept, os.fsencode("".join(names)))
         return hidden
 
-    def _checkouts(self, workspace: Path) -> Iterator[Path]:
+    def _checkouts(self, workspace: Path, env: Mapping[str, str]) -> Iterator[Path]:
         """The top of each that has files in the workspace."""
         around = checkout.around(workspace, self._home)
-        tops = dict.fromkeys(one.top for one in history.repositories(workspace, around))
+        tops = dict.fromkeys(one.top for one in repositories.under(workspace, around, env))
         if os.path.isfile(pointer := workspace / ".git") and _has_content(pointer):
             tops[workspace] = None  # its repository need not point back
         for top in tops:
@@ -118,7 +118,7 @@ def _read_list(file: Path, workspace: Path) -> set[Path]:
 
 def _git(top: Path, env: Mapping[str, str], *words: str) -> list[str]:
     try:
-        listed = history.git(top / ".git", env, "--literal-pathspecs", *words, top=top)
+        listed = repositories.git(top / ".git", env, "--literal-pathspecs", *words, top=top)
     except (OSError, subprocess.SubprocessError):
         raise BadConfig(
             f"git cannot list the files in {top}, so those that it ignores cannot be hidden. "

@@ -8,7 +8,7 @@ import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
-from runner.harness.sandbox import history
+from runner.harness.sandbox import repositories
 from runner.harness.sandbox.checkout import Checkout
 from runner.harness.sandbox.secrets import is_secret, is_template
 
@@ -39,8 +39,8 @@ def _private_blobs(found: Checkout, env: Mapping[str, str]) -> list[str]:
     ignored = _ignored({name for name, _ in stashed}, found, env)
     ids = [id for name, id in stashed if is_secret(name) and not is_template(Path(name).name)]
     ids += [id for name, id in stashed if name in ignored]
-    staged = history.git(found.own, env, "ls-files", "-z", "--stage").split(b"\0")[:-1]
-    empty = history.git(found.own, env, "hash-object", "--stdin").strip()
+    staged = repositories.git(found.own, env, "ls-files", "-z", "--stage").split(b"\0")[:-1]
+    empty = repositories.git(found.own, env, "hash-object", "--stdin").strip()
     needed = {id.decode() for id in (empty, *(entry.split()[1] for entry in staged))}
     return [id for id in dict.fromkeys(ids) if id not in needed]
 
@@ -48,12 +48,12 @@ def _private_blobs(found: Checkout, env: Mapping[str, str]) -> list[str]:
 def _stashed(found: Checkout, env: Mapping[str, str]) -> list[tuple[str, str]]:
     """The name and id of each file that an entry adds or changes."""
     commits = []
-    for entry in history.git(found.own, env, *ENTRIES).splitlines():
+    for entry in repositories.git(found.own, env, *ENTRIES).splitlines():
         edits, *parents = entry.split()  # its base, the index, and perhaps the untracked files
         commits += [b" ".join([edits, *parents[:1]]), *parents[1:]]
     if not commits:
         return []
-    listed = history.git(found.own, env, *FILES, stdin=b"\n".join([*commits, b""]))
+    listed = repositories.git(found.own, env, *FILES, stdin=b"\n".join([*commits, b""]))
     fields = os.fsdecode(listed).split("\0")[:-1]
     pairs = zip(fields[::2], fields[1::2], strict=True)
     return [(name, facts.split()[3]) for facts, name in pairs]
@@ -65,7 +65,9 @@ def _ignored(names: set[str], found: Checkout, env: Mapping[str, str]) -> set[st
     record, top = (found.common, found.common.parent) if is_main else (found.own, found.top)
     asked = os.fsencode("".join(f"./{name}\0" for name in names))
     try:
-        listed = history.git(record, env, "check-ignore", "-z", "--stdin", stdin=asked, top=top)
+        listed = repositories.git(
+            record, env, "check-ignore", "-z", "--stdin", stdin=asked, top=top
+        )
     except subprocess.CalledProcessError as ended:  # 1 if none is; more, for a name that it refuses
         if ended.returncode != 1:
             return names

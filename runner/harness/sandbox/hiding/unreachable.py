@@ -3,14 +3,12 @@
 Other people's read-only turns do not see it.
 """
 
-import functools
 import os
 import subprocess
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 
-from runner.harness.sandbox import history
-from runner.harness.sandbox.checkout import Checkout
+from runner.harness.sandbox.repositories import Repository
 
 # On Linux each is a mount, made anew for every command. Beyond this, all objects go as one.
 MOST_FILES = 100
@@ -31,18 +29,14 @@ class Unreachable:
     def __init__(self) -> None:
         self._found: dict[Path, tuple[object, list[Path]]] = {}
 
-    def to_hide(self, top: Path, found: Checkout | None, env: Mapping[str, str]) -> list[Path]:
-        """The parts of each repository under `top` that hold such a file. It blocks."""
-        every = dict.fromkeys(history.repositories(top, found))
-        return [path for repository in every for path in self._in(repository, env)]
-
-    def _in(self, repository: Checkout, env: Mapping[str, str]) -> list[Path]:
-        objects, state = repository.common / "objects", None
+    def to_hide(self, repository: Repository) -> list[Path]:
+        """The parts of it that hold such a file. It blocks."""
+        objects, state = repository.objects, None
         try:
-            state = history.stamp(repository), history.git(repository.own, env, *history.TIPS)
+            state = repository.stamp, repository.tips
             last_state, files = self._found.get(repository.own, (None, []))
             if state != last_state:
-                files = list(_holders(repository, env))
+                files = list(_holders(repository))
         except (OSError, subprocess.SubprocessError):  # what cannot be read may hold anything
             files = [objects]
         self._found[repository.own] = state, files
@@ -50,11 +44,9 @@ class Unreachable:
         return [*(files if len(files) <= MOST_FILES else [objects]), objects.with_name("lfs")]
 
 
-def _holders(repository: Checkout, env: Mapping[str, str]) -> Iterator[Path]:
-    ask = functools.partial(history.git, repository.own, env)
-    objects = repository.common / "objects"
-    staged = ask("ls-files", "-z", "--stage").split(b"\0")[:-1]
-    needed = {*ask(*REACHABLE).split(), *(entry.split()[1] for entry in staged)}
+def _holders(repository: Repository) -> Iterator[Path]:
+    ask, objects = repository.git, repository.objects
+    needed = {*ask(*REACHABLE).split(), *(id for _, id in repository.staged)}
 
     def blobs(ids: set[bytes]) -> list[bytes]:
         """Trees are left: they hold only names, and git's index may lead to one."""

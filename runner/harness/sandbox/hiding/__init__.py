@@ -1,0 +1,1 @@
+"""What a turn may not read, though it lies in its workspace."""

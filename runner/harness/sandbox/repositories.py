@@ -1,0 +1,84 @@
+"""The repositories in a workspace, and how to ask git about one that a turn may have written."""
+
+import os
+import subprocess
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+from runner.harness.sandbox import checkout
+from runner.harness.sandbox.checkout import Checkout
+
+TIMEOUT_S = 20
+NESTED_REPOSITORIES = ("*/.git", "*/*/.git")
+# A turn may have written a nested repository's settings: run nothing that they name.
+SAFELY = ("--no-pager", "--no-replace-objects", "-c", "core.fsmonitor=")
+
+
+class Repository:
+    """For the planning of one turn, in which git is asked each thing once. All of it blocks."""
+
+    def __init__(self, found: Checkout, env: Mapping[str, str]) -> None:
+        self.top, self.own, self.common = found.top, found.own, found.common
+        self.objects = found.common / "objects"
+        self._env = env
+
+    def git(self, *args: str, stdin: bytes = b"") -> bytes:
+        return git(self.own, self._env, *args, stdin=stdin)
+
+    @cached_property
+    def stamp(self) -> object:
+        """Changes whenever an object is added or removed, or a file is staged."""
+        times = []
+        for place in self.own / "index", *_entries(self.objects, "*"):
+            with suppress(OSError):
+                times.append(place.stat().st_mtime_ns)
+        return times
+
+    @cached_property
+    def tips(self) -> frozenset[bytes]:
+        """The commits that a ref or a reflog names."""
+        return frozenset(self.git("rev-list", "--no-walk", "--all", "--reflog").split())
+
+    @cached_property
+    def staged(self) -> list[tuple[str, bytes]]:
+        """The name and id of each file in the index."""
+        entries = self.git("ls-files", "-z", "--stage").split(b"\0")[:-1]
+        rows = (entry.split(b"\t", 1) for entry in entries)
+        return [(os.fsdecode(name), facts.split()[1]) for facts, name in rows]
+
+
+def git(
+    record: Path, env: Mapping[str, str], *args: str, stdin: bytes = b"", top: Path | None = None
+) -> bytes:
+    """Ask about a repository. `record` is its git folder, or the file that leads there."""
+    place = [f"--git-dir={record}", *([f"--work-tree={top}"] if top else [])]
+    return subprocess.run(
+        ["git", *SAFELY, *place, *args],
+        input=stdin,
+        cwd=top or record,
+        env={**env, "GIT_ALLOW_PROTOCOL": "none"},  # a partial clone would fetch
+        capture_output=True,
+        timeout=TIMEOUT_S,
+        check=True,
+    ).stdout
+
+
+def under(top: Path, found: Checkout | None, env: Mapping[str, str]) -> list[Repository]:
+    """`found`, those up to two folders down, and the submodules of each."""
+    return [Repository(one, env) for one in dict.fromkeys(_checkouts(top, found))]
+
+
+def _checkouts(top: Path, found: Checkout | None) -> Iterator[Checkout]:
+    nested = (entry.parent for pattern in NESTED_REPOSITORIES for entry in _entries(top, pattern))
+    for one in filter(None, [found, *map(checkout.at, nested)]):
+        yield one
+        for module in checkout.submodule_folders(one.own):
+            yield Checkout(checkout.files_of(module) or one.top, module, module)
+
+
+def _entries(top: Path, pattern: str) -> list[Path]:
+    with suppress(OSError):
+        return list(top.glob(pattern))
+    return []

@@ -1,4 +1,4 @@
-"""Tells which branches and tags have moved during a turn, and what has left the stash.
+"""Tells which branches and tags have been moved or made during a turn, and what has left the stash.
 
 To commit, a turn has to write git's folder of refs, and no sandbox can keep it to one name there.
 Nothing is put back, since the owner may have done it.
@@ -16,7 +16,13 @@ from runner.harness.sandbox import repositories
 from runner.harness.sandbox.checkout import Checkout
 
 FORMAT = "branches-1"
-LIST = ("for-each-ref", "--format=%(refname) %(objectname)", "refs/heads", "refs/tags")
+LIST = (
+    "for-each-ref",
+    "--format=%(refname) %(objectname)",
+    "refs/heads",
+    "refs/tags",
+    "refs/replace",
+)
 VISITED = ("rev-list", "--walk-reflogs")
 STASH = "refs/stash"
 
@@ -25,7 +31,10 @@ class Branches:
     """As they were when this was made. All of it blocks."""
 
     def __init__(self, checkout: Checkout, env: Mapping[str, str], *, may_rewrite: bool) -> None:
-        """`may_rewrite` is about the branch that is checked out, which any turn may add to."""
+        """Any turn may add to the branch that is checked out.
+
+        With `may_rewrite` it may also drop commits from that, and make branches and tags.
+        """
         self._checkout, self._env, self._may_rewrite = checkout, env, may_rewrite
         self._own = self._branch_of(checkout.own)
         self._others = {
@@ -68,6 +77,18 @@ class Branches:
                 what = f"{ref.split('/', 2)[2]} was {'moved' if new else 'deleted'}"
                 undo = shlex.join(["git", "update-ref", ref, old[:12]])
                 yield f"{what} {when}. To undo that: `{undo}`."
+        if not self._may_rewrite:
+            yield from self._made(after.keys() - self._before.keys(), after, when)
+
+    def _made(self, refs: set[str], ids: dict[str, str], when: str) -> Iterator[str]:
+        """A new tag can shadow a branch, or go out with the owner's next push."""
+        elsewhere = {self._branch_of(record) for record in self._records()}
+        for ref in sorted(refs - elsewhere - {self._own}):
+            if ref == self._branch_of(self._checkout.own):
+                yield f"{ref} was made {when}, and is now checked out."
+            elif not ref.startswith(STASH):
+                undo = shlex.join(["git", "update-ref", "-d", ref, ids[ref][:12]])
+                yield f"{ref} was made {when}. To undo that: `{undo}`."
 
     def _is_usual(self, ref: str, old: str, new: str) -> bool:
         if ref == self._own:

@@ -1,6 +1,7 @@
 """What the harnesses that enforce the tiers have in common: claude's and codex's."""
 
 import functools
+import re
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractAsyncContextManager, nullcontext
@@ -15,12 +16,15 @@ from runner.harness.model import ModelHarness
 from runner.harness.process.kept import Process
 from runner.harness.sandbox.planner import Planner
 from runner.harness.sandbox.reach import Reach, check_allowances
+from runner.harness.sandbox.records import Untold
 from runner.harness.server_pins import Candidate, Pins
+from runner.harness.steps import Step, ToolUse
 
 SANDBOX_FIX = (
     "Install bubblewrap and socat (apt install bubblewrap socat), allow unprivileged user "
     "namespaces (on Ubuntu, AppArmor must let bwrap nest them), and start the runner again."
 )
+GIT_COMMAND = re.compile(r"(?<![\w.-])git\s")
 
 
 class ConfinedHarness(ModelHarness[Process]):
@@ -29,7 +33,6 @@ class ConfinedHarness(ModelHarness[Process]):
         self._planner = Planner(options, self.supervisor)
         self._sandbox: Finding | None = None
         self._pins = functools.cache(functools.partial(Pins, options))  # by served folder
-        self._untold: dict[Path, list[str]] = {}  # warnings, by workspace
 
     @abstractmethod
     async def signed_in(self, program: str) -> bool: ...
@@ -73,15 +76,31 @@ class ConfinedHarness(ModelHarness[Process]):
 
     async def run(self, turn: Turn) -> Outcome:
         """Warnings also go under the answer or, if the turn gives none, under the next one."""
+        untold = Untold(self.options.party_home, turn.workspace)
 
         def warn(warning: str) -> None:
-            self._untold.setdefault(turn.workspace, []).append(warning)
+            untold.add(warning)
             turn.on_warning(warning)
 
         outcome = await super().run(replace(turn, on_warning=warn))
         if isinstance(ending := outcome.ending, Answered):
-            notes = (*self._untold.pop(turn.workspace, ()), *ending.refusals)
+            notes = (*untold.take(), *ending.refusals)
             return replace(outcome, ending=replace(ending, refusals=notes))
+        return outcome
+
+    async def resume_or_start(self, program: str, turn: Turn, reach: Reach | None) -> Outcome:
+        ran_git = False
+
+        def on_step(step: Step) -> None:
+            nonlocal ran_git
+            ran_git |= isinstance(step, ToolUse) and bool(GIT_COMMAND.search(step.subject))
+            turn.on_step(step)
+
+        outcome = await super().resume_or_start(program, replace(turn, on_step=on_step), reach)
+        if reach and reach.why_no_history and ran_git and isinstance(outcome.ending, Answered):
+            turn.on_warning(reach.why_no_history)
+        if reach and outcome.session:
+            await self._planner.note_made(turn, reach, outcome.session)
         return outcome
 
     def with_named(self, found: Mapping[str, Candidate]) -> dict[str, Candidate]:

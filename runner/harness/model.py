@@ -75,13 +75,13 @@ class ModelHarness(Harness, Generic[Process]):
             return Outcome(Failed("cli_missing", " ".join(self.missing())))
         try:
             async with self.confine(turn) as reach:
-                return await self._resume_or_start(program, turn, reach)
+                return await self.resume_or_start(program, turn, reach)
         except BadConfig as error:
             return Outcome(Failed("bad_settings", str(error)))
         except CannotStart as error:
             return Outcome(DidNothing("cannot_start", f"Cannot start {self.name}: {error}."))
 
-    async def _resume_or_start(self, program: str, turn: Turn, reach: Reach | None) -> Outcome:
+    async def resume_or_start(self, program: str, turn: Turn, reach: Reach | None) -> Outcome:
         if turn.session is None or self.session_id.fullmatch(turn.session):
             with suppress(StaleSession):
                 outcome = await self.run_once(program, turn, reach)

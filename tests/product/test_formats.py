@@ -10,7 +10,7 @@ from relay.proofs import keys
 from relay.store import database
 from runner.changes import change, unfinished
 from runner.harness import server_pins
-from runner.harness.sandbox import branches
+from runner.harness.sandbox import branches, records
 from runner.harness.sandbox.hiding import unshared
 from runner.identity import home
 from runner.serve.state import journal
@@ -33,6 +33,7 @@ WRITTEN = {
     "The MCP servers that you have accepted": int(server_pins.FORMAT.removeprefix("pins-")),
     "What was hidden from writing turns": int(unshared.FORMAT.removeprefix("hidden-")),
     "The branches before a turn that is running": int(branches.FORMAT.removeprefix("branches-")),
+    "Warnings that wait for an answer": int(records.WARNINGS_FORMAT.removeprefix("warnings-")),
     "The web page's devices": devices.VERSION,
     "The protocol": protocol.VERSION,
 }

@@ -29,6 +29,11 @@ STAND_INS = (
     *(".claude", ".codex", ".mcp.json", ".agents", ".aws", ".idea", ".vscode", ".ripgreprc"),
     *(".bashrc", ".bash_profile", ".profile", ".zshrc", ".zprofile", ".gitconfig", ".gitmodules"),
 )
+# To compare a file, LFS stores it. Outside the sandbox that has to be in its real store.
+LFS_STORE_ASIDE = (
+    'test -w "$(git rev-parse --git-common-dir)" || '
+    "export GIT_CONFIG_PARAMETERS=\"'lfs.storage=${TMPDIR:-/tmp}/lfs'\""
+)
 
 
 class Setting(NamedTuple):
@@ -57,6 +62,13 @@ class GitSettings:
     def hooks(self, *scopes: str) -> Path | None:
         value = self._last("core.hookspath", scopes)
         return self._path(value) if value else None
+
+    def for_reading(self) -> dict[str, str]:
+        """What `git status` needs where it cannot write, and cannot read every staged file."""
+        settings = {"status.renames": "false"}
+        if lfs := self._last("filter.lfs.process", ("system", "global", "local", "worktree")):
+            settings["filter.lfs.process"] = f"{LFS_STORE_ASIDE}; {lfs}"
+        return settings
 
     def write(
         self, parent: Path, git: str, prefix: Path, unread: Iterable[Path], *, everything: bool
@@ -109,14 +121,13 @@ class GitSettings:
         return Path(os.path.realpath(whole))
 
 
-def variables(folder: Path) -> dict[str, str]:
+def variables(folder: Path, overrides: Mapping[str, str]) -> dict[str, str]:
     """The copy ranks lowest, so the real settings win in a command that may leave the sandbox."""
-    return {
-        "GIT_CONFIG_SYSTEM": str(folder / "config"),
-        "GIT_CONFIG_COUNT": "1",
-        "GIT_CONFIG_KEY_0": "core.excludesfile",
-        "GIT_CONFIG_VALUE_0": str(folder / "ignore"),
-    }
+    settings = {"core.excludesfile": str(folder / "ignore"), **overrides}
+    env = {"GIT_CONFIG_SYSTEM": str(folder / "config"), "GIT_CONFIG_COUNT": str(len(settings))}
+    for n, (key, value) in enumerate(settings.items()):
+        env |= {f"GIT_CONFIG_KEY_{n}": key, f"GIT_CONFIG_VALUE_{n}": value}
+    return env
 
 
 def _parse(output: str) -> Iterator[Setting]:

@@ -14,7 +14,15 @@ from pathlib import Path
 from runner.harness.base import BadConfig, Options, Turn
 from runner.harness.process import environment
 from runner.harness.process.supervisor import Supervisor
-from runner.harness.sandbox import branches, checkout, git_settings, globs, stand_ins, toolchains
+from runner.harness.sandbox import (
+    branches,
+    checkout,
+    git_settings,
+    globs,
+    records,
+    stand_ins,
+    toolchains,
+)
 from runner.harness.sandbox.branches import Branches
 from runner.harness.sandbox.checkout import Checkout
 from runner.harness.sandbox.git_settings import GitSettings
@@ -88,9 +96,13 @@ class Planner:
                         turn.on_warning(move)
                     self._saved_branches(draft).unlink(missing_ok=True)
 
+    async def note_made(self, turn: Turn, reach: Reach, session: str) -> None:
+        if reach.writable and not turn.from_owner:
+            env = self._env | {"PATH": reach.safe_path}
+            await asyncio.to_thread(self._rules.note_made, reach.workspace, session, env)
+
     def _saved_branches(self, draft: Draft) -> Path:
-        name = hashlib.sha256(os.fsencode(draft.workspace)).hexdigest()[:24]
-        return self._options.party_home / "runners" / branches.FORMAT / name
+        return records.file(self._options.party_home, branches.FORMAT, draft.workspace)
 
     def _watch_branches(self, draft: Draft, env: dict[str, str], *, is_owners: bool) -> None:
         if not (draft.writes and (found := draft.checkout)):
@@ -102,7 +114,7 @@ class Planner:
             draft.branches = Branches(found, env, may_rewrite=is_owners)
             draft.branches.save(saved)
 
-    def _plan(self, draft: Draft, forbidden: Sequence[str], dry: bool) -> Reach:
+    def _plan(self, draft: Draft, denied: Sequence[str], dry: bool) -> Reach:
         turn, options, writes = draft.turn, self._options, draft.writes
         if writes:
             self._let_write(draft)
@@ -110,13 +122,12 @@ class Planner:
             draft.tools.append(draft.checkout.common)
         git_env = self._env | {"PATH": safe_path(self._env, draft.top, options.served)}
         is_owners = turn.from_owner and not turn.mixed
-        place = Place(
-            draft.workspace, draft.top, draft.checkout, draft.shared, _in_reach(forbidden, draft)
-        )
+        denied = tuple(one for written in denied for one in globs.spelled_out(written))
+        place = Place(draft.workspace, draft.top, draft.checkout, draft.shared, denied)
         unseen = self._rules.hidden_from(turn, place, git_env)
         self._carry_git_settings(draft, unseen.files, git_env)
         plain, patterns = _spelled(unseen.files, draft.workspace)
-        denied = (*_in_reach(forbidden, draft), *patterns)
+        denied = (*_in_reach(denied, draft), *patterns)
         hidden = self._hidden(draft, [*unseen.in_git, *plain])
         if writes:
             draft.writable += _folders_to_pin(draft, hidden, unseen.files, denied)
@@ -137,6 +148,7 @@ class Planner:
             binds_ports=sys.platform == "linux" or (writes and is_owners),
             safe_path=git_env["PATH"],
             env=draft.env,
+            why_no_history=unseen.why_no_history,
         )
 
     def _let_write(self, draft: Draft) -> None:
@@ -191,7 +203,7 @@ class Planner:
         unread = unshared if draft.writes else ()
         folder = settings.write(self._supervisor.folder, git, prefix, unread, everything=is_owners)
         draft.tools.append(folder)
-        draft.env |= git_settings.variables(folder)
+        draft.env |= git_settings.variables(folder, {} if draft.writes else settings.for_reading())
         if not draft.writes:
             return
         draft.env["PATH"] = f"{folder}/bin{os.pathsep}{self._env.get('PATH', os.defpath)}"
@@ -260,7 +272,7 @@ def _spelled(paths: Sequence[Path], workspace: Path) -> tuple[list[Path], tuple[
 def _in_reach(denied: Sequence[str], draft: Draft) -> tuple[str, ...]:
     """The denied globs, cut down to what the turn could otherwise read."""
     kept = []
-    for glob in (one for written in denied for one in globs.spelled_out(written)):
+    for glob in denied:
         if globs.covers([glob], draft.workspace):
             raise BadConfig(
                 f"Your settings for claude or codex deny reading {glob}, which is all of "

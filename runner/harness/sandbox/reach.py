@@ -17,6 +17,7 @@ _FROM_OTHERS = (
     "Secret files, and most that git ignores, are hidden from this turn. They may look empty, and "
     "what you write there is not kept. If `git mv` reports a cross-device link, use `mv`."
 )
+_DRAFTS = "Stashed and staged drafts are hidden: if `git diff` fails, use `git diff HEAD`."
 _FROM_THE_OWNER = "Secret files are hidden from this turn, and may look empty."
 # claude's sandbox shows a hidden folder as empty, and codex's refuses to open it.
 _HISTORY = (
@@ -41,6 +42,7 @@ class Reach(Struct, frozen=True, kw_only=True):
     binds_ports: bool  # a command may listen on loopback
     safe_path: str  # PATH for what runs outside the sandbox
     env: Mapping[str, str]  # for its shell, over what it inherits
+    why_no_history: str = ""  # a sentence, if all of git's objects are hidden
 
     @property
     def secret_globs(self) -> list[str]:
@@ -57,7 +59,7 @@ class Reach(Struct, frozen=True, kw_only=True):
 def about_hidden(tier: Tier, from_owner: bool) -> str:
     """Untold, a model would report a hidden folder as empty, and a repository as damaged."""
     if not from_owner:
-        return f"{_FROM_OTHERS} {_HISTORY}"
+        return " ".join([_FROM_OTHERS, *([_DRAFTS] if tier == "read-only" else []), _HISTORY])
     return f"{_FROM_THE_OWNER} {_HISTORY}" if tier == "read-only" else ""
 
 

@@ -1,5 +1,6 @@
 """The repositories in a workspace, and how to ask git about one that a turn may have written."""
 
+import hashlib
 import os
 import subprocess
 from collections.abc import Iterator, Mapping
@@ -11,6 +12,7 @@ from runner.harness.sandbox import checkout
 from runner.harness.sandbox.checkout import Checkout
 
 TIMEOUT_S = 20
+LARGEST_HASHED_BYTES = 1 << 20
 NESTED_REPOSITORIES = ("*/.git", "*/*/.git")
 # A turn may have written a nested repository's settings: run nothing that they name.
 SAFELY = ("--no-pager", "--no-replace-objects", "-c", "core.fsmonitor=")
@@ -63,6 +65,23 @@ def git(
         timeout=TIMEOUT_S,
         check=True,
     ).stdout
+
+
+def blob_id(path: Path, kind: str) -> str | None:
+    """Without git, which would run the filters that the repository names."""
+    with suppress(OSError):
+        if os.path.islink(path):
+            content = os.fsencode(os.readlink(path))
+        elif os.path.isfile(path) and os.path.getsize(path) <= LARGEST_HASHED_BYTES:
+            content = path.read_bytes()
+        else:
+            return None
+        return hashlib.new(kind, b"blob %d\0%b" % (len(content), content)).hexdigest()
+    return None
+
+
+def is_blob(path: Path, id: str) -> bool:
+    return id == blob_id(path, "sha1" if len(id) == 40 else "sha256")
 
 
 def under(top: Path, found: Checkout | None, env: Mapping[str, str]) -> list[Repository]:

@@ -57,13 +57,17 @@ async def test_history_is_hidden_once_it_holds_a_secret(agent, git, workspace):
 
 
 @pytest.mark.parametrize("from_owner", [False, True])
-async def test_the_model_is_told_what_git_says_of_a_hidden_history(
+async def test_a_hidden_history_is_explained_to_the_model_and_under_the_answer(
     agent, git, workspace, mock, from_owner
 ):
     git.commit(workspace, {"a.txt": "a", "test.key": "hunter2"})
 
-    answer = await agent.answer("[[run git log]]", "read-only", from_owner=from_owner)
+    asked = await agent.run("[[run git log]]", "read-only", from_owner=from_owner)
+    without_git = await agent.run("[[run ls]]", "read-only", from_owner=from_owner, after=asked)
 
+    answer, (note, *_) = asked.ending.text, asked.ending.refusals
+    assert "history is hidden" in note and "'test.key'" in note
+    assert not without_git.ending.refusals
     [words] = [words for words in ("bad object", "not a git repository") if words in answer]
     assert f'\\"{words}\\"' in sent(mock)
 
@@ -109,6 +113,14 @@ def test_a_secret_is_found_wherever_git_keeps_it(plain_git, workspace, leak):
     assert hidden().in_git == []
     leak(top, plain_git)
     assert top / ".git/objects" in hidden().in_git
+
+
+def test_history_is_back_once_the_stash_with_the_secret_is_dropped(plain_git, workspace):
+    hidden = reader(plain_git.commit(workspace, {"a": "a"}), plain_git, from_owner=True)
+    stashed(workspace, plain_git)
+    assert "'.aws/config'" in hidden().why_no_history
+    plain_git(workspace, "stash", "drop")
+    assert hidden().in_git == []
 
 
 def test_submodules_and_nested_repositories_are_looked_at_too(plain_git, tmp_path):

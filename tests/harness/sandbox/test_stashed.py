@@ -18,8 +18,8 @@ def top(git, tmp_path):
     return git.commit(tmp_path / "top", {"a": "one", ".npmrc": "", ".gitignore": "*.log\ndumps/\n"})
 
 
-def hidden(git, top, *, writes=True):
-    return set(stashed.to_hide(checkout.at(top), git.env, writes=writes))
+def hidden(git, top):
+    return set(stashed.to_hide(checkout.at(top), git.env))
 
 
 def loose(git, top, *names):
@@ -27,11 +27,11 @@ def loose(git, top, *names):
 
 
 def test_ordinary_work_stays(git, top):
-    assert hidden(git, top, writes=False) == set()
+    assert hidden(git, top) == set()
     for name in ("a", "notes", ".env.example"):
         put(top / name, f"in {name}")
     git(top, "stash", "-u")
-    assert hidden(git, top, writes=False) == set()
+    assert hidden(git, top) == set()
 
 
 def test_every_entry_counts_also_from_a_worktree(git, top, tmp_path):
@@ -46,13 +46,12 @@ def test_every_entry_counts_also_from_a_worktree(git, top, tmp_path):
     git(top, "worktree", "add", tmp_path / "other")
     put(tmp_path / "other/.gitignore", "")
 
-    assert hidden(git, top) == hidden(git, top, writes=False) == private
+    assert hidden(git, top) == private
     assert hidden(git, tmp_path / "other") == private
 
 
-def test_once_packed_it_takes_all_objects_from_a_reader_and_none_from_a_writer(git, top):
+def test_once_packed_it_takes_nothing_that_a_commit_needs(git, top):
     put(top / "a.log", "private")
     git(top, "stash", "--all")
     git(top, "gc")
-    assert hidden(git, top, writes=False) == {top / ".git/objects"}
     assert hidden(git, top) == set()

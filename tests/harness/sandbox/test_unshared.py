@@ -44,20 +44,43 @@ async def test_a_reader_sees_what_git_does_not_ignore(agent, cli, project, works
     assert "are hidden from this turn" in sent(mock)
 
 
-async def test_a_reader_sees_no_draft_that_was_once_staged(agent, git, workspace):
+async def test_a_reader_sees_no_draft_that_git_has_kept(agent, git, workspace):
     git.commit(workspace, {"main.py": "is-open"})
     git(workspace, "add", put(workspace / "main.py", "is-private, and packed"))
     git(workspace, "reset", "-q", "--hard")
     git(workspace, "repack", "-d", "--cruft")
+    git.commit(workspace, {"main.py": "is-private, and amended away"})
+    git(workspace, "reset", "-q", "--hard", "HEAD~")
+    put(workspace / "main.py", "is-private, and stashed")
+    git(workspace, "stash")
     git(workspace, "add", put(workspace / "main.py", "is-private, and loose"))
     git(workspace, "add", put(workspace / "main.py", "is-staged"))
+    git(workspace, "add", put(workspace / "edited.py", "is-private, and staged"))
+    put(workspace / "edited.py", "is-edited")
     probes = {
         "drafts": "git cat-file --batch-all-objects --batch | grep -a is-privat[e]",
         "log": "git log -p | grep is-open",
-        "staged": "git status && git diff --cached | grep is-staged",
+        "staged": "git status && git diff --cached main.py | grep is-staged",
+        "edited": "git diff HEAD | grep is-edited",
+        "reflog": "git reflog | grep reset",
     }
-    assert await passing(agent, "read-only", probes) == {"log", "staged"}
+    assert await passing(agent, "read-only", probes) == {"log", "staged", "edited"}
     assert await passing(agent, "read-only", probes, from_owner=True) == set(probes)
+
+
+async def test_a_reader_gets_the_status_of_an_lfs_file_whose_time_has_changed(
+    agent, git, workspace
+):
+    os.utime(repositories.lfs(workspace, git) / "model.bin", (1, 1))
+    probes = {"clean": 'said=$(git status --short -uno) && test -z "$said"'}
+    assert await passing(agent, "read-only", probes) == {"clean"}
+    assert await passing(agent, "read-only", probes, from_owner=True) == {"clean"}
+
+
+async def test_a_follow_up_reads_the_ignored_file_that_its_turn_made(agent, project):
+    first = await agent.run("[[run echo is-made >out.log]]")
+    probes = {"made": "grep is-made out.log", "private": project[PRIVATE[0]]}
+    assert await passing(agent, "workspace-write", probes, after=first) == {"made"}
 
 
 async def test_a_writer_sees_no_secret_in_the_stash(agent, project, workspace, git):
@@ -159,6 +182,27 @@ def test_an_emptied_gitignore_is_not_believed_by_the_next_runner(plain_git, hidd
     assert hidden(workspace) == {"dumps"}
     plain_git(workspace, "add", "dumps")
     assert hidden(workspace) == set()
+
+
+def test_what_a_turn_made_is_shown_to_its_session_until_it_changes(plain_git, workspace, tmp_path):
+    unshared = Unshared(plain_git.config.parent, tmp_path / "party")
+
+    def hidden(session):
+        paths = unshared.to_hide(workspace, plain_git.env, writes=True, session=session)
+        return {str(path.relative_to(workspace)) for path in paths}
+
+    plain_git.commit(workspace, {".gitignore": "*.log\ntmp\n.env\nconf/local\n"})
+    fill(workspace, "old.log", "conf/local")
+    assert hidden(None) == {"old.log", "conf/local"}
+    fill(workspace, "out.log", "tmp/deep/a", ".env")
+    put(workspace / ".gitignore", "*.log\ntmp\n.env\nconf\n")
+    unshared.note_made(workspace, "theirs", plain_git.env)
+
+    always = {"old.log", "conf", ".env"}
+    assert hidden("another") == {*always, "out.log", "tmp"}
+    assert hidden("theirs") == always
+    put(workspace / "tmp/deep/a", "the owner's")
+    assert hidden("theirs") == {*always, "tmp"}
 
 
 def test_the_stored_list_of_hidden_paths_is_read(hidden, workspace, tmp_path):

@@ -7,11 +7,12 @@ from pathlib import Path
 from msgspec import Struct
 
 from runner.harness.sandbox import globs
-from runner.harness.sandbox.repositories import Repository
+from runner.harness.sandbox.repositories import TIMEOUT_S, Repository
 from runner.harness.sandbox.secrets import is_secret
 
 # Made to be committed. To count them would hide the history of most repositories.
 TEMPLATE_ENDINGS = (".example", ".sample", ".template", ".dist")
+UNREADABLE = f"git could not search it for secrets, or took over {TIMEOUT_S} seconds"
 NAMES = (
     *("log", "--stdin", "--format=", "--name-only", "-z", "-c", "--root"),
     *("--no-renames", "--no-show-signature", "--no-ext-diff", "--no-textconv", "--no-notes"),
@@ -19,9 +20,9 @@ NAMES = (
 
 
 class _Scan(Struct):
-    stamp: object = None
-    tips: frozenset[bytes] = frozenset()
-    leaks: bool = False
+    state: object = None
+    clean: frozenset[bytes] = frozenset()  # commits
+    leak: str = ""
 
 
 class Histories:
@@ -30,25 +31,28 @@ class Histories:
     def __init__(self) -> None:
         self._scans: dict[tuple[Path, tuple[str, ...]], _Scan] = {}
 
-    def leaks(self, repository: Repository, denied: tuple[str, ...]) -> bool:
-        """Whether its objects would give a secret away. It blocks."""
-        key = repository.own, denied
-        last, now = self._scans.get(key, _Scan()), repository.stamp
-        if now == last.stamp:
-            return last.leaks
+    def leak(self, repository: Repository, denied: tuple[str, ...]) -> str:
+        """Why its objects would give a secret away, if they would. It blocks."""
+        key, tips = (repository.own, denied), repository.tips
+        last, state = self._scans.get(key, _Scan()), (repository.stamp, tips)
+        if state == last.state:
+            return last.leak
+        names = {name for name, _ in repository.staged}
         try:
-            tips = repository.tips
-            names = {name for name, _ in repository.staged}
-            if new := tips - last.tips:
-                revisions = b"\n".join([*new, *(b"^" + tip for tip in last.tips & tips)])
+            if new := tips - last.clean:
+                revisions = b"\n".join([*new, *(b"^" + tip for tip in last.clean & tips)])
                 names.update(os.fsdecode(repository.git(*NAMES, stdin=revisions)).split("\0"))
-            leaks = any(
-                (is_secret(name) and not name.endswith(TEMPLATE_ENDINGS))
-                or globs.covers(denied, repository.top / name)
-                for name in names - {""}
-            )
-        except (OSError, subprocess.SubprocessError):  # what cannot be read may hold anything
-            leaks = True
+            leak = _leak(names - {""}, repository.top, denied)
+        except subprocess.TimeoutExpired:  # not to be waited for at every turn
+            leak = UNREADABLE
         # Only clean commits are skipped next time, so a history that is rewritten shows again.
-        self._scans[key] = _Scan(now, last.tips if leaks else tips, leaks)
-        return leaks
+        self._scans[key] = _Scan(state, last.clean if leak else tips, leak)
+        return leak
+
+
+def _leak(names: set[str], top: Path, denied: tuple[str, ...]) -> str:
+    if any(globs.covers(denied, top / name) for name in names):
+        return "it holds a path that the owner has denied to agents"
+    secrets = (name for name in names if is_secret(name) and not name.endswith(TEMPLATE_ENDINGS))
+    name = min(secrets, default="")
+    return name and f"it holds {name[-100:]!r}, which is named like a secret"

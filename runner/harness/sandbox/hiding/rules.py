@@ -1,5 +1,7 @@
 """Who sees which files. docs/reference/sandbox.md has the same table."""
 
+import os
+import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -9,9 +11,10 @@ from runner.harness.base import Turn
 from runner.harness.sandbox import checkout, repositories
 from runner.harness.sandbox.checkout import Checkout
 from runner.harness.sandbox.hiding import stashed
-from runner.harness.sandbox.hiding.history import Histories
-from runner.harness.sandbox.hiding.unreachable import Unreachable
+from runner.harness.sandbox.hiding.drafts import MIXED_IN, Drafts
+from runner.harness.sandbox.hiding.history import UNREADABLE, Histories
 from runner.harness.sandbox.hiding.unshared import Unshared, stray_copies
+from runner.harness.sandbox.repositories import Repository
 from runner.harness.sandbox.secrets import SECRET_NAMES
 
 # A turn's tier, and whether it is from the owner. Their own writing turn is in no row.
@@ -24,7 +27,7 @@ ALL_SECRET_NAMES = {OWNER_READING, OTHERS_READING}
 HISTORY_WITH_SECRETS = {OWNER_READING, OTHERS_READING}
 GIT_CREDENTIALS = {OWNER_READING, OTHERS_READING, OTHERS_WRITING}
 IGNORED_FILES_AND_UNCOMMITTED_SECRETS = {OTHERS_READING, OTHERS_WRITING}
-THOSE_IN_THE_STASH = {OTHERS_READING, OTHERS_WRITING}
+THOSE_IN_THE_STASH = {OTHERS_WRITING}  # a reader goes without all of it, as drafts
 DRAFTS_IN_GIT = {OTHERS_READING}
 
 
@@ -40,12 +43,13 @@ class Hidden(Struct):
     names: tuple[str, ...] = ()  # wherever they lie
     files: Sequence[Path] = ()  # and folders, of the workspace
     in_git: list[Path] = []
+    why_no_history: str = ""  # a sentence, if git is left with no objects
 
 
 class Rules:
     def __init__(self, home: Path, party_home: Path) -> None:
         self._histories = Histories()
-        self._unreachable = Unreachable()
+        self._drafts = Drafts()
         self._unshared = Unshared(home, party_home)
 
     def hidden_from(self, turn: Turn, place: Place, env: Mapping[str, str]) -> Hidden:
@@ -56,17 +60,36 @@ class Rules:
             hidden.names = SECRET_NAMES
         if who in IGNORED_FILES_AND_UNCOMMITTED_SECRETS:
             hidden.files = self._unshared.to_hide(
-                place.workspace, env, writes=writes, allowed=place.opened
+                place.workspace, env, writes=writes, allowed=place.opened, session=turn.session
             )
             hidden.in_git += stray_copies(hidden.files, found, env) if found else []
         if who in THOSE_IN_THE_STASH and found:
-            hidden.in_git += stashed.to_hide(found, env, writes=writes)
-        if who in GIT_CREDENTIALS | HISTORY_WITH_SECRETS | DRAFTS_IN_GIT:
+            hidden.in_git += stashed.to_hide(found, env)
+        if who in GIT_CREDENTIALS | HISTORY_WITH_SECRETS:
             for one in repositories.under(place.top, found, env):
                 if who in GIT_CREDENTIALS and checkout.holds_credentials(one.common / "config"):
                     hidden.in_git.append(one.common / "config")
-                if who in HISTORY_WITH_SECRETS and self._histories.leaks(one, place.denied):
-                    hidden.in_git += [one.objects, one.common / "lfs"]
-                if who in DRAFTS_IN_GIT:
-                    hidden.in_git += self._unreachable.to_hide(one)
+                if who in HISTORY_WITH_SECRETS:
+                    self._hide_objects(hidden, one, place, drafts=who in DRAFTS_IN_GIT)
         return hidden
+
+    def _hide_objects(self, hidden: Hidden, one: Repository, place: Place, *, drafts: bool) -> None:
+        if drafts:  # LFS keeps every version that was ever staged, even after a `git gc`
+            hidden.in_git += [one.common / "lfs", one.common / "logs"]
+        try:
+            why = self._histories.leak(one, place.denied)
+            if drafts and not why:
+                hidden.in_git += (holders := self._drafts.to_hide(one))
+                why = MIXED_IN if one.objects in holders else ""
+        except (OSError, subprocess.SubprocessError):  # what cannot be read may hold anything
+            why = UNREADABLE
+        if why:
+            hidden.in_git += [one.objects, one.common / "lfs"]
+            name = os.path.relpath(one.top, place.top)
+            whose = "git's history" if name == "." else f"The history of {name[-50:]!r}"
+            sentence = f"{whose} is hidden from this read-only turn, since {why}."
+            hidden.why_no_history = hidden.why_no_history or sentence
+
+    def note_made(self, workspace: Path, session: str, env: Mapping[str, str]) -> None:
+        """After someone else's writing turn, which may go on with the files it made. It blocks."""
+        self._unshared.note_made(workspace, session, env)

@@ -1,6 +1,6 @@
 """Secret and ignored files in the stash, where `git stash -u` or `--all` puts them.
 
-They were never committed, so other people's turns do not see them there either.
+They were never committed, so other people's writing turns do not see them there either.
 """
 
 import os
@@ -12,7 +12,7 @@ from runner.harness.sandbox import repositories
 from runner.harness.sandbox.checkout import Checkout
 from runner.harness.sandbox.secrets import is_secret, is_template
 
-# On Linux each is a mount, and for a writing turn so is its folder.
+# On Linux each is a mount, and so is its folder.
 MOST_FILES = 30
 ENTRIES = (
     *("log", "--walk-reflogs", "--ignore-missing", "--no-show-signature"),
@@ -21,15 +21,13 @@ ENTRIES = (
 FILES = ("diff-tree", "--stdin", "-r", "-z", "--root", "--no-commit-id", "--diff-filter=d")
 
 
-def to_hide(found: Checkout, env: Mapping[str, str], *, writes: bool) -> list[Path]:
+def to_hide(found: Checkout, env: Mapping[str, str]) -> list[Path]:
     """A turn that may commit needs the other objects, so it loses only loose ones. It blocks."""
-    objects = found.common / "objects"
     try:
-        files = [objects / id[:2] / id[2:] for id in _private_blobs(found, env)]
-    except (OSError, subprocess.SubprocessError):  # what cannot be read may hold anything
-        return [] if writes else [objects]
-    loose = list(filter(os.path.exists, files))[:MOST_FILES]
-    return loose if writes or loose == files else [objects]
+        files = [found.common / "objects" / id[:2] / id[2:] for id in _private_blobs(found, env)]
+    except (OSError, subprocess.SubprocessError):
+        return []
+    return list(filter(os.path.exists, files))[:MOST_FILES]
 
 
 def _private_blobs(found: Checkout, env: Mapping[str, str]) -> list[str]:

@@ -3,7 +3,6 @@
 Secrets have all kinds of names, but people do keep them out of git.
 """
 
-import hashlib
 import os
 import stat
 import subprocess
@@ -13,7 +12,7 @@ from pathlib import Path
 
 from runner import files
 from runner.harness.base import BadConfig
-from runner.harness.sandbox import checkout, repositories
+from runner.harness.sandbox import checkout, records, repositories
 from runner.harness.sandbox.checkout import Checkout
 from runner.harness.sandbox.secrets import is_secret, is_template
 from runner.harness.sandbox.toolchains import outermost, within
@@ -23,7 +22,7 @@ FORMAT = "hidden-1"
 MOST_PATHS = 400
 # For a writing turn so is each folder above one, or it could be renamed. In codex that is five.
 MOST_FOLDERS = 40
-LARGEST_HASHED_BYTES = 1 << 20
+SESSIONS_KEPT = 100
 DEPENDENCIES = {
     *("node_modules", "bower_components", "vendor", "Pods", "deps", "__pypackages__", ".tox"),
     *(".nox", ".pixi", ".yarn", ".pnp.cjs", ".pnp.loader.mjs", ".pnpm-store"),
@@ -56,18 +55,27 @@ class Unshared:
 
     def __init__(self, home: Path, party_home: Path) -> None:
         self._home = home
-        self._lists = party_home / "runners" / FORMAT
+        self._party_home = party_home
+        self._from_writer: dict[Path, set[Path]] = {}  # by workspace, which has one at a time
+        self._made: dict[str, dict[Path, int]] = {}  # by session, each with its stamp
 
     def to_hide(
-        self, workspace: Path, env: Mapping[str, str], *, writes: bool, allowed: Sequence[Path] = ()
+        self,
+        workspace: Path,
+        env: Mapping[str, str],
+        *,
+        writes: bool,
+        allowed: Sequence[Path] = (),
+        session: str | None = None,
     ) -> Sequence[Path]:
         """`allowed` are folders that the owner has opened. It blocks."""
         checkouts = list(self._checkouts(workspace, env))
-        ignored = [path for top in checkouts for path in _ignored(top, workspace, env)]
-        found = set(_unneeded(ignored, writes=writes))
-        kept = self._lists / hashlib.sha256(os.fsencode(workspace)).hexdigest()[:24]
+        made = self._made.get(session or "", {})
+        its_own = {path for path, stamp in made.items() if _stamp(path) == stamp}
+        found = _private(workspace, checkouts, env, writes=writes) - its_own
+        kept = records.file(self._party_home, FORMAT, workspace)
         before = _read_list(kept, workspace)
-        doubtful = before - found
+        doubtful = before - found - its_own
         if writes:  # a read-only turn has every secret name hidden, by pattern
             doubtful |= set(_named_as_secrets(workspace, skipping=found))
         found |= doubtful - _committed(doubtful, checkouts, env)
@@ -82,10 +90,23 @@ class Unshared:
                     f"Ignored or secret files lie in {len(above)} folders of {workspace}, and from "
                     f"a writing turn they can be hidden in {MOST_FOLDERS}. Serve with --worktree."
                 )
+            self._from_writer[workspace] = set(hidden)
             if set(hidden) != before:
                 names = (f"{path.relative_to(workspace)}\0" for path in hidden)
                 files.replace(kept, os.fsencode("".join(names)))
         return hidden
+
+    def note_made(self, workspace: Path, session: str, env: Mapping[str, str]) -> None:
+        """What a writing turn could read at its end, its session may read until that changes."""
+        hidden = self._from_writer[workspace]
+        self._made.pop(session, None)
+        with suppress(BadConfig):
+            now = _private(workspace, list(self._checkouts(workspace, env)), env, writes=True)
+            above = {up for path in hidden for up in path.parents}
+            new = (path for path in now - above if hidden.isdisjoint([path, *path.parents]))
+            self._made[session] = {path: _stamp(path) for path in new}
+        for oldest in list(self._made)[:-SESSIONS_KEPT]:
+            self._made.pop(oldest, None)
 
     def _checkouts(self, workspace: Path, env: Mapping[str, str]) -> Iterator[Path]:
         """The top of each that has files in the workspace."""
@@ -101,7 +122,7 @@ class Unshared:
 
 def stray_copies(hidden: Sequence[Path], found: Checkout, env: Mapping[str, str]) -> list[Path]:
     """What git has kept of a hidden file that was once added by mistake, and never committed."""
-    ids = (_blob_id(path, kind) for path in hidden for kind in ("sha1", "sha256"))
+    ids = (repositories.blob_id(path, kind) for path in hidden for kind in ("sha1", "sha256"))
     loose = {id: found.common / "objects" / id[:2] / id[2:] for id in ids if id}
     if loose := {id: file for id, file in loose.items() if os.path.exists(file)}:
         for entry in _git(found.top, env, "ls-files", "-z", "--stage"):
@@ -125,6 +146,13 @@ def _git(top: Path, env: Mapping[str, str], *words: str) -> list[str]:
             "Run `git status` there, mend what it reports, then retry."
         ) from None
     return os.fsdecode(listed).split("\0")[:-1]
+
+
+def _private(
+    workspace: Path, checkouts: list[Path], env: Mapping[str, str], *, writes: bool
+) -> set[Path]:
+    ignored = [path for top in checkouts for path in _ignored(top, workspace, env)]
+    return set(_unneeded(ignored, writes=writes))
 
 
 def _ignored(top: Path, workspace: Path, env: Mapping[str, str]) -> list[Path]:
@@ -181,7 +209,7 @@ def _committed(paths: set[Path], checkouts: list[Path], env: Mapping[str, str]) 
 
     def is_in_git(path: Path) -> bool:
         if id := staged.get(str(path)):
-            return id == _blob_id(path, "sha1" if len(id) == 40 else "sha256")
+            return repositories.is_blob(path, id)
         with suppress(OSError):  # also for a file
             return all(map(is_in_git, filter(_has_content, path.iterdir())))
         return False
@@ -189,12 +217,15 @@ def _committed(paths: set[Path], checkouts: list[Path], env: Mapping[str, str]) 
     return set(filter(is_in_git, paths))
 
 
-def _blob_id(path: Path, kind: str) -> str | None:
-    with suppress(OSError):
-        if os.path.isfile(path) and os.path.getsize(path) <= LARGEST_HASHED_BYTES:
-            content = path.read_bytes()
-            return hashlib.new(kind, b"blob %d\0%b" % (len(content), content)).hexdigest()
-    return None
+def _stamp(path: Path) -> int:
+    """Changes with the file, or with anything in the folder."""
+    facts = []
+    inside = () if os.path.islink(path) else os.walk(path)
+    for one in path, *(Path(folder, n) for folder, ds, fs in inside for n in ds + fs):
+        with suppress(OSError):
+            status = one.lstat()
+            facts.append((one, status.st_ctime_ns, status.st_size))
+    return hash(frozenset(facts))
 
 
 def _has_content(path: Path) -> bool:

@@ -13,7 +13,8 @@ from party_tui.markup.diff import Diff, Row
 from party_tui.state.drafts import Draft
 from party_tui.state.store import RoomStore
 from relay.protocol.chat import Send
-from relay.protocol.model import Message
+from relay.protocol.model import Counts, Message
+from runner.changes.change import count
 from runner.changes.exchange import Fetched, fetch
 from runner.changes.patch import FileDiff
 
@@ -91,7 +92,9 @@ class Review:
     ) -> None:
         self.message = message
         self.fetched = fetched
-        self.diff = Diff([file for change in fetched.changes for file in change.files])
+        shown = fetched.shown
+        self.counts = Counts(*count(shown))
+        self.diff = Diff([file for change in shown for file in change.files])
         self.comments: list[Comment] = []
         self._store = store
         self._draft = f"review of {message.channel} {message.seq} {name}"

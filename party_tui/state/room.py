@@ -177,6 +177,9 @@ class Room:
         for message in self._copies(delivery.channel, delivery.seq):
             known = {each.id: each for each in message.deliveries}
             message.deliveries = list((known | {delivery.id: delivery}).values())
+        for answer in self._copies(delivery.channel, delivery.answer_seq or 0):
+            if answer.change and not delivery.change:  # it was erased
+                answer.change = answer.branch = None
         self.work.track(delivery)
         mine = Topic.INBOX if delivery.to == self.me else NOTHING
         return mine | Topic.WORK | self._if_here(delivery.channel, Topic.LOG)

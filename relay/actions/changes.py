@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import zlib
 from functools import partial
+from itertools import groupby
 from typing import NamedTuple
 
 from relay import limits
@@ -20,6 +21,14 @@ from relay.transport import pacing, transfer
 PATCH_ENDINGS = (".patch", ".diff")
 
 
+class Shared(NamedTuple):
+    """The message in which an owner posted a change. `early`: its agent has answered since."""
+
+    seq: int
+    by: str
+    early: bool
+
+
 class Patch(NamedTuple):
     """`data` is what `git apply` takes. `seq` is the request, or the message that it is on."""
 
@@ -29,6 +38,8 @@ class Patch(NamedTuple):
     yours: bool = False  # it is a turn's, and the agent is the reader's own
     own: bool = False  # the owner key proves that, and that it was for the reader's own request
     state: str = ""  # of the delivery that it was made for
+    delivery: int = 0
+    shared: Shared | None = None  # it is the copy in that message
 
 
 class Patches(NamedTuple):
@@ -39,22 +50,22 @@ class Patches(NamedTuple):
 def fetch(
     keys: Keys | None, channel: str, seq: int, to: str | None = None, *, thread: bool = False
 ) -> Action[Patches]:
-    """A turn's, oldest first. A message that led to no change gives the patches attached to it."""
+    """A turn's, oldest first. A message that led to no change gives the patches attached to it.
+
+    For a change that is private, it gives the copy that the owner has shared.
+    """
     stored = yield from call(ListChanges(channel, seq, to, thread))
     return (yield from _fetch_listed(keys, channel, seq, stored, thread=thread))
 
 
 def fetch_with_others(
     keys: Keys | None, channel: str, seq: int, to: str | None = None
-) -> Action[tuple[Patches, list[int]]]:
-    """A turn's, and the other requests in its thread for which its author made a change."""
+) -> Action[tuple[Patches, list[StoredChange]]]:
+    """A turn's, and the list of all that its thread has."""
     stored, others = yield from call_both(
         ListChanges(channel, seq, to), ListChanges(channel, seq, thread=True)
     )
-    patches = yield from _fetch_listed(keys, channel, seq, stored, thread=False)
-    first = patches.found[0]
-    requests = {one.seq for one in others if one.to == first.author}
-    return patches, sorted(requests - {one.seq for one in patches.found})
+    return (yield from _fetch_listed(keys, channel, seq, stored, thread=False)), others
 
 
 def _fetch_listed(
@@ -77,13 +88,21 @@ def _fetch_listed(
                 f"{', '.join(others)} and {last} each made a change for {request}.",
                 next_step("pick_change", channel=channel, seq=seq, to=pick),
             )
-    withheld = [one for one in stored if one.size is None]
-    if withheld and (not thread or withheld == stored):
-        raise (yield from _why_withheld(withheld[0]))
-    found = []
-    for one in stored:
-        if one.size is not None:
-            found.append((yield from download(keys, one)))
+    found: list[Patch] = []
+    withheld: list[StoredChange] = []
+    for _, group in groupby(stored, lambda one: thread and one.delivery):
+        turns = list(group)
+        if not all(one.readable for one in turns) and (copy := (yield from _shared_copy(turns))):
+            found += [copy] * (copy not in found)
+            continue
+        withheld += [one for one in turns if one.size is None]
+        if withheld and not thread:
+            break
+        for one in turns:
+            if one.size is not None:
+                found.append((yield from download(keys, one)))
+    if not found:
+        raise _why_withheld(withheld[0])
     return Patches(found, withheld)
 
 
@@ -97,7 +116,8 @@ def download(keys: Keys | None, change: StoredChange) -> Action[Patch]:
     if change.sealed:
         place = context(change.channel, change.seq, change.delivery, change.fence)
         data, own = sealing.open_change(keys, data, place)
-    return Patch(_unpack(data), change.seq, change.to, change.yours, own, change.state)
+    data = _unpack(data)
+    return Patch(data, change.seq, change.to, change.yours, own, change.state, change.delivery)
 
 
 def shared_name(seq: int, agent: str) -> str:
@@ -145,12 +165,8 @@ def _attached(channel: str, seq: int) -> Action[list[Patch]]:
                     data = yield from transfer.download(channel, seq, index, file)
                     found.append(Patch(data, seq, message.sender or ""))
     if not found:
-        raise Refusal(
-            "no_change",
-            f"Message {seq} has no change: none was recorded, or it was erased. Only a runner "
-            "records one, from 0.2.0 on, of files that git does not ignore in a repository.",
-            next_step("why", channel=channel, seq=seq),
-        )
+        yield from call(ListChanges(channel, seq, required=True))
+        raise Refusal("no_change", f"The change of message {seq} has just arrived. Try again.")
     return found
 
 
@@ -159,23 +175,30 @@ def _is_own_request(message: Message, me: str) -> bool:
     return message.sender == me and any(one.wakes for one in message.deliveries)
 
 
-def _why_withheld(change: StoredChange) -> Action[Refusal]:
+def _shared_copy(turns: list[StoredChange]) -> Action[Patch | None]:
+    """The newest. Anyone can attach a file of that name, so only the owner's counts."""
+    first, last = turns[0], turns[-1]
+    channel, name = first.channel, shared_name(first.seq, last.to)
+    before, early = None, False
+    while True:
+        page = yield from call(History(channel, before=before, thread=first.seq))
+        for message in reversed(page.messages):
+            early |= (message.sender, message.reply_to) == (first.to, first.seq)
+            for index, file in enumerate(message.attachments):
+                if (message.sender, file.name) == (last.owner, name):
+                    data = yield from transfer.download(channel, message.seq, index, file)
+                    shared = Shared(message.seq, last.owner, early)
+                    return Patch(data, first.seq, last.to, state=last.state, shared=shared)
+        if not page.more or (before := page.cursor) <= first.seq:
+            return None
+
+
+def _why_withheld(change: StoredChange) -> Refusal:
     if change.readable:
         return Refusal(
             "not_stored",
             f"The relay had no room for that change. It lies in the workspace of {change.to}.",
             next_step("relay_quota"),
         )
-    channel, name = change.channel, shared_name(change.seq, change.to)
-    private = f"That change is private to the owner of {change.to}"
-    page = yield from call(History(channel, thread=change.seq))
-    # Anyone can attach a file of that name, so it is pointed to and never taken for the change.
-    for message in reversed(page.messages):
-        if any(file.name == name for file in message.attachments):
-            return Refusal(
-                "forbidden",
-                f"{private}, but {message.sender} shared a patch for it in message {message.seq}.",
-                next_step("diff", channel=channel, seq=message.seq),
-            )
-    share = next_step("share_change", channel=channel, seq=change.seq, to=change.to)
-    return Refusal("forbidden", f"{private}.", share)
+    share = next_step("share_change", channel=change.channel, seq=change.seq, to=change.to)
+    return Refusal("forbidden", f"That change is private to the owner of {change.to}.", share)

@@ -32,8 +32,10 @@ PURPOSES = {
     "save": "fetch the files",
     "diff": "read the change",
     "pick_change": "pick one",
-    "apply_on_branch": "merge it by hand, put it on a branch",
+    "diff_thread": "read them together",
+    "apply": "take it into your files instead",
     "apply_thread": "take them together",
+    "apply_marked": "take it, with both sides of each conflict kept for you to settle",
     # Writing
     "send": "write in its thread",
     "send_again": "repeat it safely",
@@ -81,14 +83,6 @@ TERMINAL_ONLY = {
     ),
     "add_to_channel": ("add it, its owner runs", "party channel add {name} -c {channel}"),
     "share_change": ("share it, its owner runs", "party share {seq} --to {to} -c {channel}"),
-    "apply_what_fits": (
-        "take the edits that fit and get the rest in .rej files, run at the top of your checkout",
-        "party diff {seq}« -c {channel}» | git apply --reject",
-    ),
-    "apply_what_fits_of_thread": (
-        "take the edits that fit and get the rest in .rej files, run at the top of your checkout",
-        "party diff {seq} --thread« -c {channel}» | git apply --reject",
-    ),
     "list_machines": ("see your machines", "party machines"),
     "trust_relay": ("take its word meanwhile", "party serve --trust-relay"),
     "confirm_grants": ("prove your grants", "party key confirm"),
@@ -112,8 +106,9 @@ class Face(NamedTuple):
     """How one kind of user is told to take each kind of step.
 
     In a template, `{seq}` is an argument, shown as SEQ if the step lacks it, and a part between
-    `«` and `»` is left out unless the step has all of that part's arguments. None in place of
-    a template says that this face cannot do it: `elsewhere` then words the shell's command.
+    `«` and `»` is left out unless the step has all of that part's arguments. One that is True
+    only switches its part on. None in place of a template says that this face cannot do it:
+    `elsewhere` then words the shell's command.
     """
 
     templates: Mapping[str, str | None]
@@ -152,6 +147,8 @@ def fill(template: str, step: NextStep, quote: Callable[[str], str]) -> str:
             return fill(optional, step, quote) if complete else ""
         if (value := step.get(name)) is None:
             return name.upper()
+        if value is True:
+            return ""
         return str(value) if isinstance(value, int) else quote(one_line(value, 200))
 
     return re.sub(r"«([^»]*)»|\{(\w+)\}", part, template)

@@ -9,6 +9,7 @@ from relay.errors import NextStep
 
 _AS = "« --as {as}»"
 _HERE = f"« -c {{channel}}»{_AS}"
+_CHANGE = "{seq}« --thread{thread}»« --to {to}»"
 
 # Backticks mark what is to be typed.
 _TEMPLATES = {
@@ -23,10 +24,12 @@ _TEMPLATES = {
     "get_charter": f"`party charter show{_HERE}`",
     "wrapup_status": f"`party wrapup status{_HERE}`",
     "save": f"`party read {{seq}} --save .{_HERE}`",
-    "diff": f"`party diff {{seq}}« --to {{to}}»{_HERE}`",
+    "diff": f"`party diff {_CHANGE}{_HERE}`",
     "pick_change": "add `--to {to}`",
-    "apply_on_branch": "add `--branch NAME`",
-    "apply_thread": "add `--thread`",
+    "diff_thread": f"`party diff {_CHANGE}{_HERE}`",
+    "apply": f"`party apply {_CHANGE}{_HERE}`",
+    "apply_thread": f"`party apply {_CHANGE}« --branch {{branch}}»« --reverse{{reverse}}»{_HERE}`",
+    "apply_marked": f"`party apply {_CHANGE} --mark-conflicts{_HERE}`",
     "send": f"`party send --reply-to {{reply_to}} TEXT{_HERE}`",
     "send_again": "run the same command with `--key {key}`",
     "address": f"write @NAME or add `--to NAME`; `party who{_HERE}` lists the members",

@@ -17,7 +17,8 @@ class Captured(Struct):
 
     `upload` is the `id` of the uploaded patch, or null if the relay had no room for it. Unless it
     is `sealed` under the owner key, those who asked may read it too. `fingerprints` stand for
-    its paths, so that a file that two turns of one delivery change counts once.
+    its paths, so that a file that two turns of one delivery change counts once. `overall` is
+    what all turns of its delivery come to, if there were earlier ones.
     """
 
     files: Number
@@ -26,6 +27,7 @@ class Captured(Struct):
     upload: Name | None = None
     sealed: bool = True
     fingerprints: Annotated[list[Number], Meta(max_length=FINGERPRINTS)] = []
+    overall: tuple[Number, Number, Number] | None = None
 
 
 class Caller(Struct, frozen=True):
@@ -49,6 +51,7 @@ class StoredChange(Struct, kw_only=True):
     delivery: int
     fence: int
     sealed: bool
+    owner: str = ""  # of that agent
     yours: bool = False
     readable: bool = False
     size: int | None = None
@@ -63,12 +66,16 @@ class StoredChange(Struct, kw_only=True):
 
 
 class ListChanges(Op[list[StoredChange]]):
-    """The changes of a request or its answer, or of its whole thread, oldest first."""
+    """The changes of a request or its answer, or of its whole thread, oldest first.
+
+    If one is `required` and there is none, the refusal says why.
+    """
 
     channel: Name
     seq: Number
     to: Name | None = None
     thread: bool = False
+    required: bool = False
 
 
 class DownloadChange(Op[bytes]):

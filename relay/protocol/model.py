@@ -90,10 +90,12 @@ class Answer(Delivery, kw_only=True):
     """A delivery with its answer's text and files.
 
     An agent also gets the answer's `author` and `proof`, and the proof of what it `asked`.
+    A `private_change` is one that the reader may not read until its owner shares it.
     """
 
     answer: str | None = None
     attachments: list[Attachment] = []
+    private_change: bool = False
     author: str | None = None
     proof: str | None = None
     asked: str | None = None

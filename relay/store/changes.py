@@ -12,6 +12,7 @@ class ChangeRow(Row, kw_only=True):
     thread: int
     file: int | None  # none if there was no room for the patch
     sealed: bool
+    # What it adds to its delivery's counts: less than nothing, if it undoes an earlier turn.
     files: int
     added: int
     removed: int

@@ -8,9 +8,10 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
 
 from relay import wording
-from relay.errors import Refusal, next_step
+from relay.errors import Refusal
 from relay.protocol.model import Counts
 from runner import files as private
 from runner.changes import git, patch, safety, unfinished
@@ -19,28 +20,36 @@ from runner.changes.change import Change, Commit, count
 from runner.changes.checkout import Checkout
 from runner.changes.git import Scratch
 from runner.changes.line_ends import merge_across
-from runner.changes.merge import Files, merge
+from runner.changes.merge import Files, clashes, merge
 from runner.changes.patch import LINK, FileDiff, visible
+
+if TYPE_CHECKING:
+    from runner.changes.conflicts import Unsettled
 
 NAMES_SHOWN = 10
 TAKEN_OUT = "party-taken-out"  # in git's folder
 
 
+class Conflict(Refusal):
+    """It has no next step: `taking` works that out."""
+
+    paths: list[bytes]
+    origin = ""  # a sentence on what it was made from, if that keeps it off any branch
+
+
 class Plan:
     """`files` is worked out from the files as they would be written, not from what was sent."""
 
-    def __init__(
-        self, changes: Sequence[Change], folder: Path, reverse: bool, follow_up: bool
-    ) -> None:
+    def __init__(self, changes: Sequence[Change], folder: Path, reverse: bool) -> None:
         self.files: list[FileDiff] = []
         self.omitted = [one for change in changes for one in change.origin.omitted]
         self.merged = False
+        self.unsettled: list[Unsettled] = []
         self.way_back: str | None = None
         self._undid_another = False
         self.top = (repository := git.checkout_at(folder)).top
         self._changes = changes
         self._reverse = reverse
-        self._follow_up = follow_up
         self._temporary = TemporaryDirectory(prefix="party-")
         self._scratch = Scratch(Path(self._temporary.name), repository)
         self._target: Checkout | Branch = Checkout(self._scratch)
@@ -83,23 +92,32 @@ class Plan:
         if self._removes_work:
             self.way_back = self._save_what_goes()
             done += f" To put it back: {self.way_back}"
+        elif self.unsettled:
+            self.way_back = self._save_what_goes()
         if isinstance(self._target, Checkout):
             self._target.write(self._old, self._new)
         else:
             commits = [] if self._reverse else list(self._commits())
-            done += self._what_git_would_overwrite()
+            self._check_ignored(self._target)
             self._target.write(self._old, self._new, commits, message)
         return done
 
-    def _what_git_would_overwrite(self) -> str:
+    def _check_ignored(self, branch: Branch) -> None:
         """git stops for an edited or untracked file, but replaces an ignored one without a word."""
-        paths = {path for one in self._changes for file in one.files for path in file.paths}
-        if not (ignored := Checkout(self._scratch).ignored(paths)):
-            return ""
-        return (
-            f" Move your own {_some(ignored)} aside first: git overwrites ignored files, "
-            "unasked, when you merge or switch to a branch."
-        )
+        checkout, head = Checkout(self._scratch), self._scratch.repository.commit_id()
+        paths = set(self._new)
+        if head and head != branch.start:
+            paths |= branch.beyond(head) - self._old.keys()
+        ignored = checkout.ignored(paths)
+        same = {
+            path for path, entry in checkout.read(ignored).items() if entry == self._new.get(path)
+        }
+        if at_risk := [path for path in ignored if path not in same]:
+            raise _conflict(
+                at_risk,
+                f"no branch was made, since git would overwrite your ignored {_some(at_risk)}, "
+                "unasked, when you merge it or switch to it.",
+            )
 
     def _save_what_goes(self) -> str:
         """The relay's copy may be erased, or out of reach. Returns the command that restores it."""
@@ -136,6 +154,9 @@ class Plan:
 
     def _outcome(self, take: str, apply: str) -> str:
         branch = self._target if isinstance(self._target, Branch) else None
+        if self.unsettled:
+            count_of = f"{len(self.unsettled)} conflict{'s' * (len(self.unsettled) > 1)}"
+            return f"{apply} the change to {self.top}, with {count_of} for you to settle."
         if not self.files:
             where = f"in {branch.start[:12]}" if branch else f"in {self.top}"
             if not any(change.files for change in self._changes):
@@ -148,9 +169,11 @@ class Plan:
         how = ", merged with what has changed here" * self.merged
         if self._reverse:
             return f"{take} the change out ({what}) {'on' if branch else 'of'} {where}{how}."
+        if left := count(Change([], one.origin) for one in self._changes)[0]:
+            how += f". {left} more {'is' if left == 1 else 'are'} left out"
         return f"{apply} {what} to {where}{how}."
 
-    def _work_out(self, branch: str | None) -> None:
+    def _work_out(self, branch: str | None, mark: bool) -> None:
         repository = self._scratch.repository
         git.check_version(repository)
         self._check_whole()
@@ -160,8 +183,17 @@ class Plan:
         self._scratch.create()
         self._undid_another = branch is None and unfinished.undo(repository)
         conflicts = self._try(self._target) if branch is None else self._try_branch(branch)
-        if conflicts:
-            raise self._conflict(conflicts, on_branch=branch is not None)
+        if conflicts and mark:
+            from runner.changes.conflicts import Marking
+
+            marking = Marking(self._scratch, self._old, [one.files for one in self._changes])
+            self._new, self.unsettled = marking.files, marking.unsettled
+        elif conflicts:
+            conflict = _conflict(conflicts, f"the change conflicts with {_some(conflicts)}.")
+            conflict.origin = self._what_it_builds_on() if branch else ""
+            raise conflict
+        if isinstance(self._target, Branch) and self._old != self._new:
+            self._check_ignored(self._target)
         if self._old != self._new:
             sizes = self._scratch.sizes(
                 id for side in (self._old, self._new) for _, id in side.values()
@@ -177,28 +209,13 @@ class Plan:
         for path, id in links.items():
             safety.check_link(path, targets[id], repository)
 
-    def _conflict(self, paths: list[bytes], *, on_branch: bool) -> Refusal:
-        cause = f"Nothing was changed: the change conflicts with {_some(paths)}."
-        if self._reverse:
-            return Refusal("conflict", f"{cause} Undo the later edits first, or this one by hand.")
-        if self._follow_up:
-            cause += " It builds on earlier changes in its thread."
-            return Refusal("conflict", cause, next_step("apply_thread"))
-        if on_branch:
-            cause += f" {self._what_it_builds_on()}"
-            if len(self._changes) > 1:
-                return Refusal("conflict", cause, next_step("apply_what_fits_of_thread"))
-            return Refusal("conflict", cause, next_step("apply_what_fits"))
-        cause += self._what_git_would_overwrite()
-        return Refusal("conflict", cause, next_step("apply_on_branch"))
-
     def _what_it_builds_on(self) -> str:
-        """Why no branch can hold it. Fetching helps only if it names a commit that is not here."""
+        """Why no branch can hold it."""
         if not (made_on := self._changes[0].origin.base):
             return "It was made on other versions of the files than your last commit has."
         if self._base():
             return "It builds on edits that were not committed where it was made."
-        return f"It was made on commit {made_on[:12]}, which you lack: fetch that, and try again."
+        return f"It was made on commit {made_on[:12]}, which you have not fetched."
 
     def _base(self) -> str | None:
         """The commit that it was made on, if it names one that is here."""
@@ -240,9 +257,7 @@ class Plan:
         self._old = target.read(paths)
         merged = merge_across(self._scratch, self._old, patches, self._reverse)
         self._new, self.merged = merged.files, merged.drifted
-        folders = {folder for path in self._new for folder in patch.folders_of(path)}
-        both = sorted(folders & self._new.keys())
-        return merged.conflicts or both or target.in_the_way(self._old, self._new)
+        return merged.conflicts or clashes(self._new) or target.in_the_way(self._old, self._new)
 
 
 def plan(
@@ -251,16 +266,25 @@ def plan(
     *,
     reverse: bool = False,
     branch: str | None = None,
-    follow_up: bool = False,
+    mark: bool = False,
 ) -> Plan:
-    """For the checkout that `folder` is in. Nothing is changed until it is carried out."""
-    made = Plan(changes, folder, reverse, follow_up)
+    """For the checkout that `folder` is in. Nothing is changed until it is carried out.
+
+    With `mark`, which is only for putting it into the checkout, a conflict does not stop it.
+    """
+    made = Plan(changes, folder, reverse)
     try:
-        made._work_out(branch)
+        made._work_out(branch, mark)
     except BaseException:
         made.close()
         raise
     return made
+
+
+def _conflict(paths: list[bytes], cause: str) -> Conflict:
+    conflict = Conflict("conflict", f"Nothing was changed: {cause}")
+    conflict.paths = paths
+    return conflict
 
 
 def _check_exact(file: FileDiff) -> None:

@@ -58,6 +58,11 @@ class Branch:
         above = {folder for path in added for folder in (path, *folders_of(path))}
         return sorted((added & folders) | (above & staying))
 
+    def beyond(self, head: str) -> set[bytes]:
+        """The files that it starts with, and that the commit `head` lacks."""
+        how = "diff-tree", "-r", "-z", "--name-only", "--diff-filter=A"
+        return set(git.split(self._scratch.git(*how, head, self.start)))
+
     def write(
         self, old: Files, new: Files, commits: Sequence[tuple[Commit, Files]], rest: str
     ) -> None:

@@ -7,7 +7,7 @@ what a patch cannot say. A patch with no such line is a change too.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Annotated, Literal
 
 import msgspec
@@ -74,6 +74,7 @@ class Origin(Struct, omit_defaults=True):
     unlisted: int = 0  # omitted files beyond those that are named
     place: str = ""  # `host:folder`, where the omitted files lie
     in_place: bool = False  # it was made in no worktree, so others may have edited there too
+    after_upgrade: bool = False  # release 0.1.0, which recorded nothing, had worked in its thread
 
 
 class Change(Struct):
@@ -117,6 +118,25 @@ def decode(data: bytes) -> Change:
                 "bad_patch", f"The patch is damaged at line 1: {error}. Ask for it again."
             ) from None
     return Change(patch.parse(data), origin)
+
+
+def joined(changes: Sequence[Change]) -> Change:
+    """One that does what they do in turn, with each file's edits put together."""
+    if len(changes) == 1:
+        return changes[0]
+    from runner.changes.net import net
+
+    origins = [one.origin for one in changes]
+    origin = Origin(
+        origins[0].base,
+        [commit for one in origins for commit in one.commits],
+        list({file.path: file for one in origins for file in one.omitted}.values()),
+        sum(one.unlisted for one in origins),
+        next((one.place for one in origins if one.place), ""),
+        any(one.in_place for one in origins),
+        any(one.after_upgrade for one in origins),
+    )
+    return Change(net(file for one in changes for file in one.files), origin)
 
 
 def count(changes: Iterable[Change]) -> tuple[int, int, int]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,16 +12,32 @@ from msgspec.structs import replace
 from relay import wording
 from relay.actions import Action, sending, whoami
 from relay.actions import changes as patches
-from relay.errors import Refusal
+from relay.errors import NextStep, Refusal, next_step
 from relay.proofs.keys import Keys
+from relay.protocol.changes import StoredChange
 from relay.protocol.chat import Send
 from relay.protocol.model import OPEN_STATES, Counts, Message
 from relay.text import one_line
-from runner.changes import change, patch
+from runner.changes import change
 from runner.changes.change import Change
 
 UNCOMMITTED = "changes.patch"
 IN_PLACE = "It was made in its owner's folder, so anyone's edits there during the turn are in it."
+
+AFTER_UPGRADE = (
+    "Its thread was begun before an upgrade. What was edited by then is in no change: "
+    "it lies only in the agent's folder."
+)
+
+
+class Asked(NamedTuple):
+    channel: str
+    seq: int
+    to: str | None = None
+    thread: bool = False
+
+    def step(self, op: str, **more: str | int | None) -> NextStep:
+        return next_step(op, **self._asdict() | more)
 
 
 class Fetched(NamedTuple):
@@ -31,20 +48,30 @@ class Fetched(NamedTuple):
     earlier: Sequence[int] = ()  # the requests whose changes a follow-up's builds on
     unfinished: Sequence[str] = ()  # a sentence for each request that was not seen through
     later: Sequence[int] = ()  # the requests for which its author went on to change more
+    requests: Sequence[int] = ()  # those that it is for
+    asked: Asked = Asked("", 0)
+    all_of_it: Asked = Asked("", 0)  # what its author changed in the thread, and no one else
+    shared: Sequence[str] = ()  # a sentence for each that is the copy which its owner posted
 
     @property
-    def patch(self) -> bytes:
-        return patch.encode(file for one in self.changes for file in one.files)
+    def shown(self) -> list[Change]:
+        """What the changes come to.
+
+        Those of others are shown just as they are applied: one that claims to undo another
+        could otherwise hide lines.
+        """
+        return [change.joined(self.changes)] if self.own else self.changes
 
     @property
     def doubts(self) -> list[str]:
         """What the patch may hold beside its authors' work."""
-        return [IN_PLACE] if any(one.origin.in_place for one in self.changes) else []
+        return [*self.shared, *[IN_PLACE] * any(one.origin.in_place for one in self.changes)]
 
     @property
     def remarks(self) -> list[str]:
         """What the patch does not hold."""
-        return [*self.other_changes, *(line for one in self.changes for line in left_out(one))]
+        omitted = dict.fromkeys(line for one in self.changes for line in left_out(one))
+        return [*self.other_changes, *omitted]
 
     @property
     def other_changes(self) -> list[str]:
@@ -53,17 +80,20 @@ class Fetched(NamedTuple):
         follow_up = f"This is a follow-up. It leaves out what was changed for {requests}."
         later = ", ".join(map(str, self.later))
         revised = [f"It leaves out what its author changed later, for {later}."] if later else []
-        return [*self.unfinished, *([follow_up] if requests else self.withheld), *revised]
+        older = [AFTER_UPGRADE] * any(one.origin.after_upgrade for one in self.changes)
+        return [*self.unfinished, *([follow_up] if requests else self.withheld), *revised, *older]
 
 
 def fetch(
     keys: Keys | None, channel: str, seq: int, to: str | None = None, *, thread: bool = False
 ) -> Action[Fetched]:
-    others: list[int] = []
+    listed: list[StoredChange] = []
     if thread:
         found, withheld = yield from patches.fetch(keys, channel, seq, to, thread=True)
     else:
-        (found, withheld), others = yield from patches.fetch_with_others(keys, channel, seq, to)
+        (found, withheld), listed = yield from patches.fetch_with_others(keys, channel, seq, to)
+    author, requests = found[0].author, {one.seq for one in found}
+    others = sorted({one.seq for one in listed if one.to == author} - requests)
     changes = [change.decode(one.data) for one in found]
     if not any(changes):
         raise Refusal(
@@ -72,9 +102,13 @@ def fetch(
             "and not in UTF-16: git diff --binary --no-color --output=fix.patch",
         )
     own = all(one.own for one in found) and not withheld
+    if not own:
+        # A message may have several patches attached, which are not one piece of work.
+        turns = groupby(zip(found, changes, strict=True), lambda pair: pair[0].delivery or object())
+        changes = [change.joined([one for _, one in pairs]).without_drafts() for _, pairs in turns]
     why = {True: "the relay had no room for it", False: "it is private to that agent's owner"}
     return Fetched(
-        changes if own else [one.without_drafts() for one in changes],
+        changes,
         own,
         list(dict.fromkeys(one_line(one.author) for one in found)),
         [
@@ -84,7 +118,27 @@ def fetch(
         [other for other in others if other < found[0].seq],
         list(dict.fromkeys(filter(None, map(_unfinished, found)))),
         [other for other in others if other > found[0].seq],
+        sorted(requests),
+        Asked(channel, seq, to, thread),
+        Asked(channel, seq, author if any(one.to != author for one in listed) else to, True),
+        [_shared(one.shared) for one in found if one.shared],
     )
+
+
+def fetch_thread(keys: Keys | None, fetched: Fetched) -> Action[Fetched | None]:
+    """If it is a follow-up, and the rest of its thread is to be had."""
+    try:
+        if fetched.earlier:
+            return (yield from fetch(keys, *fetched.all_of_it[:3], thread=True))
+    except Refusal as refusal:
+        if refusal.is_temporary:
+            raise
+    return None
+
+
+def _shared(copy: patches.Shared) -> str:
+    early = " That was before its last answer, so it may lack later edits." * copy.early
+    return f"This is the copy that {copy.by} shared in message {copy.seq}.{early}"
 
 
 def _unfinished(one: patches.Patch) -> str | None:
@@ -108,7 +162,7 @@ def share(
     found, _ = yield from patches.fetch(keys, channel, seq, to)
     if (yield from whoami()).me.kind != "human" or not all(one.yours for one in found):
         raise Refusal("forbidden", "Only the owner of the agent that made a change can share it.")
-    whole = _joined([change.decode(one.data) for one in found])
+    whole = _for_others(change.joined([change.decode(one.data) for one in found]))
     if confirm and whole.origin.in_place:
         confirm(whole)
     last = found[-1]
@@ -127,12 +181,14 @@ def uncommitted(folder: Path, since: str | None = None) -> tuple[sending.File, l
         what = f"differs from {since}" if since else "is uncommitted"
         cause = " ".join(left_out(work)) or f"Nothing in this checkout {what}."
         raise Refusal("no_change", f"There is no change to send. {cause}")
-    work = _joined([work])
+    work = _for_others(work)
     return sending.File(UNCOMMITTED, work.encode), left_out(work)
 
 
 def counted(changes: list[Change]) -> str:
-    return wording.change(Counts(*change.count(changes)))
+    """As under an answer, the files that are left out are counted too."""
+    left = change.count(Change([], one.origin) for one in changes)[0]
+    return wording.change(Counts(*change.count(changes))) + f" ({left} left out)" * bool(left)
 
 
 def as_text(changes: list[Change]) -> Iterator[str]:
@@ -151,15 +207,6 @@ def left_out(one: Change) -> list[str]:
     return [*lines, f"The whole change lies in {one.place}."] if lines and one.place else lines
 
 
-def _joined(changes: list[Change]) -> Change:
-    """As one file, which does not tell others the machine's name or its folders."""
-    origins = [one.origin for one in changes]
-    origin = replace(
-        origins[0],
-        commits=[commit for one in origins for commit in one.commits],
-        omitted=[file for one in origins for file in one.omitted],
-        unlisted=sum(one.unlisted for one in origins),
-        place="",
-        in_place=any(one.in_place for one in origins),
-    )
-    return Change([file for one in changes for file in one.files], origin).without_drafts()
+def _for_others(one: Change) -> Change:
+    """It does not tell them the machine's name or its folders."""
+    return Change(one.files, replace(one.origin, place="")).without_drafts()

@@ -31,6 +31,14 @@ def merge_across(scratch: Scratch, files: Files, patches: Sequence[Step], revers
     return merged
 
 
+def ending_like(ours: bytes, content: bytes) -> bytes:
+    """With the line ends of `ours`, if all of its own are of the other kind."""
+    for end, other in _OTHER.items():
+        if _all_end_in(ours, end) and _all_end_in(content, other):
+            return content.replace(other, end)
+    return content
+
+
 def _ends_in(patches: Sequence[Step]) -> dict[bytes, bytes]:
     """Of the files whose lines all end alike, which a change of line ends does not."""
     found: dict[bytes, set[str]] = defaultdict(set)

@@ -48,6 +48,15 @@ def merge(scratch: Scratch, files: Files, patches: Sequence[Step], *, reverse: b
     return merged
 
 
+def histories(patches: Sequence[Step]) -> list[Step]:
+    return list(_histories([step for one in patches for step in _steps(one)]))
+
+
+def clashes(files: Files) -> list[bytes]:
+    """The names that would be both a file's and a folder's."""
+    return sorted({folder for path in files for folder in patch.folders_of(path)} & files.keys())
+
+
 def _steps(files: Step) -> list[list[FileDiff]]:
     """In each, a path occurs once. A series has it more often, as does a file made a link."""
     steps: list[list[FileDiff]] = []

@@ -162,10 +162,9 @@ def _diff(call: Call, channel: str, seq: int, tool: tools.Read) -> str:
 
     fetched = call.run(exchange.fetch(call.client.keys, channel, seq, thread=tool.thread))
     source = f"id={channel}/{seq} diff=true{' thread=true' * tool.thread}"
-    text = "\n".join([*fetched.doubts, *fetched.remarks, *exchange.as_text(fetched.changes)])
-    return replies.lines(
-        exchange.counted(fetched.changes), replies.excerpt(text, source, tool.offset)
-    )
+    shown = fetched.shown
+    text = "\n".join([*fetched.doubts, *fetched.remarks, *exchange.as_text(shown)])
+    return replies.lines(exchange.counted(shown), replies.excerpt(text, source, tool.offset))
 
 
 def _files(call: Call, message: Message, tool: tools.Read) -> str:
@@ -245,6 +244,8 @@ def _work(call: Call, tool: tools.Work) -> str:
             return replies.receipt(sent)
     if not tool.verdict:
         raise Refusal("usage", "close needs a verdict: accepted, revise or blocked.")
+    if tool.verdict == "revise":
+        job.before_hand_off(call.turn)
     verdict = work.Close(channel, seq, tool.verdict, tool.text, tool.to or None)
     return replies.receipt(client.call(verdict))
 

@@ -2,6 +2,7 @@ import base64
 import os
 import random
 import shutil
+import subprocess
 import zlib
 from pathlib import Path
 
@@ -126,32 +127,23 @@ def test_a_conflict_changes_nothing_and_names_the_file(theirs, mine, work, local
     change = turn(theirs, {**work, "src/b.txt": "fine\n"})
     write(mine, local)
     before = tree(mine)
-    with pytest.raises(Refusal, match=f"conflicts with {named}\\. ") as refused:
+    with pytest.raises(Refusal, match=f"conflicts with {named}\\.$") as refused:
         applied(change, mine)
     assert refused.value.code == "conflict"
     assert tree(mine) == before
 
-
-@pytest.mark.parametrize(
-    ("added", "local", "rule", "named"),
-    [
-        ("local.json", "local.json", "local.json", True),
-        ("conf/local.json", "conf/local.json", "conf/", True),
-        ("conf/local.json", "conf", "conf", True),
-        ("conf/local.json", "conf/other.json", "conf/", False),
-        ("local.json", "local.json", "other.json", False),
-    ],
-)
-def test_an_ignored_file_that_a_merge_would_overwrite_is_named(
-    theirs, mine, added, local, rule, named
-):
-    change = turn(theirs, {added: "theirs\n", "a.txt": lines(l10="theirs")})
-    write(mine, {".gitignore": f"{rule}\n", local: "mine\n", "a.txt": lines(l10="mine")})
-    with pytest.raises(Refusal) as refused:
-        applied(change, mine)
-    for said in refused.value.message, applied(change, mine, branch="fix"):
-        assert (f"Move your own {local} aside first" in said) == named
-        assert ("Move your own" in said) == named
+    with apply.plan([change], mine, mark=True) as plan:
+        plan.carry_out()
+    assert named.encode() in [one.path for one in plan.unsettled]
+    now = tree(mine)
+    assert now["src/b.txt"] == b"fine\n"
+    for name in filter(local.get, local):
+        assert set(before[name].splitlines()) <= set(now[name].splitlines())
+    for name in filter(work.get, work):
+        lines_made = set(tree(theirs)[name].splitlines())
+        assert any(lines_made <= set(content.splitlines()) for content in now.values())
+    subprocess.run(plan.way_back, shell=True, check=True)
+    assert tree(mine) == before
 
 
 def test_an_edit_made_while_the_user_was_asked_is_kept(theirs, mine):

@@ -251,3 +251,27 @@ async def test_what_a_rival_handed_off_is_no_part_of_the_winners_thread(team, ri
     assert await thread_of(handed.request.seq + 1) == [b"api's"] * rival_edits_too + [b"helper's"]
     with pytest.raises(Refusal, match=f"each made a change for {sent.seq}"):
         await thread_of(sent.seq)
+
+
+async def test_a_message_with_no_change_says_why(team):
+    async def cause(seq):
+        with pytest.raises(Refusal) as refused:
+            await team.ann.run(changes.fetch(None, "general", seq))
+        assert refused.value.code == "no_change"
+        return refused.value.message
+
+    runner = await HandRunner(team.bob).serve()
+    chat = await team.ann.send("general", "hello")
+    assert "no request to an agent" in await cause(chat.seq)
+
+    looked = await team.ann.send("general", "@bob look")
+    assert "has not finished" in await cause(looked.seq)
+    job = await runner.claim()
+    job.level = "read-only"
+    done = await runner.finish(await runner.begin(job), "seen")
+    assert "could only read" in await cause(done.answer_seq)
+
+    wrote = await team.ann.send("general", "@bob go")
+    done = await runner.finish(await runner.begin(), "done", change=await captured(team.bob))
+    await team.ann.call(Redact("general", wrote.seq))
+    assert "erased" in await cause(wrote.seq) and "erased" in await cause(done.answer_seq)

@@ -5,6 +5,7 @@ import json
 import os
 import random
 import re
+import shlex
 import subprocess
 import time
 from types import SimpleNamespace
@@ -52,6 +53,10 @@ class User:
         assert result.status == 0, result.err
         return result.out
 
+    async def follow(self, result, *more):
+        """Paste the last command that it advises."""
+        return await self(*shlex.split(re.findall(r"`party ([^`]+)`", result.err)[-1]), *more)
+
     async def ask(self, script, *words, to="bot"):
         return (await self.run("ask", script, "--to", to, "--json", *words)).objects[0]
 
@@ -90,21 +95,23 @@ async def test_a_change_is_read_applied_and_undone_with_its_machine_off(owner, r
     assert (answer["answer"], answer["change"]) == ("{}", {"files": 3, "added": 2, "removed": 0})
     assert "3 files +2 −0" in await owner("history")
     stat = await owner("diff", seq, "--stat")
-    assert stat.splitlines()[-2:] == ["left out  .env", "3 files +2 −0"]
+    assert stat.splitlines()[-2:] == ["left out  .env", "3 files +2 −0 (1 left out)"]
     shown = json.loads(await owner("diff", seq, "--json"))
     assert [file["path"] for file in shown["files"]] == ["README", "né"]
     assert shown["omitted"] == [{"path": ".env", "why": "secret"}]
     assert shown["patch"] == await owner("diff", answer["seq"])
     git(owner.folder, "apply", "--check", data=shown["patch"].encode())
 
-    assert "Applied 2 files +2 −0" in await owner("apply", seq)
+    assert re.match(r"Applied 2 files \+2 −0 to .*\. 1 more is left out", await owner("apply", seq))
     assert {**tree(owner.folder), ".env": b"k\n"} == tree(owner.machine.workspace)
     assert "already there" in await owner("apply", seq)
     await owner("apply", seq, "--reverse", "--yes")
     assert not git(owner.folder, "status", "--porcelain")
     write(owner.folder, {"né": "mine\n"})
     refused = await owner.run("apply", seq)
-    assert refused.status == 1 and "conflicts with né" in refused.err and "--branch" in refused.err
+    assert refused.status == 1 and "conflicts with né" in refused.err
+    assert "The change's version is né.theirs" in await owner.follow(refused)
+    assert tree(owner.folder)["né"] == b"mine\n"
     assert not list(owner.machine.home.glob("runners/*/changes/*"))
 
     [change] = await ann.call(ListChanges("general", seq))
@@ -241,12 +248,12 @@ async def test_an_answer_is_never_lost_for_its_change(owner, tmp_path):
 async def test_others_see_the_counts_until_the_owner_shares_it(owner, carl, ann):
     await owner.serve()
     await owner("allow", "carl", "bot", "--access", "workspace-write")
-    answer = await carl.ask("echo x > made; echo done")
-    seq = answer["seq"]
+    answered = await carl.run("ask", "echo x > made; echo done", "--to", "bot")
+    [seq] = map(int, re.findall(r"`party share (\d+) ", answered.err))
 
-    assert answer["change"]["files"] == 1
+    assert "1 file +1" in answered.err and "party diff" not in answered.err
     told = json.loads(await owner("inbox", "--json"))
-    assert f"request {seq} stays private until you share it" in await owner("read", told["seq"])
+    assert f"{seq} stays private until ann@acme shares it" in await owner("read", told["seq"])
     assert (await carl.run("diff", seq, "--json")).error == "forbidden"
     assert "its owner runs: `party share " in (await carl.run("diff", seq)).err
     assert (await carl.run("share", seq, "--json")).error == "forbidden"
@@ -257,17 +264,24 @@ async def test_others_see_the_counts_until_the_owner_shares_it(owner, carl, ann)
     asked = await owner.run("apply", seq, "--thread", "--to", "bot")
     assert f"Read it with `party diff {seq} --thread --to bot" in asked.err
 
+    forged = carl.machine.party.root / f"change-{seq}-bot.patch"
+    forged.write_text("--- /dev/null\n+++ b/forged\n@@ -0,0 +1 @@\n+x\n")
     unasked = await owner.run("share", seq)
     assert unasked.status == 1 and "made" in unasked.err and "anyone's edits" in unasked.err
     assert "anyone's edits" in (await owner.run("diff", seq)).err
     assert (await messages(ann))[-1].attachments == []
     shared = json.loads(await owner("share", seq, "--yes", "--json"))
     assert not any(one["wakes"] for one in shared["deliveries"])
-    assert f"`party diff {shared['seq']} " in (await carl.run("apply", seq)).err
-    asked = await carl.run("apply", shared["seq"])
+    await carl("send", "look", "--fyi", "--reply-to", seq, "--attach", forged)
+    for whole in [], ["--thread"]:
+        read = await carl.run("diff", seq, *whole)
+        assert read.out == await carl("diff", shared["seq"])
+        assert f"ann@acme shared in message {shared['seq']}" in read.err
+    assert (await carl.run("share", seq, "--json")).error == "forbidden"
+    asked = await carl.run("apply", seq)
     assert asked.status == 1 and "made" in asked.err and "--yes" in asked.err
     assert not (carl.folder / "made").exists()
-    await carl("apply", shared["seq"], "--yes")
+    await carl("apply", seq, "--yes")
     assert (carl.folder / "made").exists()
 
 
@@ -292,10 +306,19 @@ async def test_a_revision_that_does_not_apply_alone_leads_to_its_thread(owner):
     first = await owner.ask("echo draft > one; echo done")
     second = await owner.ask("echo revised > one; echo done", "--reply-to", first["answer_seq"])
 
-    for where in [], ["--branch", "fix"]:
-        alone = await owner.run("apply", second["seq"], *where)
-        assert alone.status == 1 and "add `--thread`" in alone.err
-    await owner("apply", second["seq"], "--thread")
+    await owner.serve(name="other")
+    await owner.ask("echo x > unwanted", "--reply-to", first["seq"], to="other")
+
+    for where in ["--branch", "fix"], []:
+        alone = await owner.run("apply", second["seq"], *where, "-c", "general", "--as", "ann")
+        assert alone.status == 1 and "-c general --as ann`" in alone.err
+        assert "Applied 1 file +1 −0" in await owner.follow(alone)
+    assert git(owner.folder, "show", "fix:one") == "revised"
+    whole = await owner.run("apply", second["seq"], "--thread", "--to", "bot")
+    assert f"#general {first['seq']}, {second['seq']}, by bot@acme:" in whole.err
+    shown = await owner("diff", second["seq"], "--thread", "--to", "bot")
+    assert "+revised" in shown and "draft" not in shown
+    assert not (owner.folder / "unwanted").exists()
     assert (owner.folder / "one").read_text() == "revised\n"
 
 
@@ -348,17 +371,18 @@ async def test_a_reviewer_elsewhere_gets_only_what_its_chain_may_read(owner, car
 
 
 async def test_a_request_with_several_turns_counts_a_file_once(owner, ann):
-    turns = 'echo $PARTY_TURN >> log; [ $PARTY_TURN = 1 ] && echo "@critic look" || echo done'
+    turns = 'echo $PARTY_TURN > log; [ $PARTY_TURN = 1 ] && echo "@critic look" || echo done'
     await owner.machine.serve("--name", "bot", *SHELL, "-c", turns)
     look = f"tail -1 {context('changes')}"
     await owner.machine.serve("--name", "critic", *SHELL, "-c", look, cwd=owner.folder)
 
     answer = await owner.ask("go")
 
-    assert answer["change"] == {"files": 1, "added": 2, "removed": 0}
+    assert answer["change"] == {"files": 1, "added": 1, "removed": 0}
+    assert (await owner("diff", answer["seq"])).count("diff --git") == 1
     assert "+1" in [one.body for one in await messages(ann, "answer")]
     await owner("apply", answer["seq"])
-    assert (owner.folder / "log").read_text() == "1\n2\n"
+    assert (owner.folder / "log").read_text() == "2\n"
 
 
 async def test_a_fronts_answer_has_its_workers_change(owner):
@@ -428,6 +452,20 @@ async def test_edits_that_were_not_recorded_are_not_denied(owner):
 
     assert (owner.machine.workspace / "made").exists()
     assert "none was recorded" in refused.err and "git does not ignore" in refused.err
+
+
+async def test_a_revision_asked_for_in_mid_turn_has_the_change_so_far(owner, ann, gate):
+    revise = f"echo early > made; party close 2 revise again >&2; {gate.script}"
+    turns = f"case $PARTY_TURN in 1) party send '@critic look' --contract >&2;; 2) {revise};; esac"
+    await owner.machine.serve("--name", "bot", *SHELL, "-c", turns)
+    look = f"echo saw $(tail -qn1 {context('changes')} /dev/null)"
+    await owner.machine.serve("--name", "critic", *SHELL, "-c", look, cwd=owner.folder)
+    await owner("send", "@bot go")
+    await gate.reached()
+
+    [again] = [one for one in await messages(ann) if "again" in one.body]
+    assert (await outcome(ann, again.seq)).answer == "saw +early"
+    gate.open()
 
 
 async def test_the_owners_edits_are_no_change_of_a_turn_that_only_read(

@@ -8,6 +8,7 @@ from textual import events
 from party_tui.markup.diff import Diff
 from relay.actions.changes import pack
 from relay.protocol.changes import Captured
+from relay.protocol.chat import Redact
 from relay.transport import transfer
 from runner.changes.change import decode
 from runner.changes.snapshot import uncommitted
@@ -183,8 +184,8 @@ async def test_a_revision_that_does_not_apply_alone_leads_to_its_thread(
     async with screen() as ann:
         await ann.sees("/diff 4")
         await ann.enter("/apply 4")
-        await ann.sees("It builds on earlier", "press T")
-        await ann.press("ctrl+u")
+        await ann.sees("Apply #4?", "It builds on earlier")
+        await ann.press("escape")
         await ann.enter("/diff 4")
         await ann.sees("Change #4")
         await ann.press("T")
@@ -204,9 +205,9 @@ async def test_a_bakeoff_ends_in_keeping_one_which_can_be_undone(team, screen, p
         await answer_with(bob, other)
         await answer_with(api, patch, cost_usd=0.25)
         await ann.sees("± 2 files")
-        await ann.enter("/bakeoff")
+        await ann.enter("/bakeoff 3")  # an answer opens it at its own column
         await ann.sees("another way", "total * 1", "$0.25", "keep this one")
-        await ann.press("right", "ctrl+y")
+        await ann.press("ctrl+y")
         await ann.sees("Apply #3?")
         await ann.press("ctrl+y")
         await ann.sees("Applied 2 files", "↳ api fixed")
@@ -216,3 +217,25 @@ async def test_a_bakeoff_ends_in_keeping_one_which_can_be_undone(team, screen, p
         await ann.press("ctrl+y")
         await ann.sees("Took the change out")
     assert git(checkout, "status", "--short") == ""
+
+
+async def test_a_conflict_is_offered_marked_and_an_erased_change_is_not(
+    team, screen, patch, checkout
+):
+    bob = await HandRunner(team.bob).serve()
+    (checkout / "zeta.txt").write_text("mine\n")
+    async with screen() as ann:
+        await ann.enter("@bob fix it")
+        await answer_with(bob, patch)
+        await ann.sees("± 2 files")
+        await ann.enter("/apply 2")
+        await ann.sees("Apply #2?", "conflicts with zeta.txt")
+        await ann.press("ctrl+y")
+        await ann.sees("Conflicts", "is as you had it")
+        await ann.press("escape")
+        await team.ann.call(Redact("general", 1))
+        await ann.sees("erased message 1")
+        await ann.enter("/diff 2")
+        await ann.sees("does not apply to #2")
+    assert (checkout / "zeta.txt").read_text() == "mine\n"
+    assert (checkout / "zeta.txt.theirs").exists()

@@ -74,7 +74,7 @@ def test_a_change_is_private_until_it_is_shared(scene, changed):
         assert "minor" not in tab.text()
     shared = changed.press("Share")["go"]
     kim.tab(shared.replace("general/", "general/change/")).shows("<b>minor")
-    kim.tab(url).shows(f"choose ± under message {shared.rpartition('/')[2]}")
+    kim.tab(url).shows(f"ann@acme shared in message {shared.rpartition('/')[2]}", "pay.py")
 
 
 def test_a_watching_screen_is_not_shown_a_change_that_needs_no_key(scene):

@@ -16,6 +16,7 @@ from runner.changes.patch import FileDiff, Line
 
 if TYPE_CHECKING:
     from runner.changes import compare
+    from runner.changes.conflicts import Unsettled
 
 _COLOURS = {"+": "32", "-": "31"}
 
@@ -38,21 +39,17 @@ def _stat_row(turns: list[FileDiff]) -> tuple[str, str, str, str]:
 
 
 def stat_with_total(changes: list[Change]) -> str:
-    """As under an answer, the total counts the files that are left out too."""
     files = [file for change in changes for file in change.files]
     omitted = [one for change in changes for one in change.origin.omitted]
     return f"{stat(files, omitted)}\n{counted(changes)}".lstrip()
 
 
 def listing(files: Sequence[FileDiff], omitted: Sequence[Omitted]) -> dict[str, object]:
-    def name(path: bytes | None) -> str | None:
-        return path.decode(errors="backslashreplace") if path else None
-
     return {
         "files": [
             {
-                "path": name(file.path),
-                "old_path": name(file.old_path),
+                "path": _name(file.path),
+                "old_path": _name(file.old_path),
                 "status": file.status,
                 "added": file.added,
                 "removed": file.removed,
@@ -60,8 +57,18 @@ def listing(files: Sequence[FileDiff], omitted: Sequence[Omitted]) -> dict[str, 
             }
             for file in files
         ],
-        "omitted": [{"path": name(one.path), "why": one.why} for one in omitted],
+        "omitted": [{"path": _name(one.path), "why": one.why} for one in omitted],
     }
+
+
+def conflicts(unsettled: Sequence[Unsettled]) -> list[dict[str, str | None]]:
+    return [
+        {"path": _name(one.path), "how": one.how, "other": _name(one.other)} for one in unsettled
+    ]
+
+
+def _name(path: bytes | None) -> str | None:
+    return path.decode(errors="backslashreplace") if path else None
 
 
 def as_json(data: bytes) -> dict[str, str]:

@@ -19,12 +19,15 @@ from party_tui.screen.widgets.rows import Block
 from party_tui.state.addressing import is_mine
 from relay.actions import options
 from relay.actions.changes import PATCH_ENDINGS
+from relay.advice import purpose
+from relay.errors import Refusal
 from relay.protocol.model import Message
 
 if TYPE_CHECKING:
     from party_tui.screen.dialogs.review import Action
     from party_tui.state.review import Review
     from runner.changes.apply import Plan
+    from runner.changes.exchange import Fetched
 
 _UNSENT = "Your comments are kept, and not sent yet."
 
@@ -106,12 +109,22 @@ async def share(ui: MainScreen, message: Message, to: str | None = None) -> None
         await client.run(exchange.share(client.keys, message.channel, message.seq, to or None))
 
 
-@command("bakeoff", "B", applies=lambda ui, message: options.requests(message)[1:], writes=False)
+def _contest(ui: MainScreen, message: Message) -> Message | None:
+    """The request to several that it is, or that it answers."""
+    if options.requests(message)[1:]:
+        return message
+    request = ui.store.message(message.reply_to, message.channel) if message.reply_to else None
+    rivals = [each.to for each in options.requests(request)] if request else []
+    return request if rivals[1:] and message.sender in rivals else None
+
+
+@command("bakeoff", "B", applies=_contest, writes=False)
 async def bakeoff(ui: MainScreen, message: Message) -> None:
     """Compare its answers and changes side by side, and keep one."""
     from party_tui.screen.dialogs.bakeoff import Bakeoff
 
-    column = 0
+    author, message = message.sender, _contest(ui, message) or message
+    column = next((at for at, one in enumerate(options.requests(message)) if one.to == author), 0)
     while choice := await ui.ask(Bakeoff(message, column)):
         message, (action, column) = await ui.store.fetch(message.seq), choice
         chosen = options.requests(message)[column]
@@ -173,34 +186,54 @@ async def take(
     agreed: bool = False,
 ) -> bool:
     """False if the user backed out. `agreed` saves the question for their own agent's work."""
-    from runner.changes import apply
-
-    work_out = partial(apply.plan, review.fetched.changes, ui.machine.checkout, reverse=reverse)
     with ui.progress("Trying the change"):
-        plan = await asyncio.to_thread(
-            work_out, branch=branch, follow_up=bool(review.fetched.earlier)
-        )
+        plan, fetched, obstacle = await _work_out(ui, review.fetched, reverse, branch)
     with plan:
-        if plan.files and (plan.warning or not (agreed and review.fetched.own)):
+        if plan.files and (obstacle or plan.warning or not (agreed and fetched.own)):
             keys = {"ctrl+y": "take it out" if reverse else "apply"}
             title = f"{'Take out' if reverse else 'Apply'} #{review.message.seq}?"
-            if not await ui.ask(Document(title, _what_is_written(plan, ui.ink), keys)):
+            if not await ui.ask(Document(title, _what_is_written(plan, obstacle, ui.ink), keys)):
                 return False
-        subject = (
-            f"Apply the change of {', '.join(review.fetched.authors)} in #{review.message.seq}"
-        )
+        subject = f"Apply the change of {', '.join(fetched.authors)} in #{review.message.seq}"
         done = await asyncio.to_thread(plan.carry_out, subject)
     left = ", ".join(each.name for each in plan.omitted[:3])
     done += f" Not carried: {left}." if left else ""
-    done = " ".join([done, *review.fetched.other_changes[:2]])
+    done = " ".join([done, *fetched.other_changes[:2]])
+    if plan.unsettled:  # too much for a toast, and needed for longer
+        undo = [f"To undo this instead, before you edit them: {plan.way_back}"] * bool(
+            plan.way_back
+        )
+        lines = [done, "", *(one.sentence for one in plan.unsettled), "", *undo]
+        await ui.ask(Document("Conflicts", [paragraph((line, ui.ink.plain)) for line in lines], {}))
     ui.show_toast(f"{done} {_UNSENT}" if review.comments else done, 10)
     return True
 
 
-def _what_is_written(plan: Plan, ink: Ink) -> list[Block]:
+async def _work_out(
+    ui: MainScreen, fetched: Fetched, reverse: bool, branch: str | None
+) -> tuple[Plan, Fetched, str]:
+    """If it cannot be done as asked: the nearest that can, what that takes, and why."""
+    from runner.changes import exchange, taking
+
+    client, folder, thread = ui.store.client, ui.machine.checkout, None
+    if fetched.earlier:
+        thread = await client.run(exchange.fetch_thread(client.keys, fetched))
+    work_out = partial(taking.plan, fetched, thread, folder, reverse=reverse, branch=branch)
+    try:
+        return await asyncio.to_thread(work_out), fetched, ""
+    except Refusal as refusal:
+        if refusal.code != "conflict" or reverse or not (step := refusal.next):
+            raise
+        fetched = thread if thread and step.get("thread") else fetched
+        plan = await asyncio.to_thread(taking.follow, step, fetched, folder)
+        return plan, fetched, f"{refusal.message} You can {purpose(step)}:"
+
+
+def _what_is_written(plan: Plan, obstacle: str, ink: Ink) -> list[Block]:
     from party_tui.screen.text.diff import file_sign
 
-    blocks = [paragraph((plan.summary, BOLD)), paragraph()]
+    blocks = [paragraph((obstacle, ink.warn)), paragraph()] if obstacle else []
+    blocks += [paragraph((plan.summary, BOLD)), paragraph()]
     if plan.warning:
         blocks += [paragraph((plan.warning, ink.warn)), paragraph()]
     for file in plan.files:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Literal
 
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 from textual import events
 from textual.containers import Horizontal
 from textual.strip import Strip
@@ -18,7 +18,6 @@ from party_tui.screen.widgets.editor import Editor
 from party_tui.screen.widgets.rows import MOVES
 from party_tui.state.review import Comment, Review, comment_on
 from relay.text import one_line
-from runner.changes.change import count
 
 Action = Literal["send", "apply", "branch", "reverse", "share", "thread"]
 
@@ -40,7 +39,6 @@ class ReviewDialog(Dialog[Action]):
         super().__init__(title, {}, classes="-full")
         self.review = review
         self._actions = {key: each for key, each in _ACTIONS.items() if each in actions}
-        self._counts = count(review.fetched.changes)
         self._view = DiffView(review, self._draw_preface)
         self._files = FileList(list(review.diff.files), self._show_file)
         self._line = Editor("", "Your comment", id="line")
@@ -54,7 +52,7 @@ class ReviewDialog(Dialog[Action]):
         return Horizontal(self._files, self._view), self._line
 
     def title_spans(self) -> list[Span]:
-        (files, added, removed), ink = self._counts, self.ink
+        (files, added, removed), ink = astuple(self.review.counts), self.ink
         size = f" · {files} file{'s' * (files != 1)} ", ink.muted
         names = map(self.status.name, self.review.fetched.authors[:3])
         author = [span for name in names for span in ((" · ", ink.muted), name)]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import shlex
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
@@ -15,9 +14,10 @@ from party_tui.web.commands import KeepComment, SendReview, Share, Unfold
 from party_tui.web.views.html import Child, Html, Item, icon, tag
 from party_tui.web.views.view import View
 from relay import wording
+from relay.advice import shell
 from relay.errors import Refusal
 from relay.protocol.model import Counts, Message
-from runner.changes import change as changes
+from runner.changes.exchange import Asked
 from runner.changes.patch import FileDiff
 
 _ROWS_AN_ITEM = 100
@@ -78,12 +78,12 @@ def change(view: View) -> Iterator[Item]:
                 "h2",
                 [(view.name(each), " ") for each in review.fetched.authors],
                 "· ",
-                counts(Counts(*changes.count(review.fetched.changes))),
+                counts(review.counts),
             ),
             (tag("p", commit.message.partition("\n")[0][:200]) for commit in commits[:10]),
             (tag("p.aside", doubt) for doubt in review.fetched.doubts),
             (tag("p.aside", remark) for remark in review.fetched.remarks[:20]),
-            _how_to_take(view, review),
+            _how_to_take(review),
             tag("footer", _choices(view, review)),
         ),
     )
@@ -114,22 +114,19 @@ def _choices(view: View, review: Review) -> Iterator[Html]:
         yield view.button("Share", share, "small", data_confirm=question)
 
 
-def _how_to_take(view: View, review: Review) -> Iterator[Html]:
-    def line(text: str, *, thread: bool) -> Html:
-        return tag("p.aside", text, tag("code", _apply_command(view, thread=thread)))
+def _how_to_take(review: Review) -> Iterator[Html]:
+    def line(text: str, which: Asked) -> Html:
+        return tag("p.aside", text, tag("code", shell.command(which.step("apply"))))
 
-    if review.fetched.earlier:
-        yield line("To take the whole thread, in your checkout: ", thread=True)
-        yield line("If you have the earlier changes already: ", thread=False)
+    fetched = review.fetched
+    if fetched.earlier:
+        yield line("To take the whole thread, in your checkout: ", fetched.all_of_it)
+        yield line("If you have the earlier changes already: ", fetched.asked)
+    elif fetched.later:
+        yield line("To take it with its later changes, in your checkout: ", fetched.all_of_it)
+        yield line("To take only this one: ", fetched.asked)
     else:
-        yield line("To take it, in your checkout: ", thread=view.route.whole_thread)
-
-
-def _apply_command(view: View, *, thread: bool) -> str:
-    route = view.route
-    to = ["--to", route.query] if route.query else []
-    which = str(route.seq), *to, *["--thread"] * thread
-    return shlex.join(["party", "apply", *which, "-c", view.room.here.name])
+        yield line("To take it, in your checkout: ", fetched.asked)
 
 
 def _heading(view: View, review: Review, at: int, is_open: bool) -> Html:

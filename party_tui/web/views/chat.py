@@ -61,7 +61,7 @@ def _basis(view: View, message: Message, previous: Message | None) -> tuple[obje
         return None
     here = view.room.here
     return (
-        *(message.redacted, message.deliveries, previous and previous.seq),
+        *(message.redacted, message.deliveries, message.change, previous and previous.seq),
         *(_quote(view, message, previous), messages.fold_key(message) in view.unfolded),
         *(here.roster, here.new_after, message.sender),
     )

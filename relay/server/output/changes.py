@@ -5,12 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from relay import limits
+from relay.errors import Refusal, next_step
 from relay.protocol.changes import Caller, StoredChange
+from relay.server.core.room import Room
 from relay.server.output.viewer import Viewer
+from relay.server.turns import changes
 from relay.server.work import workers
 from relay.store.changes import ChangeRow
 from relay.store.deliveries import WorkRow
-from relay.store.rows import FileRow
+from relay.store.rows import FileRow, MessageRow
 
 _GIVEN = 20, 2 * limits.ATTACHMENT  # to one turn: the latest, up to so many and so large
 
@@ -29,6 +32,7 @@ def listed(viewer: Viewer, rows: Iterable[ChangeRow]) -> list[StoredChange]:
                 delivery=work.id,
                 fence=row.fence,
                 sealed=row.sealed,
+                owner=room.members[agent.human].address,
                 yours=agent.human == sight.member.human,
                 readable=sight.reads_change(work, sealed=row.sealed),
                 size=file.size if file else None,
@@ -38,6 +42,39 @@ def listed(viewer: Viewer, rows: Iterable[ChangeRow]) -> list[StoredChange]:
             )
             found.append(view)
     return found
+
+
+def why_none(viewer: Viewer, message: MessageRow) -> Refusal:
+    room, seq = viewer.room, message.seq
+    asked = room.store.all(WorkRow, "work_of", message.id)
+    works = changes.answered_by(room, message) or asked
+    if message.redacted:
+        cause = "it was erased"
+    elif not works:
+        cause = "it is no request to an agent, nor an agent's answer, and has no patch attached"
+    else:
+        cause = "; ".join(dict.fromkeys(_why_unchanged(room, work) for work in works))
+    channel = room.channels[message.channel].name
+    step = next((next_step("why", channel=channel, seq=one.seq) for one in works if one.open), None)
+    return Refusal("no_change", f"Message {seq} has no change: {cause}.", step)
+
+
+def _why_unchanged(room: Room, work: WorkRow) -> str:
+    agent = room.members[work.recipient].address
+    if changes.repeats_what_was_erased(room, work):
+        return f"what {agent} may have changed was erased with a message in its thread"
+    if work.tier == "read-only":
+        return f"{agent} could only read"
+    if work.open:
+        return f"{agent} has not finished"
+    if not work.via:
+        return f"no runner of {agent} ran a turn for it"
+    if work.via != "serve":
+        return f"{agent} answered without a runner, and only a runner records changes"
+    return (
+        f"none was recorded for {agent}. A runner, from 0.2.0 on, records edits to files that "
+        "git does not ignore in a repository"
+    )
 
 
 def _callers(viewer: Viewer, work: WorkRow) -> Iterator[Caller]:

@@ -18,6 +18,7 @@ from relay.server.output import evidence, profiles
 from relay.server.output.channels import channel_summary
 from relay.server.output.paging import page_of
 from relay.server.output.sight import Sight
+from relay.server.turns import changes
 from relay.server.work import decisions, ledger, presence
 from relay.store.deliveries import BY_AGENT, DeliveryRow, WorkRow
 from relay.store.rows import (
@@ -179,6 +180,9 @@ class Viewer:
         view = self.delivery_as(model.Answer, row, answer=self._body(row.answer))
         if row.answer:
             view.attachments = self._attachments(self.room.store.get(MessageRow, row.answer))
+        if view.change and isinstance(row, WorkRow):
+            sealed = any(one.sealed for one in changes.of_work(self.room, row))
+            view.private_change = not self.sight.reads_change(row, sealed=sealed)
         if self.sight.member.is_agent:
             asked = self.room.store.find(MessageRow, row.message)
             answer = self.room.store.find(MessageRow, row.answer)

@@ -23,7 +23,7 @@ def record(room: Room, work: WorkRow, op: Finish) -> None:
     so_far = next((row for row in rows if row.fence == op.fence), None)
     if not (captured or op.branch or so_far):
         return
-    if _repeats_what_was_erased(room, work):
+    if repeats_what_was_erased(room, work):
         # All of it or none: a part would be applied as if it were the whole.
         discard(room, work, op)
         _erase_of(room, work)
@@ -44,6 +44,12 @@ def record(room: Room, work: WorkRow, op: Finish) -> None:
             removed=captured.removed,
             fingerprints=pack(captured.fingerprints),
         )
+        if captured.overall:
+            earlier = [one for one in rows if one is not so_far]
+            (files, added, removed), overall = _sums([*earlier, row]), captured.overall
+            row.files += overall[0] - files
+            row.added += overall[1] - added
+            row.removed += overall[2] - removed
         storage.charge(room, room.members[work.recipient], _size(store.insert(row)))
     for one in _with_front(room, work):
         store.update(one, branch=one_line(op.branch or "", 200) or one.branch)
@@ -89,8 +95,8 @@ def offer_to_share(room: Room, work: WorkRow) -> None:
     if not private or began in ([], [agent.human]):
         return
     text = (
-        f"{room.members[agent.human].address}: the change that {agent.address} made for request "
-        f"{work.seq} stays private until you share it."
+        f"The change that {agent.address} made for request {work.seq} stays private until "
+        f"{room.members[agent.human].address} shares it."
     )
     news = messages.notice(room, work.channel, text, under=room.store.get(MessageRow, work.message))
     mail.send(room, news, agent.human, "mention")
@@ -106,7 +112,7 @@ def erase(room: Room, message: MessageRow) -> None:
         _erase_of(room, work)
 
 
-def _repeats_what_was_erased(room: Room, work: WorkRow) -> bool:
+def repeats_what_was_erased(room: Room, work: WorkRow) -> bool:
     since = log_range(work.channel, workers.done_for(room, work).seq)
     thread = room.store.scan(MessageRow, "thread_backward", *since, work.thread)
     erased = [message for message in thread if message.redacted]
@@ -149,16 +155,19 @@ def _with_front(room: Room, work: WorkRow) -> list[WorkRow]:
 
 
 def _count(room: Room, work: WorkRow) -> None:
-    rows = of_work(room, work)
+    files, added, removed = map(_bounded, _sums(of_work(room, work)))
+    room.store.update(work, changed_files=files, added=added, removed=removed)
+    room.note_delivery(work)
+
+
+def _sums(rows: list[ChangeRow]) -> tuple[int, int, int]:
     marks = [unpack(row.fingerprints) for row in rows]
     counted_again = sum(map(len, marks)) - len(set().union(*marks))
-    room.store.update(
-        work,
-        changed_files=_bounded(sum(row.files for row in rows) - counted_again),
-        added=_bounded(sum(row.added for row in rows)),
-        removed=_bounded(sum(row.removed for row in rows)),
+    return (
+        sum(row.files for row in rows) - counted_again,
+        sum(row.added for row in rows),
+        sum(row.removed for row in rows),
     )
-    room.note_delivery(work)
 
 
 def _bounded(count: int) -> int:

@@ -215,7 +215,8 @@ class Attempt:
     async def _record_change(self) -> None:
         assert self._entry and self._prepared
         self._recording = self._recording or Recording(self._agent, self._entry)
-        await self._recording.begin(self.job, self._prepared.folder, self._prepared.worktree)
+        place = self._prepared.folder, self._prepared.worktree
+        await self._recording.begin(self.job, *place, after_upgrade=self._prepared.after_upgrade)
         await self._recording.offer_so_far(self.job, self._prepared.hand_off_socket)
 
     def _on_step(self, step: Step) -> None:

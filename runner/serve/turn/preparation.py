@@ -49,6 +49,7 @@ class Preparation:
         self._scene = prompt.Scene(job=job, tier=tier, worker=worker)
         self.folder = agent.settings.workspace
         self.worktree: Path | None = None
+        self.after_upgrade = False
         self._files: Path | None = None
         self._locks: list[int] = []
         self._notes: list[str] = []
@@ -64,6 +65,7 @@ class Preparation:
             )
             if scene.tier != "read-only" and (begun or agent.sessions.predates_changes(job)):
                 self._notes.append(AFTER_UPGRADE if begun else OLDER_THREAD)
+                self.after_upgrade = True
             # Its request has no proof, so it no longer counts as the owner's own. But it needs
             # its session, which has only ever run on the relay's word.
             keeps_session = job.continued and begun == self._setting(own=True)

@@ -16,7 +16,7 @@ from msgspec import Struct
 
 from relay.errors import Refusal
 from relay.proofs.keys import derive
-from relay.protocol.changes import FINGERPRINTS, Captured
+from relay.protocol.changes import FINGERPRINTS, Captured, ListChanges
 from relay.protocol.events import Job
 from relay.protocol.serving import Finish, KeepChange
 from relay.text import encodable, one_line
@@ -45,6 +45,7 @@ class Terms(Struct):
     worktree: bytes
     branch: str | None = None
     trouble: str = ""
+    after_upgrade: bool = False
 
 
 class Recording:
@@ -57,12 +58,15 @@ class Recording:
         self._comparing = asyncio.Lock()
         self._timer: asyncio.TimerHandle | None = None
 
-    async def begin(self, job: Job, folder: Path, worktree: Path | None) -> None:
+    async def begin(
+        self, job: Job, folder: Path, worktree: Path | None, *, after_upgrade: bool = False
+    ) -> None:
         """Once the turn is the only writer in `folder`, and before it can write."""
         if not self._beginning and _is_in_repository(folder):
             # Anywhere but in a worktree, it could catch the owner's own edits.
             sealed = not (worktree and job.for_another)
             terms = Terms(VERSION, job.own, sealed, os.fsencode(worktree or ""))
+            terms.after_upgrade = after_upgrade
             begin = asyncio.to_thread(self._begin, terms, worktree or folder)
             self._beginning = asyncio.ensure_future(begin)
             self._timer = asyncio.get_running_loop().call_later(_ALIVE_EVERY, self._note_alive)
@@ -193,6 +197,7 @@ class Recording:
         if not (change := snapshot.change(until) if snapshot else None):
             return b""
         change.origin.in_place = not terms.worktree
+        change.origin.after_upgrade = terms.after_upgrade
         return (change if terms.own else change.without_drafts()).encode()
 
     def _give_up(self, terms: Terms, error: Exception) -> None:
@@ -207,7 +212,29 @@ class Recording:
         from relay.transport import transfer
 
         op.change, box = await asyncio.to_thread(self._pack, op, data, terms, channel, seq)
+        if op.fence > 1:
+            op.change.overall = await self._overall(op, data, channel, seq)
         op.change.upload = await self._agent.client.run(transfer.upload("change", box))
+
+    async def _overall(
+        self, op: Finish | KeepChange, data: bytes, channel: str, seq: int
+    ) -> tuple[int, int, int] | None:
+        """With its delivery's earlier turns. The relay cannot read them, so it could only add."""
+        from relay.actions import changes
+        from runner.changes import change
+
+        client, patches = self._agent.client, []
+        try:
+            for one in await client.call(ListChanges(channel, seq)):
+                if one.delivery == op.delivery and one.fence != op.fence:
+                    patches.append((await client.run(changes.download(client.keys, one))).data)
+            read = map(change.decode, [*patches, data])
+            whole = await asyncio.to_thread(lambda: change.joined(list(read))) if patches else None
+        except Refusal as refusal:
+            if refusal.code == "unreachable":
+                raise
+            return None
+        return None if whole is None else change.count([whole])
 
     def _pack(
         self, op: Finish | KeepChange, data: bytes, terms: Terms, channel: str, seq: int

@@ -106,8 +106,12 @@ def _print_change(answer: Answer, args: Namespace, *, counted: bool) -> None:
     if words := describe.change(answer):
         seq, to = (answer.answer_seq, None) if answer.answer_seq else (answer.seq, answer.to)
         step = next_step("diff", channel=answer.channel, seq=seq, to=to) if answer.change else None
-        if step or not counted:
-            output.advise(args, "" if counted else f"{words[0].upper()}{words[1:]}.", step)
+        said = "" if counted else f"{words[0].upper()}{words[1:]}."
+        if answer.private_change:
+            said += f" The change is private to the owner of {answer.to}."
+            step = next_step("share_change", channel=answer.channel, seq=answer.seq, to=answer.to)
+        if step or said:
+            output.advise(args, said, step)
 
 
 class _Progress:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from party_tui.cli.framework import describe, inputs, output
 from party_tui.cli.framework.connection import connected, relay_command, turn_reader
 from party_tui.cli.framework.table import AS, CHANNEL, JSON, arg, command, flag
-from relay.errors import Refusal
+from relay.errors import NextStep, Refusal
 from relay.text import printable
 from relay.transport.blocking import BlockingClient
 
@@ -40,20 +40,25 @@ def diff(args: Namespace) -> None:
     SEQ is the request or its answer, or a message with a patch attached.
     """
     from party_tui.cli.framework import patches
+    from runner.changes import patch
 
-    fetched = _fetch(args)
-    files = [file for change in fetched.changes for file in change.files]
+    with connected(args, login=turn_reader(args)) as client:
+        fetched = _fetch(client, args)
+    changes = fetched.shown
+    files = [file for change in changes for file in change.files]
     if args.json:
-        omitted = [one for change in fetched.changes for one in change.origin.omitted]
-        text = {} if args.stat else patches.as_json(fetched.patch)
+        omitted = [one for change in changes for one in change.origin.omitted]
+        text = {} if args.stat else patches.as_json(patch.encode(files))
         output.emit({**text, **patches.listing(files, omitted)})
     elif args.stat:
-        output.say(patches.stat_with_total(fetched.changes))
+        output.say(patches.stat_with_total(changes))
     else:
         patches.show(files)
     for doubt in fetched.doubts:
         output.advise(args, doubt)
-    _remark(fetched, args)
+    if not any(changes):
+        output.advise(args, "Its later edits undid the earlier ones, so nothing is left.")
+    _remark(fetched, args, fetched.all_of_it.step("diff_thread"))
 
 
 @command(
@@ -61,6 +66,7 @@ def diff(args: Namespace) -> None:
     inputs.SEQ,
     _THREAD,
     arg("--branch", metavar="B", help="commit it on this new branch, and leave your files alone"),
+    flag("--mark-conflicts", "take it though it conflicts, and keep both sides for you to settle"),
     flag("--reverse", "take it out again; it asks first, and saves what it removes"),
     _YES,
     inputs.TO,
@@ -72,20 +78,24 @@ def diff(args: Namespace) -> None:
 def apply_change(args: Namespace) -> None:
     """Put an agent's change into your checkout: all of it, or nothing.
 
-    It merges with what has changed here, and exits 1 if it cannot. Unless your
-    own agent made it for your own request, it shows the files and asks first.
+    It merges with what has changed here. If it cannot, it exits 1 and gives the
+    command that will work. Unless your own agent made it for your own request,
+    it shows the files and asks first.
     """
     from party_tui.cli.framework import patches
-    from runner.changes import apply
+    from runner.changes import exchange, taking
 
-    fetched = _fetch(args, announce=True)
-    with apply.plan(
-        fetched.changes,
-        Path.cwd(),
-        reverse=args.reverse,
-        branch=args.branch,
-        follow_up=bool(fetched.earlier),
-    ) as plan:
+    if args.mark_conflicts and (args.branch is not None or args.reverse):
+        raise Refusal("usage", "--mark-conflicts goes with neither --branch nor --reverse.")
+    with connected(args, login=turn_reader(args)) as client:
+        fetched = _fetch(client, args)
+        thread = client.run(exchange.fetch_thread(client.keys, fetched))
+        # Another channel may have a change of the same number.
+        channel = args.channel or client.welcome.channel
+    numbers = ", ".join(map(str, fetched.requests if args.thread else [args.seq]))
+    output.advise(args, f"#{channel} {numbers}, by {', '.join(fetched.authors)}:")
+    how = {"reverse": args.reverse, "branch": args.branch, "mark": args.mark_conflicts}
+    with taking.plan(fetched, thread, Path.cwd(), **how) as plan:
         if plan.files and (plan.warning or not fetched.own) and not args.yes:
             _confirm(plan, fetched, args)
         elif plan.files and not args.json:
@@ -93,12 +103,16 @@ def apply_change(args: Namespace) -> None:
         said = plan.carry_out(f"Apply the change of {', '.join(fetched.authors)}")
     if args.json:
         done = {"applied": bool(plan.files), "merged": plan.merged, "branch": args.branch}
-        output.emit(
-            {**done, "way_back": plan.way_back, **patches.listing(plan.files, plan.omitted)}
-        )
+        left = {"way_back": plan.way_back, "conflicts": patches.conflicts(plan.unsettled)}
+        output.emit({**done, **left, **patches.listing(plan.files, plan.omitted)})
     else:
-        output.say(said)
-    _remark(fetched, args)
+        output.say("\n  ".join([said, *(one.sentence for one in plan.unsettled)]))
+        if plan.unsettled and plan.way_back:
+            output.say(f"To undo this instead, before you edit them: {plan.way_back}")
+    # That branch is taken now. With conflicts to settle, nothing more can be applied yet.
+    branch = args.branch and f"{args.branch}-thread"
+    rest = fetched.all_of_it.step("apply_thread", branch=branch, reverse=args.reverse)
+    _remark(fetched, args, None if plan.unsettled else rest)
 
 
 @relay_command("share", inputs.SEQ, _YES, inputs.TO, CHANNEL, example="party share 12")
@@ -122,23 +136,18 @@ def share(client: BlockingClient, args: Namespace) -> None:
     output.report(args, client.run(action), describe.posted)
 
 
-def _fetch(args: Namespace, *, announce: bool = False) -> Fetched:
+def _fetch(client: BlockingClient, args: Namespace) -> Fetched:
     from runner.changes import exchange
 
-    with connected(args, login=turn_reader(args)) as client:
-        action = exchange.fetch(client.keys, args.channel, args.seq, args.to, thread=args.thread)
-        fetched = client.run(action)
-        if announce:  # another channel may have a change of the same number
-            where = f"#{args.channel or client.welcome.channel} {args.seq}"
-            output.advise(args, f"{where}, by {', '.join(fetched.authors)}:")
-        return fetched
+    action = exchange.fetch(client.keys, args.channel, args.seq, args.to, thread=args.thread)
+    return client.run(action)
 
 
-def _remark(fetched: Fetched, args: Namespace) -> None:
+def _remark(fetched: Fetched, args: Namespace, for_all: NextStep | None) -> None:
     for remark in fetched.remarks:
         output.advise(args, remark)
-    if fetched.earlier or fetched.later:
-        output.advise(args, "For all of it, add --thread.")
+    if for_all and (fetched.earlier or fetched.later):
+        output.advise(args, "", for_all)
 
 
 def _confirm(plan: Plan, fetched: Fetched, args: Namespace) -> None:

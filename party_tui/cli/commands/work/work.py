@@ -15,6 +15,7 @@ from relay.protocol.model import Delivery
 from relay.protocol.work import Accept, Cancel, Close, Retry, Spending, Story, Usage, Why, Work
 from relay.text import fold
 from relay.transport.blocking import BlockingClient
+from runner import job
 
 _PAGE = limits.LISTED
 
@@ -122,18 +123,25 @@ operation(
     example="party retry 42",
     show=each(describe.receipt),
 )
-operation(
+
+
+@relay_command(
     "close",
-    Close,
-    "Give your verdict on a contract that you sent. `revise` asks again.",
     SEQ,
     arg("verdict", type=fold, choices=("accepted", "revise", "blocked"), help="your verdict"),
     inputs.text("body", "your reasons", nargs="?"),
     TO,
     CHANNEL,
     example="party close 42 revise 'It still fails on an empty list.'",
-    show=describe.posted,
 )
+def close(client: BlockingClient, args: Namespace) -> None:
+    """Give your verdict on a contract that you sent. `revise` asks again."""
+    if args.verdict == "revise" and not args.as_name:
+        job.before_hand_off(job.current())
+    verdict = Close(args.channel, args.seq, args.verdict, args.body or "", args.to)
+    report(args, client.call(verdict), describe.posted)
+
+
 operation(
     "usage",
     Usage,

@@ -24,6 +24,8 @@ def list_changes(call: Call, op: ListChanges) -> list[StoredChange]:
         rows = [
             row for one in changes.of_message(room, message) for row in changes.of_work(room, one)
         ]
+    if op.required and not rows:
+        raise views.why_none(call.viewer, message)
     if op.to and rows:
         rows = _made_by(call, rows, op.to)
     return views.listed(call.viewer, rows[-limits.LISTED :])

@@ -40,7 +40,8 @@ class Send(Write[Message]):
 class History(Op[Page]):
     """The messages after `since`, or else the last ones before `before`.
 
-    `thread` narrows them to the thread of that `seq`. A page also ends at 512 KiB.
+    `thread` narrows them to the thread of that `seq`, which may be the `thread` of any message that
+    you can see. A page also ends at 512 KiB.
     """
 
     channel: Name
@@ -94,7 +95,8 @@ class Observe(Op[Overview]):
 class Redact(Write[None]):
     """Erase a message's text and files for good, and cancel its open deliveries.
 
-    For its author, the author's owner or a moderator.
+    For its author, the author's owner or a moderator, but not for the other person of a direct
+    conversation.
     """
 
     channel: Name

@@ -28,6 +28,7 @@ from relay.store.rows import (
     MemberRow,
     MessageRow,
     SeatRow,
+    log_range,
     message_id,
 )
 
@@ -122,6 +123,16 @@ class Call:
         seat = self.seats.get(self.me.id)
         return self.me.admin or bool(seat and seat.moderator)
 
+    def overrules(self, member: MemberRow | None) -> bool:
+        """Whether it may erase what that member wrote, or put it out.
+
+        Both people of a direct conversation moderate it, for its agents' sake, but not each other.
+        """
+        if member and self.me.answers_for(member):
+            return True
+        is_peer = bool(self.channel.pair and member and not member.is_agent)
+        return self.me.admin or (self.moderates and not is_peer)
+
     @property
     def channels(self) -> list[ChannelRow]:
         return [self.channel] if self.only_channel else self.room.directory.channels_of(self.me)
@@ -146,6 +157,16 @@ class Call:
                 next_step("history", channel=self.channel.name),
             )
         return message
+
+    def thread(self, seq: int) -> int:
+        """Its root's id. A guest may have joined after the root, which replies still name."""
+        if seq < self.first_seq:
+            root = message_id(self.channel.id, seq)
+            seen = log_range(self.channel.id, self.first_seq)
+            replies = self.store.scan(MessageRow, "thread_backward", *seen, root)
+            if any(self.sight.sees(reply.id) for reply in replies):
+                return root
+        return self.message(seq).root
 
     def delivery(self, seq: int) -> DeliveryRow:
         """The caller's own part of that message."""

@@ -98,7 +98,11 @@ def add_to_channel(call: Call, op: AddToChannel) -> Member:
 @Operation(May.HUMAN, channel="moderated", archived=True, priority="essential")
 def remove_from_channel(call: Call, op: RemoveFromChannel) -> Again | None:
     member = call.seated(op.name)
-    if member.human != call.me.id and not call.moderates:
+    if not call.overrules(member):
+        if call.moderates:
+            raise Refusal(
+                "direct", "Neither can put the other out. Leave the conversation instead."
+            )
         raise permissions.forbidden("the channel's moderators, or the agent's owner")
     return _unseat(call, member)
 

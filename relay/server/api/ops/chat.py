@@ -171,7 +171,7 @@ def history(call: Call, op: History) -> Page | Background:
     bounds, start = _bounds(call, op.since, op.before), (op.since if forward else op.before) or 0
     direction = "forward" if forward else "backward"
     if op.thread is not None:
-        root = call.message(op.thread).root
+        root = call.thread(op.thread)
         rows = call.store.scan(MessageRow, f"thread_{direction}", *bounds, root)
     elif call.job:  # it may see few of the rows that it passes
         return _scan(call, f"envelopes_{direction}", bounds, op.limit, start, forward=forward)
@@ -296,7 +296,9 @@ def observe(call: Call, op: Observe) -> Overview:
 def redact(call: Call, op: Redact) -> None:
     message = call.message(op.seq)
     author = call.room.members[message.author] if message.author else None
-    if not (call.moderates or (author and call.me.answers_for(author))):
+    if not call.overrules(author):
+        if call.moderates:
+            raise permissions.forbidden("its author, in a direct conversation")
         raise permissions.forbidden("its author, the author's owner or a moderator")
     if not message.redacted:
         redaction.erase(call.room, message, call.me)

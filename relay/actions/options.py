@@ -29,7 +29,8 @@ def with_steps(message: Message) -> list[Delivery]:
 
 
 def retryable(message: Message) -> list[Delivery]:
-    return [one for one in requests(message) if one.state in ("failed", "cancelled", "uncertain")]
+    kept = (one for one in requests(message) if one.reason != "redacted")
+    return [one for one in kept if one.state in ("failed", "cancelled", "uncertain")]
 
 
 def awaits_verdict(delivery: Delivery) -> bool:

@@ -8,9 +8,16 @@ from relay.errors import NextStep, next_step
 from relay.protocol.model import Delivery
 from relay.wording import dollars, moment, span
 
+# Anyone else would be refused or, worse, would act on an agent of their own with that name.
+_OWNERS_STEPS = frozenset(
+    {"decide", "doctor", "resume_agent", "set_budget", "set_grant"}
+    | {"serve", "serve_longer", "serve_workers"}
+)
+
 
 class Surroundings(NamedTuple):
     owner: str
+    told_to_owner: bool  # or to one of the owner's agents
     front: str | None  # the agent whose runner serves it as a worker
     channel_paused: bool
     decision: int | None  # the seq of the decision that it waits on
@@ -25,6 +32,8 @@ class Explanation(NamedTuple):
 
 def explain(delivery: Delivery, around: Surroundings, now: float) -> Explanation:
     story, step = _state(delivery, around, now)
+    if step and step["op"] in _OWNERS_STEPS and not around.told_to_owner:
+        step = None
     if delivery.detail:
         story += f" {delivery.detail}"
     if delivery.attempts > 1:

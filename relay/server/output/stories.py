@@ -16,6 +16,7 @@ def story_of(viewer: Viewer, row: DeliveryRow) -> Story:
     recipient = room.members[row.recipient]
     around = story.Surroundings(
         owner=room.members[recipient.human].address,
+        told_to_owner=viewer.sight.member.human == recipient.human,
         front=room.members[recipient.front].name if recipient.front else None,
         channel_paused=room.channels[row.channel].paused,
         decision=None,

@@ -4,7 +4,7 @@ from functools import cached_property
 
 from party_tui.state.log import Log
 from relay.mentions import Roster
-from relay.protocol.model import Charter, Member, Message, Wrapup
+from relay.protocol.model import OPEN_STATES, Charter, Member, Message, Wrapup
 
 
 class ChannelState:
@@ -51,6 +51,14 @@ class ChannelState:
     def remove_member(self, member_id: int) -> None:
         self.members.pop(member_id, None)
         self._forget_names()
+
+    def keep_only_words(self) -> None:
+        """For a channel that sends no more news: who is there, and what runs, would go stale."""
+        self.set_members([])
+        self.wrapup = None
+        for log in self.logs:
+            for message in log.messages:
+                message.deliveries = [d for d in message.deliveries if d.state not in OPEN_STATES]
 
     def _forget_names(self) -> None:
         vars(self).pop("by_address", None)

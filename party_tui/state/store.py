@@ -168,6 +168,7 @@ class RoomStore:
         """Never move on unasked: what is being typed would go to another channel."""
         if name := self.room.here.name:
             self.room.visited.pop(name, None)
+            self.room.here.keep_only_words()
             self.errors[name] = Refusal(
                 "not_in_channel", f"You are no longer in #{name}.", _ELSEWHERE
             )

@@ -7,6 +7,7 @@ from party_tui.state.drafts import Draft, Drafts
 from relay.protocol.channels import AddToChannel, CreateChannel, RemoveFromChannel
 from relay.protocol.chat import History, Redact, Send
 from relay.protocol.decisions import AskOwner, Decide
+from relay.protocol.guards import SetGrant
 from relay.protocol.mailbox import MarkRead
 from relay.protocol.work import Close
 from relay.server.process import admin
@@ -92,6 +93,36 @@ async def test_the_screen_stays_on_a_channel_that_is_lost_in_mid_sentence(team, 
         await team.ann.call(AddToChannel("secret", "carl"))
         await team.ann.send("secret", "welcome back")
         await seat.sees("welcome back", pane="chat")
+
+
+async def test_a_lost_channel_shows_nothing_as_still_going_on(team, tmp_path):
+    carl = await team.relay.human("carl")
+    await carl.send("general", "@bob go")
+    async with seated(machine_for(tmp_path / "carl", team.relay, carl)) as seat:
+        await seat.sees("queued", "api-tests")
+        await team.ann.call(RemoveFromChannel("general", "carl"))
+        await seat.sees("no longer in #general", "@bob go", gone=["queued", "api-tests"])
+
+
+async def test_a_guest_answers_in_a_thread_that_began_before_they_came(team, tmp_path):
+    root = await team.ann.send("general", "before")
+    gus = await team.relay.human("gus", org="initech")
+    since = await team.ann.call(Send("general", "any idea?", reply_to=root.seq))
+    async with seated(machine_for(tmp_path / "gus", team.relay, gus)) as seat:
+        await seat.enter(f"/thread {since.seq}")
+        await seat.sees("thread #1", "any idea?", gone=["joined as a guest"])
+        await seat.enter("the cache")
+        await bodies(team.ann, 4)
+    answer = (await team.ann.call(History("general"))).messages[-1]
+    assert (answer.body, answer.thread) == ("the cache", root.seq)
+
+
+async def test_a_block_says_whom_it_leaves_in(team, screen):
+    await team.relay.human("gus", org="initech")
+    await team.ann.call(SetGrant("bob", "gus", "read-only"))
+    async with screen() as ann:
+        await ann.enter("/allow *@initech bob blocked")
+        await ann.sees("blocked, but gus@initech keeps read-only")
 
 
 async def test_a_message_for_a_channel_that_was_lost_is_shown_and_not_dropped(screen, machine):

@@ -12,6 +12,7 @@ from party_tui.screen.table import command
 from party_tui.screen.text.ink import BOLD
 from party_tui.state.advice import SCREEN
 from party_tui.state.work import WorkNode
+from relay.actions import grants
 from relay.errors import Refusal
 from relay.protocol.channels import AddToChannel, SetRole
 from relay.protocol.guards import PauseAgent, PauseChannel, ResumeChannel, SetGrant
@@ -180,8 +181,13 @@ async def allow(ui: MainScreen, typed: str) -> None:
     elif not level:
         raise Refusal("usage", f"Say /allow WHO AGENT, then one of: {', '.join(_LEVELS)}.")
     if level:
-        grant = await ui.call(SetGrant(words[1], words[0], level))
-        ui.show_toast(f"{grant.who} → {grant.agent}: {grant.level}")
+        ui.store.require_relay()
+        granted = await ui.store.client.run(grants.set_grant(SetGrant(words[1], words[0], level)))
+        grant = granted.grant
+        left = [f"{one.who} keeps {one.level}" for one in granted.exempt]
+        left += [f"#{one.channel} {one.seq} is still running" for one in granted.running]
+        but = f", but {', and '.join(left)}" if left else ""
+        ui.show_toast(f"{grant.who} → {grant.agent}: {grant.level}{but}", 15 if left else 4)
 
 
 @command("wrapup", args="RESULT|cancel")

@@ -8,7 +8,7 @@ import pytest
 
 from relay.protocol.decisions import ListDecisions
 from tests.serve.machines import ask, outcome, request
-from tests.serve.test_models import held, outside, pending
+from tests.serve.test_models import held, outside, pending, turns
 
 
 @pytest.fixture
@@ -42,6 +42,7 @@ async def test_a_host_takes_one_question_until_it_is_revoked(ann, machine, party
     decision = await pending(ann)
     if not wait:
         await ann.until_state(seq, "waiting_owner")
+        assert "has not denied anything" in json.dumps(mock.requests[-1]["body"])
 
     shown = await party("decision", "list")
     assert "bob wants to reach 127.0.0.1." in shown
@@ -57,6 +58,30 @@ async def test_a_host_takes_one_question_until_it_is_revoked(ann, machine, party
     )
     await request(ann, fetch)
     assert (await pending(ann)).seq > decision.seq and fetches(mock) == 2
+
+
+async def test_a_command_that_fails_for_an_unanswered_host_is_not_taken_for_a_refusal(
+    ann, machine, party, mock
+):
+    await machine.serve("--runner", "claude", "--approval-wait", 0)
+    seq = await request(ann, f"[[steps run curl -sf --noproxy '' {mock.url}/page ;; say later]]")
+    await ann.until_state(seq, "waiting_owner")
+
+    assert "has not denied anything" in json.dumps(mock.requests[-1]["body"])
+    assert "user denied" not in await party("log", seq, "--full")
+
+
+async def test_a_question_that_died_with_its_runner_is_not_taken_for_a_refusal(ann, machine, mock):
+    served = await machine.serve("--runner", "claude")
+    seq = await request(ann, f"[[run curl -s --noproxy '' {mock.url}/page]]")
+    first = await pending(ann)
+    await served.kill()
+
+    await machine.serve("--runner", "claude")
+
+    await ann.until(ListDecisions(), lambda found: any(one.seq > first.seq for one in found))
+    assert "Nobody answered about this call, even if it read as denied." in turns(mock)[-1]
+    assert f"Request {seq} from" in turns(mock)[-1] and fetches(mock) == 0
 
 
 async def test_a_denied_host_is_not_asked_about_again_in_that_turn(ann, machine, party, mock):

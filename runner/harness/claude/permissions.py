@@ -20,6 +20,11 @@ INCIDENTAL_FIELDS = ("description", "timeout", "dangerouslyDisableSandbox")
 EDITING_TOOLS = ("Edit", "Write", "NotebookEdit")
 PARTY_TOOLS = "mcp__party__"
 DENIED = "Your owner did not allow this call. Go on without it, and say so in your answer."
+# A command goes on when its host is refused, and its output then says "user denied".
+UNANSWERED = (
+    "Your owner has not answered yet, and has not denied anything. End your turn now: it is "
+    "resumed with the answer."
+)
 ALLOW = {"behavior": "allow"}
 WATCHED = "|".join(("Bash", "Agent", "WebFetch", "WebSearch", "mcp__.*", *EDITING_TOOLS))
 
@@ -33,7 +38,8 @@ def callbacks(setup: Setup) -> Json:
     ]
     return {
         "PreToolUse": [ours, *owners],
-        "PostToolUse": [{"matcher": "Read", "hookCallbackIds": ["after"]}],
+        "PostToolUse": [{"matcher": "Read|Bash", "hookCallbackIds": ["after"]}],
+        "PostToolUseFailure": [{"matcher": "Bash", "hookCallbackIds": ["after"]}],
     }
 
 
@@ -58,7 +64,9 @@ class Permissions:
         output: Json = {}
         if callback.isdigit():
             output = await self._ruling_of_hook(int(callback), event)
-        elif name == "PostToolUse":
+        elif callback == "after" and tool == "Bash":
+            output = {"additionalContext": UNANSWERED} if self.parked else {}
+        elif callback == "after":
             if self._nested and (notes := self._nested.for_file(Path(fields["file_path"]))):
                 output = {"additionalContext": notes}
         elif self._must_come_here(tool, fields):

@@ -26,7 +26,7 @@ from runner.harness.claude.stream import StepParser
 from runner.harness.model import StaleSession
 from runner.harness.process.cli import Cli, Json
 from runner.harness.steering import Steer
-from runner.harness.steps import SteerTaken, ToolUse
+from runner.harness.steps import SteerTaken, ToolResult, ToolUse
 
 INPUT_KINDS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 GO_ON = "Go on, as the last message says."
@@ -121,6 +121,10 @@ class Exchange:
     def _take(self, event: Json) -> None:
         for step in self._reader.steps_in(event):
             self.acted |= isinstance(step, ToolUse)
+            if self._permissions.parked and isinstance(step, ToolResult):
+                # To end the turn, the question was denied. It is still open.
+                output = step.output.replace("(user denied)", "(waits for its owner's answer)")
+                step = msgspec.structs.replace(step, output=output)
             self._turn.on_step(step)
         match event:
             case {"type": "system", "subtype": "init", "session_id": str(session)}:

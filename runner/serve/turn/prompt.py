@@ -28,6 +28,8 @@ MESSAGE_SHOWN = 8 * limits.KIB
 ANSWER_SHOWN = 64 * limits.KIB
 
 Section = tuple[str, str]  # the runner's line, and the text that it quotes
+# claude reports a question that ends with no answer as "user denied".
+_NOT_REFUSED = "That alone can make its last call read as denied, with no word from your owner."
 
 
 class Scene(Struct, kw_only=True):
@@ -65,7 +67,8 @@ def write(scene: Scene, known: Memory | None = None) -> str:
         line = f"What you were told in {heard} still holds, and overrides the request below"
         sections.append((f"{line} where they differ. The `read` tool has it.", ""))
     if known.cut_off and not (job.continued or job.retried):
-        sections.append(("Your last turn was stopped. Leave its work, unless asked again.", ""))
+        stopped = f"Your last turn was stopped. {_NOT_REFUSED}"
+        sections.append((f"{stopped} Leave its work, unless asked again.", ""))
     if job.turn > 1 and not known.briefing:
         sections.append(("You began the request below in another session. See what is done.", ""))
     return _marked([*sections, *_progress(scene), _request(scene)])
@@ -197,9 +200,11 @@ def _progress(scene: Scene) -> Iterator[Section]:
             yield "You asked your owner:", decision.question
             yield "Your owner answered:", decision.answer or "(withdrawn)"
         elif decision.answer is None:
-            yield "Nobody answered about this call. Again, it asks anew:", decision.call or ""
+            unanswered = "Nobody answered about this call, even if it read as denied."
+            yield f"{unanswered} Again, it asks anew:", decision.call or ""
         elif decision.answer in kept.ALLOWING and job.continued:
-            yield "You may have made this call already. Again, it asks anew:", decision.call or ""
+            allowed = "Your owner allowed this, and you may have done it. Again, it asks anew:"
+            yield allowed, decision.call or ""
         elif decision.answer in kept.ALLOWING:
             allowed = "Your owner allowed this. If you made the call, make exactly it again:"
             yield allowed, decision.call or ""
@@ -207,8 +212,8 @@ def _progress(scene: Scene) -> Iterator[Section]:
             yield "Your owner did not allow this call. Go on without it:", decision.call or ""
     if scene.job.continued:
         yield (
-            "Your turn on the request below was cut off. Check what is done already and go on "
-            "from there: do not start over.",
+            f"Your turn on the request below was cut off. {_NOT_REFUSED} Check what is done "
+            "already and go on from there: do not start over.",
             "",
         )
     elif job.turn > 1:
@@ -218,7 +223,8 @@ def _progress(scene: Scene) -> Iterator[Section]:
         offer = f" If {last} serves as your answer, say {DECLINE}." if last else ""
         yield f"Go on with the request below.{offer}", ""
     elif job.retried:
-        yield "The request below is being tried again. An earlier try may have done part of it.", ""
+        again = "The request below is being tried again. An earlier try may have done part of it."
+        yield f"{again} If it was stopped, its last call may wrongly read as denied.", ""
     if job.callers:
         yield f"Waiting on you: {', '.join(job.callers)}. Ask them only by answering.", ""
     if scene.files:

@@ -45,6 +45,33 @@ async def test_a_question_takes_free_text(team, screen):
         await ann.sees("✓ ann decided: at 1, not before", pane="chat")
 
 
+async def test_half_an_answer_is_kept_for_its_own_question(team, screen):
+    asked = await team.bob.call(AskOwner("general", "Ship?", ["yes", "no"]))
+    await team.bob.call(AskOwner("general", "Where?"))
+    async with screen() as ann:
+        await ann.press("ctrl+g", "tab", *"only after")
+
+    async with screen() as ann:
+        await ann.press("ctrl+g", *" lunch", "enter")
+        assert await answer_to(team.bob, asked) == "only after lunch"
+        await ann.sees("✓ ann decided", pane="chat")
+        await ann.press("ctrl+g")
+        await ann.sees("Your answer")
+
+
+async def test_a_prompts_text_outlasts_quitting_but_not_escape(team, screen):
+    async with screen() as ann:
+        await ann.enter("/join")
+        await ann.press(*"half")
+
+    for kept in "half", "":
+        async with screen() as ann:
+            await ann.enter("/join")
+            await ann.press("!")
+            assert ann.ui.dialog.editor.value == f"{kept}!"
+            await ann.press("escape")
+
+
 async def test_mine_come_first_and_others_cannot_be_opened(team, screen):
     raj = await team.relay.human("raj")
     helper = await team.relay.agent(raj, "helper")

@@ -178,7 +178,7 @@ async def verdict(ui: MainScreen, message: Message) -> None:
     cause = ""
     while recipients:
         if chosen != "accepted":
-            note = await ui.ask(Prompt(chosen.title(), "Why?", note or "", cause))
+            note = await ui.ask(Prompt(chosen.title(), "Why?", note or "", cause, message.seq))
         if note is None:
             return
         try:

@@ -13,6 +13,7 @@ from party_tui.screen.text.keys import key_hint, pressed
 from party_tui.screen.text.lines import BLANK, Span, band, cells, inset, row, wrap
 from party_tui.screen.widgets.canvas import Bar, Hosted, set_titles
 from party_tui.screen.widgets.editor import Editor
+from party_tui.state.drafts import Draft
 
 R = TypeVar("R")
 
@@ -23,7 +24,8 @@ _ROOMY = 20
 class Dialog(Hosted, ModalScreen[None], Generic[R]):
     """Esc closes it with no answer. What is typed or pasted goes to `editor`, if it has one.
 
-    `keys` says what to press, and what that does.
+    `keys` says what to press, and what that does. With a `draft` name, what is typed outlasts
+    the screen, and is there when the same dialog is next opened.
     """
 
     AUTO_FOCUS = ""
@@ -36,6 +38,7 @@ class Dialog(Hosted, ModalScreen[None], Generic[R]):
         self.about = about
         self.result: asyncio.Future[R | None] = asyncio.get_running_loop().create_future()
         self.editor: Editor | None = None
+        self.draft = ""
         self.box = Vertical(id="box")
         self._title = title
         self._stale_toast = self.ui.toast
@@ -99,11 +102,25 @@ class Dialog(Hosted, ModalScreen[None], Generic[R]):
             self.finish(None)
         else:
             await self.handle(event, pressed(event))
+            self._keep_typed()
 
     def paste(self, text: str) -> None:
         if self.editor:
             self.editor.put(text)
+            self._keep_typed()
             self.sync()
+
+    def left_over(self) -> str:
+        return self.ui.store.drafts.get(self.draft).text
+
+    def drop_draft(self) -> None:
+        if self.left_over():
+            self.ui.store.drafts.put(self.draft, Draft())
+            self.ui.store.drafts.save()
+
+    def _keep_typed(self) -> None:
+        if self.draft and self.editor and not self.result.done():
+            self.ui.store.drafts.put(self.draft, Draft(self.editor.value))
 
     def finish(self, answer: R | None) -> None:
         self.ui.close_dialog(self)

@@ -7,11 +7,20 @@ from party_tui.screen.widgets.editor import Editor
 
 
 class Prompt(Dialog[str]):
+    """`subject` tells it from others of that title, so that each gets back its own draft."""
+
     editor: Editor
 
-    def __init__(self, title: str, hint: str, text: str = "", about: str = "") -> None:
+    def __init__(
+        self, title: str, hint: str, text: str = "", about: str = "", subject: object = ""
+    ) -> None:
         super().__init__(title, {"enter": "done"}, about)
-        self.editor = Editor(text, hint, id="line")
+        self.draft = f"prompt {self.room.here.name} {title} {subject}"
+        self.editor = Editor(self.left_over() or text, hint, id="line")
+
+    def finish(self, answer: str | None) -> None:
+        self.drop_draft()
+        super().finish(answer)
 
     async def handle(self, event: events.Key, key: str) -> None:
         if key == "enter":

@@ -30,6 +30,8 @@ class Question(Dialog[Decide]):
         asker, channel = self.room.short(decision.sender), self.room.title(decision.channel)
         super().__init__(f"{asker} {asks(decision)} in {channel}", {}, cause)
         self.decision = decision
+        self.draft = f"answer {decision.channel} {decision.seq}"
+        typed = typed or self.left_over()
         self._reader = Reader()
         self._line = Editor(typed, "Your answer", id="line")
         self.editor = self._line if typed or not decision.options else None
@@ -120,4 +122,5 @@ class Question(Dialog[Decide]):
     def _answer(self, choice: str) -> None:
         answer = Decide(self.decision.channel, self.decision.seq, choice)
         answer.access = "workspace-write" if self._may_write else None
+        self.drop_draft()
         self.finish(answer)

@@ -9,7 +9,7 @@ import pytest
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from party_tui.web.access import codes
-from party_tui.web.access.devices import Account, Code, Devices
+from party_tui.web.access.devices import UNUSED_FOR, Account, Code, Devices
 from party_tui.web.commands import SignOut
 from party_tui.web.live import handlers
 from relay.errors import Refusal
@@ -107,6 +107,25 @@ def test_a_forgotten_device_is_cut_off_before_the_next_message_and_its_codes_end
     assert visitor.request("/").status == visitor.request("/file/general/1/0").status == 401
     assert Visitor(scene).pair(code).status == 403
     assert scene.party.run("web", "forget", visitor.device, "--json").error == "not_found"
+
+
+def test_the_list_of_devices_has_the_people_of_today(scene):
+    for name in "kim", "lee":
+        scene.visitor(scene.pair_link("--invite", scene.party("invite").strip()), name=name)
+    scene.party("revoke", "member", "kim")
+    scene.visitor()
+    scene.party("rename", "anna")
+    listed = scene.party.all("web", "devices")
+    assert [one["member"] for one in listed] == ["lee@acme", "anna@acme"]
+
+
+def test_a_device_that_has_aged_out_is_gone_before_the_file_is_next_written(tmp_path):
+    devices, account = Devices(tmp_path), Account("slot")
+    terms = devices.terms_of(devices.offer(Code(account=account)))
+    devices.pair(terms, account, member="ann@acme", label="", zone="")
+    (device,) = devices.all()
+    devices.update(device.id, seen=time.time() - UNUSED_FOR - 1)
+    assert devices.all() == []
 
 
 def test_forgetting_a_lost_device_names_those_that_it_paired(scene):

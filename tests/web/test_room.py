@@ -139,6 +139,16 @@ def test_a_message_waits_for_the_relay_and_is_stored_once(scene):
     assert tab.text().count("from the tunnel") == late.text().count("from the tunnel") == 1
 
 
+def test_a_page_that_cannot_be_loaded_says_so_and_then_fills_in(scene):
+    visitor = scene.visitor()
+    scene.relay.kill()
+    tabs = [visitor.tab(url) for url in ("/", "/c/general/people")]
+    for tab in tabs:
+        tab.shows("Waiting for the relay")
+    scene.start_relay()
+    tabs[1].shows("raj")
+
+
 def test_a_page_that_is_opened_while_the_relay_is_away_takes_a_message(scene):
     visitor, watcher = scene.visitor(), scene.visitor(scene.pair_link("--watch"))
     scene.relay.kill()

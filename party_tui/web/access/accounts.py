@@ -59,6 +59,19 @@ class Accounts:
             login.token = split_token(login.token)[0]
         return login
 
+    def address_now(self, account: Account) -> str | None:
+        """As the relay has it, if that can be asked. None for someone who is gone."""
+        if not (identity := self.identity(account)):
+            return None
+        home = self._home_of(account)
+        try:
+            with home.login(identity).connect() as client:
+                return home.follow_rename(identity, client.welcome.me.name).address
+        except Refusal as refusal:
+            # The user's own devices work again once the user has a new token.
+            is_removed = account.joined and refusal.code == "not_signed_in"
+            return None if is_removed else identity.address
+
     def joined(self) -> dict[Account, Identity]:
         return {
             Account(identity.slot, folder.name): identity

@@ -97,7 +97,7 @@ class Devices:
         self._by_id: dict[str, Device] = {}
 
     def all(self) -> list[Device]:
-        return self._read().devices
+        return list(filter(_is_in_use, self._read().devices))
 
     def get(self, device_id: str) -> Device | None:
         self._read()

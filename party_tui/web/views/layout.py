@@ -83,7 +83,7 @@ def render(view: View) -> Page:
     regions = {
         "nav": list(_nav(view, badge)),
         "head": list(_head(view, where, badge, is_in)),
-        **(_main(view, is_in) if is_ready else {"main": [], "dock": []}),
+        **(_main(view, is_in) if is_ready else _not_loaded(view)),
         "aside": list(people.presence(view)) if is_in and route.page in ("chat", "thread") else [],
         "offers": list(composer.offers(view)) if is_in and facts.box else [],
         "wakes": list(composer.wakes(view)) if is_in and facts.box else [],
@@ -98,6 +98,11 @@ def render(view: View) -> Page:
     if view.device.watch:
         facts.seen = None
     return Page(facts, regions)
+
+
+def _not_loaded(view: View) -> dict[str, list[Item]]:
+    away = empty("clock", "Waiting for the relay", "This page fills in as soon as it is back.")
+    return {"main": [away] if view.store.outage else [], "dock": []}
 
 
 def _main(view: View, is_in: bool) -> dict[str, list[Item]]:

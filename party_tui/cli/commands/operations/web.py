@@ -208,7 +208,10 @@ def _listing(devices: list[dict[str, Any]]) -> str:
 @command("web devices", AS, JSON, example="party web devices")
 def devices(args: Namespace) -> None:
     """List the paired browsers, also those of people who joined through the page."""
-    found = list(map(_described, _accounts().devices.all()))
+    accounts = _accounts()
+    paired = accounts.devices.all()
+    now = {account: accounts.address_now(account) for account in {one.account for one in paired}}
+    found = [_described(one) | {"member": now[one.account]} for one in paired if now[one.account]]
     output.report(args, found, _listing, empty="No browser is paired. `party web` prints a link.")
 
 

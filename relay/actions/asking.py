@@ -39,10 +39,12 @@ def ask(
     timeout: float | None = None,
     on_posted: Callable[[Message], object] | None = None,
     progress: bool = False,
+    decisions: bool = False,
 ) -> Action[Asked]:
     """It raises only if the request was not posted, or may not have been.
 
     With `progress`, the client gets a `delivery_changed` event as each recipient moves on.
+    With either that or `decisions`, it gets `decision_changed` for what holds the request up.
     """
     if post.fyi:
         raise Refusal("usage", "An fyi asks for no answer. Send it, without waiting for one.")
@@ -55,13 +57,14 @@ def ask(
         cause = f"Message {request.seq} was posted, but it names nobody who could answer."
         nobody = Refusal("no_recipient", cause, next_step("address", channel=request.channel))
         return Asked(request, [], nobody)
-    return (yield from _await_answers(request, timeout, progress))
+    wait = AwaitAnswers(request.channel, request.seq, timeout, progress, decisions)
+    return (yield from _await_answers(request, wait))
 
 
-def _await_answers(request: Message, timeout: float | None, progress: bool) -> Action[Asked]:
+def _await_answers(request: Message, wait: AwaitAnswers) -> Action[Asked]:
     still_open = f"Request {request.seq} stays open: do not ask again."
     try:
-        result = yield from call(AwaitAnswers(request.channel, request.seq, timeout, progress))
+        result = yield from call(wait)
     except Refusal as cut:
         return Asked(request, [], Refusal(cut.code, f"{cut.message} {still_open}", why(request)))
     if result.done:

@@ -78,9 +78,10 @@ def unconfirmed(keys: Keys) -> Action[list[UnconfirmedGrant]]:
     holders = yield from call(ListHolders())
     for agent in dict.fromkeys(one.member for one in holders if one.member != welcome.me.address):
         rules = yield from call(ListRules(agent))
-        secrets = list(
-            map(keys.secret_at, welcome.key_paths.get(names.split_address(agent)[0], ()))
-        )
+        paths = welcome.key_paths.get(names.split_address(agent)[0], ())
+        held = {one.path for one in holders if one.member == agent}
+        # After a rename, the new name's key is nobody's until a token is made with it.
+        secrets = [keys.secret_at(path) for path in paths if path in held or "" in held]
         for rule in rules:
             proof = claims.read(rule.proof)
             holds = proof and proof.claim.value == rule.level and all(map(proof.is_under, secrets))

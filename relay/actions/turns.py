@@ -20,12 +20,19 @@ def find(
 ) -> Action[tuple[Message, Delivery]]:
     """The request that `seq` is or answers, and its one delivery that is meant.
 
-    A steer that has no turn of its own stands for the request that it steers.
+    A steer that has no turn of its own stands for the request that it steers, and a decision
+    or its answer for the request that it is about.
     """
     message = yield from _message(channel, seq, at_hand)
-    if message.kind == "answer" and message.reply_to:
-        to = to or message.sender
-        message = yield from _message(channel, message.reply_to, at_hand)
+    named = to
+    while message.kind in ("answer", "decision") and 0 < (message.reply_to or 0) < message.seq:
+        to = named or message.sender
+        message = yield from _message(channel, message.reply_to or 0, at_hand)
+        if options.requests(message):  # an answer can hand work on
+            break
+    if message.seq != seq and not options.requests(message):
+        cause = f"Message {seq} follows from message {message.seq}, which asks no work of an agent."
+        raise Refusal("delivery_not_found", cause, next_step("work", channel=message.channel))
     delivery = _pick(message, to)
     if delivery.steer in ("waiting", "taken") and message.reply_to:
         message = yield from _message(channel, message.reply_to, at_hand)

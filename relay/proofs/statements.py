@@ -159,6 +159,8 @@ def _decide(op: Decide, context: Context) -> Stated:
 
     channel = context.channel(op.channel)
     decision = yield from call(AwaitDecision(channel, op.seq, 0))
+    if decision.state != "pending":
+        return None
     decision.channel, decision.seq = channel, op.seq
     context.check_shown(decision)
     choice, about = (

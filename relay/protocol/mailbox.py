@@ -124,7 +124,8 @@ class Answers(Struct):
 class AwaitAnswers(Op[Answers]):
     """Wait until a request's deliveries end, with `delivery_changed` events if `progress`.
 
-    `progress` also brings `decision_changed` for each decision that holds the request up.
+    `progress` also brings `decision_changed` for each decision that holds the request up, and
+    `decisions` brings only those.
     It never waits inside a job, and a live agent stops waiting when a request for it arrives.
     """
 
@@ -132,3 +133,4 @@ class AwaitAnswers(Op[Answers]):
     seq: Number
     timeout: Seconds | None = None
     progress: bool = False
+    decisions: bool = False

@@ -32,7 +32,7 @@ class Holder(Struct):
     """A token, and the id of the `key` that it last signed in with: empty for none.
 
     `host` is where it was last served from. `checks` says whether an agent's checks proofs.
-    `machine` is the linked one that its key was derived on.
+    `machine` is the linked one that its key was derived on, and `path` how, if that is known.
     """
 
     id: str
@@ -42,6 +42,7 @@ class Holder(Struct):
     host: str | None
     checks: bool | None
     machine: str | None = None
+    path: str = ""
 
 
 class ListHolders(Op[list[Holder]]):

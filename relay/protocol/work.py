@@ -44,10 +44,11 @@ class Story(Delivery, kw_only=True):
 
 
 class Why(Op[list[Story]]):
-    """Where each delivery of a request stands."""
+    """Where each delivery of a request stands, or only the one `to` that member."""
 
     channel: Name
     seq: Number
+    to: Name | None = None
 
 
 class Cancel(Write[list[Delivery]]):

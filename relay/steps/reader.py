@@ -45,7 +45,12 @@ class StepReader:
             return "Its steps were erased, with a message or after 30 days."
         if not self.private:
             return "Its steps are its owner's. You see each tool's name and the time."
-        return ("It has no steps." if self.ended else "No steps yet.") if is_empty else ""
+        if not is_empty:
+            return ""
+        said = "No steps were recorded." if self.ended else "No steps yet."
+        if self.delivery.state == "replied":
+            said += " A live session records none, nor does a runner older than 0.2.0."
+        return said
 
     def request(self) -> ReadSteps:
         """The first returns at once. Later ones wait for steps, or for the delivery's end."""

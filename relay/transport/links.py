@@ -26,6 +26,7 @@ _SCHEMES = {"ws": "ws", "http": "ws", "wss": "wss", "https": "wss"}
 # A lost link comes out as a refusal. websockets would also print its traceback.
 _SILENT = logging.Logger("relay.link", logging.CRITICAL + 1)
 _KEY = re.compile(r"(?:/pin)?/key/([0-9a-fA-F]{64})$")
+_INVITE = re.compile(r"((?:wss?|https?)://[^\s\"'`<>()]+?)/join/(\w+(?:-\w+)*)", re.ASCII | re.I)
 
 
 class Address(NamedTuple):
@@ -135,18 +136,24 @@ def invite_link(url: str, secret: str, key_secret: str = "") -> str:
 
 def key_secret(link: str) -> str:
     """What opens the keys that come with an invite. Empty if it carries none."""
-    found = _KEY.search(link.rpartition("/join/")[0])
-    return found[1] if found else ""
+    found = _INVITE.search(link)
+    key = found and _KEY.search(found[1])
+    return key[1] if key else ""
 
 
 def split_invite(link: str) -> tuple[str, str]:
     """The relay's address and the secret, from a link as people paste it."""
-    url, _, secret = link.strip("\ufeff \t\r\n<>\"'`.,").rpartition("/join/")
-    if not url or not secret:
+    found = {(url, secret.rstrip("_")) for url, secret in _INVITE.findall(link)}
+    if len(found) > 1:
+        raise Refusal("usage", "That is more than one invite link. Give only one.")
+    if not found:
         raise Refusal(
-            "usage", "That is not an invite link: it has no /join/ part. Copy the whole link."
+            "usage",
+            "That is not an invite link, which looks like wss://HOST:PORT/…/join/SECRET. "
+            "Copy the whole link.",
         )
-    return _KEY.sub("", url), secret.rstrip("/")
+    url, secret = found.pop()
+    return _KEY.sub("", url), secret
 
 
 def pin_of(certificate: bytes) -> str:

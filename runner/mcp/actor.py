@@ -14,6 +14,7 @@ from runner import job
 from runner.mcp.tools import LIVE
 
 if TYPE_CHECKING:
+    from relay.protocol.model import Message
     from relay.transport.blocking import BlockingClient
     from runner.identity.home import Home, Identity, Login
 
@@ -32,6 +33,8 @@ class Actor:
         self.reported_quiet = False
         # Of waits whose reply never reached the model. Repeating one gets what it was given.
         self.undelivered_keys: list[str] = []
+        # The requests of asks whose reply never reached the model, though it counts as read.
+        self.undelivered_asks: list[Message] = []
         # Of sends that may have been stored, by their arguments.
         self.unconfirmed_keys: dict[str, str] = {}
         self._idle: list[tuple[str, BlockingClient]] = []

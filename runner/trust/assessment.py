@@ -22,12 +22,14 @@ from relay.protocol.events import Job
 from relay.protocol.model import OPEN_STATES, Answer, Decision, Message
 from relay.protocol.proofs import Refer
 from relay.text import one_line
+from relay.wording import moment
 from runner.trust.rules import highest, lowest, rank
 from runner.trust.store import Run, Store
 from runner.trust.verifier import Verifier, as_address, as_unproved
 
 RAN = "It has run there already, and nothing proves that it is to run again."
 _TOO_OLD = "It is older than its machine's link, so it may have run on another."
+_BEFORE_KEYS = "It is dated before that machine had a key. Its owner can allow it once."
 _TOO_OFTEN = "It has been resumed more often than hand-offs may be."
 # Each round may end twice: once given up as stalled, and then with its answer.
 _MOST_ROUNDS = 2 * limits.HANDOFF_ROUNDS
@@ -107,6 +109,8 @@ class Assessment:
             needed = highest(needed, lowest(expected, _WRITING))
             if self._doubts:
                 keyless = not (job.request.proof or any(map(is_outsider, askers)))
+                if keyless and moment(job.request.ts) < self._verifier.keys.issued:
+                    raise Unproved(f"{self._doubts[0]} {_BEFORE_KEYS}", needed)
                 raise Unproved(self._doubts[0], needed, keyless=keyless)
         for approval in approvals:
             for one in run.contributors:

@@ -7,6 +7,7 @@ import os
 import shutil
 
 import pytest
+from msgspec.structs import replace
 
 from relay.errors import Refusal
 from relay.proofs.keys import Keys, split_token, wrap
@@ -180,6 +181,19 @@ async def test_a_program_with_an_old_token_is_asked_about_once_with_the_step(tea
     assert "`party agent token api`" in decision.question
     await ann.call(Decide("general", decision.seq, "once"))
     assert (await outcome(ann, seq)).answer == "hello"
+
+
+async def test_work_from_before_the_key_blames_no_machine(team, ann, machines):
+    await request(await team.relay.connect(plain(ann)), "echo hello")
+    box = await machines(team.bob.token)
+    home = Home(box.home)
+    keys = home.keys(bob := home.named("bob"))
+    home.key_store.store(bob.slot, replace(keys, issued=keys.issued + 3600))
+
+    await box.serve()
+
+    question = (await pending(ann)).question
+    assert "before that machine had a key" in question and "party key" not in question
 
 
 async def test_an_agent_approves_for_itself_only_what_it_listed(liar, team, ann, machines):

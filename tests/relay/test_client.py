@@ -186,6 +186,25 @@ def test_an_address_that_would_show_the_token_is_refused_before_connecting(url):
         links.parse(url)
 
 
+@pytest.mark.parametrize(
+    "around",
+    [
+        *("(LINK)", "“LINK”!", "[LINK](LINK)", "_LINK_?", "LINK/", "LINK。", "LINK\u200b"),
+        *("party join LINK;", "**LINK** is yours", '{"url": "wss://a", "invite": "LINK"}'),
+    ],
+)
+def test_a_link_is_found_in_what_surrounds_it(around):
+    key = "ab" * 32
+    pasted = around.replace("LINK", links.invite_link("wss://[::1]:7447/pin/cd", "pty_1", key))
+    assert links.split_invite(pasted) == ("wss://[::1]:7447/pin/cd", "pty_1")
+    assert links.key_secret(pasted) == key
+
+
+def test_of_two_links_neither_is_guessed():
+    with pytest.raises(Refusal, match="more than one"):
+        links.split_invite("wss://a/join/pty_1 wss://a/join/pty_2")
+
+
 def test_a_link_is_read_as_people_paste_it():
     url, secret = links.split_invite("\ufeff<wss://relay.example/party/pin/AB/join/pty_1>.\r\n")
     assert secret == "pty_1"

@@ -24,6 +24,7 @@ class Waiting(NamedTuple):
     via: str | None = None  # set when waiting makes an agent wakeable
     channel: int = 0  # where it does so; 0 is everywhere
     progress_of: int | None = None  # a message whose deliveries the caller wants to watch
+    decisions_of: int | None = None  # one whose decisions it wants to hear of
 
 
 class Background(NamedTuple):

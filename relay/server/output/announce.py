@@ -36,7 +36,12 @@ def announce(room: Room) -> None:
             if viewer.sight.sees(delivery.message):
                 room.tell(alike, events.DeliveryChanged(viewer.delivery(delivery)))
     for decision in changes.decisions.values():
-        held_up = (one for work in _held_up_by(room, decision) for one in _watching(room, work))
+        held_up = (
+            waiter.connection
+            for work in _held_up_by(room, decision)
+            for waiter in room.waiters.get(("request", work.message), ())
+            if waiter.waiting.decisions_of == work.message
+        )
         _tell_of(room, decision, {*room.observers[decision.channel], *held_up})
     for wrapup in changes.wrapups.values():
         observers, about = room.observers[wrapup.channel], room.members[wrapup.proposer]

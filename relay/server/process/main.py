@@ -14,6 +14,7 @@ import socket
 import sys
 import time
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from websockets.asyncio.server import serve
 
@@ -31,6 +32,10 @@ log = logging.getLogger("relay")
 
 _DEFAULT_PORT = 7447
 _ACCEPTED_AT_ONCE = 8
+_NEEDS_PROXY = (
+    "This relay speaks no TLS, so its links work only if a proxy at %s forwards to %s. "
+    "Without a proxy, use --listen 0.0.0.0:PORT."
+)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -81,10 +86,22 @@ def _addresses(
     url = links.parse(args.url).endpoint if args.url else f"{scheme}://{_netloc(public, port)}"
     if certificate and url.startswith("ws:"):
         raise Refusal("usage", "This relay speaks TLS, so its --url starts with wss://.")
+    if not certificate and _is_tls_at(url, bound, port):
+        raise Refusal(
+            "usage",
+            f"On loopback this relay speaks no TLS, so nobody could join at {url}. Leave out "
+            "--url, add --cert and --key, or give the address of a proxy in front of it.",
+        )
     # A certificate from an authority is renewed, so only its name is trusted, never its bytes.
     url += "" if args.cert else pin
     local_url = f"{scheme}://{_netloc(everywhere.get(bound, bound), port)}{pin}"
     return folder.Addresses(url, local_url, port, os.getpid())
+
+
+def _is_tls_at(url: str, bound: str, port: int) -> bool:
+    parts = urlsplit(url)
+    is_here = parts.hostname in (bound, "localhost") and (parts.port or 443) == port
+    return parts.scheme == "wss" and is_here
 
 
 def _netloc(host: str, port: int) -> str:
@@ -136,6 +153,8 @@ async def _serve(args: argparse.Namespace, data: Path, store: Store, sock: socke
             log.info(
                 "listening on %s, published as %s, with data in %s", bound, addresses.url, data
             )
+            if not certificate and addresses.url.startswith("wss:"):
+                log.warning(_NEEDS_PROXY, addresses.url, bound)
             print(json.dumps(printed), flush=True)
             if certificate and args.cert:
                 renewals = loop.create_task(_follow_renewals(args, sock, certificate))

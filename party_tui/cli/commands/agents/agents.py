@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+import shlex
 from argparse import Namespace
 
 from party_tui.cli.commands.identities.identities import as_object
@@ -41,7 +43,16 @@ def add(args: Namespace) -> None:
     agent = enrolment.add_agent(home, home.choose(args.as_name), args.name, args.channel, args.role)
     report(args, as_object(home, agent), lambda _: f"Added {agent.address}.")
     if not args.json:
-        output.note(f"Serve it with `party serve --name {agent.name} --runner claude`.")
+        output.note(_how_to_serve(agent.name, args.as_name))
+
+
+def _how_to_serve(name: str, as_name: str | None) -> str:
+    from runner.harness.registry import CODING_CLIS
+
+    named = [word for word in re.findall("[a-z]+", fold(name)) if word in CODING_CLIS]
+    serve = f"party serve --name {name} --runner {named[0] if named else 'claude'}"
+    whose = f" --as {shlex.quote(as_name)}" if as_name else ""
+    return f"Serve it with `{serve}{whose}`{'' if named else ', or another --runner'}."
 
 
 @relay_command(

@@ -26,6 +26,11 @@ _NEW_KEY = (
     "This home has made a new owner key. Steps and changes that were encrypted under the old one "
     "cannot be read here. `party key list` shows which machines to link again."
 )
+_TAKEN_UNASKED = (
+    "This link carried a key, and with no terminal you were not asked whether you made it. Whoever "
+    "did can run anything through the agents that you serve with it. If it was someone else, run "
+    "`party forget {}`."
+)
 
 
 def as_object(home: Home, identity: Identity) -> dict[str, Any]:
@@ -94,13 +99,15 @@ def join(args: Namespace) -> None:
     """Join a room from this machine, with an invite link.
 
     A link for your own machine or agent carries a key, and takes no --name. At
-    a terminal you are asked whether you made it yourself.
+    a terminal you are asked whether you made it yourself. A script is only warned.
     """
     home, link = Home(), inputs.secret(args.link)
     before = home.identities()
     identity = enrolment.join(
         home, link, args.name, lambda: output.note(_NEW_KEY), is_own=_is_own_link
     )
+    if links.key_secret(link) and not inputs.at_terminal():
+        output.note(_TAKEN_UNASKED.format(home.shortest_name(identity)))
     was_here = any(one.key == identity.key for one in before)
     _welcome(args, home, identity, _after_joining(home, identity, link, was_here=was_here))
 

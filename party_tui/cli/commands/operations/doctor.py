@@ -10,6 +10,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from party_tui.cli.commands.identities.key import relink
+from party_tui.cli.commands.operations import installed
 from party_tui.cli.framework import output
 from party_tui.cli.framework.table import AS, JSON, arg, command
 from relay.actions import linking
@@ -38,14 +39,15 @@ from runner.job import refuse_in_job
     example="party doctor",
 )
 def doctor(args: Namespace) -> int:
-    """Check the relay, tokens, keyring, each coding CLI and the sandbox.
+    """Check the relay, tokens, keyring, services, each coding CLI and the sandbox.
 
     Each problem comes with its fix. It exits 1 if any is an error. A signed-out CLI that
     none of this home's agents uses is only a warning.
     """
     refuse_in_job("check this home")
     home, failed = Home(), False
-    for findings in _identities(home, args.as_name), _keyring(home), _models(home, args.runner):
+    own = _identities(home, args.as_name), _keyring(home), _services(home)
+    for findings in *own, _models(home, args.runner):
         for finding in findings:
             failed |= finding.state == "error"
             if args.json:
@@ -115,7 +117,8 @@ def _agents(client: BlockingClient) -> Iterator[Finding]:
     """Whether each checks, wherever it is served, as far as the relay tells."""
     assert client.keys
     owner = client.welcome.me.address
-    holders = [one for one in client.call(ListHolders()) if one.member != owner]
+    everyone = client.call(ListHolders())
+    holders = [one for one in everyone if one.member != owner]
     for agent in dict.fromkeys(one.member for one in holders):
         subject = f"checks of {agent}"
         linked = [one for one in holders if one.member == agent and one.key == client.keys.id]
@@ -130,6 +133,11 @@ def _agents(client: BlockingClient) -> Iterator[Finding]:
             holder = next(one for one in holders if one.member == agent)
             fix = f"If it runs elsewhere, link it: `{relink(holder, owner)}`."
             yield Finding(subject, "warning", "it has not signed in with your key", fix)
+    keyed = {one.member for one in everyone if one.key == client.keys.id}
+    if left := [one for one in everyone if one.member in keyed and one.key != client.keys.id]:
+        detail = f"{len(left)} can sign in, and {'has' if len(left) == 1 else 'have'} not yet"
+        fix = "`party key list` says how to link each, or to revoke one that you have replaced."
+        yield Finding("tokens", "warning", f"{detail} done so with your key", fix)
     if grants := client.run(linking.unconfirmed(client.keys)):
         yield Finding("grants", "warning", f"{len(grants)} not proved", "Run `party key confirm`.")
 
@@ -146,14 +154,25 @@ def _keyring(home: Home) -> Iterator[Finding]:
         yield Finding("keyring", "warning", f"missing or locked; {in_files}", fix)
 
 
+def _services(home: Home) -> Iterator[Finding]:
+    for one in installed.outdated(home.path):
+        again = f"`party service runner --install -- OPTIONS`, with serve's options from {one.path}"
+        detail = "written by 0.1.0, so it lacks your proxy and CA settings"
+        yield Finding(f"service {one.name}", "warning", detail, f"In {one.folder}, run {again}.")
+    if installed.is_old_unit(unit := installed.RELAY_UNIT):
+        fix = f"Run `sudo party service relay --install -- OPTIONS`, with those from {unit}."
+        detail = "written by 0.1.0, so it does not wait for the network"
+        yield Finding(f"service {unit.stem}", "warning", detail, fix)
+
+
 def _models(home: Home, only: str | None) -> Iterator[Finding]:
     import asyncio
 
     served = None if files.holds_home(Path.cwd()) else Path.cwd().resolve()
-    installed = registry.installed()
-    usable = [*installed]
+    on_path = registry.installed()
+    usable = [*on_path]
     for spec in [registry.HARNESSES[only]] if only else registry.CODING_CLIS.values():
-        if only or spec in installed:
+        if only or spec in on_path:
             options = Options(runner=spec.name, party_home=home.path, served=served)
             for finding in asyncio.run(_check(options)):
                 if finding.state == "error" and spec in usable:

@@ -16,6 +16,8 @@ from relay.errors import Refusal
 from relay.text import fold, one_line
 from runner import files
 
+RELAY_UNIT = Path(f"/etc/systemd/system/{units.RELAY_NAME}.service")
+
 
 class Installed(Struct):
     """`stop` is the command that ends it, once its file is gone."""
@@ -47,6 +49,19 @@ def runners(home: Path, format: str) -> list[Installed]:
                 stop = launchd if format == "launchd" else systemd
                 found.append(Installed(path.stem, folder, str(path), stop))
     return found
+
+
+def outdated(home: Path) -> list[Installed]:
+    """Those that 0.1.0 wrote, which carry no proxy or CA settings."""
+    old = [one for one in runners(home, "systemd") if is_old_unit(Path(one.path))]
+    plists = runners(home, "launchd")
+    return old + [one for one in plists if b"party_tui.launchd" not in Path(one.path).read_bytes()]
+
+
+def is_old_unit(path: Path) -> bool:
+    with suppress(OSError):
+        return b"After=network.target" in path.read_bytes().splitlines()
+    return False
 
 
 def remove(home: Path, format: str, typed: str) -> Installed:

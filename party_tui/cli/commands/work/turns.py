@@ -69,6 +69,9 @@ def _print_steps(client: BlockingClient, args: Namespace) -> None:
         raise reader.problem
     if remark := reader.remark(is_empty=not seen):
         output.advise(args, remark)
+    if delivery.state == "waiting_owner" and not reader.ended:
+        why = next_step("why", channel=delivery.channel, seq=delivery.seq)
+        output.advise(args, "It stands still until the agent's owner decides.", why)
 
 
 def _write(text: str) -> None:

@@ -53,6 +53,15 @@ def _decision(call: Call, seq: int) -> DecisionRow:
                 f"Your decision {seq} is in #{meant.channel}, not in #{call.channel.name}.",
                 next_step("decide", channel=meant.channel, seq=seq),
             ) from None
+        here = (one for one in everywhere if one.channel == call.channel.name)
+        if waiting := [one.seq for one in here if one.yours and one.about == seq]:
+            only = next_step("decide", channel=call.channel.name, seq=waiting[0])
+            raise Refusal(
+                refusal.code,
+                f"Message {seq} is the request. It waits for your answer to decision "
+                f"{' and '.join(map(str, waiting))}.",
+                only if len(waiting) == 1 else next_step("list_decisions"),
+            ) from None
         raise
 
 
@@ -72,6 +81,9 @@ def decide(call: Call, op: Decide) -> Decision:
     agent = room.members[decision.agent]
     if agent.owner != call.me.id and not _is_its_own_doubt(call, decision):
         raise permissions.forbidden(May.OWNER.value)
+    if decision.state == "withdrawn":
+        cause = f"Decision {op.seq} was withdrawn, so nothing waits for this answer."
+        raise Refusal("already_decided", cause, next_step("list_decisions"))
     if decision.state != "pending":
         raise Refusal("already_decided", f"Decision {op.seq} is {decision.state} already.")
     choice = _choice(decision, op.choice)

@@ -334,9 +334,12 @@ def await_answers(call: Call, op: AwaitAnswers) -> Waiting:
     topics = (("request", request.id), *[("asked", me.id)] * is_live)
     if op.progress:  # never touched: it only says that someone here wants to hear of presence
         topics += (("progress", request.channel),)
+    decisions_of = request.id if op.progress or op.decisions else None
+    if decisions_of:
         announce.tell_pending(call.room, call.connection, request)
     timeout = 0 if call.job else op.timeout
-    return Waiting(check, topics, timeout, progress_of=request.id if op.progress else None)
+    progress_of = request.id if op.progress else None
+    return Waiting(check, topics, timeout, progress_of=progress_of, decisions_of=decisions_of)
 
 
 def _goes_on(room: Room, request: int) -> bool:

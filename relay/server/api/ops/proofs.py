@@ -68,6 +68,7 @@ def list_holders(call: Call, op: ListHolders) -> list[Holder]:
             host=one.host,
             checks=None if one.checks is None else bool(one.checks),
             machine=machine_in(one.path) or None,
+            path=one.path,
         )
         for member in (call.me, *call.room.directory.agents_of(call.me))
         if not member.front

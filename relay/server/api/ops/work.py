@@ -73,7 +73,7 @@ def _deliveries(call: Call, seq: int, to: str | None = None) -> list[DeliveryRow
 @Operation(May.MEMBER, in_jobs=True)
 def why(call: Call, op: Why) -> list[Story]:
     viewer = call.viewer
-    return [stories.story_of(viewer, row) for row in _deliveries(call, op.seq)]
+    return [stories.story_of(viewer, row) for row in _deliveries(call, op.seq, op.to)]
 
 
 def _is_child(row: DeliveryRow, job: WorkRow) -> bool:

@@ -1,0 +1,103 @@
+"""What a command says is true, and the step that it names works as printed."""
+
+import re
+import shlex
+import socket
+from pathlib import Path
+
+import pytest
+
+
+def advised(text):
+    """The words of the last command that it names."""
+    return shlex.split(re.findall(r"`party ([^`]+)`", text)[-1])
+
+
+def findings(party, subject):
+    found = party.run("doctor", "--json", env={"PATH": ""}).objects
+    return [one for one in found if one["subject"].startswith(subject)]
+
+
+@pytest.fixture
+def held(ann, sam):
+    """Sam's request 1 to bob, which waits for Ann's decision 2."""
+    ann("allow", "sam", "bob", "--access", "ask")
+    sam("send", "@bob hello")
+    assert ann.one("decision", "list")["seq"] == 2
+
+
+@pytest.mark.parametrize(("name", "runner"), [("Codex-2", "codex"), ("codexer", "claude")])
+def test_an_agent_named_after_a_cli_is_served_with_that_one(ann, name, runner):
+    said = ann.run("agent", "add", name).err
+    assert advised(said) == ["serve", "--name", name, "--runner", runner]
+
+
+def test_answering_the_request_names_its_decision(ann, held):
+    words = advised(ann.run("decision", "answer", 1, "deny").err)
+    assert ann(*(word.replace("CHOICE", "deny") for word in words)).strip() == "Answered 2: deny"
+
+
+def test_a_decision_of_a_cancelled_request_is_said_to_be_withdrawn(ann, sam, held):
+    sam("cancel", 1)
+    assert "Decision 2 was withdrawn" in ann.run("decision", "answer", 2, "once").err
+
+
+def test_a_decision_and_its_answer_lead_to_the_steps_of_their_request(ann, held):
+    assert advised(ann.run("log", 2).err)[:2] == ["why", "1"]
+    ann("decision", "answer", 2, "once")
+    assert ann.run("log", 3).err == "No steps yet.\n"
+
+
+def test_an_answer_between_people_is_refused_under_the_number_that_was_typed(ann, sam):
+    sam("send", "@ann lunch?")
+    ann("reply", 1, "yes")
+    assert "Message 2 follows from message 1, which asks no work" in ann.run("log", 2).err
+
+
+def test_a_script_is_told_that_it_took_a_key_and_how_to_drop_it(ann, machine):
+    box = machine("box")
+    said = box.run("join", ann("invite", "--machine", "box")).err.splitlines()[0]
+    assert "carried a key" in said
+    box(*advised(said))
+    assert not box.run("whoami", "--json").out
+
+
+def test_a_rename_leaves_grants_proved_until_a_token_has_the_new_key(ann, sam):
+    ann("allow", "sam", "bob")
+    ann("rename", "rob", "--agent", "bob")
+    assert not findings(ann, "grants")
+    ann("agent", "token", "rob")
+    assert findings(ann, "grants")
+
+
+def test_doctor_names_a_token_that_has_no_key(ann):
+    assert not findings(ann, "tokens")
+    ann("agent", "token", "bob", "--no-key")
+    (finding,) = findings(ann, "tokens")
+    listed = ann(*advised(finding["fix"]))
+    ann("revoke", "token", re.search(r"party revoke token (\w+)", listed)[1])
+    assert not findings(ann, "tokens")
+
+
+def test_doctor_names_a_service_that_the_first_release_wrote(ann):
+    install = "service", "runner", "--install", "--format", "systemd", "--json"
+    unit = Path(ann.run(*install, "--", "--runner", "claude").objects[0]["path"])
+    assert not findings(ann, "service party-claude")
+    unit.write_text(unit.read_text().replace("[Unit]\n", "[Unit]\nAfter=network.target\n"))
+    assert findings(ann, "service party-claude")
+
+
+def test_a_relay_refuses_a_tls_address_that_is_its_own_plain_one(machine):
+    with socket.socket() as held:  # bound and not listening, so that only the relay can share it
+        held.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        held.bind(("127.0.0.1", 0))
+        here = f"127.0.0.1:{held.getsockname()[1]}"
+        refused = machine("ann").run("relay", "--listen", here, "--url", f"wss://{here}")
+    assert "speaks no TLS" in refused.err and refused.status == 2
+
+
+def test_a_relay_behind_a_proxy_says_that_it_needs_one(machine):
+    relay = machine("ann").start("relay", "--listen", "127.0.0.1:0", "--url", "wss://party.example")
+    relay.stdout.readline()
+    relay.terminate()
+    assert "only if a proxy at wss://party.example forwards" in relay.communicate()[1]

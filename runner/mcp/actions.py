@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from relay.actions import asking, sending, waiting
 from relay.errors import Refusal, Unconfirmed
 from relay.protocol import channels, chat, decisions, mailbox, work, wrapup
-from relay.protocol.model import Message
+from relay.protocol.model import OPEN_STATES, Message
 from relay.text import fold, one_line
 from runner import job
 from runner.mcp import advice, replies, tools
@@ -57,11 +57,36 @@ def _send(call: Call, tool: tools.Send) -> str:
 
 def _ask(call: Call, tool: tools.Ask) -> str:
     op, files = _message(call, tool), _to_send(call, tool.attach)
+    posted = partial(_keep_if_undelivered, call)
     with _repeatable(call, tool) as key:
-        asked = call.run(asking.ask(op, files, key, timeout=_seconds(call, tool)))
+        asked = call.run(asking.ask(op, files, key, timeout=_seconds(call, tool), on_posted=posted))
     if asked.unfinished and asked.unfinished.code not in ("timeout", "interrupted"):
         raise asked.unfinished
     return replies.answers(asked)
+
+
+def _keep_if_undelivered(call: Call, request: Message) -> None:
+    if not call.turn:
+        call.if_undelivered = lambda: call.actor.undelivered_asks.append(request)
+
+
+def _missed_answers(call: Call) -> str | None:
+    """What a cancelled ask was given. The relay counts it as read, so no wait would bring it."""
+    while True:
+        try:
+            request = call.actor.undelivered_asks.pop()
+        except IndexError:
+            return None
+        _keep_if_undelivered(call, request)
+        try:
+            found = call.client.call(mailbox.AwaitAnswers(request.channel, request.seq, 0))
+        except Refusal as refusal:
+            if refusal.is_temporary:
+                call.undelivered()
+            raise
+        if any(one.state not in OPEN_STATES for one in found.answers):
+            return replies.answers(asking.Asked(request, found.answers))
+        call.if_undelivered = None
 
 
 @contextmanager
@@ -91,6 +116,8 @@ def _message(call: Call, tool: tools.Send | tools.Ask) -> chat.Send:
 
 
 def _wait(call: Call, tool: tools.Wait) -> str:
+    if missed := _missed_answers(call):
+        return missed
     actor = call.actor
     try:
         key, repeated = actor.undelivered_keys.pop(), True

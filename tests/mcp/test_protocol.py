@@ -6,6 +6,7 @@ import pytest
 from mcp import Client, ClientSession, stdio_client, types
 
 from relay.protocol.channels import GetCharter, SetCharter
+from relay.protocol.mailbox import Reply, Wait
 from runner.live import skill
 from runner.mcp.server import HANDSHAKE_VERSIONS, LONGEST_LINE
 from tests.mcp.support import until_wakeable
@@ -178,6 +179,17 @@ async def test_a_wake_up_that_crossed_a_cancellation_comes_again(bob, team):
     bob.cancel(bob.last_id)
 
     assert await bob("wait", seconds=1) == first
+
+
+async def test_an_answer_that_crossed_the_cancellation_of_its_ask_comes_by_wait(bob, team):
+    asking = asyncio.create_task(bob("ask", text="@api which port?"))
+    woken = await team.api.call(Wait())
+    await team.api.call(Reply("general", woken.message.seq, "8080"))
+    await asking
+    bob.cancel(bob.last_id)
+
+    assert "> 8080" in await bob("wait", seconds=0)
+    assert "8080" not in await bob("wait", seconds=0)
 
 
 async def test_it_does_not_come_again_once_it_has_been_answered(bob, team):

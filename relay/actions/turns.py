@@ -8,7 +8,7 @@ from relay import names
 from relay.actions import Action, call, options, sending
 from relay.errors import Refusal, next_step
 from relay.protocol.chat import History, Send
-from relay.protocol.model import Delivery, Message
+from relay.protocol.model import OPEN_STATES, Delivery, Message
 from relay.steps.format import Step
 from relay.steps.reader import StepReader
 
@@ -94,7 +94,8 @@ def _pick(message: Message, to: str | None) -> Delivery:
         raise Refusal("delivery_not_found", cause, next_step("work", channel=message.channel))
     if len(found) > 1:
         cause = f"Request {message.seq} went to {', '.join(one.to for one in found)}."
-        raise Refusal("ambiguous", cause, next_step("pick_recipient", to=found[0].to))
+        likeliest = next((one for one in found if one.state in OPEN_STATES), found[0])
+        raise Refusal("ambiguous", cause, next_step("pick_recipient", to=likeliest.to))
     return found[0]
 
 

@@ -54,6 +54,26 @@ def test_an_answer_between_people_is_refused_under_the_number_that_was_typed(ann
     assert "Message 2 follows from message 1, which asks no work" in ann.run("log", 2).err
 
 
+def test_why_takes_the_recipient_as_its_neighbours_do(ann, sam):
+    ann("send", "@bob @sam hello")
+    assert ann.one("why", 1, "--to", "bob")["to"] == "bob@local"
+
+
+def test_of_several_recipients_one_that_has_not_ended_is_suggested(ann):
+    ann("agent", "add", "cat")
+    ann("send", "@bob @cat hello")
+    ann("cancel", 1, "--to", "bob")
+    assert "`--to cat@local`" in ann.run("steer", 1, "left").err
+
+
+def test_an_ask_with_no_terminal_says_that_it_waits_for_an_approval(ann, sam):
+    ann("allow", "sam", "bob", "--access", "ask")
+    asking = sam.start("ask", "@bob hello")
+    assert asking.stderr.readline() == "bob@local waits for its owner to decide.\n"
+    ann("decision", "answer", 2, "deny")
+    assert "waits for" not in asking.communicate()[1]
+
+
 def test_a_script_is_told_that_it_took_a_key_and_how_to_drop_it(ann, machine):
     box = machine("box")
     said = box.run("join", ann("invite", "--machine", "box")).err.splitlines()[0]

@@ -15,7 +15,7 @@ from relay.actions import asking
 from relay.actions.sending import File
 from relay.errors import Refusal, next_step
 from relay.protocol.chat import Send
-from relay.protocol.model import OPEN_STATES, Answer, Delivery, Message
+from relay.protocol.model import OPEN_STATES, Answer, Decision, Delivery, Message
 from relay.transport.blocking import BlockingClient
 
 if TYPE_CHECKING:
@@ -43,6 +43,7 @@ def ask(
         timeout=args.timeout,
         on_posted=on_posted,
         progress=line.visible,
+        decisions=not args.json,
     )
     try:
         with line, progress, watchers or nullcontext():
@@ -123,6 +124,7 @@ class _Progress:
         self._args = args
         self._writing = threading.Lock()
         self._deliveries: dict[int, Delivery] = {}
+        self._told: set[int] = set()
         self._changed, self._finished = threading.Event(), threading.Event()
         self._painter = threading.Thread(target=self._draw, daemon=True)
 
@@ -144,17 +146,26 @@ class _Progress:
             self._line.__exit__()
 
     def on_event(self, event: Event) -> None:
-        from relay.protocol import events  # only a terminal asks for them
+        from relay.protocol import events  # most asks get none
 
         match event:
             case events.DeliveryChanged(delivery=delivery) if delivery.id in self._deliveries:
                 self._deliveries[delivery.id] = delivery
-            case events.DecisionChanged(decision=asked) if asked.yours and asked.state == "pending":
-                with self._writing:
-                    self._line.show("")
-                    waits = f"{asked.sender} waits for your answer to {asked.seq}."
-                    output.advise(self._args, waits, next_step("list_decisions"))
+            case events.DecisionChanged(decision=asked) if asked.state == "pending":
+                self._tell_of(asked)
         self._changed.set()
+
+    def _tell_of(self, asked: Decision) -> None:
+        if asked.seq in self._told:
+            return
+        self._told.add(asked.seq)
+        with self._writing:
+            if asked.yours:
+                self._line.show("")
+                waits = f"{asked.sender} waits for your answer to {asked.seq}."
+                output.advise(self._args, waits, next_step("list_decisions"))
+            elif not self._line.visible:
+                output.advise(self._args, f"{asked.sender} waits for its owner to decide.")
 
     def _draw(self) -> None:
         while not self._finished.is_set():

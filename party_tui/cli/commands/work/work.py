@@ -98,6 +98,7 @@ operation(
     Why,
     "Say where a request stands with each recipient, and what would move it.",
     SEQ,
+    TO,
     CHANNEL,
     example="party why 42",
     show=each(_story),

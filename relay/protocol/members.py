@@ -62,12 +62,16 @@ class AddAgent(Write[Member]):
 
 
 class Token(Struct):
-    """`id` is the start of its hash; `current` marks the one that this connection uses."""
+    """`id` is the start of its hash; `current` marks the one that this connection uses.
+
+    `ends_with` is the id of the token whose revocation ends this one too.
+    """
 
     id: str
     member: str
     created: str
     current: bool
+    ends_with: str | None = None
 
 
 class IssueToken(Write[Token]):
@@ -79,6 +83,15 @@ class IssueToken(Write[Token]):
 
 class ListTokens(Op[list[Token]]):
     """Your tokens and your agents'."""
+
+
+class TieTokens(Write[None]):
+    """These tokens of your agents, by hash, are kept on one machine with this connection's token.
+
+    Revoking that one then ends them too. A token that a linked machine made stays that machine's.
+    """
+
+    hashes: list[Name]
 
 
 class RevokeToken(Write[None]):

@@ -98,7 +98,7 @@ class TokenRow(Row, kw_only=True):
     hash: str
     member: int
     created: float
-    issuer: str | None = None  # the hash of the token that made it: a front's, or a machine's
+    issuer: str | None = None  # it ends with this token: a front's, a machine's or its owner's
 
 
 class InviteRow(Row, kw_only=True):

@@ -9,8 +9,8 @@ from relay import names
 from relay.errors import Refusal, next_step
 from relay.proofs.keys import Keys, join_token, unwrap
 from relay.protocol.machines import EnrolAgent
-from relay.protocol.members import AddAgent
-from relay.protocol.session import Welcome, new_secret
+from relay.protocol.members import AddAgent, TieTokens
+from relay.protocol.session import Welcome, hash_secret, new_secret
 from relay.text import fold
 from relay.transport import links
 from relay.transport.blocking import BlockingClient
@@ -41,10 +41,17 @@ def add_agent(
             name = added.name if added.id == member else name
         else:
             added = client.call(AddAgent(channel or owner.channel, name, token, role))
+            _tie(client, [token])
         assert client.keys
         token = join_token(token, client.keys.for_agent(names.split_address(name)[0], added.id))
     with Login(login.url, token).connect() as client:
         return keep(home, owner.url, token, client.welcome)
+
+
+def _tie(owner: BlockingClient, tokens: list[str]) -> None:
+    """Whoever gets this home has all of its tokens, so revoking its human's must end them all."""
+    with suppress(Refusal):  # by an older relay, or a full one: `announce_agents` tries again
+        owner.call(TieTokens(list(map(hash_secret, tokens))))
 
 
 def _check_own_channel(machine: Welcome, name: str, channel: str) -> None:
@@ -109,8 +116,9 @@ def _redeem_for(home: Home, known: Identity, secret: str, key_secret: str) -> bo
             raise
         return False
     if keys := _unpacked(welcome, key_secret):
-        for renewed in known, *home.give_root(known, keys, home.keys(known)):
-            is_still_a_member(home, renewed)  # signing in tells the relay of its new key
+        home.give_root(known, keys, home.keys(known))
+        is_still_a_member(home, known)  # signing in tells the relay of its new key
+        announce_agents(home, known)
     return True
 
 
@@ -160,10 +168,11 @@ def is_still_a_member(home: Home, identity: Identity) -> bool:
 
 
 def announce_agents(home: Home, owner: Identity) -> None:
-    """Sign in each agent of this home, since only that tells the relay which key it has."""
-    for one in home.beside(owner):
-        if one.kind == "agent":
-            is_still_a_member(home, one)
+    """Tell the relay which agents' tokens are here and, by signing in, which key each has."""
+    agents = [one for one in home.beside(owner) if one.kind == "agent"]
+    if live := [one for one in agents if is_still_a_member(home, one)]:
+        with suppress(Refusal), home.login(owner).connect() as client:
+            _tie(client, list(map(home.token, live)))
 
 
 def follow_move(home: Home, identity: Identity, url: str) -> list[Identity]:
@@ -211,6 +220,8 @@ def _redeem(
     is_still_a_member(home, new)  # signing in tells the relay of its key
     if new.kind == "machine":
         _renew_agents(home, new)
+    if new.kind == "human":
+        announce_agents(home, new)
     if welcome.lost_key and not home.keys(new).issued < began:
         on_lost_key()
     return new

@@ -121,6 +121,7 @@ TABLE = [
     (members.AddAgent(C, "new", new_secret()), HUMANS),
     (members.IssueToken("bot", new_secret()), {"owner"}),
     (members.ListTokens(), HUMANS),
+    (members.TieTokens([]), HUMANS),
     (members.RevokeToken("unknown"), HUMANS),
     (members.RemoveMember("bot"), {"owner", "admin"}),
     (members.RemoveMember("spare"), {"admin"}),

@@ -159,7 +159,7 @@ def drop_webhook(room: Room, member: MemberRow) -> None:
 
 
 def revoke(room: Room, token: TokenRow) -> None:
-    """End a token, and the job tokens and worker's tokens that may have been made with it."""
+    """End a token, those that end with it, and the job tokens that may have been made with it."""
     room.store.delete(token)
     member = room.members[token.member]
     for connection in room.attendance[member.id].connections:
@@ -167,8 +167,8 @@ def revoke(room: Room, token: TokenRow) -> None:
             room.cut(connection)
     for turn in room.store.all(TurnRow, "turns_with_token", member.id, token.hash):
         room.store.update(turn, token=None)
-    if worker := workers.worker_of(room, member):
-        for derived in room.store.all(TokenRow, "tokens_of", worker.id):
+    for dependent in dependents(room, member):
+        for derived in room.store.all(TokenRow, "tokens_of", dependent.id):
             if derived.issuer == token.hash:
                 revoke(room, derived)
 

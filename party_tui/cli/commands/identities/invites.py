@@ -18,7 +18,7 @@ from relay.actions import linking
 from relay.errors import Refusal
 from relay.protocol import guards, members
 from relay.protocol.machines import ListMachines, RevokeMachine
-from relay.protocol.session import new_secret
+from relay.protocol.session import hash_secret, new_secret
 from relay.text import fold
 from relay.transport import links
 from relay.transport.blocking import BlockingClient
@@ -99,9 +99,14 @@ def _invitations(invitations: list[members.Invitation]) -> str:
 
 
 def _tokens(found: list[members.Token]) -> str:
+    ids = {one.id for one in found}
+
+    def place(one: members.Token) -> str:
+        beside = f"ends with {one.ends_with}" if one.ends_with in ids else ""
+        return "in use here" if one.current else beside
+
     return output.columns(
-        (one.id, one.member, f"made {describe.when(one.created)}", one.current and "in use here")
-        for one in found
+        (one.id, one.member, f"made {describe.when(one.created)}", place(one)) for one in found
     )
 
 
@@ -155,9 +160,17 @@ def revoke_invite(client: BlockingClient, args: Namespace) -> None:
     example="party revoke token - < leaked.txt",
 )
 def revoke_token(client: BlockingClient, args: Namespace) -> None:
-    """End a token of yours or your agent's, and cut its connections."""
-    which = inputs.secret(args.which)
-    report(args, client.call(members.RevokeToken(which)), "Revoked the token.")
+    """End a token of yours or your agent's, and cut its connections.
+
+    One of your own takes with it those of the agents that are kept in the same home.
+    """
+    which, before = inputs.secret(args.which), client.call(members.ListTokens())
+    client.call(members.RevokeToken(which))
+    named = {which.strip().lower(), hash_secret(which.partition(" ")[0])}
+    ended = {one.id for one in before if any(name.startswith(one.id) for name in named)}
+    also = ", ".join(dict.fromkeys(one.member for one in before if one.ends_with in ended))
+    words = f"Revoked the token, and those kept with it: {also}." if also else "Revoked the token."
+    report(args, None, lambda _: words)
 
 
 @relay_command(

@@ -135,6 +135,7 @@ def confirm(args: Namespace) -> None:
     owner = _owner(home, args)
     keys = home.keys(owner)
     with home.login(owner).connect() as client:
+        enrolment.announce_agents(home, owner)
         grants = client.run(linking.unconfirmed(keys))
         shown = output.columns((one.who, "->", one.agent, one.level) for one in grants)
         report(args, [one._asdict() for one in grants], lambda _: shown, "Every grant is proved.")

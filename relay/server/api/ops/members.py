@@ -13,6 +13,7 @@ from relay.protocol.members import (
     Rename,
     RevokeInvite,
     RevokeToken,
+    TieTokens,
     Token,
 )
 from relay.protocol.model import Member
@@ -144,9 +145,8 @@ def add_agent(call: Call, op: AddAgent) -> Member:
 
 def _token(call: Call, row: TokenRow) -> Token:
     member = call.room.members[row.member].address
-    return Token(
-        row.hash[:_ID_LENGTH], member, timestamp(row.created), row.hash == call.connection.token
-    )
+    current, ends_with = row.hash == call.connection.token, row.issuer and row.issuer[:_ID_LENGTH]
+    return Token(row.hash[:_ID_LENGTH], member, timestamp(row.created), current, ends_with)
 
 
 @Operation(May.OWNER)
@@ -159,6 +159,16 @@ def list_tokens(call: Call, op: ListTokens) -> list[Token]:
     family = [call.me, *call.room.directory.agents_of(call.me)]
     rows = (row for member in family for row in call.store.all(TokenRow, "tokens_of", member.id))
     return [_token(call, row) for row in rows]
+
+
+@Operation(May.HUMAN)
+def tie_tokens(call: Call, op: TieTokens) -> None:
+    hashes = set(op.hashes)
+    for agent in call.room.directory.agents_of(call.me):
+        for token in call.store.all(TokenRow, "tokens_of", agent.id):
+            is_free = not (agent.front or call.store.value("machine_by_token", token.issuer))
+            if token.hash in hashes and is_free:
+                call.store.update(token, issuer=call.connection.token)
 
 
 @Operation(May.HUMAN, priority="essential")

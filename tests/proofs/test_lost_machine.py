@@ -1,0 +1,59 @@
+"""Revoking the token of a lost machine leaves nothing on it that can sign in."""
+
+from relay.protocol.members import AddAgent, ListTokens, TieTokens
+from relay.protocol.session import hash_secret, new_secret
+from runner.identity.home import Home
+from tests.proofs.test_linking import party, plain, says
+
+
+def token_of(machine, name):
+    home = Home(machine.home)
+    return home.token(home.named(name))
+
+
+async def signs_in(machine, name):
+    return (await party(machine, "who", "--as", name)).status == 0
+
+
+async def test_the_agents_in_a_lost_home_go_with_its_token_and_no_others(team, ann, machines):
+    desk, laptop, idle = await machines(ann.token), await machines(), await machines()
+    await says(laptop, "join", await says(desk, "invite", "--self"))
+    await says(idle, "join", await says(laptop, "invite", "--agent", "far"))
+    for machine in laptop, desk:
+        await says(machine, "agent", "add", "both")
+    await says(laptop, "agent", "add", "near")
+    lost = hash_secret(token_of(laptop, "ann"))[:10]
+    assert (await says(desk, "token", "list")).count(f"ends with {lost}") == 2
+
+    said = await says(desk, "revoke", "token", lost)
+
+    assert said == "Revoked the token, and those kept with it: both@acme, near@acme."
+    assert not any([await signs_in(laptop, name) for name in ("ann", "both", "near")])
+    assert await signs_in(desk, "both") and await signs_in(idle, "far")
+
+
+async def test_an_agent_from_before_an_upgrade_goes_too_once_the_key_is_confirmed(
+    relay, liar, ann, machines
+):
+    laptop, old = await machines(ann.token), new_secret()
+    await ann.call(AddAgent("general", "old", old))
+    await laptop.sign_in(liar.url, old)
+    await says(laptop, "key", "confirm", "--yes", "--as", "ann")
+
+    said = await says(laptop, "revoke", "token", "-", "--as", "ann", stdin=ann.token)
+
+    assert "old@acme" in said and not await signs_in(laptop, "old")
+
+
+async def test_nobody_takes_over_the_token_of_a_linked_machine_or_of_anothers_agent(
+    relay, team, ann, machines
+):
+    laptop, box, sam = await machines(ann.token), await machines(), await relay.human("sam")
+    await says(box, "join", await says(laptop, "invite", "--machine", "box"))
+    await says(box, "agent", "add", "boxed")
+    before = await ann.call(ListTokens())
+
+    await ann.call(TieTokens([hash_secret(token_of(box, "boxed"))]))
+    await sam.call(TieTokens([hash_secret(plain(team.bob))]))
+
+    assert await ann.call(ListTokens()) == before

@@ -158,6 +158,13 @@ class NoCredit(Struct, frozen=True):
     acted: bool
 
 
+class CutOff(Struct, frozen=True):
+    """Something else ended the CLI, as a shutdown of the machine or a lack of memory does."""
+
+    detail: str
+    acted: bool = True  # for all that is known
+
+
 class SpoiledSession(Struct, frozen=True):
     """The provider rejects something that the session now holds, and would do so again."""
 
@@ -170,7 +177,7 @@ class Failed(Struct, frozen=True):
     detail: str  # the cause and, where there is one, the fix
 
 
-Interruption = UsageLimit | ProviderError | NoCredit  # the turn goes on once it has passed
+Interruption = UsageLimit | ProviderError | NoCredit | CutOff  # the turn goes on afterwards
 Ending = Answered | DidNothing | Interruption | Parked | Refused | SpoiledSession | Failed
 
 

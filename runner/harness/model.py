@@ -4,6 +4,7 @@ import asyncio
 import os
 import re
 import shutil
+import signal
 import sys
 import tempfile
 from abc import abstractmethod
@@ -17,6 +18,7 @@ from msgspec.structs import replace
 from runner.harness import mcp_servers
 from runner.harness.base import (
     BadConfig,
+    CutOff,
     DidNothing,
     Failed,
     Harness,
@@ -34,6 +36,12 @@ from runner.harness.process.supervisor import Child, Supervisor, describe_exit
 from runner.harness.sandbox.reach import Reach, safe_path
 
 PROBE_TIMEOUT_S = 20
+# A CLI that handles the signal, or a wrapper around it, exits with 128 plus its number.
+_ENDED_FROM_OUTSIDE = {
+    status
+    for number in (signal.SIGHUP, signal.SIGKILL, signal.SIGTERM)
+    for status in (-number, 128 + number)
+}
 SESSION_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 
 
@@ -152,9 +160,12 @@ class ModelHarness(Harness, Generic[Process]):
     def signed_out(self, said: str) -> Failed:
         return Failed("signed_out", f"{self.name} could not sign in ({said}). {self.sign_in}")
 
-    def crashed(self, child: Child) -> Failed:
-        said = f": {child.stderr}" if child.stderr else "."
-        ended = f"{self.name} {describe_exit(child.exited.result())} before it answered{said}"
+    def crashed(self, child: Child, *, exits_0_if_stopped: bool = False) -> Failed | CutOff:
+        status = child.exited.result()
+        ended = f"{self.name} {describe_exit(status)} before it answered"
+        if status in _ENDED_FROM_OUTSIDE or (exits_0_if_stopped and status == 0):
+            return CutOff(f"{ended}.")
+        ended += f": {child.stderr}" if child.stderr else "."
         update = f" If it is old, update it: npm install -g {self.package}"
         return Failed("cli_failed", ended + (update if self.package else ""))
 

@@ -5,15 +5,24 @@ import json
 import os
 import signal
 import uuid
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
 import pytest
 
-from runner.harness.base import Answered, Failed, Parked, ProviderError, ToolCall, UsageLimit
+from runner.harness.base import (
+    Answered,
+    CutOff,
+    Failed,
+    Parked,
+    ProviderError,
+    ToolCall,
+    UsageLimit,
+)
 from runner.harness.codex import failures
 from runner.harness.process import kept
-from runner.harness.steps import ToolUse
+from runner.harness.steps import Text, ToolUse
 from tests.agent_clis import clean_environment
 
 only_claude = pytest.mark.parametrize("cli", ["claude"])
@@ -176,6 +185,21 @@ async def test_a_provider_error_after_a_half_refused_command_is_not_taken_for_no
 async def test_a_cli_that_rejects_its_arguments_fails_with_what_it_said(make_agent, cli, cli_env):
     ending = (await make_agent(cli, cli_env, argv=("--no-such-flag",)).run("hi")).ending
     assert isinstance(ending, Failed) and "--no-such-flag" in ending.detail
+
+
+async def test_a_cli_that_a_shutdown_ends_is_cut_off_and_has_not_failed(agent):
+    steps = asyncio.Queue()
+    running = asyncio.create_task(agent.run("[[drip 600 600]]", on_step=steps.put_nowait))
+    while not isinstance(await steps.get(), Text):
+        pass
+    [child] = agent.harness.supervisor.children
+
+    while not running.done():  # codex takes two signals, and its wrapper's may merge with ours
+        with suppress(ProcessLookupError):
+            os.killpg(child.pid, signal.SIGTERM)
+        await asyncio.wait([running], timeout=0.1)
+
+    assert isinstance(running.result().ending, CutOff)
 
 
 @only_claude

@@ -187,7 +187,7 @@ class Codex(ConfinedHarness[AppServer]):
                 async with self._hooks_holding(server.hook_socket, setup, exchange):
                     ending = await exchange.play()
             except Gone:
-                ending = self.crashed(server.child)
+                ending = self.crashed(server.child, exits_0_if_stopped=bool(exchange))
             except RpcError as error:
                 ending = self._refused(str(error))
             if not (exchange and exchange.began):

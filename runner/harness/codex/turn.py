@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import ExitStack
 
-from runner.harness.base import Answered, Ending, Failed, Parked, ToolCall, Turn
+from runner.harness.base import Answered, CutOff, Ending, Parked, ToolCall, Turn
 from runner.harness.codex import failures, items
 from runner.harness.codex.rollout import Record
 from runner.harness.codex.server import HOST_REFUSED, AppServer
@@ -77,7 +77,7 @@ class Exchange:
             return Answered("\n\n".join(self._said), tuple(self.record.refusals))
         if error := ended.get("error"):
             return failures.ending(error, acted=self.acted)
-        return Failed("cli_failed", "codex interrupted the turn by itself.")
+        return CutOff("codex interrupted the turn by itself.")
 
     async def may_pass_hook(self, call: ToolCall) -> bool:
         allowed = await self._may(call)

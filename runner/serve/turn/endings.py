@@ -10,6 +10,7 @@ from relay.protocol.serving import Finish
 from relay.text import encodable
 from runner.harness.base import (
     Answered,
+    CutOff,
     DidNothing,
     Ending,
     Failed,
@@ -63,6 +64,8 @@ async def _finish_for(agent: Agent, job: Job, ending: Ending) -> Finish:
             return finish("done")  # the open decision parks it
         case Failed(reason, detail):
             return failure(job, reason, detail)
+        case CutOff():
+            return interruption(job.delivery, job.fence, resumable=True)
         case UsageLimit(resets_at, detail):
             now = time.time()
             until = resets_at if resets_at and now < resets_at < now + limits.EXPIRY else None

@@ -19,7 +19,7 @@ from relay.protocol.events import Job
 from relay.protocol.model import OPEN_STATES, Answer, Message
 from relay.protocol.work import Why
 from relay.transport import transfer
-from runner.harness.base import Interruption, Outcome, Refused, SpoiledSession, Tier, Turn
+from runner.harness.base import Failed, Interruption, Outcome, Refused, SpoiledSession, Tier, Turn
 from runner.job import JobFile
 from runner.serve import workspace
 from runner.serve.agent import Agent
@@ -176,7 +176,7 @@ class Preparation:
             self._quoted = prompt.seqs_in(job, Memory())
             exposure.note_prompt(memory, job, self._quoted)
         memory.cli_id, memory.totals = outcome.session or memory.cli_id, outcome.totals
-        memory.cut_off = False
+        memory.cut_off = isinstance(outcome.ending, Interruption | Failed)
         if isinstance(outcome.ending, Refused | SpoiledSession):
             memory.start_afresh()  # the provider would object to the same words again
         elif outcome.session and not isinstance(outcome.ending, Interruption):

@@ -9,7 +9,7 @@ from relay.text import clip
 from runner.changes import git, patch
 from runner.changes.change import LARGEST, Change, Commit, Omitted, Origin, Why
 from runner.changes.git import Entries, Scratch
-from runner.harness.sandbox.git_settings import STAND_INS
+from runner.harness.sandbox.git_settings import is_stand_in
 from runner.harness.sandbox.secrets import is_secret, is_template
 
 # In the place of a mode, for what was not read.
@@ -139,5 +139,5 @@ def _beyond_room(
 def _is_stand_in(path: bytes, before: Entries, after: Entries) -> bool:
     """What a sandbox puts in the workspace for the length of a turn, or longer if it is killed."""
     only = None if before[path] and after[path] else before[path] or after[path]
-    named = os.fsdecode(os.path.basename(path)) in STAND_INS
+    named = is_stand_in(os.fsdecode(path))
     return bool(named and only and only[1].startswith(_EMPTY))

@@ -11,7 +11,7 @@ from relay.errors import Refusal
 from runner.changes import git
 from runner.changes.git import Repository
 from runner.changes.snapshot import Snapshot
-from runner.harness.sandbox.git_settings import STAND_INS
+from runner.harness.sandbox.git_settings import is_stand_in
 from runner.worktrees import furnish
 
 # Tools make these again. So they do a folder with a CACHEDIR.TAG, such as Cargo's `target`.
@@ -69,7 +69,7 @@ def _untracked(
             if not os.path.exists(os.path.join(entry.path, "CACHEDIR.TAG")):
                 yield from _untracked(top, original, f"{path}/", tracked, submodules)
         elif not _is_same(top / path, original / path) and (
-            entry.name not in STAND_INS or entry.stat(follow_symlinks=False).st_size
+            not is_stand_in(path) or entry.stat(follow_symlinks=False).st_size
         ):
             yield path
 

@@ -6,6 +6,7 @@ import shlex
 import sys
 import tempfile
 from collections.abc import Iterable
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -30,6 +31,7 @@ from runner.harness.claude import (
     hooks,
     instructions,
     launch,
+    mount_points,
     rules,
     servers,
     settings,
@@ -159,8 +161,25 @@ class Claude(ConfinedHarness[Process]):
         nested = instructions.Nested(setup.reach) if setup.reach and setup.personal else None
         return Process(cli, nested)
 
+    def _mount_points_aside(self, child: Child, setup: Setup) -> AbstractContextManager[None]:
+        if not ((reach := setup.reach) and setup.shell and sys.platform == "linux"):
+            return nullcontext()
+        found = checkout.around(reach.workspace, settings.home(self.environ))
+        points = mount_points.paths(setup, reach, found)
+        # A thread's worktree shares git's rules with the owner's checkout, which has none of them.
+        is_threads = reach.workspace.is_relative_to(self.options.party_home.resolve())
+        return mount_points.kept_aside(
+            self.supervisor, child, points, None if is_threads else found
+        )
+
     async def _play(
         self, process: Process, setup: Setup, turn: Turn, *, may_keep: bool = True
+    ) -> Outcome:
+        with self._mount_points_aside(process.child, setup):
+            return await self._exchange(process, setup, turn, may_keep=may_keep)
+
+    async def _exchange(
+        self, process: Process, setup: Setup, turn: Turn, *, may_keep: bool
     ) -> Outcome:
         judge = Judge(self.supervisor, setup.reach, self.shell_env) if setup.reach else None
         permissions = Permissions(turn, setup, process.nested, judge)

@@ -130,7 +130,7 @@ def _confined(
     settings = setup.provider | (personal.preferences if personal else {})
     settings |= {"disableAllHooks": True, "permissions": _permissions(setup, reach)}
     tools = [*FILE_TOOLS, *(OWNERS_TOOLS if personal else ())]
-    args = ["--restricted", *(f"--add-dir={folder}" for folder in _added_folders(setup, reach))]
+    args = ["--restricted", *(f"--add-dir={folder}" for folder in added_folders(setup, reach))]
     if setup.shell:
         private = {*env, *settings.get("env", ())} - {*inherited, "TMPDIR", *environment.NETWORK}
         settings["sandbox"] = _sandbox(setup, reach, scratch.tmp, private)
@@ -177,7 +177,7 @@ def _shared(setup: Setup, reach: Reach) -> list[Path]:
     return [*reach.shared, *(one for one in skills if not toolchains.within(one, reach.hidden))]
 
 
-def _added_folders(setup: Setup, reach: Reach) -> list[Path]:
+def added_folders(setup: Setup, reach: Reach) -> list[Path]:
     """What the file tools may read beside the workspace.
 
     claude would let a turn write these, so each is also denied for writing. That would take in
@@ -209,7 +209,7 @@ def _permissions(setup: Setup, reach: Reach) -> Json:
             *(f"Read(/{glob})" for glob in reach.secret_globs),
             *(f"{tool}(/{g})" for g in denied for tool in ("Read", "Edit")),
             *(rule(tool, path) for path in reach.hidden for tool in ("Read", "Edit")),
-            *(rule("Edit", folder) for folder in _added_folders(setup, reach)),
+            *(rule("Edit", folder) for folder in added_folders(setup, reach)),
         ],
     }
 
@@ -217,9 +217,9 @@ def _permissions(setup: Setup, reach: Reach) -> Json:
 def _sandbox(setup: Setup, reach: Reach, tmp: Path, private_variables: set[str]) -> Json:
     system, rules = [folder for folder in toolchains.SYSTEM if folder.exists()], setup.rules
     readable = [reach.workspace, tmp, *system, *_shared(setup, reach), *reach.toolchains]
-    unwritable = [*reach.protected, *_added_folders(setup, reach), *rules.unwritable]
+    unwritable = [*reach.protected, *added_folders(setup, reach), *rules.unwritable]
     if setup.tier == "read-only":
-        unwritable = [*_added_folders(setup, reach), reach.workspace]
+        unwritable = [*added_folders(setup, reach), reach.workspace]
     hidden = list(reach.hidden)
     # By itself claude opens all of a worktree's repository, whatever the tier.
     if repository := setup.repository:

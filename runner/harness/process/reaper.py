@@ -6,8 +6,11 @@ gone, and the shell becomes this script, with the runner's private folder and th
 arguments. It imports nothing of ours.
 """
 
+import fcntl
 import os
+import re
 import signal
+import stat
 import sys
 import time
 from collections.abc import Iterator
@@ -15,7 +18,9 @@ from contextlib import suppress
 
 GRACE_S = 3.0  # between SIGTERM and SIGKILL: the CLIs need it to stop their own shells
 SWEEP_DELAY_S = 0.2  # lets one look at the process table serve many short turns
-STAND_INS = "stand-ins"
+STAND_INS, MOUNT_POINTS, EXCLUDES = "stand-ins", "mount-points", "excludes"
+# In git's `info/exclude` while a turn runs, with the runner's process id.
+BLOCK = b"# party-tui %d: a sandbox's empty files, until its turn ends\n%b# party-tui: end\n"
 # A service manager signals every process of the unit; this one has to go last.
 WAITING = 'trap "" TERM; while read -r line; do groups=$line; done; exec "$@" $groups'
 
@@ -54,11 +59,76 @@ def send(targets: list[int], number: int) -> list[int]:
 
 
 def remove_stand_ins(job_folder: str) -> None:
-    """Remove the empty folders that a sandbox needed in the workspace as mount points."""
-    with suppress(OSError), open(f"{job_folder}/{STAND_INS}", "rb") as listing:
-        for path in listing.read().split(b"\0"):
-            with suppress(OSError):
-                os.rmdir(path)
+    """Remove the empty folders that a sandbox needed in the workspace, and git's rules for it."""
+    for path in _listed(job_folder, STAND_INS):
+        # claude fills one named `.git` with empty files. An approved `git init` fills it for good.
+        tree = [] if os.path.islink(path) else list(os.walk(path, topdown=False))
+        files = [os.path.join(folder, name) for folder, _, names in tree for name in names]
+        with suppress(OSError):
+            if not any(os.lstat(file).st_size for file in files):
+                for file in files:
+                    os.unlink(file)
+                for folder, _, _ in tree:
+                    os.rmdir(folder)
+    with suppress(ValueError):
+        exclude, block = _listed(job_folder, EXCLUDES)
+        edit_excludes(os.fsdecode(exclude), remove=block)
+
+
+def remove_mount_points(job_folder: str) -> None:
+    """Remove the empty files that a sandbox leaves if it is killed."""
+    for path in filter(is_mount_point, _listed(job_folder, MOUNT_POINTS)):
+        with suppress(OSError):
+            os.unlink(path)
+
+
+def is_mount_point(path: bytes) -> bool:
+    """As bwrap makes them. git checks out no file that is read-only."""
+    with suppress(OSError):
+        status = os.lstat(path)
+        return stat.S_ISREG(status.st_mode) and not (status.st_size or status.st_mode & 0o333)
+    return False
+
+
+def _listed(job_folder: str, name: str) -> list[bytes]:
+    with suppress(OSError), open(f"{job_folder}/{name}", "rb") as listing:
+        return listing.read().split(b"\0")
+    return []
+
+
+def edit_excludes(path: str, *, add: bytes = b"", remove: bytes = b"") -> bool:
+    """Also drops the blocks of runners that are gone, and returns whether there were any."""
+    with suppress(OSError), open(path, "r+b", opener=_open_in_place) as file:
+        for _ in range(50):  # no longer, since a turn can take the lock too
+            with suppress(BlockingIOError):
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            time.sleep(0.002)
+        old = file.read()
+        new = kept = old.replace(remove, b"", 1)
+        for block in re.finditer(BLOCK.replace(b"%d", rb"(\d{1,9})") % rb"(?:/.*\n)*", kept):
+            if not send([int(block[1])], 0):
+                new = new.replace(block[0], b"")
+        any_gone = new != kept
+        new += b"\n" + add if add and new[-1:] not in (b"", b"\n") else add
+        if new != old:
+            file.seek(0)
+            file.write(new)
+            file.truncate()
+        return any_gone
+    return False
+
+
+def _open_in_place(path: str, flags: int) -> int:
+    """A turn may have put a link there, or at its folder."""
+    parent, name = os.path.split(path)
+    with suppress(FileExistsError):
+        os.mkdir(parent)
+    folder = os.open(parent, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    try:
+        return os.open(name, flags | os.O_CREAT | os.O_NOFOLLOW, 0o666, dir_fd=folder)
+    finally:
+        os.close(folder)
 
 
 def sweep(job_files: list[str]) -> None:
@@ -75,6 +145,7 @@ def main(folder: str, groups: list[int]) -> None:
     send(alive + strays(marks) + stuck_sandboxes(*marks), signal.SIGKILL)
     with suppress(OSError):
         for job in os.scandir(f"{folder}/jobs"):
+            remove_mount_points(job.path)
             remove_stand_ins(job.path)
 
     import shutil  # only now: ending the processes is more urgent

@@ -29,6 +29,10 @@ STAND_INS = (
     *(".claude", ".codex", ".mcp.json", ".agents", ".aws", ".idea", ".vscode", ".ripgreprc"),
     *(".bashrc", ".bash_profile", ".profile", ".zshrc", ".zprofile", ".gitconfig", ".gitmodules"),
 )
+IN_CLAUDES_FOLDER = (
+    *("agents", "commands", "hooks", "launch.json", "loop.md", "output-styles", "routines"),
+    *("scheduled_tasks.json", "settings.json", "settings.local.json", "skills", "workflows"),
+)
 # To compare a file, LFS stores it. Outside the sandbox that has to be in its real store.
 LFS_STORE_ASIDE = (
     'test -w "$(git rev-parse --git-common-dir)" || '
@@ -77,10 +81,10 @@ class GitSettings:
 
         `unread` are hidden files, at which `git add -A` would stop too.
         """
-        stand_ins = "".join(f"{Path('/', prefix, name)}\n" for name in STAND_INS)
+        paths = [prefix / name for name in STAND_INS]
+        paths += [path.relative_to(self._top) for path in unread]
+        stand_ins = "".join(map(ignore_line, paths))
         stand_ins += ".mcp.json\n" if prefix.parts else ""  # claude's, in the other packages
-        names = (str(path.relative_to(self._top)) for path in unread)
-        stand_ins += "".join("/" + re.sub(r"[\\*?[ ]", r"\\\g<0>", name) + "\n" for name in names)
         contents = {
             "config": self._config(everything),
             "ignore": os.fsencode(stand_ins) + self._read("core.excludesfile", "ignore"),
@@ -119,6 +123,17 @@ class GitSettings:
     def _path(self, value: str) -> Path:
         whole = self._home / value[2:] if value.startswith("~/") else self._top / value
         return Path(os.path.realpath(whole))
+
+
+def is_stand_in(path: str) -> bool:
+    """Whether an empty file at this path would be one."""
+    *folders, name = path.split("/")
+    return name in STAND_INS or (folders[-1:] == [".claude"] and name in IN_CLAUDES_FOLDER)
+
+
+def ignore_line(path: Path) -> str:
+    """For this one path from the repository's top. No line can hold a line break."""
+    return "/" + re.sub(r"[\\*?[ ]", r"\\\g<0>", str(path)).replace("\n", "?") + "\n"
 
 
 def variables(folder: Path, overrides: Mapping[str, str]) -> dict[str, str]:

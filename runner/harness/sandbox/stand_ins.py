@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -11,24 +12,29 @@ from runner.harness.process.supervisor import Supervisor
 
 
 @contextmanager
+def record(supervisor: Supervisor) -> Iterator[Path]:
+    """A folder for lists of what to undo afterwards. The reaper does so if the runner is killed."""
+    folder = Path(f"{supervisor.new_job_file()}.d")
+    folder.mkdir()
+    try:
+        yield folder
+    finally:
+        reaper.remove_stand_ins(str(folder))
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
 def folders(supervisor: Supervisor, paths: Iterable[Path]) -> Iterator[None]:
-    """An empty folder at each missing path. The reaper removes them if the runner is killed."""
+    """An empty folder at each missing path."""
     if not (missing := {path for path in paths if not os.path.lexists(path)}):
         yield
         return
-    record = Path(f"{supervisor.new_job_file()}.d")
-    record.mkdir()
-    (record / reaper.STAND_INS).write_bytes(b"\0".join(map(os.fsencode, missing)))
-    try:
+    with record(supervisor) as lists:
+        (lists / reaper.STAND_INS).write_bytes(b"\0".join(map(os.fsencode, missing)))
         for path in missing:
             with suppress(OSError):  # then the turn cannot create it either
                 path.mkdir()
         yield
-    finally:
-        reaper.remove_stand_ins(str(record))
-        with suppress(OSError):
-            (record / reaper.STAND_INS).unlink()
-            record.rmdir()
 
 
 @contextmanager

@@ -66,6 +66,9 @@ def _await_answers(request: Message, wait: AwaitAnswers) -> Action[Asked]:
     try:
         result = yield from call(wait)
     except Refusal as cut:
+        if cut.code in ("channel_not_found", "not_signed_in"):  # a removal ends what one asked
+            shut_out = f"{cut.message} Request {request.seq} was posted, but you get no answer."
+            return Asked(request, [], Refusal(cut.code, shut_out, cut.next))
         return Asked(request, [], Refusal(cut.code, f"{cut.message} {still_open}", why(request)))
     if result.done:
         return Asked(request, result.answers)

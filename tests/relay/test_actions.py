@@ -7,14 +7,17 @@ from contextlib import closing
 import pytest
 
 from relay import limits, mentions
-from relay.actions import asking, options, recipients, sending, waiting
+from relay.actions import asking, grants, options, recipients, sending, waiting
 from relay.errors import Refusal
+from relay.protocol.channels import RemoveFromChannel
 from relay.protocol.chat import History, Redact, Send
+from relay.protocol.guards import SetGrant
 from relay.protocol.mailbox import Inbox, Read, Reply, Wait
 from relay.protocol.work import Accept, Cancel
 from relay.protocol.wrapup import StartWrapup
 from relay.transport import retry, transfer
 from relay.transport.blocking import BlockingClient
+from tests.relay.hand_runner import HandRunner
 
 
 @pytest.fixture(params=["asyncio", "blocking"])
@@ -56,6 +59,28 @@ async def test_an_agents_ask_is_interrupted_by_a_request_for_it(team):
     with pytest.raises(Refusal, match=rf"ann@acme asks.*Read\('general', {urgent.seq}\)") as cut:
         await asked
     assert cut.value.code == "interrupted"
+
+
+async def test_an_asker_who_is_removed_is_not_told_that_the_request_stays_open(team):
+    asked = asyncio.create_task(team.bob.run(asking.ask(Send("general", "@api port?"))))
+    await team.api.call(Wait())
+    await team.ann.call(RemoveFromChannel("general", "bob"))
+
+    unfinished = (await asked).unfinished
+
+    assert unfinished.code == "channel_not_found"
+    assert unfinished.message.endswith("Request 1 was posted, but you get no answer.")
+
+
+async def test_a_block_names_the_turn_that_it_does_not_stop(team):
+    sam, runner = await team.relay.human("sam"), await HandRunner(team.bob).serve()
+    sent = await sam.send("general", "@bob go")
+    await runner.begin()
+    await sam.send("general", "@bob and more")
+
+    granted = await team.ann.run(grants.set_grant(SetGrant("bob", "sam", "blocked")))
+
+    assert ([one.seq for one in granted.running], granted.exempt) == ([sent.seq], [])
 
 
 async def test_the_deadline_holds_while_the_relay_is_away(bob, team, monkeypatch):

@@ -12,9 +12,9 @@ from party_tui.cli.framework.connection import connected, operation, relay_comma
 from party_tui.cli.framework.output import report
 from party_tui.cli.framework.table import AS, CHANNEL, JSON, arg, command, flag
 from relay import kept, wording
-from relay.actions import linking
+from relay.actions import grants, linking
 from relay.actions.settings import set_agent
-from relay.errors import Refusal
+from relay.errors import Refusal, next_step
 from relay.protocol import guards
 from relay.protocol.members import RemoveMember
 from relay.protocol.model import LEVELS
@@ -151,23 +151,32 @@ operation(
     example="party allow '*@globex' claude\nparty allow sam claude --access workspace-write",
     show=_grant,
 )
-operation(
-    "block",
-    guards.SetGrant,
-    "Refuse all work from a member or an org for your agent.",
-    _WHO,
-    _AGENT,
-    example="party block '*@globex' claude",
-    show=_grant,
-    level="blocked",
-)
+
+
+@relay_command("block", _WHO, _AGENT, example="party block '*@globex' claude")
+def block(client: BlockingClient, args: Namespace) -> None:
+    """Refuse new work from a member or an org for your agent.
+
+    It names what that leaves: a turn that is running, and a member of the org
+    who has a grant of their own.
+    """
+    granted = client.run(grants.set_grant(guards.SetGrant(args.agent, args.who, "blocked")))
+    report(args, granted.grant, _grant)
+    for one in granted.exempt:
+        also = output.command(args, f"block {one.who} {one.agent}")
+        output.advise(args, f"{one.who} keeps their own grant: {one.level}. To end it: {also}.")
+    for work in granted.running:
+        stop = next_step("cancel", channel=work.channel, seq=work.seq, to=work.to)
+        output.advise(args, f"Request {work.seq} of {work.sender} is still running.", stop)
+
+
 operation(
     "grants",
     guards.ListGrants,
     "List your agent's standing grants, and the approvals that you have kept.",
     _AGENT,
     example="party grants claude",
-    show=lambda grants: output.columns(map(_grant_row, grants)),
+    show=lambda listed: output.columns(map(_grant_row, listed)),
     empty="No grants. You get workspace-write, your org read-only, and other orgs must ask.",
 )
 operation(

@@ -40,6 +40,7 @@ class Patch(NamedTuple):
     state: str = ""  # of the delivery that it was made for
     delivery: int = 0
     shared: Shared | None = None  # it is the copy in that message
+    joined_late: bool = False  # its thread may have earlier ones, of which the reader is not told
 
 
 class Patches(NamedTuple):
@@ -103,6 +104,7 @@ def _fetch_listed(
                 found.append((yield from download(keys, one)))
     if not found:
         raise _why_withheld(withheld[0])
+    found[0] = found[0]._replace(joined_late=stored[0].joined_late)
     return Patches(found, withheld)
 
 

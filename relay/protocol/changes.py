@@ -58,6 +58,7 @@ class StoredChange(Struct, kw_only=True):
     sha256: str = ""
     state: str = ""  # its delivery's
     callers: list[Caller] = []
+    joined_late: bool = False  # its thread began before what the reader may see
 
     @property
     def entries(self) -> list[tuple[int, str]]:

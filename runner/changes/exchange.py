@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
@@ -10,12 +11,13 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from relay import wording
-from relay.actions import Action, sending, whoami
+from relay.actions import Action, call, sending, whoami
 from relay.actions import changes as patches
 from relay.errors import NextStep, Refusal, next_step
 from relay.proofs.keys import Keys
 from relay.protocol.changes import StoredChange
 from relay.protocol.chat import Send
+from relay.protocol.mailbox import Inbox, Read
 from relay.protocol.model import OPEN_STATES, Counts, Message
 from relay.text import one_line
 from runner.changes import change
@@ -24,6 +26,7 @@ from runner.changes.change import Change
 UNCOMMITTED = "changes.patch"
 IN_PLACE = "It was made in its owner's folder, so anyone's edits there during the turn are in it."
 
+JOINED_LATE = "Its thread began before you joined. Any change from before then is left out."
 AFTER_UPGRADE = (
     "Its thread was begun before an upgrade. What was edited by then is in no change: "
     "it lies only in the agent's folder."
@@ -114,7 +117,8 @@ def fetch(
         [
             f"Left out: the change of {one.to} for {one.seq}, as {why[one.readable]}."
             for one in withheld
-        ],
+        ]
+        + [JOINED_LATE] * found[0].joined_late,
         [other for other in others if other < found[0].seq],
         list(dict.fromkeys(filter(None, map(_unfinished, found)))),
         [other for other in others if other > found[0].seq],
@@ -126,9 +130,9 @@ def fetch(
 
 
 def fetch_thread(keys: Keys | None, fetched: Fetched) -> Action[Fetched | None]:
-    """If it is a follow-up, and the rest of its thread is to be had."""
+    """All that its author changed in its thread, if that is more, and is to be had."""
     try:
-        if fetched.earlier:
+        if fetched.earlier or fetched.later:
             return (yield from fetch(keys, *fetched.all_of_it[:3], thread=True))
     except Refusal as refusal:
         if refusal.is_temporary:
@@ -169,7 +173,18 @@ def share(
     name = patches.shared_name(found[0].seq, last.author)
     text = f"The change of {last.author} for {found[0].seq}: {counted([whole])}"
     post = Send(channel, text, literal=True, fyi=True, reply_to=found[0].seq)
-    return (yield from sending.send(post, [sending.File(name, whole.encode)]))
+    posted = yield from sending.send(post, [sending.File(name, whole.encode)])
+    if not last.own:
+        yield from _clear_reminder(posted.channel, found[0].seq)
+    return posted
+
+
+def _clear_reminder(channel: str, request: int) -> Action[None]:
+    """The notice that it is private no longer needs its owner."""
+    with suppress(Refusal):  # it is shared all the same
+        for item in (yield from call(Inbox(channel))):
+            if (item.kind, item.reply_to) == ("notice", request):
+                yield from call(Read(channel, item.seq))
 
 
 def uncommitted(folder: Path, since: str | None = None) -> tuple[sending.File, list[str]]:

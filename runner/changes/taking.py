@@ -20,14 +20,13 @@ def plan(
     branch: str | None = None,
     mark: bool = False,
 ) -> apply.Plan:
-    """`thread` is the whole of that in which `fetched` is a follow-up."""
+    """`thread` is all that the author of `fetched` changed in its thread, if that is more."""
     try:
         return apply.plan(fetched.changes, folder, reverse=reverse, branch=branch, mark=mark)
     except apply.Conflict as conflict:
         cause = conflict.message
         if reverse:
-            advice = "Those lines were edited since. Undo the later edits first, or this by hand."
-            raise Refusal("conflict", f"{cause} {advice}", fetched.asked.step("diff")) from None
+            raise _why_it_stays(cause, fetched, None if branch else thread, folder) from None
         if thread and _has_earlier_edits(thread, fetched, conflict.paths):
             cause += " It builds on earlier changes in its thread."
         else:
@@ -48,8 +47,29 @@ def plan(
 
 def follow(step: NextStep, fetched: Fetched, folder: Path) -> apply.Plan:
     """A step that `plan` advised. `fetched` is the thread, if the step is for that."""
-    branch = str(step.get("branch", "")) or None
-    return apply.plan(fetched.changes, folder, branch=branch, mark=step["op"] == "apply_marked")
+    branch, mark = str(step.get("branch", "")) or None, step["op"] == "apply_marked"
+    return apply.plan(fetched.changes, folder, reverse="reverse" in step, branch=branch, mark=mark)
+
+
+def as_it_stands(fetched: Fetched, thread: Fetched | None, folder: Path) -> Fetched:
+    """Once it is applied. If the checkout has the rest of its thread too, it leaves nothing out."""
+    if thread and not thread.withheld:
+        with suppress(Refusal), apply.plan(thread.changes, folder) as rest:
+            if not rest.files:
+                return fetched._replace(earlier=(), later=())
+    return fetched
+
+
+def _why_it_stays(cause: str, fetched: Fetched, thread: Fetched | None, folder: Path) -> Refusal:
+    if thread and fetched.later:
+        step = thread.asked.step("apply_thread", reverse=True)
+        with suppress(Refusal), follow(step, thread, folder) as other:
+            if other.files:
+                return Refusal(
+                    "conflict", f"{cause} Later changes in its thread build on it.", step
+                )
+    advice = "Those lines were edited since. Undo those edits first, or undo the change by hand."
+    return Refusal("conflict", f"{cause} {advice}", fetched.asked.step("diff"))
 
 
 def _other_ways(fetched: Fetched, thread: Fetched | None, branch: str | None) -> Iterator[NextStep]:

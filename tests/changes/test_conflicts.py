@@ -119,3 +119,14 @@ def test_the_thread_is_not_advised_for_a_conflict_that_it_has_no_part_in(theirs,
     write(mine, {"a.txt": lines(l10="mine")})
     refusal, _ = advised(changes, mine)
     assert "earlier" not in refusal.message and "new" not in tree(mine)
+
+
+def test_a_draft_comes_out_with_the_revision_that_builds_on_it(theirs):
+    before = tree(theirs)
+    changes = [turn(theirs, {"a.txt": lines(l10=word)}) for word in ("draft", "revised")]
+    thread = Fetched(changes, True, [], [], asked=Asked("general", 1, thread=True))
+    with pytest.raises(Refusal, match="Later changes") as refused:
+        taking.plan(Fetched(changes[:1], True, [], [], later=[3]), thread, theirs, reverse=True)
+    with taking.follow(refused.value.next, thread, theirs) as plan:
+        plan.carry_out()
+    assert tree(theirs) == before

@@ -275,3 +275,16 @@ async def test_a_message_with_no_change_says_why(team):
     done = await runner.finish(await runner.begin(), "done", change=await captured(team.bob))
     await team.ann.call(Redact("general", wrote.seq))
     assert "erased" in await cause(wrote.seq) and "erased" in await cause(done.answer_seq)
+
+
+async def test_a_reader_who_joined_in_mid_thread_is_told_so(team):
+    runner = await HandRunner(team.bob).serve()
+    first = await team.ann.send("general", "@bob go")
+    await runner.turn("done", change=await entry(team.bob, b"one"))
+    guest = await team.relay.human("gil", org="other")
+    then = await team.ann.send("general", "@bob more", reply_to=first.seq)
+    await runner.turn("done", change=await entry(team.bob, b"two"))
+
+    for reader, late in (team.ann, [False, False]), (guest, [True]):
+        listed = await reader.call(ListChanges("general", then.seq, thread=True))
+        assert [one.joined_late for one in listed] == late

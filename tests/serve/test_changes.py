@@ -253,7 +253,7 @@ async def test_others_see_the_counts_until_the_owner_shares_it(owner, carl, ann)
 
     assert "1 file +1" in answered.err and "party diff" not in answered.err
     told = json.loads(await owner("inbox", "--json"))
-    assert f"{seq} stays private until ann@acme shares it" in await owner("read", told["seq"])
+    assert f"{seq} stays private until ann@acme shares it" in told["preview"]
     assert (await carl.run("diff", seq, "--json")).error == "forbidden"
     assert "its owner runs: `party share " in (await carl.run("diff", seq)).err
     assert (await carl.run("share", seq, "--json")).error == "forbidden"
@@ -272,6 +272,7 @@ async def test_others_see_the_counts_until_the_owner_shares_it(owner, carl, ann)
     assert (await messages(ann))[-1].attachments == []
     shared = json.loads(await owner("share", seq, "--yes", "--json"))
     assert not any(one["wakes"] for one in shared["deliveries"])
+    assert not await owner("inbox", "--json")
     await carl("send", "look", "--fyi", "--reply-to", seq, "--attach", forged)
     for whole in [], ["--thread"]:
         read = await carl.run("diff", seq, *whole)

@@ -18,6 +18,7 @@ from relay.protocol.decisions import Decide, ListDecisions
 from relay.protocol.guards import PauseAgent, SetGrant
 from relay.protocol.work import Why
 from relay.transport import transfer
+from runner.changes import exchange
 from tests.agent_clis import clean_environment
 from tests.mock_model import Handler
 from tests.serve.machines import ask, outcome, readable, request, short_lease
@@ -202,6 +203,7 @@ def as_left_by_0_1_0(machine):
 
 
 async def test_a_follow_up_says_that_edits_from_before_the_upgrade_are_in_no_change(ann, machine):
+    machine.make_repository()
     served = await machine.serve("--runner", "claude")
     seq = await request(ann, "[[say one]]")
     await outcome(ann, seq)
@@ -211,10 +213,13 @@ async def test_a_follow_up_says_that_edits_from_before_the_upgrade_are_in_no_cha
     as_left_by_0_1_0(machine)
 
     await machine.serve("--runner", "claude")
-    after = await outcome(ann, await request(ann, "[[say three]]", reply_to=seq))
+    work = f"[[steps write {machine.workspace}/made x ;; say three]]"
+    after = await outcome(ann, await request(ann, work, reply_to=seq))
+    whole = await ann.run(exchange.fetch(ann.keys, "general", seq, thread=True))
 
     assert before.answer.strip() == "two"
     assert after.answer.startswith("three") and "is in no change" in after.answer
+    assert whole.remarks == [exchange.AFTER_UPGRADE]
 
 
 @pytest.mark.parametrize(

@@ -39,6 +39,7 @@ def listed(viewer: Viewer, rows: Iterable[ChangeRow]) -> list[StoredChange]:
                 sha256=file.sha256 if file else "",
                 state=work.state,
                 callers=list(_callers(viewer, work)),
+                joined_late=not sight.sees(work.thread),
             )
             found.append(view)
     return found

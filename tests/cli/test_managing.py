@@ -190,10 +190,9 @@ def test_a_webhooks_secret_is_shown_once(ann):
 
 def test_a_block_of_an_org_names_whoever_there_keeps_a_grant(ann, sam):
     ann("allow", "sam", "bob", "--access", "workspace-write")
-    org = ann.one("whoami")["org"]
 
-    left = ann.run("block", f"*@{org}", "bob").err
+    left = ann.run("block", "*@local", "bob").err
 
-    assert f"sam@{org} keeps their own grant: workspace-write" in left
+    assert "sam@local keeps their own grant: workspace-write" in left
     assert ann.run(*shlex.split(left.split("`")[1])[1:]).err == ""
     assert {one["level"] for one in ann.all("grants", "bob")} == {"blocked"}

@@ -8,6 +8,7 @@ import pytest
 
 from relay.protocol.channels import GetCharter, SetCharter, SetRole
 from relay.protocol.decisions import Decide, ListDecisions
+from relay.protocol.guards import SetGrant
 from relay.protocol.members import AddAgent
 from relay.protocol.session import new_secret
 from relay.protocol.work import Cancel, Why
@@ -229,3 +230,22 @@ async def test_a_resumed_command_reads_the_whole_of_a_long_answer(ann, machines,
     await machine.serve("--runner", "command", "--", "sh", "-c", count)
 
     assert (await ask(ann, "go")).answer == "300000"
+
+
+@pytest.mark.parametrize("own", [True, False], ids=["the owner", "a colleague"])
+async def test_only_the_owners_request_is_told_of_a_path_on_the_machine(team, machine, own):
+    asker = team.ann if own else await team.relay.human("sam")
+    if not own:
+        await team.ann.call(SetGrant("bob", "sam", "workspace-write"))
+    script = machine.workspace / "merger-plan.sh"
+    script.write_text("#!/bin/sh\n")
+    script.chmod(0o755)
+    served = await machine.serve("--runner", "command", "--", script)
+    script.unlink()
+
+    seq = await request(asker, "go")
+    (story,) = await asker.until(Why("general", seq), lambda stories: stories[0].detail)
+
+    assert (script.name in story.story) is own
+    if not own:
+        await served.logs(f"not shown to the asker: Cannot start {script}")

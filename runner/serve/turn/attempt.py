@@ -74,6 +74,9 @@ class Attempt:
         try:
             with ExitStack() as cleanup:
                 finish = await self._outcome(cleanup)
+                if not self.job.own and finish.reason in endings.MACHINE_TROUBLE:
+                    self._warn(f"cause, not shown to the asker: {finish.detail}")
+                    finish.detail = endings.SEE_THE_LOG
                 self.steers.close()
                 self._steps.close()
                 if self.started:

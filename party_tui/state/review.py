@@ -120,17 +120,27 @@ class Review:
 
     def keep(self, comment: Comment) -> None:
         """It replaces any that ends on the same line. One without text only removes that."""
+        self._save(self._with(comment))
+
+    def keep_unfinished(self, comment: Comment) -> None:
+        """In the draft only, for the review that is opened after a crash."""
+        self._keep_draft(self._with(comment))
+
+    def _with(self, comment: Comment) -> list[Comment]:
         file = self.diff.files[comment.file]
         comment = replace(comment, name=file.name, version=_version(file))
         others = [each for each in self.comments if each.place != comment.place]
-        self._save(sorted([*others, comment] if comment.text.strip() else others))
+        return sorted([*others, comment] if comment.text.strip() else others)
 
     def _save(self, comments: list[Comment]) -> None:
         self.comments = comments
+        self._keep_draft(comments)
+        self._store.drafts.save()  # it is shown as kept, so it does not wait as typing does
+
+    def _keep_draft(self, comments: list[Comment]) -> None:
         self._loaded = msgspec.json.encode(comments).decode() if comments else ""
         draft = Draft(self._loaded, revision=time.time_ns()) if comments else Draft()
         self._store.keep_draft(self._draft, draft)
-        self._store.drafts.save()  # it is shown as kept, so it does not wait as typing does
 
     def reply(self) -> str:
         """It names lines and never quotes them: the channel may not read the change."""

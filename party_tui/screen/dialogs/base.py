@@ -102,12 +102,12 @@ class Dialog(Hosted, ModalScreen[None], Generic[R]):
             self.finish(None)
         else:
             await self.handle(event, pressed(event))
-            self._keep_typed()
+            self.keep_typed()
 
     def paste(self, text: str) -> None:
         if self.editor:
             self.editor.put(text)
-            self._keep_typed()
+            self.keep_typed()
             self.sync()
 
     def left_over(self) -> str:
@@ -118,9 +118,10 @@ class Dialog(Hosted, ModalScreen[None], Generic[R]):
             self.ui.store.drafts.put(self.draft, Draft())
             self.ui.store.drafts.save()
 
-    def _keep_typed(self) -> None:
+    def keep_typed(self) -> None:
+        """After each key or paste, since the screen may be killed."""
         if self.draft and self.editor and not self.result.done():
-            self.ui.store.drafts.put(self.draft, Draft(self.editor.value))
+            self.ui.store.keep_draft(self.draft, Draft(self.editor.value))
 
     def finish(self, answer: R | None) -> None:
         self.ui.close_dialog(self)

@@ -196,6 +196,10 @@ class ReviewDialog(Dialog[Action]):
     def on_unmount(self) -> None:
         self._keep_comment()
 
+    def keep_typed(self) -> None:
+        if self._comment:
+            self.review.keep_unfinished(replace(self._comment, text=self._line.value))
+
     def _keep_comment(self) -> None:
         """However it is left, so that nothing typed is lost. An empty one is removed."""
         if self._comment:

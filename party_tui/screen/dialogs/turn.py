@@ -40,8 +40,11 @@ class TurnDialog(Dialog[Action]):
         self._turn = turn
         self._steps = StepList(turn)
         self._todos = Reader("todos")
-        self._line = Editor("", f"Tell {self.room.short(turn.delivery.to)}", id="line")
-        self._todos.display = self._line.display = False
+        self.draft = "" if self.ui.read_only else f"steer {request.channel} {turn.delivery.id}"
+        typed = self.draft and self.left_over()
+        self._line = Editor(typed, f"Tell {self.room.short(turn.delivery.to)}", id="line")
+        self.editor = self._line if typed else None
+        self._todos.display, self._line.display = False, bool(typed)
         self._listing_todos = False
 
     @property
@@ -55,6 +58,7 @@ class TurnDialog(Dialog[Action]):
             draft = store.drafts.get(request.channel)
             text = "\n".join(filter(None, [draft.text, self.unsent]))
             store.keep_draft(request.channel, replace(draft, text=text, reply_to=request.seq))
+        self.drop_draft()
 
     def title_spans(self) -> list[Span]:
         name = self.status.name(self._turn.delivery.to, agent=True)
@@ -180,4 +184,5 @@ class TurnDialog(Dialog[Action]):
             draft = Draft(text, reply_to=delivery.seq)
             store.send(steering(delivery, text, now=now), draft)
             self._line.fill("")
+            self.drop_draft()
             self._set_typing(False)

@@ -136,6 +136,8 @@ def test_lines_of_a_change_are_chosen_and_commented_on(scene, visit):
     page.get_by_label("Comment on line 2").tap()
     page.keyboard.type("too many")
     page.get_by_label("Comment on line 4").tap()
+    page.reload()
+    expect(page.get_by_role("textbox", name="Comment")).to_have_value("too many")
     expect(page.locator(".line[data-picked]")).to_have_count(3)
     assert not page.evaluate(OVERFLOWS) and page.evaluate(UNLABELLED) == []
     page.get_by_role("button", name="Add the comment").tap()

@@ -16,6 +16,7 @@ function show({ facts: latest, patches = {} }) {
     if (latest) takeFacts(latest, hasMoved);
   });
   if (hasMoved) arrived();
+  review.restore();
   // What a button has just made, such as a code or a comment, is brought into view.
   const made = [...$("main").querySelectorAll("[data-reveal]")];
   const isNew = (node) => !hasMoved && revealed && !revealed.has(node.dataset.reveal);
@@ -175,6 +176,7 @@ function start() {
   showStatus();
   addEventListener("click", clicked);
   addEventListener("submit", submitted);
+  addEventListener("input", ({ target }) => target.form?.id === "comment" && review.keep());
   addEventListener("keydown", ({ key }) => key === "Escape" && showMenu(false));
   addEventListener("popstate", () => here() !== facts.url && go(here()));
   addEventListener("storage", ({ key }) => {

@@ -9,7 +9,8 @@ from relay import names
 from relay.errors import Refusal, next_step
 from relay.proofs.keys import Keys, join_token, unwrap
 from relay.protocol.machines import EnrolAgent
-from relay.protocol.members import AddAgent, TieTokens
+from relay.protocol.members import AddAgent, IssueToken, TieTokens
+from relay.protocol.proofs import FindMember
 from relay.protocol.session import Welcome, hash_secret, new_secret
 from relay.text import fold
 from relay.transport import links
@@ -71,6 +72,20 @@ def _renew_agents(home: Home, machine: Identity) -> None:
         if one.kind == "agent" and one.org == machine.org and home.keys(one).machine == name:
             with suppress(Refusal):  # its name has gone to someone else
                 add_agent(home, machine, one.name, member=one.member)
+
+
+def _reissue_agents(home: Home, owner: Identity) -> None:
+    """A home that was given up as lost is linked again: its agents' tokens ended with its own."""
+    for one in home.beside(owner):
+        if one.kind != "agent" or is_still_a_member(home, one):
+            continue
+        login, token = home.login(owner), new_secret()
+        with suppress(Refusal), login.connect() as client:  # it was removed, or is another's
+            if client.call(FindMember(one.address)).id == one.member:
+                client.call(IssueToken(one.name, token))
+                token = join_token(token, home.keys(owner).for_agent(one.name, one.member))
+                with Login(login.url, token).connect() as agent:
+                    home.store(one.url, token, agent.welcome, one.channel)
 
 
 def join(
@@ -221,6 +236,7 @@ def _redeem(
     if new.kind == "machine":
         _renew_agents(home, new)
     if new.kind == "human":
+        _reissue_agents(home, new)
         announce_agents(home, new)
     if welcome.lost_key and not home.keys(new).issued < began:
         on_lost_key()

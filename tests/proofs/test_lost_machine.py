@@ -4,6 +4,7 @@ from relay.protocol.members import AddAgent, ListTokens, TieTokens
 from relay.protocol.session import hash_secret, new_secret
 from runner.identity.home import Home
 from tests.proofs.test_linking import party, plain, says
+from tests.serve.machines import SHELL
 
 
 def token_of(machine, name):
@@ -30,6 +31,24 @@ async def test_the_agents_in_a_lost_home_go_with_its_token_and_no_others(team, a
     assert said == "Revoked the token, and those kept with it: both@acme, near@acme."
     assert not any([await signs_in(laptop, name) for name in ("ann", "both", "near")])
     assert await signs_in(desk, "both") and await signs_in(idle, "far")
+
+
+async def test_a_home_that_is_found_and_linked_again_has_its_agents_back(ann, machines):
+    desk, laptop = await machines(ann.token), await machines()
+    await says(laptop, "join", await says(desk, "invite", "--self"))
+    for name in "near", "removed":
+        await says(laptop, "agent", "add", name)
+    await says(desk, "revoke", "token", "-", stdin=token_of(laptop, "ann"))
+    await says(desk, "revoke", "member", "removed")
+
+    await says(laptop, "join", await says(desk, "invite", "--self"))
+
+    await laptop.serve("--name", "near", *SHELL)
+    assert await says(desk, "ask", "--to", "near", "echo back") == "back"
+    assert "removed" not in await says(desk, "who")
+    assert f"ends with {hash_secret(token_of(laptop, 'ann'))[:10]}" in await says(
+        desk, "token", "list"
+    )
 
 
 async def test_an_agent_from_before_an_upgrade_goes_too_once_the_key_is_confirmed(

@@ -31,7 +31,7 @@ _WHY_OMITTED = {
     "too_large": f"the change is over {LARGEST // limits.MIB} MiB",
     "repository": "it is a repository of its own",
     "unreadable": "it could not be read",
-    "later": "it was edited after the turn was cut off",
+    "later": "it was edited after the turn was cut off, or may have been deleted then",
 }
 
 

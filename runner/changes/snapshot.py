@@ -96,7 +96,7 @@ class Snapshot:
         return snapshot
 
     def change(self, until: float | None = None) -> Change:
-        """A file that was edited after `until` is only listed."""
+        """A file that may have been edited, moved or deleted after `until` is only listed."""
         state = self._state
         with ThreadPoolExecutor(1) as pool:
             asked = pool.submit(self._repository.commit_id)
@@ -325,9 +325,8 @@ class Snapshot:
     ) -> None:
         top = os.fsencode(self._repository.top)
         for path, now in after.items():
-            with suppress(OSError):
-                if now and now != before[path] and os.lstat(top + b"/" + path).st_mtime > until:
-                    after[path] = assemble.LATER, ""
+            if now != before[path] and _last_touched(top + b"/" + path) > until:
+                after[path] = assemble.LATER, ""
 
     def _drop_unignored(
         self, before: dict[bytes, Entry | None], after: dict[bytes, Entry | None]
@@ -342,6 +341,15 @@ class Snapshot:
                 # A file's time comes from a coarser clock.
                 if is_new and os.lstat(os.path.join(top, path)).st_ctime < self._state.taken - 0.01:
                     after[path] = None
+
+
+def _last_touched(path: bytes) -> float:
+    """Edited or moved. Of a file that is gone, only the nearest folder can tell: by then."""
+    try:
+        facts = os.lstat(path)
+    except OSError:
+        return _last_touched(os.path.dirname(path))
+    return max(facts.st_mtime, facts.st_ctime)
 
 
 def _is_part_of(inner: Repository, path: str, outer: Repository) -> bool:

@@ -1,9 +1,9 @@
-"""The repositories in a workspace, and how to ask git about one that a turn may have written."""
+"""How to ask git about a repository that a turn may have written."""
 
 import hashlib
 import os
 import subprocess
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -13,7 +13,6 @@ from runner.harness.sandbox.checkout import Checkout
 
 TIMEOUT_S = 20
 LARGEST_HASHED_BYTES = 1 << 20
-NESTED_REPOSITORIES = ("*/.git", "*/*/.git")
 # A turn may have written a nested repository's settings: run nothing that they name.
 SAFELY = ("--no-pager", "--no-replace-objects", "-c", "core.fsmonitor=")
 
@@ -33,7 +32,7 @@ class Repository:
     def stamp(self) -> object:
         """Changes whenever an object is added or removed, or a file is staged."""
         times = []
-        for place in self.own / "index", *_entries(self.objects, "*"):
+        for place in self.own / "index", *self.objects.glob("*"):
             with suppress(OSError):
                 times.append(place.stat().st_mtime_ns)
         return times
@@ -84,20 +83,10 @@ def is_blob(path: Path, id: str) -> bool:
     return id == blob_id(path, "sha1" if len(id) == 40 else "sha256")
 
 
-def under(top: Path, found: Checkout | None, env: Mapping[str, str]) -> list[Repository]:
-    """`found`, those up to two folders down, and the submodules of each."""
-    return [Repository(one, env) for one in dict.fromkeys(_checkouts(top, found))]
-
-
-def _checkouts(top: Path, found: Checkout | None) -> Iterator[Checkout]:
-    nested = (entry.parent for pattern in NESTED_REPOSITORIES for entry in _entries(top, pattern))
-    for one in filter(None, [found, *map(checkout.at, nested)]):
-        yield one
+def with_submodules(checkouts: Iterable[Checkout | None]) -> list[Checkout]:
+    every = []
+    for one in filter(None, checkouts):
+        every.append(one)
         for module in checkout.submodule_folders(one.own):
-            yield Checkout(checkout.files_of(module) or one.top, module, module)
-
-
-def _entries(top: Path, pattern: str) -> list[Path]:
-    with suppress(OSError):
-        return list(top.glob(pattern))
-    return []
+            every.append(Checkout(checkout.files_of(module) or one.top, module, module))
+    return list(dict.fromkeys(every))

@@ -7,6 +7,8 @@ from tests import repositories
 from tests.harness.conftest import put
 from tests.harness.sandbox.hiding import reader
 
+ALWAYS = ("logs", "COMMIT_EDITMSG")
+
 
 @pytest.fixture
 def git(tmp_path):
@@ -25,7 +27,9 @@ def hidden(git, top):
     def names():
         paths = look().in_git
         return {
-            str(path.relative_to(top)) for path in paths if path.exists() and path.name != "logs"
+            str(path.relative_to(top))
+            for path in paths
+            if path.exists() and path.name not in ALWAYS
         }
 
     return names
@@ -126,6 +130,26 @@ def test_a_nested_repository_and_the_store_of_lfs_count(git, top, hidden):
     git(inner, "reset")
     put(top / ".git/lfs/objects/draft")
     assert hidden() == {f"clones/app/{draft}", ".git/lfs"}
+
+
+def test_a_repository_counts_however_deep_it_lies(git, top):
+    inner = git.commit(top / "src/example.org/team/app", {".gitignore": "*.log", "tls.key": "key"})
+    git(inner, "remote", "add", "origin", "https://ann:hunter2@example.org/app.git")
+    log = put(inner / "a.log", "private")
+
+    hidden = reader(top, git)()
+
+    assert log in hidden.files and {inner / ".git/config", inner / ".git/objects"} < {
+        *hidden.in_git
+    }
+    assert hidden.why_no_history.startswith("The history of 'src/example.org/team/app' is hidden")
+
+
+def test_a_repository_in_a_hidden_folder_is_not_looked_at(git, top):
+    git.commit(top, {".gitignore": "tmp"})
+    put(git.commit(top / "tmp/a/b", {"tls.key": "key"}) / ".git/index", "damaged")
+    hidden = reader(top, git)()
+    assert list(hidden.files) == [top / "tmp"] and not hidden.why_no_history
 
 
 def test_what_git_cannot_read_is_hidden(top, hidden):

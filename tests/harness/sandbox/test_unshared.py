@@ -62,6 +62,7 @@ async def test_a_reader_sees_no_draft_that_git_has_kept(agent, git, workspace):
         "log": "git log -p | grep is-open",
         "staged": "git status && git diff --cached main.py | grep is-staged",
         "edited": "git diff HEAD | grep is-edited",
+        "message": "grep work .git/COMMIT_EDITMSG",
         "reflog": "git reflog | grep reset",
     }
     assert await passing(agent, "read-only", probes) == {"log", "staged", "edited"}

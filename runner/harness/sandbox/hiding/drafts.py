@@ -18,6 +18,8 @@ OBJECTS = ("rev-list", "--objects", "--no-object-names", "--missing=allow-any")
 PROJECT = ("--exclude=refs/stash", "--all")
 STASH = ("rev-list", "--walk-reflogs", "--ignore-missing", "refs/stash", "--")
 FACTS = ("cat-file", "--batch-check=%(objectname) %(objecttype) %(objectsize)")
+# LFS keeps every version that was ever staged, and `commit -v` leaves its diff in the message.
+BESIDE_THE_OBJECTS = ("lfs", "logs", "COMMIT_EDITMSG", "rr-cache", "lost-found")
 MIXED_IN = (
     "git stores it together with stashed, staged or discarded work. To show it, the owner commits "
     "or pops that work, and runs `git gc --prune=now`"

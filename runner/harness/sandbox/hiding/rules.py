@@ -11,14 +11,16 @@ from runner.harness.base import Turn
 from runner.harness.sandbox import checkout, repositories
 from runner.harness.sandbox.checkout import Checkout
 from runner.harness.sandbox.hiding import stashed
-from runner.harness.sandbox.hiding.drafts import MIXED_IN, Drafts
+from runner.harness.sandbox.hiding.drafts import BESIDE_THE_OBJECTS, MIXED_IN, Drafts
 from runner.harness.sandbox.hiding.history import UNREADABLE, Histories
+from runner.harness.sandbox.hiding.layout import nested_checkouts
 from runner.harness.sandbox.hiding.unshared import Unshared, stray_copies
 from runner.harness.sandbox.repositories import Repository
 from runner.harness.sandbox.secrets import SECRET_NAMES
 
-# A turn's tier, and whether it is from the owner. Their own writing turn is in no row.
+# A turn's tier, and whether it is from the owner.
 OWNER_READING = "read-only", True
+OWNER_WRITING = "workspace-write", True  # in no row below
 OTHERS_READING = "read-only", False
 OTHERS_WRITING = "workspace-write", False
 
@@ -56,6 +58,8 @@ class Rules:
         """It blocks."""
         who, writes = (turn.tier, turn.from_owner), turn.tier == "workspace-write"
         hidden, found = Hidden(), place.checkout
+        if who == OWNER_WRITING:
+            return hidden
         if who in ALL_SECRET_NAMES:
             hidden.names = SECRET_NAMES
         if who in IGNORED_FILES_AND_UNCOMMITTED_SECRETS:
@@ -65,17 +69,19 @@ class Rules:
             hidden.in_git += stray_copies(hidden.files, found, env) if found else []
         if who in THOSE_IN_THE_STASH and found:
             hidden.in_git += stashed.to_hide(found, env)
-        if who in GIT_CREDENTIALS | HISTORY_WITH_SECRETS:
-            for one in repositories.under(place.top, found, env):
-                if who in GIT_CREDENTIALS and checkout.holds_credentials(one.common / "config"):
-                    hidden.in_git.append(one.common / "config")
-                if who in HISTORY_WITH_SECRETS:
-                    self._hide_objects(hidden, one, place, drafts=who in DRAFTS_IN_GIT)
+        # The owner's turns skip no ignored folder, so a full search could keep them waiting.
+        depth = 2 if turn.from_owner else None
+        nested = nested_checkouts(place.top, skipping=hidden.files, depth=depth)
+        for one in repositories.with_submodules([found, *nested]):
+            if who in GIT_CREDENTIALS and checkout.holds_credentials(one.common / "config"):
+                hidden.in_git.append(one.common / "config")
+            if who in HISTORY_WITH_SECRETS:
+                self._hide_objects(hidden, Repository(one, env), place, drafts=who in DRAFTS_IN_GIT)
         return hidden
 
     def _hide_objects(self, hidden: Hidden, one: Repository, place: Place, *, drafts: bool) -> None:
-        if drafts:  # LFS keeps every version that was ever staged, even after a `git gc`
-            hidden.in_git += [one.common / "lfs", one.common / "logs"]
+        if drafts:
+            hidden.in_git += (one.common / name for name in BESIDE_THE_OBJECTS)
         try:
             why = self._histories.leak(one, place.denied)
             if drafts and not why:

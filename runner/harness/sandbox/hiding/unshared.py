@@ -14,6 +14,8 @@ from runner import files
 from runner.harness.base import BadConfig
 from runner.harness.sandbox import checkout, records, repositories
 from runner.harness.sandbox.checkout import Checkout
+from runner.harness.sandbox.hiding.layout import is_dependency, nested_checkouts
+from runner.harness.sandbox.repositories import with_submodules
 from runner.harness.sandbox.secrets import is_secret, is_template
 from runner.harness.sandbox.toolchains import outermost, within
 
@@ -23,11 +25,6 @@ MOST_PATHS = 400
 # For a writing turn so is each folder above one, or it could be renamed. In codex that is five.
 MOST_FOLDERS = 40
 SESSIONS_KEPT = 100
-DEPENDENCIES = {
-    *("node_modules", "bower_components", "vendor", "Pods", "deps", "__pypackages__", ".tox"),
-    *(".nox", ".pixi", ".yarn", ".pnp.cjs", ".pnp.loader.mjs", ".pnpm-store"),
-}
-ENVIRONMENT_SIGNS = ("pyvenv.cfg", "conda-meta")
 # Made from the files beside them, and often by the thousand.
 COMPILED = (
     *("__pycache__", ".pyc", ".egg-info", ".o", ".lo", ".obj", ".a", ".so", ".dylib", ".class"),
@@ -69,10 +66,10 @@ class Unshared:
         session: str | None = None,
     ) -> Sequence[Path]:
         """`allowed` are folders that the owner has opened. It blocks."""
-        checkouts = list(self._checkouts(workspace, env))
+        checkouts, found = self._ignored_in(workspace, env, writes=writes)
         made = self._made.get(session or "", {})
         its_own = {path for path, stamp in made.items() if _stamp(path) == stamp}
-        found = _private(workspace, checkouts, env, writes=writes) - its_own
+        found -= its_own
         kept = records.file(self._party_home, FORMAT, workspace)
         before = _read_list(kept, workspace)
         doubtful = before - found - its_own
@@ -101,23 +98,33 @@ class Unshared:
         hidden = self._from_writer[workspace]
         self._made.pop(session, None)
         with suppress(BadConfig):
-            now = _private(workspace, list(self._checkouts(workspace, env)), env, writes=True)
+            _, now = self._ignored_in(workspace, env, writes=True)
             above = {up for path in hidden for up in path.parents}
             new = (path for path in now - above if hidden.isdisjoint([path, *path.parents]))
             self._made[session] = {path: _stamp(path) for path in new}
         for oldest in list(self._made)[:-SESSIONS_KEPT]:
             self._made.pop(oldest, None)
 
-    def _checkouts(self, workspace: Path, env: Mapping[str, str]) -> Iterator[Path]:
-        """The top of each that has files in the workspace."""
-        around = checkout.around(workspace, self._home)
-        tops = dict.fromkeys(one.top for one in repositories.under(workspace, around, env))
+    def _ignored_in(
+        self, workspace: Path, env: Mapping[str, str], *, writes: bool
+    ) -> tuple[list[Path], set[Path]]:
+        """The top of each checkout with files in the workspace, and what they keep private."""
+        tops: list[Path] = []
+        found: set[Path] = set()
+
+        def add(more: Iterable[Path]) -> None:
+            for top in sorted(set(more).difference(tops)):  # the outer ones first
+                is_related = top.is_relative_to(workspace) or top in workspace.parents
+                is_shown = found.isdisjoint([top, *top.parents])
+                if is_related and is_shown and os.path.exists(top / ".git"):
+                    tops.append(top)
+                    found.update(_unneeded(_ignored(top, workspace, env), writes=writes))
+
+        add(one.top for one in with_submodules([checkout.around(workspace, self._home)]))
         if os.path.isfile(pointer := workspace / ".git") and _has_content(pointer):
-            tops[workspace] = None  # its repository need not point back
-        for top in tops:
-            is_related = top.is_relative_to(workspace) or top in workspace.parents
-            if is_related and os.path.exists(top / ".git"):
-                yield top
+            add([workspace])  # its repository need not point back
+        add(one.top for one in with_submodules(nested_checkouts(workspace, skipping=found)))
+        return tops, found
 
 
 def stray_copies(hidden: Sequence[Path], found: Checkout, env: Mapping[str, str]) -> list[Path]:
@@ -148,13 +155,6 @@ def _git(top: Path, env: Mapping[str, str], *words: str) -> list[str]:
     return os.fsdecode(listed).split("\0")[:-1]
 
 
-def _private(
-    workspace: Path, checkouts: list[Path], env: Mapping[str, str], *, writes: bool
-) -> set[Path]:
-    ignored = [path for top in checkouts for path in _ignored(top, workspace, env)]
-    return set(_unneeded(ignored, writes=writes))
-
-
 def _ignored(top: Path, workspace: Path, env: Mapping[str, str]) -> list[Path]:
     # To be told of a folder inside an ignored one, git must be asked about the outer one.
     part = workspace.relative_to(top).parts[:1] if top in workspace.parents else ()
@@ -172,16 +172,12 @@ def _unneeded(ignored: Iterable[Path], *, writes: bool) -> Iterator[Path]:
         elif not (
             name in NOTES
             or name.endswith(COMPILED)
-            or _is_dependency(path)
+            or is_dependency(path)
             or (folder in ("vendor", ".yarn") and os.path.isdir(path))
             or (folder in AGENTS_FOLDERS and name in NEEDED_IN_THOSE)
             or (writes and not FOR_WRITERS.isdisjoint((name, folder)))
         ):
             yield path
-
-
-def _is_dependency(path: Path) -> bool:
-    return path.name in DEPENDENCIES or any(os.path.exists(path / s) for s in ENVIRONMENT_SIGNS)
 
 
 def _named_as_secrets(workspace: Path, skipping: set[Path]) -> Iterator[Path]:
@@ -191,7 +187,7 @@ def _named_as_secrets(workspace: Path, skipping: set[Path]) -> Iterator[Path]:
         folders[:] = (
             name
             for name in folders
-            if not (name == ".git" or here / name in skipping or _is_dependency(here / name))
+            if not (name == ".git" or here / name in skipping or is_dependency(here / name))
         )
         in_secret_folder = is_secret(str(here.relative_to(workspace)))
         for name in names:

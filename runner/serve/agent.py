@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from relay import limits
 from relay.client import Client
+from relay.protocol.events import Job
 from runner.harness.base import Harness
 from runner.locks import Instance
 from runner.serve.gate import Gate
@@ -39,6 +40,11 @@ class Agent:
     @property
     def name(self) -> str:
         return self.client.welcome.me.address
+
+    def worktrees_for(self, job: Job) -> Worktrees | None:
+        """A thread that has a worktree stays in it, even without --worktree: its work is there."""
+        pool = self.worktrees
+        return pool if pool and (self.settings.worktree or pool.has_one_for(job)) else None
 
     def lease(self, entry: int) -> str:
         """How the gate names a turn. The relay could give out a delivery's id and fence again."""

@@ -205,7 +205,7 @@ class Intake:
 def _describe(agent: Agent, slots: int) -> str:
     settings = agent.settings
     channels = ", ".join(f"#{name.lstrip('#')}" for name in settings.channels) or "all its channels"
-    place = f"{'worktrees of ' if agent.worktrees else ''}{settings.workspace}"
+    place = f"{'worktrees of ' if settings.worktree else ''}{settings.workspace}"
     access = f"up to {settings.harness.access}" if agent.harness.spec.sandbox else "with no sandbox"
     at_once = f", {slots} turns at once" if slots > 1 else ""
     return f"is serving {channels} with {settings.harness.runner} in {place}, {access}{at_once}"

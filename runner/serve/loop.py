@@ -101,7 +101,7 @@ class Runner:
         provider = Provider(client, welcome.me.address, settings.outage_url, components)
         self._stack.callback(provider.close)
         worktrees = None
-        if settings.worktree:
+        if settings.worktree or (home / "worktrees").exists():
             from runner.worktrees.pool import Worktrees
 
             worktrees = Worktrees(settings.workspace, home, journal.id)

@@ -47,9 +47,15 @@ class Worktrees:
             thread += f"-{sha256(channel.encode()).hexdigest()[:4]}"
         return f"party/{names.from_label(agent, 'agent')}/{thread}-{self._tag}"
 
+    def has_one_for(self, job: Job) -> bool:
+        return self._of(self.branch_for(job)).was_made
+
+    def _of(self, branch: str) -> Worktree:
+        return Worktree(self._folder / branch.rpartition("/")[2])
+
     def open(self, branch: str) -> Opened:
         """This blocks."""
-        worktree = Worktree(self._folder / branch.rpartition("/")[2])
+        worktree = self._of(branch)
         try:
             repository = git.find(self._workspace)
             # git fails when it meets another's half-made worktree.

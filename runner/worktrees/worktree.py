@@ -39,6 +39,12 @@ class Worktree:
         found = checkout.at(self.path)
         return found.own if found and found.is_linked else None
 
+    @property
+    def was_made(self) -> bool:
+        """Even if it has been removed since."""
+        note = self.read_note()
+        return bool(note.branch or note.commit)
+
     def read_note(self) -> Note:
         try:
             note = msgspec.json.decode(self._note.read_bytes(), type=Note)

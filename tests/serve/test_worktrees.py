@@ -200,6 +200,22 @@ async def test_a_package_is_served_from_its_worktree_and_pruned(ann, machine):
     assert "kept" in (await ask(ann, "ls", "rob", reply_to=first.seq)).answer
 
 
+@pytest.mark.parametrize("pruned", [False, True])
+async def test_a_thread_stays_in_its_worktree_when_the_flag_is_forgotten(ann, machine, pruned):
+    machine.make_repository()
+    served = await machine.serve("--worktree", *SHELL)
+    first = await ask(ann, "touch begun; git add .; git commit -qm x")
+    served.signal()
+    await served.exited()
+    if pruned:
+        await asyncio.to_thread(machine.party, "worktree", "prune")
+    await machine.serve(*SHELL)
+
+    revised = await ask(ann, "touch more; ls", reply_to=first.seq)
+    assert {"begun", "more"} < set(revised.answer.split()) and revised.branch == first.branch
+    assert (await ask(ann, "ls")).answer == "README"
+
+
 async def test_after_a_restore_a_new_thread_opens_nobodys_worktree(ann, machine, relay):
     machine.make_repository()
     await machine.serve("--worktree", *SHELL)

@@ -44,6 +44,7 @@ class Preparation:
     def __init__(self, agent: Agent, job: Job, tier: Tier, cleanup: ExitStack) -> None:
         self._agent = agent
         self._job = job
+        self._worktrees = agent.worktrees_for(job)
         self._cleanup = cleanup
         worker = job.worker if agent.settings.workers else None
         self._scene = prompt.Scene(job=job, tier=tier, worker=worker)
@@ -74,7 +75,7 @@ class Preparation:
                 self._setting(own=job.own or keeps_session),
                 report,
                 self._is_open,
-                take_over=not agent.worktrees,  # with a session comes its worktree
+                take_over=not self._worktrees,  # with a session comes its worktree
             )
             memory = self.session.memory
             if memory.opened and memory.cli_id:  # a kept process would not know what they said
@@ -95,8 +96,8 @@ class Preparation:
         elif job.continued:
             raise cannot_continue()
         await self._fetch_files(report)
-        if agent.worktrees and (branch := self._branch(agent.worktrees)):
-            opened = await asyncio.to_thread(agent.worktrees.open, branch)
+        if self._worktrees and (branch := self._branch(self._worktrees)):
+            opened = await asyncio.to_thread(self._worktrees.open, branch)
             self.folder, self.worktree = opened.folder, opened.worktree.path
             scene.branch = opened.branch
             self._notes += opened.notes
@@ -205,7 +206,7 @@ class Preparation:
         agent, settings = self._agent, self._agent.settings
         # The owner's sessions hold private notes and tools' results: nobody else resumes one.
         whose = f"own:{settings.session}" if own else "shared"
-        place = f"{str(settings.workspace)!a} {bool(agent.worktrees)}"
+        place = f"{str(settings.workspace)!a} {bool(self._worktrees)}"
         epoch = agent.client.welcome.epoch  # a session would remember what a restore has undone
         view = f"{self._scene.tier} {self._job.first_seq}"  # a guest may see less of the log
         return f"{settings.harness.runner} {view} {place} {whose} {epoch}"

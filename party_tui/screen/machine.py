@@ -45,6 +45,7 @@ class Machine:
         self.checkout = Path()  # where changes are applied
         self.on_error: Callable[[str], object] = lambda text: None
         self._runners: list[subprocess.Popen[bytes]] = []
+        self._in_worktrees: dict[str, subprocess.Popen[bytes]] = {}
         self._page: subprocess.Popen[bytes] | None = None
 
     @property
@@ -138,7 +139,13 @@ class Machine:
                 loop.call_soon_threadsafe(heard, line, ended)
 
         threading.Thread(target=_keep_log, args=(process, log, tell), daemon=True).start()
-        return await started
+        agent = await started
+        if "--worktree" in flags:
+            self._in_worktrees[agent.partition("@")[0]] = process
+        return agent
+
+    def serves_in_worktrees(self, name: str) -> bool:
+        return name in self._in_worktrees and self._in_worktrees[name].poll() is None
 
     @property
     def serves_page(self) -> bool:

@@ -177,6 +177,21 @@ def until_codex_listens(screen):
     eventually(has_moved, screen.text)
 
 
+def test_a_bakeoff_takes_no_agent_that_works_in_the_checkout(party, cli_env, tmp_path):  # noqa: F811
+    project = repository(tmp_path / "project", {"a.txt": "a\n"})
+    party("init")
+    party("agent", "add", "codex-c")
+    with Tmux([PARTY_TUI], party.env | cli_env, (120, 30), project) as screen:
+        screen.wait_for("Nothing has been said", "codex-c")
+        enter(screen, "/serve claude claude-a")
+        screen.wait_for("wakes claude-a")
+        screen.press("C-u")
+        enter(screen, "/compare")
+        screen.wait_for("@claude-b @codex-c", "wakes claude-b · wakes codex-c")
+        screen.press("C-q")
+        screen.wait_for("ended 0")
+
+
 def test_a_bakeoff_is_set_up_and_a_session_taken_over(party, cli_env, tmp_path):  # noqa: F811
     project = repository(tmp_path / "project", {"a.txt": "a\n"})
     party("init")

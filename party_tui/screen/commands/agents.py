@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Sequence
+from string import ascii_lowercase
 from typing import get_args, get_type_hints
 
 from party_tui.screen.dialogs.picker import Choice, Picker
@@ -10,6 +11,7 @@ from party_tui.screen.dialogs.question import Question
 from party_tui.screen.main.screen import MainScreen
 from party_tui.screen.table import command
 from party_tui.screen.text.ink import BOLD
+from party_tui.state.addressing import is_mine
 from party_tui.state.advice import SCREEN
 from party_tui.state.work import WorkNode
 from relay.actions import grants
@@ -21,14 +23,17 @@ from relay.protocol.wrapup import CancelWrapup, StartWrapup
 from relay.wording import UNSANDBOXED
 from runner.harness.registry import CODING_CLIS
 
-_LETTERS = "abcdef"
+_MOST_COMPARED = 6
 _LEVELS = get_args(get_type_hints(SetGrant)["level"])
 
 
 @command("decide", "ctrl+g")
 async def decide(ui: MainScreen, typed: str) -> None:
     """Open the selected or the oldest decision of yours; a digit then answers it."""
-    decision = _decision_meant(ui)
+    await put_question(ui, _decision_meant(ui))
+
+
+async def put_question(ui: MainScreen, decision: Decision) -> None:
     words = cause = ""
     while answer := await ui.ask(Question(decision, words, cause)):
         try:
@@ -78,21 +83,45 @@ async def compare(ui: MainScreen, typed: str) -> None:
     installed = ui.machine.models()
     if not (models := typed.split() or (installed * 2)[:2]):
         raise _none_installed("/compare")
-    if not (2 <= len(models) <= len(_LETTERS) and set(models) <= set(CODING_CLIS)):
-        raise Refusal("usage", f"Name two to {len(_LETTERS)} CLIs: /compare claude codex.")
+    if not (2 <= len(models) <= _MOST_COMPARED and set(models) <= set(CODING_CLIS)):
+        raise Refusal("usage", f"Name two to {_MOST_COMPARED} CLIs: /compare claude codex.")
     channel, org = ui.room.here.name, ui.room.me.partition("@")[2]
-    names = [f"{model}-{letter}" for model, letter in zip(models, _LETTERS, strict=False)]
+    names = _contestants(ui, models, org)
     for model, name in zip(models, names, strict=True):
-        if not ((member := ui.room.here.member(f"{name}@{org}")) and member.wakeable):
+        if not ui.machine.serves_in_worktrees(name):
             with ui.progress(f"Starting {name}"):
-                agent = await ui.machine.serve(model, [f"--name={name}", "--worktree"])
-            await ui.call(AddToChannel(channel, agent))
+                await ui.machine.serve(model, [f"--name={name}", "--worktree"])
+        await ui.call(AddToChannel(channel, f"{name}@{org}"))
     if channel == ui.room.here.name:
         ui.composer.start_afresh()
         ui.start_typing("".join(f"@{name} " for name in names))
         ui.show_toast(
             "Type the task. Once it is sent, /bakeoff shows the results side by side.", 10
         )
+
+
+def _contestants(ui: MainScreen, models: list[str], org: str) -> list[str]:
+    """Earlier ones come first, as work may wait for them.
+
+    One that is awake and was started in another way may work elsewhere, or in the checkout itself.
+    """
+    names: list[str] = []
+    for at, model in enumerate(models):
+        known = {
+            name: ui.room.here.member(f"{name}@{org}")
+            for letter in ascii_lowercase[at:] + ascii_lowercase[:at]
+            if (name := f"{model}-{letter}") not in names
+        }
+        earlier = [
+            name
+            for name, member in known.items()
+            if ui.machine.serves_in_worktrees(name)
+            or (member and is_mine(ui.room, member.address) and not member.wakeable)
+        ]
+        if not (free := earlier or [name for name, member in known.items() if not member]):
+            raise Refusal("usage", f"{model}-a to {model}-z are all in use. Stop one of them.")
+        names.append(free[0])
+    return names
 
 
 def _none_installed(then: str) -> Refusal:

@@ -21,6 +21,7 @@ SCREEN = Face(
         "apply": "/apply {seq}",
         "apply_marked": "/apply {seq}",
         "apply_thread": "press T in its review, and apply that",
+        "take_out": "/reverse {seq}",
         "send": "/reply {reply_to}",
         "send_again": "nothing is needed, as the screen does that by itself",
         "address": "type @",

@@ -180,6 +180,8 @@ class Room:
         for answer in self._copies(delivery.channel, delivery.answer_seq or 0):
             if answer.change and not delivery.change:  # it was erased
                 answer.change = answer.branch = None
+            elif answer.change:  # the news of a message, which is for all, names no branch
+                answer.branch = delivery.branch
         self.work.track(delivery)
         mine = Topic.INBOX if delivery.to == self.me else NOTHING
         return mine | Topic.WORK | self._if_here(delivery.channel, Topic.LOG)

@@ -41,6 +41,7 @@ WEB = Face(
         "apply": None,
         "apply_marked": None,
         "apply_thread": None,
+        "take_out": None,
         "serve": None,
         "pause_agent": "choose Pause beside {agent} in People",
         "resume_agent": "choose Resume beside {agent} in People",

@@ -36,6 +36,7 @@ PURPOSES = {
     "apply": "take it into your files instead",
     "apply_thread": "take them together",
     "apply_marked": "take it, with both sides of each conflict kept for you to settle",
+    "take_out": "keep only one, take that out",
     # Writing
     "send": "write in its thread",
     "send_again": "repeat it safely",

@@ -21,6 +21,7 @@ PYTHON = Face(
         "apply": None,
         "apply_marked": None,
         "apply_thread": None,
+        "take_out": None,
         "send": "send with reply_to={reply_to}",
         "send_again": "make the same call with key={key}",
         "address": "write @NAME, or pass to=[NAME]",

@@ -30,6 +30,7 @@ _TEMPLATES = {
     "apply": f"`party apply {_CHANGE}{_HERE}`",
     "apply_thread": f"`party apply {_CHANGE}« --branch {{branch}}»« --reverse{{reverse}}»{_HERE}`",
     "apply_marked": f"`party apply {_CHANGE} --mark-conflicts{_HERE}`",
+    "take_out": f"`party apply {_CHANGE} --reverse{_HERE}`",
     "send": f"`party send --reply-to {{reply_to}} TEXT{_HERE}`",
     "send_again": "run the same command with `--key {key}`",
     "address": f"write @NAME or add `--to NAME`; `party who{_HERE}` lists the members",

@@ -23,6 +23,7 @@ _LIVE = {
     "apply": None,
     "apply_marked": None,
     "apply_thread": None,
+    "take_out": None,
     "send": "`send reply_to=«{channel}/»{reply_to}`",
     "send_again": "make the very same call again",
     "address": "write @name or use `to`; `who` lists the members",

@@ -419,6 +419,19 @@ async def test_a_bakeoff_needs_a_choice(owner):
     await owner("apply", seq, "--to", "@Rival")
     assert (owner.folder / "entry").read_text().startswith("party/rival/")
 
+    advice = (await owner.run("apply", seq, "--to", "bot")).err
+    take_out = re.search(r"rival@acme for the same request .*?`party (.*?)`", advice)[1]
+    await owner(*shlex.split(take_out), "--yes")
+    await owner("apply", seq, "--to", "bot")
+    assert (owner.folder / "entry").read_text().startswith("party/bot/")
+
+
+async def test_whoever_asks_two_agents_in_one_folder_is_told_so(owner):
+    for name in "bot", "rival":
+        await owner.serve(name=name)
+    done = await owner.run("ask", "--to", "bot", "--to", "rival", "echo more >> README")
+    assert "bot and rival took turns in one folder" in done.err
+
 
 async def test_uncommitted_work_goes_with_a_request(owner, carl):
     await owner.serve()

@@ -9,6 +9,9 @@ from party_tui.markup.diff import Diff
 from relay.actions.changes import pack
 from relay.protocol.changes import Captured
 from relay.protocol.chat import Redact
+from relay.protocol.decisions import ListDecisions
+from relay.protocol.machines import Describe
+from relay.protocol.serving import AskApproval
 from relay.transport import transfer
 from runner.changes.change import decode
 from runner.changes.snapshot import uncommitted
@@ -217,6 +220,73 @@ async def test_a_bakeoff_ends_in_keeping_one_which_can_be_undone(team, screen, p
         await ann.press("ctrl+y")
         await ann.sees("Took the change out")
     assert git(checkout, "status", "--short") == ""
+
+
+def adding(name, text):
+    return f"--- /dev/null\n+++ b/{name}\n@@ -0,0 +1 @@\n+{text}\n".encode()
+
+
+async def test_a_contestant_is_kept_with_its_revision_and_gives_way_to_another(
+    team, screen, checkout
+):
+    bob, api = await HandRunner(team.bob).serve(), await HandRunner(team.api).serve()
+    await team.ann.send("general", "@bob @api fix it")
+    await answer_with(bob, adding("first", "a draft"))
+    await answer_with(api, adding("other", "another way"))
+    async with screen() as ann:
+        await ann.enter("/bakeoff 2")
+        await ann.sees("a draft", "another way")
+        await team.ann.send("general", "@bob revise it", reply_to=2)
+        await answer_with(bob, adding("second", "polished"), "revised")
+        await ann.sees("with its revision, #5", "a draft", "polished")
+        await ann.press("ctrl+y")
+        await ann.sees("Apply #1?")
+        await ann.press("ctrl+y")
+        await ann.sees("Applied 2 files", "↳ bob revised")
+        await ann.enter("/apply 3")
+        await ann.sees("Instead of the other?", "The change of bob@acme")
+        await ann.press("enter")
+        await ann.sees("Take out #1?")
+        await ann.press("ctrl+y")
+        await ann.sees("Apply #3?")
+        await ann.press("ctrl+y")
+        await ann.sees("Applied 1 file")
+    assert git(checkout, "status", "--short") == "?? other\n"
+
+
+async def test_a_bakeoff_says_that_its_agents_shared_a_folder(team, screen):
+    for agent in team.bob, team.api:
+        await agent.call(Describe("command", machine="box", folder="~/shop"))
+    bob, api = await HandRunner(team.bob).serve(), await HandRunner(team.api).serve()
+    await team.ann.send("general", "@bob @api fix it")
+    await answer_with(bob, adding("first", "one way"))
+    await answer_with(api, adding("other", "another way"))
+    async with screen() as ann:
+        await ann.enter("/bakeoff 1")
+        await ann.sees("took turns in one folder")
+
+
+async def test_a_contestants_question_is_answered_from_the_bakeoff(team, screen):
+    bob = await HandRunner(team.bob).serve()
+    await team.ann.send("general", "@bob @api fix it")
+    job = await bob.begin()
+    await team.bob.call(AskApproval(job.delivery, job.fence, "Bash", "make clean"))
+    async with screen() as ann:
+        await ann.enter("/bakeoff 1")
+        await ann.sees("Bakeoff · #1", "Ctrl+G decide")
+        await ann.press("ctrl+g")
+        await ann.sees("had asked, in #1")
+        await ann.press("1")
+        await ann.sees("Bakeoff · #1")
+    assert not await team.ann.call(ListDecisions())
+
+
+async def test_an_answer_that_arrives_names_its_branch(team, screen):
+    bob = await HandRunner(team.bob).serve()
+    async with screen() as ann:
+        await ann.enter("@bob fix it")
+        await answer_with(bob, adding("first", "x"), branch="party/bob/one")
+        await ann.sees("/diff 2 · on party/bob/one")
 
 
 async def test_a_conflict_is_offered_marked_and_an_erased_change_is_not(

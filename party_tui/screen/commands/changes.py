@@ -121,23 +121,30 @@ def _contest(ui: MainScreen, message: Message) -> Message | None:
 @command("bakeoff", "B", applies=_contest, writes=False)
 async def bakeoff(ui: MainScreen, message: Message) -> None:
     """Compare its answers and changes side by side, and keep one."""
-    from party_tui.screen.dialogs.bakeoff import Bakeoff
+    from party_tui.screen.commands.agents import put_question
+    from party_tui.screen.dialogs.bakeoff import Bakeoff, whole_entry
 
     author, message = message.sender, _contest(ui, message) or message
     column = next((at for at, one in enumerate(options.requests(message)) if one.to == author), 0)
-    while choice := await ui.ask(Bakeoff(message, column)):
+    while choice := await ui.ask(dialog := Bakeoff(message, column)):
         message, (action, column) = await ui.store.fetch(message.seq), choice
         chosen = options.requests(message)[column]
+        if action == "decide":
+            if decision := dialog.decision:
+                await put_question(ui, decision)
+            continue
         if action == "review":
-            review = await _fetch(ui, message, chosen.to)
-            if await show_review(ui, review):
+            if await show_review(ui, await whole_entry(ui.store, message, chosen.to)):
                 return
             continue
         if action == "keep" and chosen.change:
-            review = await _fetch(ui, message, chosen.to)
+            review = await whole_entry(ui.store, message, chosen.to)
             if not await take(ui, review, agreed=True):
                 continue
-        ui.composer.reply_to(chosen.answer_seq)
+        elif action == "keep":
+            ui.show_toast(f"{ui.room.short(chosen.to)} changed no file, so nothing was applied.")
+        revision = dialog.revisions.get(chosen.to)
+        ui.composer.reply_to(revision.seq if revision else chosen.answer_seq)
         ui.go("compose")
         return
 
@@ -186,6 +193,8 @@ async def take(
     agreed: bool = False,
 ) -> bool:
     """False if the user backed out. `agreed` saves the question for their own agent's work."""
+    if not (reverse or branch or await _make_way(ui, review)):
+        return False
     with ui.progress("Trying the change"):
         plan, fetched, obstacle = await _work_out(ui, review.fetched, reverse, branch)
     with plan:
@@ -206,6 +215,30 @@ async def take(
         lines = [done, "", *(one.sentence for one in plan.unsettled), "", *undo]
         await ui.ask(Document("Conflicts", [paragraph((line, ui.ink.plain)) for line in lines], {}))
     ui.show_toast(f"{done} {_UNSENT}" if review.comments else done, 10)
+    return True
+
+
+async def _make_way(ui: MainScreen, review: Review) -> bool:
+    """Offers to take out what was kept before of the same request. False if the user backed out."""
+    from party_tui.state.review import Review
+    from runner.changes import rivals
+
+    client, chosen = ui.store.client, review.fetched
+    with ui.progress("Trying the change"):
+        others = await client.run(rivals.fetch(client.keys, chosen))
+        there = await asyncio.to_thread(rivals.in_checkout, others, chosen, ui.machine.checkout)
+    for rival in there:
+        labels = {"swap": "Take it out first", "both": "Keep both"}
+        choices = [Choice(key, [(label, ui.ink.plain)]) for key, label in labels.items()]
+        choice = await ui.ask(
+            Picker("Instead of the other?", choices, about=rivals.is_there(rival))
+        )
+        if choice == "swap":
+            request = await ui.store.fetch(rival.asked.seq)
+            if not await take(ui, Review(ui.store, request, rival), reverse=True):
+                return False
+        elif not choice:
+            return False
     return True
 
 

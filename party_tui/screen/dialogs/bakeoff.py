@@ -16,16 +16,23 @@ from party_tui.screen.text.lines import inset, wrap
 from party_tui.screen.text.message import change_size
 from party_tui.screen.widgets.canvas import Bar, set_titles
 from party_tui.screen.widgets.rows import MOVES, Block, Reader
-from party_tui.state.review import fetch_review
-from relay.actions import options
+from party_tui.state.review import Review, fetch_review
+from party_tui.state.store import RoomStore
+from relay.actions import contests, options
 from relay.errors import Refusal
-from relay.protocol.model import OPEN_STATES, Delivery, Message
+from relay.protocol.model import OPEN_STATES, Decision, Delivery, Message
 from relay.text import one_line
 
-Action = Literal["reply", "review", "keep"]
+Action = Literal["reply", "review", "keep", "decide"]
 
 _NARROWEST_COLUMN = 36
 _MOST_ROWS = 2000
+
+
+async def whole_entry(store: RoomStore, request: Message, to: str) -> Review:
+    """That agent's change, with what it has revised since."""
+    review = await fetch_review(store, request, to)
+    return await fetch_review(store, request, to, thread=True) if review.fetched.later else review
 
 
 class Bakeoff(Dialog[tuple[Action, int]]):
@@ -36,6 +43,7 @@ class Bakeoff(Dialog[tuple[Action, int]]):
         self._request = request
         self.columns = [Reader() for _ in options.requests(request)]
         self._current = column
+        self.revisions: dict[str | None, Message] = {}  # each agent's last, if it has a change
         self._changes: dict[tuple[int, str], list[Block]] = {}
 
     def parts(self) -> Iterable[Widget]:
@@ -45,11 +53,21 @@ class Bakeoff(Dialog[tuple[Action, int]]):
         request, ui = self._request, self.ui
         asker = self.status.author(request)
         text = ui.prose.marked(f"  {one_line(request.body, 2 * width - 40)}", ui.ink.plain)
-        return inset(wrap([asker, *text], width - 2))
+        lines = wrap([asker, *text], width - 2)
+        if mixed := contests.mixed_work(request.deliveries, ui.room.here.members.values()):
+            lines += wrap([(f"{mixed} /compare keeps agents apart.", ui.ink.warn)], width - 2)
+        return inset(lines)
 
     @property
     def _chosen(self) -> Delivery:
         return options.requests(self._request)[self._current]
+
+    @property
+    def decision(self) -> Decision | None:
+        """One that holds up this request: the chosen agent's, if it has one."""
+        about = self._request.channel, self._request.seq
+        waiting = [one for one in self.ui.room.to_decide if (one.channel, one.about) == about]
+        return min(waiting, key=lambda one: one.sender != self._chosen.to, default=None)
 
     def _actions(self) -> dict[str, Action]:
         chosen, writes = self._chosen, not self.ui.read_only
@@ -57,6 +75,7 @@ class Bakeoff(Dialog[tuple[Action, int]]):
             ("C", "review", chosen.change),
             ("r", "reply", writes and chosen.answer_seq),
             ("ctrl+y", "keep", writes and (chosen.change or chosen.answer_seq)),
+            ("ctrl+g", "decide", writes and self.decision),
         ]
         return {key: action for key, action, applies in offered if applies}
 
@@ -65,6 +84,12 @@ class Bakeoff(Dialog[tuple[Action, int]]):
         if self._request.redacted:
             self.finish(None)
             return
+        request = self._request
+        self.revisions = {
+            one.sender: one
+            for one in self.ui.room.here.log.messages
+            if one.change and one.thread == request.thread and (one.reply_to or 0) > request.seq
+        }
         actions = {k: each.replace("keep", "keep this one") for k, each in self._actions().items()}
         self.keys = {"right": "next", "down": "scroll", "y": "copy", **actions}
         self.tick()
@@ -92,7 +117,10 @@ class Bakeoff(Dialog[tuple[Action, int]]):
         ui, ink = self.ui, self.ink
         tokens = f" · {delivery.tokens:,} tokens" if delivery.tokens else ""
         blocks = [paragraph(*self.status.fate(delivery), (tokens, ink.muted))]
-        if delivery.change:
+        revision = self.revisions.get(delivery.to) if delivery.change else None
+        if revision:
+            blocks.append(paragraph((f"± with its revision, #{revision.seq}", ink.primary)))
+        elif delivery.change:
             blocks.append(paragraph(("± ", ink.primary), *change_size(delivery.change, ink)))
         blocks.append(paragraph())
         if answer := self._answer(delivery):
@@ -104,14 +132,17 @@ class Bakeoff(Dialog[tuple[Action, int]]):
             blocks.append(paragraph(("Its answer will show here.", ink.muted)))
         else:
             blocks.append(paragraph((delivery.detail or "It gave no answer.", ink.muted)))
-        if delivery.change and (key := (delivery.id, repr(delivery.change))) not in self._changes:
+        if revision:
+            blocks += [paragraph(), *markdown(revision.body, ui.prose)]
+        key = delivery.id, f"{delivery.change} {revision and revision.seq}"
+        if delivery.change and key not in self._changes:
             self._changes[key] = []
             ui.spawn(self._fetch(delivery.to, self._changes[key]))
-        return blocks + self._changes.get((delivery.id, repr(delivery.change)), [])
+        return blocks + self._changes.get(key, [])
 
     async def _fetch(self, to: str, blocks: list[Block]) -> None:
         try:
-            diff = (await fetch_review(self.ui.store, self._request, to)).diff
+            diff = (await whole_entry(self.ui.store, self._request, to)).diff
         except Refusal as refusal:
             blocks += [paragraph(), paragraph((refusal.message, self.ink.muted))]
         else:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from party_tui.cli.framework import describe, output
 from relay import wording
-from relay.actions import asking
+from relay.actions import asking, contests
 from relay.actions.sending import File
 from relay.errors import Refusal, next_step
 from relay.protocol.chat import Send
@@ -50,12 +50,14 @@ def ask(
             asked = client.run(action, progress.on_event)
             if watchers:
                 watchers.finish(asked.answers)
-            return asked
     except KeyboardInterrupt:
         if request := progress.request:
             stop = next_step("cancel", channel=request.channel, seq=request.seq)
             output.advise(args, "It goes on.", stop)
         raise
+    if not args.json and (mixed := client.run(contests.warn(asked.answers))):
+        output.advise(args, f"{mixed} To compare agents, serve each with --worktree.")
+    return asked
 
 
 def show(asked: asking.Asked, args: Namespace) -> None:

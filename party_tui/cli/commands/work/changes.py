@@ -83,17 +83,21 @@ def apply_change(args: Namespace) -> None:
     it shows the files and asks first.
     """
     from party_tui.cli.framework import patches
-    from runner.changes import exchange, taking
+    from runner.changes import exchange, rivals, taking
 
     if args.mark_conflicts and (args.branch is not None or args.reverse):
         raise Refusal("usage", "--mark-conflicts goes with neither --branch nor --reverse.")
     with connected(args, login=turn_reader(args)) as client:
         fetched = _fetch(client, args)
         thread = client.run(exchange.fetch_thread(client.keys, fetched))
+        joins_files = not args.reverse and args.branch is None
+        others = client.run(rivals.fetch(client.keys, fetched)) if joins_files else []
         # Another channel may have a change of the same number.
         channel = args.channel or client.welcome.channel
     numbers = ", ".join(map(str, fetched.requests if args.thread else [args.seq]))
     output.advise(args, f"#{channel} {numbers}, by {', '.join(fetched.authors)}:")
+    for rival in rivals.in_checkout(others, fetched, Path.cwd()):
+        output.advise(args, rivals.is_there(rival), rival.asked.step("take_out"))
     how = {"reverse": args.reverse, "branch": args.branch, "mark": args.mark_conflicts}
     with taking.plan(fetched, thread, Path.cwd(), **how) as plan:
         if plan.files and (plan.warning or not fetched.own) and not args.yes:

@@ -45,10 +45,11 @@ def download_change(call: Call, op: DownloadChange) -> bytes:
 def _made_by(call: Call, rows: list[ChangeRow], name: str) -> list[ChangeRow]:
     """The agent may have left since, and a front answers for its worker."""
     room, found = call.room, []
-    for row in rows:
-        agent = room.members[call.store.get(WorkRow, row.delivery).recipient]
+    agents = [room.members[call.store.get(WorkRow, row.delivery).recipient] for row in rows]
+    for row, agent in zip(rows, agents, strict=True):
         makers = Roster({agent.address, workers.front_of(room, agent).address})
         found += [row] if makers.matches(name.strip().lstrip("@")) else []
     if not found:
-        raise Refusal("no_change", f"No change there is by '{one_line(name, 70)}'. Check the name.")
+        by = ", ".join(dict.fromkeys(agent.address for agent in agents))
+        raise Refusal("no_change", f"'{one_line(name, 70)}' has made no change there, only {by}.")
     return found

@@ -21,7 +21,7 @@ def invite(op: Invite, keys: Keys | None) -> Action[tuple[Invitation, str]]:
     if op.kind not in ("self", "agent", "machine") or not keys or not keys.is_root:
         invitation = yield from call(op)
         return invitation, links.invite_link(invitation.url, op.secret)
-    yield from _check_linked(keys)
+    yield from check_linked(keys)
     invitation = yield from call(op)
     if op.kind == "machine":
         given = keys.for_machine(op.machine.strip())
@@ -36,7 +36,7 @@ def issue_token(agent: str, keys: Keys | None) -> Action[tuple[Token, str]]:
     """And the token itself, which carries the agent's keys if you have yours."""
     secret = new_secret()
     if keys and keys.is_root:
-        yield from _check_linked(keys)
+        yield from check_linked(keys)
     issued = yield from call(IssueToken(agent, secret))
     return issued, join_token(secret, keys and (yield from _for_agent(keys, agent)))
 
@@ -46,14 +46,14 @@ def _for_agent(keys: Keys, typed: str) -> Action[Keys]:
     return keys.for_agent(names.split_address(typed)[0], member.id)
 
 
-def _check_linked(keys: Keys) -> Action[None]:
+def check_linked(keys: Keys, to: str = "pass it on") -> Action[None]:
     owner_key = (yield from whoami()).owner_key
     if owner_key is None:
         raise old_relay()
     if owner_key != keys.id:
         raise Refusal(
             "unlinked",
-            "This machine does not have your owner key, so it cannot pass it on.",
+            f"This machine does not have your owner key, so it cannot {to}.",
             next_step("link_self"),
         )
 

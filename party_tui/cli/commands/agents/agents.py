@@ -132,10 +132,8 @@ def _budget(budget: guards.Budget) -> str:
     )
 
 
-operation(
+@relay_command(
     "allow",
-    guards.SetGrant,
-    "Let a member or an org give your agent work without asking you.",
     _WHO,
     _AGENT,
     arg(
@@ -149,8 +147,16 @@ operation(
         "ask asks you each time, and default drops the grant",
     ),
     example="party allow '*@globex' claude\nparty allow sam claude --access workspace-write",
-    show=_grant,
 )
+def allow(client: BlockingClient, args: Namespace) -> None:
+    """Let a member or an org give your agent work without asking you."""
+    report(args, client.call(guards.SetGrant(args.agent, args.who, args.level)), _grant)
+    owner_key = client.welcome.owner_key
+    if owner_key and client.keys and client.keys.id != owner_key:
+        output.note(
+            "This machine does not have your owner key, so an agent that checks will not believe "
+            "that yet. Run `party key confirm` where the key is."
+        )
 
 
 @relay_command("block", _WHO, _AGENT, example="party block '*@globex' claude")

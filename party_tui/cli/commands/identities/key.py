@@ -136,6 +136,8 @@ def confirm(args: Namespace) -> None:
     keys = home.keys(owner)
     with home.login(owner).connect() as client:
         enrolment.announce_agents(home, owner)
+        # Proofs under another key would take the place of the good ones.
+        client.run(linking.check_linked(keys, to="prove your grants"))
         grants = client.run(linking.unconfirmed(keys))
         shown = output.columns((one.who, "->", one.agent, one.level) for one in grants)
         report(args, [one._asdict() for one in grants], lambda _: shown, "Every grant is proved.")

@@ -16,7 +16,7 @@ from relay.actions import changes as patches
 from relay.errors import NextStep, Refusal, next_step
 from relay.proofs.keys import Keys
 from relay.protocol.changes import StoredChange
-from relay.protocol.chat import Send
+from relay.protocol.chat import History, Send, Who
 from relay.protocol.mailbox import Inbox, Read
 from relay.protocol.model import OPEN_STATES, Counts, Message
 from relay.text import one_line
@@ -172,11 +172,20 @@ def share(
     last = found[-1]
     name = patches.shared_name(found[0].seq, last.author)
     text = f"The change of {last.author} for {found[0].seq}: {counted([whole])}"
-    post = Send(channel, text, literal=True, fyi=True, reply_to=found[0].seq)
+    waiting = [] if last.own else (yield from _who_waits(channel, found[0].seq))
+    post = Send(channel, text, to=waiting, literal=True, fyi=True, reply_to=found[0].seq)
     posted = yield from sending.send(post, [sending.File(name, whole.encode)])
     if not last.own:
         yield from _clear_reminder(posted.channel, found[0].seq)
     return posted
+
+
+def _who_waits(channel: str, request: int) -> Action[list[str]]:
+    """The person who asked for it, if that is someone else who is still there."""
+    page = yield from call(History(channel, since=request - 1, limit=1))
+    askers = {one.sender for one in page.messages} - {(yield from whoami()).me.address}
+    members = yield from call(Who(channel))
+    return [one.address for one in members if one.address in askers and one.kind == "human"]
 
 
 def _clear_reminder(channel: str, request: int) -> Action[None]:

@@ -2,9 +2,13 @@
 
 import pytest
 
-from relay.actions import options
+from relay.actions import changes, options
+from relay.errors import Refusal
+from relay.protocol.changes import Captured
 from relay.protocol.channels import OpenDm, RemoveFromChannel
 from relay.protocol.chat import History, Redact
+from relay.transport import transfer
+from tests.relay.hand_runner import HandRunner
 
 
 def test_a_thread_that_began_before_a_guest_came_opens_by_its_root(world):
@@ -60,3 +64,15 @@ def test_an_erased_request_is_not_offered_for_a_retry(world):
 
     assert [one.state for one in erased.deliveries] == ["cancelled"]
     assert options.retryable(erased) == []
+
+
+async def test_a_change_for_a_request_from_before_a_guest_came_is_refused_for_good(team):
+    runner = await HandRunner(team.bob).serve()
+    await team.ann.send("general", "@bob go")
+    job = await runner.begin()
+    gus = await team.relay.human("gus", org="initech")
+    upload = await team.bob.run(transfer.upload("change", b"a patch"))
+    done = await runner.finish(job, "done", change=Captured(1, 1, 1, upload, sealed=True))
+
+    with pytest.raises(Refusal, match="for a request that you cannot see"):
+        await gus.run(changes.fetch(None, "general", done.answer_seq))

@@ -271,7 +271,7 @@ async def test_others_see_the_counts_until_the_owner_shares_it(owner, carl, ann)
     assert "anyone's edits" in (await owner.run("diff", seq)).err
     assert (await messages(ann))[-1].attachments == []
     shared = json.loads(await owner("share", seq, "--yes", "--json"))
-    assert not any(one["wakes"] for one in shared["deliveries"])
+    assert [(one["to"], one["wakes"]) for one in shared["deliveries"]] == [("carl@acme", False)]
     assert not await owner("inbox", "--json")
     await carl("send", "look", "--fyi", "--reply-to", seq, "--attach", forged)
     for whole in [], ["--thread"]:

@@ -26,6 +26,10 @@ def list_changes(call: Call, op: ListChanges) -> list[StoredChange]:
         ]
     if op.required and not rows:
         raise views.why_none(call.viewer, message)
+    rows = [row for row in rows if call.sight.sees(call.store.get(WorkRow, row.delivery).message)]
+    if op.required and not rows:
+        cause = f"The change of message {op.seq} was made for a request that you cannot see."
+        raise Refusal("forbidden", cause)
     if op.to and rows:
         rows = _made_by(call, rows, op.to)
     return views.listed(call.viewer, rows[-limits.LISTED :])

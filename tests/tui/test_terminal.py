@@ -116,6 +116,20 @@ def test_a_draft_survives_the_terminal_going_away(party):
         screen.wait_for("half a 考え")
 
 
+def test_the_screen_takes_keys_and_quits_after_a_stop_from_outside(party):
+    party("init")
+    wrapper = ["sh", "-c", f'echo $$ > pid; exec "{PARTY_TUI}"']
+    with Tmux(wrapper, party.env, (80, 24)) as screen:
+        screen.wait_for("Nothing has been said")
+        for word in "once", "twice", "thrice":
+            for number in signal.SIGSTOP, signal.SIGCONT:
+                os.kill(int((party.root / "pid").read_text()), number)
+            screen.type(word)
+            screen.wait_for(word)
+        screen.press("C-q")
+        screen.wait_for("ended 0")
+
+
 def test_an_editor_that_leaves_an_empty_file_does_not_wipe_the_charter(party):
     party("init")
     party("charter", "set", "-", stdin="Be kind.")

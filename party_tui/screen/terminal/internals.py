@@ -2,10 +2,12 @@
 
 import os
 import select
+import termios
 import threading
 import traceback
 from codecs import getincrementaldecoder
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from rich.text import Text
@@ -43,6 +45,25 @@ class QuietDriver(LinuxDriver):
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
         self.exit_event = _Stop()
+        self._modes: list[Any] | None = None  # the terminal's, while the screen has it
+
+    def start_application_mode(self) -> None:
+        super().start_application_mode()  # type: ignore[no-untyped-call]
+        with suppress(termios.error):
+            self._modes = termios.tcgetattr(self.fileno)
+
+    def stop_application_mode(self) -> None:
+        self._modes = None
+        super().stop_application_mode()
+
+    def _sigcont_application(self, *_: object) -> None:
+        """The stock driver starts a second reader of keys if it had not suspended itself, and
+        then cannot quit. SIGCONT also follows a SIGSTOP, and a service manager's SIGTERM."""
+        if self._must_signal_resume:
+            super()._sigcont_application()
+        elif self._modes:
+            with suppress(termios.error):  # a shell may have had the terminal meanwhile
+                termios.tcsetattr(self.fileno, termios.TCSANOW, self._modes)
 
     def run_input_thread(self) -> None:
         stop = self.exit_event

@@ -64,6 +64,8 @@ class QuietDriver(LinuxDriver):
         elif self._modes:
             with suppress(termios.error):  # a shell may have had the terminal meanwhile
                 termios.tcsetattr(self.fileno, termios.TCSANOW, self._modes)
+        if self._modes:
+            self._loop.call_soon_threadsafe(lambda: self._app.refresh(layout=True))
 
     def run_input_thread(self) -> None:
         stop = self.exit_event

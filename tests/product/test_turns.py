@@ -95,6 +95,13 @@ def test_a_commands_lines_are_joined_part_way_outlast_the_relay_and_are_sealed(a
     assert (erased.out, "erased" in erased.err) == ("", True)
 
 
+def test_steps_that_end_without_an_answer_say_why(ann):
+    ann.serve(*SHELL)
+    followed = ann.run("log", send(ann, "sh", "echo begun >&2; exit 3"), "--follow")
+    assert "begun" in followed.out and "sh: failed, command failed" in followed.err
+    assert not ann.run("log", send(ann, "sh", "echo begun >&2; id"), "--follow").err
+
+
 def test_a_flood_keeps_its_start_and_its_end_and_stays_text(ann):
     ann.serve(*SHELL)
     flood = "yes | head -c 50000000; head -c 3000000 /dev/urandom"

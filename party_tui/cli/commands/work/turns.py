@@ -69,6 +69,12 @@ def _print_steps(client: BlockingClient, args: Namespace) -> None:
         raise reader.problem
     if remark := reader.remark(is_empty=not seen):
         output.advise(args, remark)
+    if args.follow and seen and not args.json:
+        _, delivery = client.run(turns.find(args.channel, delivery.seq, delivery.to))
+    # Steps that just stop would pass for a turn that is still at work.
+    if seen and delivery.state not in ("running", "replied", "acknowledged"):
+        why = next_step("why", channel=args.channel, seq=delivery.seq)
+        output.advise(args, f"{describe.receipt(delivery)}.", why)
     if delivery.state == "waiting_owner" and not reader.ended:
         why = next_step("why", channel=delivery.channel, seq=delivery.seq)
         output.advise(args, "It stands still until the agent's owner decides.", why)

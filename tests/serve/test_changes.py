@@ -252,6 +252,7 @@ async def test_others_see_the_counts_until_the_owner_shares_it(owner, carl, ann)
     [seq] = map(int, re.findall(r"`party share (\d+) ", answered.err))
 
     assert "1 file +1" in answered.err and "party diff" not in answered.err
+    assert "party diff" not in await carl("digest") and "party diff" in await owner("digest")
     told = json.loads(await owner("inbox", "--json"))
     assert f"{seq} stays private until ann@acme shares it" in told["preview"]
     assert (await carl.run("diff", seq, "--json")).error == "forbidden"
@@ -300,6 +301,7 @@ async def test_a_follow_up_says_that_it_is_not_all_of_the_work(owner):
     assert whole.status == 0 and "follow-up" not in whole.err
     assert "later" not in half.err + whole.err
     assert (owner.folder / "one").exists() and (owner.folder / "two").exists()
+    assert "leaves out" not in (await owner.run("apply", second["seq"])).err
 
 
 async def test_a_revision_that_does_not_apply_alone_leads_to_its_thread(owner):
@@ -384,6 +386,16 @@ async def test_a_request_with_several_turns_counts_a_file_once(owner, ann):
     assert "+1" in [one.body for one in await messages(ann, "answer")]
     await owner("apply", answer["seq"])
     assert (owner.folder / "log").read_text() == "2\n"
+
+
+async def test_turns_that_undo_each_other_come_to_nothing(owner, ann):
+    await owner.machine.serve("--name", "bot", *SHELL, "-c", "rm made || { touch made; false; }")
+    seq = (await owner.ask("go"))["seq"]
+    await owner("retry", seq)
+
+    assert (await outcome(ann, seq)).change is None
+    shown = await owner.run("diff", seq)
+    assert not shown.out and "undid the earlier ones" in shown.err
 
 
 async def test_a_fronts_answer_has_its_workers_change(owner):

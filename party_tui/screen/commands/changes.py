@@ -193,10 +193,14 @@ async def take(
     agreed: bool = False,
 ) -> bool:
     """False if the user backed out. `agreed` saves the question for their own agent's work."""
+    from runner.changes import exchange, taking
+
     if not (reverse or branch or await _make_way(ui, review)):
         return False
+    client = ui.store.client
     with ui.progress("Trying the change"):
-        plan, fetched, obstacle = await _work_out(ui, review.fetched, reverse, branch)
+        thread = await client.run(exchange.fetch_thread(client.keys, review.fetched))
+        plan, fetched, obstacle = await _work_out(ui, review.fetched, thread, reverse, branch)
     with plan:
         if plan.files and (obstacle or plan.warning or not (agreed and fetched.own)):
             keys = {"ctrl+y": "take it out" if reverse else "apply"}
@@ -205,6 +209,8 @@ async def take(
                 return False
         subject = f"Apply the change of {', '.join(fetched.authors)} in #{review.message.seq}"
         done = await asyncio.to_thread(plan.carry_out, subject)
+    if thread and not (branch or reverse):
+        fetched = await asyncio.to_thread(taking.as_it_stands, fetched, thread, ui.machine.checkout)
     left = ", ".join(each.name for each in plan.omitted[:3])
     done += f" Not carried: {left}." if left else ""
     done = " ".join([done, *fetched.other_changes[:2]])
@@ -243,19 +249,18 @@ async def _make_way(ui: MainScreen, review: Review) -> bool:
 
 
 async def _work_out(
-    ui: MainScreen, fetched: Fetched, reverse: bool, branch: str | None
+    ui: MainScreen, fetched: Fetched, thread: Fetched | None, reverse: bool, branch: str | None
 ) -> tuple[Plan, Fetched, str]:
     """If it cannot be done as asked: the nearest that can, what that takes, and why."""
-    from runner.changes import exchange, taking
+    from runner.changes import taking
 
-    client, folder, thread = ui.store.client, ui.machine.checkout, None
-    if fetched.earlier:
-        thread = await client.run(exchange.fetch_thread(client.keys, fetched))
+    folder = ui.machine.checkout
     work_out = partial(taking.plan, fetched, thread, folder, reverse=reverse, branch=branch)
     try:
         return await asyncio.to_thread(work_out), fetched, ""
     except Refusal as refusal:
-        if refusal.code != "conflict" or reverse or not (step := refusal.next):
+        step = refusal.next
+        if refusal.code != "conflict" or not step or step["op"] == "diff":
             raise
         fetched = thread if thread and step.get("thread") else fetched
         plan = await asyncio.to_thread(taking.follow, step, fetched, folder)

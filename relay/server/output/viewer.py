@@ -181,8 +181,7 @@ class Viewer:
         if row.answer:
             view.attachments = self._attachments(self.room.store.get(MessageRow, row.answer))
         if view.change and isinstance(row, WorkRow):
-            sealed = any(one.sealed for one in changes.of_work(self.room, row))
-            view.private_change = not self.sight.reads_change(row, sealed=sealed)
+            view.private_change = not self.reads_change(row)
         if self.sight.member.is_agent:
             asked = self.room.store.find(MessageRow, row.message)
             answer = self.room.store.find(MessageRow, row.answer)
@@ -221,6 +220,10 @@ class Viewer:
             view.activity, view.sealed_activity = self._activity(row)
             self._add_change(view, row)
         return view
+
+    def reads_change(self, work: WorkRow) -> bool:
+        sealed = any(one.sealed for one in changes.of_work(self.room, work))
+        return self.sight.reads_change(work, sealed=sealed)
 
     def _add_change(self, view: model.Delivery | model.Message, work: WorkRow) -> None:
         if work.changed_files:

@@ -79,7 +79,7 @@ def of_work(room: Room, work: WorkRow) -> list[ChangeRow]:
 def of_message(room: Room, message: MessageRow) -> list[WorkRow]:
     """The work that it asks for, or else that it answers."""
     asked = room.store.all(WorkRow, "work_of", message.id)
-    return answered_by(room, message) if not any(one.changed_files for one in asked) else asked
+    return asked if any(of_work(room, one) for one in asked) else answered_by(room, message)
 
 
 def askers(room: Room, work: WorkRow) -> list[int]:

@@ -113,6 +113,8 @@ def apply_change(args: Namespace) -> None:
         output.say("\n  ".join([said, *(one.sentence for one in plan.unsettled)]))
         if plan.unsettled and plan.way_back:
             output.say(f"To undo this instead, before you edit them: {plan.way_back}")
+    if not (args.branch or args.reverse or args.json):
+        fetched = taking.as_it_stands(fetched, thread, Path.cwd())
     # That branch is taken now. With conflicts to settle, nothing more can be applied yet.
     branch = args.branch and f"{args.branch}-thread"
     rest = fetched.all_of_it.step("apply_thread", branch=branch, reverse=args.reverse)

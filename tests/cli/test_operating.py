@@ -81,6 +81,12 @@ def test_a_backup_is_restored_elsewhere_and_its_admin_recovered(ann, machine):
     assert "remember me" in new("history")
 
 
+def test_a_backup_inside_a_repository_is_pointed_out(ann):
+    (ann.root / "shop/.git").mkdir(parents=True)
+    assert "inside a repository" in ann.run("relay", "backup", "shop/old.sqlite").err
+    assert "inside a repository" not in ann.run("relay", "backup", "old.sqlite").err
+
+
 @needs_systemd
 @pytest.mark.parametrize(
     "flags", ["", "--listen 0.0.0.0:443 --cert c.pem --key k.pem", "--data . --org acme"]

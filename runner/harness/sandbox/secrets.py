@@ -11,6 +11,7 @@ SECRET_NAMES = (
     *("credentials.json", ".credentials.json", "credentials.toml", "service-account*.json"),
     *("secrets.json", "secrets.y*ml", "secrets.toml", "kubeconfig", ".mcp.json"),
     *("settings.local.json", ".secrets", ".ssh", ".aws", ".gnupg", ".kube"),
+    *("relay.backup*", "relay.db*"),  # every channel's messages
 )
 _SECRET = re.compile("|".join(map(translate, SECRET_NAMES)), re.IGNORECASE)
 _TEMPLATE = re.compile(r"(.*[._-])?(example|sample|template|dist)(\.env|\.tfvars)?", re.IGNORECASE)

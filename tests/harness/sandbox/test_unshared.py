@@ -218,6 +218,11 @@ def test_outside_git_a_writer_goes_without_secret_names(hidden, workspace):
     assert hidden(workspace, writes=True) == {".env", "a/.ssh/config"}
 
 
+def test_a_relays_data_is_a_secret(hidden, workspace):
+    fill(workspace, "relay.backup", "data/relay.db", "data/relay.db-wal", "relay.py")
+    assert hidden(workspace, writes=True) == {"relay.backup", "data/relay.db", "data/relay.db-wal"}
+
+
 def test_many_files_are_hidden_by_their_folder_or_refused(plain_git, hidden, workspace):
     plain_git.commit(workspace, {".gitignore": "*.log", "logs/.gitkeep": "", "src/a.py": "a"})
     fill(workspace, *(f"logs/{n}.log" for n in range(MOST_PATHS + 1)))

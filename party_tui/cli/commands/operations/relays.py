@@ -6,7 +6,7 @@ from argparse import ArgumentParser, Namespace
 from contextlib import nullcontext
 from pathlib import Path
 
-from party_tui.cli.framework.output import advise, report
+from party_tui.cli.framework.output import advise, note, report
 from party_tui.cli.framework.table import JSON, arg, command
 from relay.errors import Refusal
 from runner.identity import local_relay
@@ -71,7 +71,7 @@ def invite(args: Namespace) -> None:
     arg("file", metavar="FILE", type=Path, help="the file to make; it holds the relay's key"),
     _DATA,
     JSON,
-    example="party relay backup relay.backup",
+    example="party relay backup ~/relay.backup",
 )
 def backup(args: Namespace) -> None:
     """Copy a relay, live or not, to one file: messages, attachments and certificate."""
@@ -79,6 +79,11 @@ def backup(args: Namespace) -> None:
 
     admin.backup(_data(args), args.file)
     report(args, None, "Backed up to {file}.")
+    if any((folder / ".git").exists() for folder in args.file.resolve().parents):
+        note(
+            "It holds every channel's messages, and is inside a repository, where it could be "
+            "committed or read by an agent. Move it out."
+        )
 
 
 @command(
@@ -86,7 +91,7 @@ def backup(args: Namespace) -> None:
     arg("file", metavar="FILE", type=Path, help="a backup"),
     _DATA,
     JSON,
-    example="party relay restore relay.backup --data restored",
+    example="party relay restore ~/relay.backup --data restored",
 )
 def restore(args: Namespace) -> None:
     """Restore a backup into a data folder that holds no relay."""

@@ -17,7 +17,10 @@ _FROM_OTHERS = (
     "Secret files, and most that git ignores, are hidden from this turn. They may look empty, and "
     "what you write there is not kept. If `git mv` reports a cross-device link, use `mv`."
 )
-_DRAFTS = "Stashed and staged drafts are hidden: if `git diff` fails, use `git diff HEAD`."
+_DRAFTS = (
+    "Stashed, staged and amended drafts are hidden too. git may call them corrupt, but they are "
+    "whole. If `git diff` fails, use `git diff HEAD`."
+)
 _FROM_THE_OWNER = "Secret files are hidden from this turn, and may look empty."
 # claude's sandbox shows a hidden folder as empty, and codex's refuses to open it.
 _HISTORY = (

@@ -1,18 +1,20 @@
 """The steps of the requests that a face shows, kept current."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
+from party_tui.state.room import Room
 from relay.client import Client
 from relay.errors import Refusal
 from relay.protocol import events
-from relay.protocol.model import Delivery
+from relay.protocol.model import Delivery, Message
 from relay.protocol.work import Story, Why
 from relay.steps.reader import StepReader
 from relay.steps.transcript import Entry, Transcript
 
 _RUNNING = ("running", "uncertain")
 _MOST_TAILS = 40
+_RECENT = 50  # messages
 _TAIL_ENTRIES = 400
 # Each tail rests this long for every other one, so that many cost no more than a few.
 _REST = 0.01
@@ -57,6 +59,15 @@ class Turn:
     def stop(self) -> None:
         if self.task:
             self.task.cancel()
+
+
+def told_since(room: Room, turn: Turn) -> Iterator[tuple[Message, Delivery]]:
+    """The replies to its request, for its agent, that it has not taken. No step shows those."""
+    request = turn.delivery
+    for message in room.here.log.messages[-_RECENT:]:
+        for each in message.deliveries if message.reply_to == request.seq else ():
+            if each.to == request.to and each.wakes and each.steer != "taken":
+                yield message, each
 
 
 class Turns:

@@ -117,6 +117,7 @@ def test_steps_show_live_to_the_owner_alone_and_a_turn_can_be_told_more(scene):
     assert "Interrupt" in tab.text("wakes") and "Queue it" in tab.text("wakes")
     tab.post("use tabs", reply_to=box["reply_to"], to=box["to"], steer=box["steer"])
     assert scene.said()[-1].deliveries[0].steer
+    tab.shows("use tabs", "queued as the next request")
     scene.ann.call(Cancel("general", box["reply_to"]))
     tab.shows("<i>secret one", "cancelled")
     tab.until(lambda: not tab.facts["box"]["steer"])

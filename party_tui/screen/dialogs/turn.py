@@ -22,7 +22,7 @@ from party_tui.screen.widgets.steps import StepList
 from party_tui.state import addressing
 from party_tui.state.advice import SCREEN
 from party_tui.state.drafts import Draft
-from party_tui.state.turns import Turn
+from party_tui.state.turns import Turn, told_since
 from relay.actions.turns import steering
 from relay.protocol.model import OPEN_STATES, Message
 
@@ -86,11 +86,12 @@ class TurnDialog(Dialog[Action]):
             now = next((each for each in left if each.state == "in_progress"), left[0])
             done = f"to do {len(todos) - len(left)}/{len(todos)}  ", ink.muted
             lines.append(row([done, (now.text, ink.plain)], width - 2))
-        for message in self.room.here.log.messages[-50:]:
-            for each in message.deliveries if message.reply_to == delivery.seq else ():
-                if each.steer == "waiting" and each.to == delivery.to:
-                    waits = [("not taken yet", ink.warn)]
-                    lines.append(row([(f"» {message.body}", ink.accent)], width - 2, waits))
+        for message, each in told_since(self.room, self._turn):
+            if each.steer:
+                fared = "not taken yet" if each.steer == "waiting" else f"now request #{each.seq}"
+                lines.append(
+                    row([(f"» {message.body}", ink.accent)], width - 2, [(fared, ink.warn)])
+                )
         state = self.status.fate(replace(delivery, activity=None))
         if delivery.change:
             state += [(" · ", ink.muted), *change_size(delivery.change, ink)]

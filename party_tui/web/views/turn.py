@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import suppress
 
-from party_tui.state.turns import Turn
+from party_tui.state.turns import Turn, told_since
 from party_tui.web.commands import Seen, Unfold
 from party_tui.web.views import decision
 from party_tui.web.views.fate import fate
-from party_tui.web.views.html import Child, Html, Item, icon, tag
+from party_tui.web.views.html import Child, Html, Item, icon, tag, toned
 from party_tui.web.views.prose import prose
 from party_tui.web.views.view import View
 from relay import wording
@@ -71,6 +71,10 @@ def turn(view: View) -> Iterator[Item]:
         asking = decision.question(view, each), decision.answers(view, each)
         yield f"d{each.seq}", tag("div.card.urgent.asking", asking)
     yield "fate", tag("div.ending", fate(view, steps.delivery))
+    for message, delivery in told_since(view.room, steps):
+        state = tag("small", view.name(message.sender), " · ", toned(view.phrases.fate(delivery)))
+        told = tag("a", state, tag("p", message.body), href=view.here("chat", message.seq))
+        yield f"told{message.seq}", tag("div.steer", told)
 
 
 def seen(view: View) -> Seen | None:

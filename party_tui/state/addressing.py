@@ -122,12 +122,20 @@ def running_turn(room: Room, text: str, reply_to: Message | None) -> Delivery | 
     named = {to for each in mentions.find(text, room.here.roster) for to in each.addresses}
     recent = reversed(room.here.shown_log.messages[-_RECENT:])
     if reply_to:
+        named = named or _answered_by(room, reply_to)
         recent = iter([reply_to, *(each for each in recent if each.thread == reply_to.thread)])
     for message in recent:
         found = [each for each in steerable(room, message) if not named or named == {each.to}]
         if found := [each for each in found if each.steer not in ("waiting", "taken")]:
             return None if found[1:] else found[0]
     return None
+
+
+def _answered_by(room: Room, message: Message) -> set[str]:
+    """A reply to an agent's last word is for that agent, and not for another who was asked too."""
+    request = room.find(message.channel, message.reply_to) if message.reply_to else None
+    asked = request.deliveries if request else []
+    return {each.to for each in asked if each.answer_seq == message.seq}
 
 
 def asked_again(room: Room, reply_to: Message | None) -> list[str]:

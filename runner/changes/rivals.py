@@ -52,4 +52,5 @@ def in_checkout(rivals: Sequence[Fetched], chosen: Fetched, folder: Path) -> lis
 
 
 def is_there(rival: Fetched) -> str:
-    return f"The change of {', '.join(rival.authors)} for the same request is in this checkout."
+    authors, seq = ", ".join(rival.authors), rival.asked.seq
+    return f"The change of {authors} for the same request ({seq}) is in this checkout."

@@ -112,6 +112,19 @@ async def test_a_reply_is_queued_or_told_now_and_the_room_shows_it_taken(team, s
     assert (last.body, last.reply_to, last.deliveries[0].steer) == ("stop", 1, "waiting")
 
 
+async def test_a_reply_to_one_agents_answer_is_not_told_to_its_rival(team, screen):
+    bob, api = await HandRunner(team.bob).serve(), await HandRunner(team.api).serve()
+    await team.ann.send("general", "@bob @api fix it")
+    await api.begin()
+    await bob.finish(await bob.begin(), "fixed")
+    async with screen() as ann:
+        await ann.sees("fixed", "running")
+        await ann.enter("/reply 2")
+        await ann.sees("↳ bob fixed", "wakes bob")
+        await ann.press(*"@api stop")
+        await ann.sees("tell api now")
+
+
 async def test_a_steer_with_no_turn_to_take_it_stays_in_the_box(screen):
     async with screen() as ann:
         await ann.press(*"stop", "ctrl+s")

@@ -44,6 +44,7 @@ class Bakeoff(Dialog[tuple[Action, int]]):
         self.columns = [Reader() for _ in options.requests(request)]
         self._current = column
         self.revisions: dict[str | None, Message] = {}  # each agent's last, if it has a change
+        self._follow_ups: dict[str, Delivery] = {}  # what each is still to do in the thread
         self._changes: dict[tuple[int, str], list[Block]] = {}
 
     def parts(self) -> Iterable[Widget]:
@@ -64,9 +65,11 @@ class Bakeoff(Dialog[tuple[Action, int]]):
 
     @property
     def decision(self) -> Decision | None:
-        """One that holds up this request: the chosen agent's, if it has one."""
-        about = self._request.channel, self._request.seq
-        waiting = [one for one in self.ui.room.to_decide if (one.channel, one.about) == about]
+        """One that holds up this request or a revision: the chosen agent's, if it has one."""
+        channel = self._request.channel
+        seqs = self._request.seq, *(one.seq for one in self._follow_ups.values())
+        waiting = [one for one in self.ui.room.to_decide if one.channel == channel]
+        waiting = [one for one in waiting if one.about in seqs]
         return min(waiting, key=lambda one: one.sender != self._chosen.to, default=None)
 
     def _actions(self) -> dict[str, Action]:
@@ -85,11 +88,16 @@ class Bakeoff(Dialog[tuple[Action, int]]):
             self.finish(None)
             return
         request = self._request
-        self.revisions = {
-            one.sender: one
+        later = [
+            one
             for one in self.ui.room.here.log.messages
-            if one.change and one.thread == request.thread and (one.reply_to or 0) > request.seq
+            if one.thread == request.thread and one.seq > request.seq
+        ]
+        self.revisions = {
+            one.sender: one for one in later if one.change and (one.reply_to or 0) > request.seq
         }
+        asked = (each for one in later for each in options.requests(one) if not each.steer)
+        self._follow_ups = {each.to: each for each in asked if each.state in OPEN_STATES}
         actions = {k: each.replace("keep", "keep this one") for k, each in self._actions().items()}
         self.keys = {"right": "next", "down": "scroll", "y": "copy", **actions}
         self.tick()
@@ -122,6 +130,8 @@ class Bakeoff(Dialog[tuple[Action, int]]):
             blocks.append(paragraph((f"± with its revision, #{revision.seq}", ink.primary)))
         elif delivery.change:
             blocks.append(paragraph(("± ", ink.primary), *change_size(delivery.change, ink)))
+        if more := self._follow_ups.get(delivery.to):
+            blocks.append(paragraph((f"then #{more.seq} ", ink.muted), *self.status.fate(more)))
         blocks.append(paragraph())
         if answer := self._answer(delivery):
             if answer.redacted:

@@ -83,7 +83,7 @@ class Record:
 
 def refusals(output: str, tier: Tier) -> Iterator[str]:
     """A model need not ask when it is stopped, and may not say that it was."""
-    grant = "Its owner can allow the asker workspace-write."
+    grant = "Its owner can allow the asker workspace-write, unless the agent is served read-only."
     for line in output.splitlines() if tier != "full" else ():
         if REFUSED.get(sys.platform, REFUSED["linux"]).search(line):
             fix = grant if tier == "read-only" else "It can ask its owner to do that outside."

@@ -67,7 +67,8 @@ def prune(args: Namespace) -> int:
             output.note(f"Cannot remove {error.filename}: {error.strerror}.")
     output.report(args, rows, _table, "No agent of this home has a worktree.")
     if any(row.holds and not (row.removed or row.in_use) for row in rows):
-        output.advise(args, "To delete what one holds: `party worktree prune NAME --force`.")
+        how = "To delete one with what it holds: `party worktree prune NAME --force`."
+        output.advise(args, f"Those that hold work were kept. {how}")
     return int(bool(args.names) and not all(row.removed for row in rows))
 
 

@@ -172,6 +172,8 @@ class _Progress:
     def _draw(self) -> None:
         while not self._finished.is_set():
             with self._writing:
-                self._line.show(" · ".join(map(describe.receipt, self._deliveries.values())))
+                # The line is cut at the terminal's edge, so what is awaited comes first.
+                states = sorted(self._deliveries.values(), key=lambda d: d.state not in OPEN_STATES)
+                self._line.show(" · ".join(map(describe.receipt, states)))
             self._changed.wait(1)  # the elapsed time moves on by itself
             self._changed.clear()

@@ -36,7 +36,8 @@ def _party(argv: list[str]) -> int | None:
     except Refusal as refusal:
         from party_tui.cli.framework import advice
 
-        refusal.next = advice.in_context(refusal.next, args)
+        step = None if advice.is_dead_end(refusal) else refusal.next
+        refusal.next = advice.in_context(step, args)
         raise
 
 

@@ -19,6 +19,8 @@ class Surroundings(NamedTuple):
     owner: str
     told_to_owner: bool  # or to one of the owner's agents
     front: str | None  # the agent whose runner serves it as a worker
+    runner: str | None  # what it was last served with
+    place: str  # and where, if the reader may know
     channel_paused: bool
     decision: int | None  # the seq of the decision that it waits on
     open_children: Sequence[Delivery]
@@ -64,11 +66,14 @@ def _state(delivery: Delivery, around: Surroundings, now: float) -> tuple[str, N
             )
         case "queued":
             return _queued(delivery, around, elapsed, now)
+        case "claimed" if delivery.activity:
+            return f"{who}'s runner has claimed it. It is now at: {delivery.activity}.", None
         case "claimed":
             return f"{who}'s runner has claimed it and is about to start.", None
         case "running" if delivery.reason == "runner_offline":
             return (
-                f"{who} began it {elapsed} ago, but its runner is not connected now.",
+                f"{who} began it {elapsed} ago, but its runner is not connected now."
+                f"{_as_before(around)}",
                 _serve(who, around),
             )
         case "running" if around.decision:
@@ -129,7 +134,14 @@ def _remedy(failed: Delivery) -> NextStep | None:
 def _serve(agent: str, around: Surroundings) -> NextStep:
     if around.front:
         return next_step("serve_workers", name=around.front)
-    return next_step("serve", name=agent.partition("@")[0])
+    return next_step("serve", name=agent.partition("@")[0], runner=around.runner)
+
+
+def _as_before(around: Surroundings) -> str:
+    """Anywhere else, the same command would serve it from another checkout."""
+    if not (around.place and around.told_to_owner):
+        return ""
+    return f" It last ran on {around.place}: serve it there, with the options that it had."
 
 
 def _queued(
@@ -152,13 +164,13 @@ def _queued(
             seen = f"has been offline for {elapsed}" if elapsed else "has never been online"
             return (
                 f"It is queued: {who} {seen}. It starts when {around.owner} opens that agent's "
-                "session, or serves it.",
+                f"session, or serves it.{_as_before(around)}",
                 serve,
             )
         case "needs_runner":
             return (
                 f"It is part-way through, and only {who}'s runner can go on with it. "
-                "Or cancel and retry it, which starts it over.",
+                f"Or cancel and retry it, which starts it over.{_as_before(around)}",
                 serve,
             )
         case "paused" if around.channel_paused:

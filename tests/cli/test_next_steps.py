@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support import eventually
+
 
 def advised(text):
     """The words of the last command that it names."""
@@ -74,6 +76,41 @@ def test_an_ask_with_no_terminal_says_that_it_waits_for_an_approval(ann, sam):
     assert "waits for" not in asking.communicate()[1]
 
 
+def test_a_mention_of_my_agent_where_it_is_not_says_how_to_bring_it_in(ann):
+    ann("channel", "create", "ops")
+    ann(*advised(ann.run("send", "@Bob hello", "-c", "ops").err))
+    ann("send", "@Bob hello", "-c", "ops")
+
+
+def test_only_someone_with_another_identity_is_told_to_use_it(ann, sam):
+    assert "--as" in ann.run("invite", "--as", "bob").err
+    refused = sam.run("pause", "bob").err
+    assert "agent's owner" in refused and "--as" not in refused
+
+
+def test_a_second_wrapup_and_a_stale_one_lead_to_the_open_one(ann):
+    ann("wrapup", "start", "done")
+    assert "is open" in ann(*advised(ann.run("wrapup", "ready", 7).err))
+    ann(*advised(ann.run("wrapup", "start", "also done", "--as", "bob").err))
+
+
+def test_a_channel_given_without_its_flag_is_not_taken_for_a_text(ann):
+    assert "named with -c" in ann.run("channel", "archive", "ops").err
+
+
+def test_open_does_not_send_anyone_to_a_runner_that_is_not_there(ann):
+    ann("send", "@bob hello")
+    ann("read", 1, "--as", "bob")
+    ann("reply", 1, "hi", "--as", "bob")
+    assert "A live session or a program has none" in ann.run("open", 1).err
+
+
+def test_doctor_finds_nothing_wrong_with_a_machine_that_only_has_a_relay(machine):
+    vps = machine("vps")
+    vps.start("relay", "--listen", "127.0.0.1:0").stdout.readline()
+    assert [one["state"] for one in findings(vps, "home")] == ["ok"]
+
+
 def test_a_script_is_told_that_it_took_a_key_and_how_to_drop_it(ann, machine):
     box = machine("box")
     said = box.run("join", ann("invite", "--machine", "box")).err.splitlines()[0]
@@ -121,3 +158,17 @@ def test_a_relay_behind_a_proxy_says_that_it_needs_one(machine):
     relay.stdout.readline()
     relay.terminate()
     assert "only if a proxy at wss://party.example forwards" in relay.communicate()[1]
+
+
+def test_the_owner_is_told_where_and_with_what_an_offline_agent_was_served(ann):
+    (folder := ann.root / "shop").mkdir()
+    runner = ann.start("serve", "--name", "bob", "--runner", "command", "--", "cat", cwd=folder)
+    ann("ask", "@bob hello")
+    runner.terminate()
+    runner.communicate()
+    eventually(lambda: not any(one["wakeable"] for one in ann.all("who")))
+
+    story = ann.one("why", ann.one("send", "@bob again")["seq"])
+
+    assert story["next"] == "party serve --runner command --name bob"
+    assert "shop: serve it there" in story["story"]

@@ -274,7 +274,7 @@ async def test_a_replaced_key_is_of_no_use_to_a_thief(team, ann, machines):
     await says(idle, "join", await says(laptop, "invite", "--agent", "bob"))
     await idle.serve()
     checked = (await party(laptop, "doctor")).out
-    assert "bob@acme: it checks proofs" in checked and "local@acme: it checks, unless" in checked
+    assert "bob@acme: it checks proofs" in checked and "local@acme: it has your key" in checked
     await laptop.serve("--name", "local", *SHELL)
     assert "a newer token, so party revoke token" in await says(laptop, "key", "list")
     for agent in "bob", "local":

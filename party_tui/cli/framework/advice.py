@@ -28,6 +28,18 @@ def _with_key(key: str) -> str | None:
     return command if command.isprintable() and len(command) < _LONGEST_COMMAND else None
 
 
+def is_dead_end(refusal: Refusal) -> bool:
+    """The relay cannot know that this home has nobody else to act as."""
+    if refusal.code != "forbidden" or (refusal.next or {}).get("op") != "act_as":
+        return False
+    from runner.identity.home import Home
+
+    try:
+        return len(Home().identities()) < 2
+    except Refusal:
+        return True
+
+
 def sentence(step: NextStep | None, args: Namespace) -> str:
     return SHELL.sentence(in_context(step, args))
 

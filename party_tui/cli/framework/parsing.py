@@ -17,7 +17,10 @@ VERSION = f"party-tui {__version__}"
 class Parser(ArgumentParser):
     def error(self, message: str) -> NoReturn:
         if message.startswith("unrecognized arguments") and ": -" not in message:
-            message += ". Put quotes around a text with spaces"
+            if self._get_positional_actions():
+                message += ". Put quotes around a text with spaces"
+            elif "-c" in self._option_string_actions:
+                message += ". A channel is named with -c"
         raise Refusal("usage", f"{message[:1].upper()}{message[1:]}. See `{self.prog} --help`.")
 
     def format_help(self) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from relay.advice import shell
 from relay.protocol.work import Story
 from relay.rules import story
+from relay.server.output import profiles
 from relay.server.output.viewer import Viewer
 from relay.server.work import admission, decisions, handoffs
 from relay.store.deliveries import DeliveryRow, WorkRow
@@ -14,10 +15,14 @@ from relay.store.rows import seq_of
 def story_of(viewer: Viewer, row: DeliveryRow) -> Story:
     room, view = viewer.room, viewer.delivery_as(Story, row, story="")
     recipient = room.members[row.recipient]
+    served = viewer.identity(recipient)
+    profiles.add_to(served, recipient, room, viewer.sight)
     around = story.Surroundings(
         owner=room.members[recipient.human].address,
         told_to_owner=viewer.sight.member.human == recipient.human,
         front=room.members[recipient.front].name if recipient.front else None,
+        runner=served.runner,
+        place=", in ".join(filter(None, (served.machine, served.folder))),
         channel_paused=room.channels[row.channel].paused,
         decision=None,
         open_children=[],

@@ -15,6 +15,7 @@ from party_tui.cli.framework import output
 from party_tui.cli.framework.table import AS, JSON, arg, command
 from relay.actions import linking
 from relay.errors import Refusal
+from relay.folder import DATABASE
 from relay.protocol.chat import Who
 from relay.protocol.proofs import ListHolders
 from relay.transport.blocking import BlockingClient
@@ -60,6 +61,9 @@ def doctor(args: Namespace) -> int:
 
 def _identities(home: Home, as_name: str | None) -> Iterator[Finding]:
     try:
+        if not (as_name or home.identities()) and _runs_a_relay(home):
+            yield Finding("home", "ok", f"{home.path} has no identity, and a relay needs none")
+            return
         identities = [home.named(as_name)] if as_name else home.identities() or [home.choose()]
     except Refusal as refusal:
         yield _failure("home", refusal)
@@ -69,6 +73,10 @@ def _identities(home: Home, as_name: str | None) -> Iterator[Finding]:
     for identity in identities:
         if reachable.get(identity.url, True):
             yield from _identity(home, identity, reachable)
+
+
+def _runs_a_relay(home: Home) -> bool:
+    return (home.relay_folder / DATABASE).exists() or installed.RELAY_UNIT.exists()
 
 
 def _identity(home: Home, identity: Identity, reachable: dict[str, bool]) -> Iterator[Finding]:
@@ -128,7 +136,8 @@ def _agents(client: BlockingClient) -> Iterator[Finding]:
         elif any(one.host for one in linked):
             yield Finding(subject, "ok", "it checks proofs")
         elif linked:  # no runner has said so with this key
-            yield Finding(subject, "ok", "it checks, unless it was started before it had your key")
+            detail = "it has your key, so a runner or session that is started now checks proofs"
+            yield Finding(subject, "ok", detail)
         else:
             holder = next(one for one in holders if one.member == agent)
             fix = f"If it runs elsewhere, link it: `{relink(holder, owner)}`."

@@ -68,6 +68,12 @@ def _elsewhere(place: Place, args: Namespace) -> Refusal:
             "none, and otherwise it ran elsewhere or the session is long gone.",
             next_step("log", channel=place.request.channel, seq=seq),
         )
+    if not agent.runner:
+        return Refusal(
+            "no_session",
+            f"No runner has told where it serves {agent.address}. If one does, open request {seq} "
+            "on that machine. A live session or a program has none to open.",
+        )
     where = f"the machine where {agent.account.partition(':')[2]} runs it"
     if agent.machine:
         where = one_line(", in ".join(filter(None, (agent.machine, agent.folder))), 300)

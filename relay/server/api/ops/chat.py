@@ -102,11 +102,22 @@ def send(call: Call, op: Send) -> Message | Again:
     return call.receipt(message)
 
 
+def _check_own_agents(call: Call, unknown: Iterable[str]) -> None:
+    """A name that the channel lacks is often the sender's own agent, which they can bring in."""
+    for typed in () if call.me.is_agent or call.channel.pair else unknown:
+        for agent in call.room.directory.agents_of(call.me):
+            if not agent.front and fold(typed) in (fold(agent.name), agent.key):
+                cause = f"Your agent {agent.name} is not in #{call.channel.name}."
+                step = next_step("add_to_channel", name=agent.name, channel=call.channel.name)
+                raise Refusal("mention_not_found", cause, step)
+
+
 def _recipients(call: Call, op: Send, under: MessageRow | None) -> list[MemberRow]:
     room, me = call.room, call.me
     named = op.to
     if not (op.to or op.literal) and mentions.may_be_in(op.body):
-        found_in_body = room.mentions_in(call.channel.id, op.body)
+        found_in_body = list(room.mentions_in(call.channel.id, op.body))
+        _check_own_agents(call, (one.typed for one in found_in_body if not one.addresses))
         named = mentions.addresses_of(found_in_body, room.directory.roster(call.channel.id))
     if not (named or under or call.channel.pair):
         return []

@@ -25,7 +25,9 @@ def start_wrapup(call: Call, op: StartWrapup) -> Wrapup:
     messages.check_body(op.result)
     if round := wrapups.open_round(room, channel.id):
         raise Refusal(
-            "wrapup_open", f"Wrap-up {round.version} is open. Say ready to it, or cancel it first."
+            "wrapup_open",
+            f"Wrap-up {round.version} is open. Say ready to it, or cancel it first.",
+            next_step("ready", channel=channel.name, version=round.version),
         )
     requests.check_recipients(op.to)
     everyone = (member for member, _ in room.directory.seated(channel.id) if member.is_agent)
@@ -64,7 +66,8 @@ def ready(call: Call, op: Ready) -> Wrapup:
     round = call.store.first(WrapupRow, "latest_wrapup", call.channel.id)
     if not round or round.version != op.version or round.state in ("void", "expired"):
         now = f"The latest is {round.version}, {round.state}" if round else "There has been none"
-        raise Refusal("wrapup_stale", f"Wrap-up {op.version} is not open. {now}.")
+        status = next_step("wrapup_status", channel=call.channel.name) if round else None
+        raise Refusal("wrapup_stale", f"Wrap-up {op.version} is not open. {now}.", status)
     if me in unpack(round.ready) | {round.proposer}:
         return call.viewer.wrapup(round)
     if me not in unpack(round.waiting):

@@ -98,6 +98,7 @@ TUTORIAL_MODEL = {
 def steady(output):
     """Its lines, without what differs from run to run, or the order of the two streams."""
     output = re.sub(r"^claude: .*\n", "", output, flags=re.M)  # how far it has got by then
+    output = re.sub(r"^This link carried a key.*\n", "", output, flags=re.M)  # a terminal asks
     varying = r"\d\d:\d\d:\d\d|done in .*|/\S+/shop\b|\S+:\d{4,5}\b|-[0-9a-f]{6}\b"
     return sorted(re.sub(varying, "…", output).splitlines())
 

@@ -305,7 +305,7 @@ async def test_a_conflict_is_offered_marked_and_an_erased_change_is_not(
         await ann.sees("Conflicts", "is as you had it")
         await ann.press("escape")
         await team.ann.call(Redact("general", 1))
-        await ann.sees("erased message 1")
+        await ann.sees("erased message 1", gone=["± 2 files"])
         await ann.enter("/diff 2")
         await ann.sees("does not apply to #2")
     assert (checkout / "zeta.txt").read_text() == "mine\n"

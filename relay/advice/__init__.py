@@ -72,7 +72,7 @@ PURPOSES = {
     "join_as": "join under another name",
 }
 
-# The purpose, and the command.
+# The purpose, and the command. `…` stands for the options that it was started with.
 TERMINAL_ONLY = {
     "set_budget": ("raise it", "party budget {agent} --turns N --usd X"),
     "doctor": ("check the agent's machine", "party doctor"),
@@ -84,22 +84,27 @@ TERMINAL_ONLY = {
     ),
     "add_to_channel": ("add it, its owner runs", "party channel add {name} -c {channel}"),
     "share_change": ("share it, its owner runs", "party share {seq} --to {to} -c {channel}"),
+    "list_tokens": ("see their ids", "party token list"),
+    "list_invites": ("see their ids", "party invite list"),
     "list_machines": ("see your machines", "party machines"),
-    "trust_relay": ("take its word meanwhile", "party serve --trust-relay"),
+    "trust_relay": ("take its word meanwhile", "party serve … --trust-relay"),
     "confirm_grants": ("prove your grants", "party key confirm"),
     "list_keys": ("see whether any machine of yours lacks your key", "party key list"),
     "new_token": ("give its key to a program that sends as it", "party agent token {agent}"),
     "replace_key": ("replace it", "party key replace"),
     "token_to_file": ("keep the token in a file", "party token to-file"),
     "serve_workers": ("serve it", "party serve --runner RUNNER --name {name} --workers N"),
-    "serve_takeover": ("serve it from here", "party serve --name {name} --takeover"),
-    "serve_longer": ("allow longer turns", "party serve --name {name} --turn-timeout S"),
+    "serve_takeover": ("serve it from here", "party serve … --name {name} --takeover"),
+    "serve_longer": (
+        "allow longer turns, restart its runner",
+        "party serve … --name {name} --turn-timeout S",
+    ),
     "relay": ("start a relay", "party relay"),
-    "relay_tls": ("serve TLS", "party relay --cert FILE --key FILE"),
+    "relay_tls": ("serve TLS", "party relay … --cert FILE --key FILE"),
     "relay_invite": ("make another admin", "party relay invite"),
     "relay_restore": ("restore a backup", "party relay restore FILE"),
-    "relay_quota": ("raise the quota", "party relay --quota MIB"),
-    "relay_allow_webhook": ("allow that network", "party relay --allow-webhook NETWORK"),
+    "relay_quota": ("raise the quota", "party relay … --quota MIB"),
+    "relay_allow_webhook": ("allow that network", "party relay … --allow-webhook NETWORK"),
 }
 
 

@@ -111,6 +111,11 @@ def test_doctor_finds_nothing_wrong_with_a_machine_that_only_has_a_relay(machine
     assert [one["state"] for one in findings(vps, "home")] == ["ok"]
 
 
+@pytest.mark.parametrize("kind", ["token", "invite"])
+def test_revoking_what_is_not_there_names_the_list(ann, kind):
+    assert advised(ann.run("revoke", kind, "abcdef12").err) == [kind, "list"]
+
+
 def test_a_script_is_told_that_it_took_a_key_and_how_to_drop_it(ann, machine):
     box = machine("box")
     said = box.run("join", ann("invite", "--machine", "box")).err.splitlines()[0]

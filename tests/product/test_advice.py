@@ -139,6 +139,15 @@ def test_the_shells_commands_parse_and_act_where_and_as_whom_the_typed_one_did(k
             assert args.as_name == "bob"
 
 
+@pytest.mark.parametrize("kind", TERMINAL_ONLY)
+def test_a_terminals_command_is_whole_or_shows_where_its_usual_options_go(kind):
+    command = SHELL.how(next_step(kind, **ARGUMENTS)).strip("`").partition(" | ")[0]
+    usual = "--runner claude" if command.startswith("party serve") else ""
+    values = {"N": "2", "X": "2", "S": "2", "MIB": "2", "RUNNER": "codex", "NETWORK": "10.0.0.0/8"}
+    words = shlex.split(command.replace("…", usual))[1:]
+    parsing.parse([values.get(word, word) for word in words])
+
+
 def test_the_screens_commands_exist():
     for kind in PURPOSES:
         for name in re.findall(r"(?<!\w)/(\w+)", SCREEN.how(next_step(kind)) or ""):

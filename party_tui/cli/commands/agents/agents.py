@@ -92,6 +92,8 @@ def set_(client: BlockingClient, args: Namespace) -> None:
         raise Refusal("usage", "Say what to set, with --model or --effort. `party who` shows both.")
     client.run(set_agent(args.agent, args.model, args.effort))
     report(args, None, "Set. It holds from the next turn of {agent}.")
+    shown = "`party who` shows it once a runner has taken it, which one older than 0.2.0 does not."
+    output.advise(args, shown)
 
 
 @command("agent remove", _NAME, AS, JSON, example="party agent remove reviewer")

@@ -108,9 +108,7 @@ def revoke_invite(call: Call, op: RevokeInvite) -> None:
         if _is_named(row.hash, op.id):
             call.store.delete(row)
             return
-    raise Refusal(
-        "invite_not_found", "You have no such unused invite. List yours to see their ids."
-    )
+    raise Refusal("invite_not_found", "You have no such unused invite.", next_step("list_invites"))
 
 
 def _is_named(hashed: str, id_or_secret: str) -> bool:
@@ -181,7 +179,7 @@ def revoke_token(call: Call, op: RevokeToken) -> None:
             membership.revoke(room, token)
             room.log(f"{me.address} revoked a token")
             return
-    raise Refusal("token_not_found", "You have no such token. List yours to see their ids.")
+    raise Refusal("token_not_found", "You have no such token.", next_step("list_tokens"))
 
 
 @Operation(May.HUMAN, priority="essential")

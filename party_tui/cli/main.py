@@ -36,6 +36,8 @@ def _party(argv: list[str]) -> int | None:
     except Refusal as refusal:
         from party_tui.cli.framework import advice
 
+        if outdated := advice.of_outdated_local_relay(refusal, args):
+            raise outdated from None
         step = None if advice.is_dead_end(refusal) else refusal.next
         refusal.next = advice.in_context(step, args)
         raise

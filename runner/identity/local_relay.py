@@ -14,6 +14,10 @@ from runner import files
 from runner.programs import python_module
 
 IDLE_EXIT = 10 * limits.MINUTE
+RESTART = (
+    "Quit party-tui, your runners and live sessions, then run `party relay backup ~/relay.backup` "
+    "and `party relay stop`. If it does not start by itself, start it as before."
+)
 _LOG_BYTES = limits.MIB
 # Suffixes of files beside the data folder, which is the relay's alone.
 _LOG = ".log"

@@ -1,5 +1,7 @@
-"""A machine of an owner's that does not have their key."""
+"""What cannot be proved: from a machine without the key, or through a relay from before keys."""
 
+from relay import folder
+from runner.identity.home import LOCAL, Home
 from tests.proofs.test_linking import party, plain, says
 
 
@@ -17,3 +19,31 @@ async def test_a_machine_without_the_key_spoils_no_proof_and_says_what_it_cannot
     assert "party key confirm" in (await party(unlinked, "allow", "zed", "bob")).err
     assert "zed" in await says(laptop, "key", "confirm", "--yes")
     assert (await party(laptop, "allow", "zed", "bob")).err == ""
+
+
+async def test_a_local_relay_that_outlived_the_upgrade_is_named_as_the_cause(ann, liar, machines):
+    laptop = await machines(ann.token)
+    liar.rewrite["hello"] = lambda welcome: welcome.update(owner_key=None)
+    assert "Ask its operator" in (await party(laptop, "invite", "--self")).err
+    home = Home(laptop.home)
+    home.update(home.default(), url=LOCAL)
+    home.relay_folder.mkdir()
+    no_process = 2**30
+
+    with folder.announce(home.relay_folder, folder.Addresses(liar.url, liar.url, 0, no_process)):
+        refused = await party(laptop, "invite", "--self")
+        checked = await party(laptop, "doctor", env={"PATH": ""})
+
+    assert "still runs 0.1.0" in refused.err and "operator" not in refused.err
+    assert "`party relay stop`" in refused.err and "`party relay stop`" in checked.out
+
+
+async def test_doctor_says_as_whom_to_confirm_grants(relay, liar, team, ann, machines):
+    laptop = await machines((await relay.human("zed")).token)
+    await laptop.sign_in(liar.url, ann.token)
+    await says(laptop, "use", "zed")
+    await says(await machines(plain(ann)), "allow", "zed", "bob")
+
+    checked = await party(laptop, "doctor", env={"PATH": ""})
+
+    assert "`party key confirm --as ann@acme`" in checked.out

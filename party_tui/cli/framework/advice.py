@@ -3,6 +3,7 @@
 import shlex
 import sys
 from argparse import Namespace
+from contextlib import suppress
 
 from relay.advice import purpose
 from relay.advice.shell import SHELL
@@ -38,6 +39,23 @@ def is_dead_end(refusal: Refusal) -> bool:
         return len(Home().identities()) < 2
     except Refusal:
         return True
+
+
+def of_outdated_local_relay(refusal: Refusal, args: Namespace) -> Refusal | None:
+    """It outlives an upgrade, and its own advice is to ask its operator for one."""
+    if refusal.code not in ("unknown_op", "incompatible", "bad_request"):
+        return None
+    from runner.identity import local_relay
+    from runner.identity.home import LOCAL, Home
+
+    with suppress(Refusal):
+        home = Home()
+        if (identity := home.choose(getattr(args, "as_name", None))).url == LOCAL:
+            with home.login(identity).connect() as client:
+                if client.welcome.owner_key is None:
+                    cause = "The local relay was started before your upgrade, and still runs 0.1.0."
+                    return Refusal(refusal.code, f"{cause} {local_relay.RESTART}")
+    return None
 
 
 def sentence(step: NextStep | None, args: Namespace) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import suppress
@@ -23,8 +24,8 @@ from relay.wording import UNSANDBOXED
 from runner import files
 from runner.harness import registry
 from runner.harness.base import Finding, Options
-from runner.identity import enrolment, tokens
-from runner.identity.home import Home, Identity
+from runner.identity import enrolment, local_relay, tokens
+from runner.identity.home import LOCAL, Home, Identity
 from runner.job import refuse_in_job
 
 
@@ -86,7 +87,7 @@ def _identity(home: Home, identity: Identity, reachable: dict[str, bool]) -> Ite
             home.follow_rename(identity, client.welcome.me.name)
             if identity.kind == "human":
                 enrolment.announce_agents(home, identity)
-            keys = list(_owner_key(client, identity))
+            keys = list(_owner_key(client, identity, home))
     except Refusal as refusal:
         if refusal.code == "not_signed_in":
             yield _failure(
@@ -104,11 +105,12 @@ def _identity(home: Home, identity: Identity, reachable: dict[str, bool]) -> Ite
     yield from keys
 
 
-def _owner_key(client: BlockingClient, identity: Identity) -> Iterator[Finding]:
+def _owner_key(client: BlockingClient, identity: Identity, home: Home) -> Iterator[Finding]:
     subject, owner_key = f"key of {identity.address}", client.welcome.owner_key
     assert client.keys
     if owner_key is None:
-        yield Finding(subject, "warning", "the relay is too old to carry proofs", "Upgrade it.")
+        fix = local_relay.RESTART if identity.url == LOCAL else "Upgrade it."
+        yield Finding(subject, "warning", "the relay is too old to carry proofs", fix)
     elif client.keys.id != owner_key:
         whose = "--self" if identity.kind == "human" else f"--agent {identity.name}"
         whose = f"--machine {client.keys.machine}" if client.keys.machine else whose
@@ -117,6 +119,11 @@ def _owner_key(client: BlockingClient, identity: Identity) -> Iterator[Finding]:
     elif identity.kind == "human":
         yield Finding(subject, "ok", "this home has the owner key")
         yield from _agents(client)
+        if grants := client.run(linking.unconfirmed(client.keys)):
+            is_default = identity == home.default()
+            who = "" if is_default else f" --as {shlex.quote(home.shortest_name(identity))}"
+            fix = f"Run `party key confirm{who}`."
+            yield Finding("grants", "warning", f"{len(grants)} not proved", fix)
     else:
         yield Finding(subject, "ok", "linked to its owner")
 
@@ -147,8 +154,6 @@ def _agents(client: BlockingClient) -> Iterator[Finding]:
         detail = f"{len(left)} can sign in, and {'has' if len(left) == 1 else 'have'} not yet"
         fix = "`party key list` says how to link each, or to revoke one that you have replaced."
         yield Finding("tokens", "warning", f"{detail} done so with your key", fix)
-    if grants := client.run(linking.unconfirmed(client.keys)):
-        yield Finding("grants", "warning", f"{len(grants)} not proved", "Run `party key confirm`.")
 
 
 def _keyring(home: Home) -> Iterator[Finding]:

@@ -174,7 +174,8 @@ class Intake:
         for earlier in self._attempts.values():
             if earlier.job.delivery == job.delivery:
                 earlier.stop("cancelled")
-        attempt = self._attempts[job.delivery, job.fence] = Attempt(self.agent, job)
+        steered = [one.steers for one in self._attempts.values() if one.steers.was_offered(job)]
+        attempt = self._attempts[job.delivery, job.fence] = Attempt(self.agent, job, steered)
         if self.draining:
             attempt.stop("shutdown")
         self._spawn(self._attend(attempt))

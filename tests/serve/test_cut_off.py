@@ -5,8 +5,8 @@ import pytest
 from relay.protocol.guards import PauseAgent
 from relay.protocol.work import Cancel
 from tests.agent_clis import clean_environment
-from tests.serve.machines import ask, request
-from tests.serve.test_models import both, held, turns
+from tests.serve.machines import ask, outcome, request
+from tests.serve.test_models import both, doing, held, turns
 
 UNCONFINED = "--access", "full"  # so that a tool can signal its CLI
 # A CLI writes its session in the background.
@@ -50,3 +50,16 @@ async def test_a_session_is_told_to_leave_work_that_was_cancelled_under_a_usage_
     await ask(ann, "[[say noon]]", reply_to=seq)
 
     assert turns(mock)[-1].count("Your last turn was stopped") == 1
+
+
+async def test_a_steer_that_a_cancelled_turn_had_not_taken_needs_no_approval(ann, machine, mock):
+    await machine.serve("--runner", "claude")
+    seq = await request(ann, "[[run sleep 600]]")
+    await doing(ann, seq, "sleep")
+    steer = await ann.steer("general", seq, "turn left [[say went left]]")
+
+    await ann.call(Cancel("general", seq))
+
+    done = await outcome(ann, steer.seq)
+    assert done.answer == "went left" or done.state == "acknowledged"  # taken as claude left
+    assert turns(mock)[-1].count("turn left") <= 1

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 
 from msgspec.structs import replace
@@ -26,7 +26,7 @@ from runner.serve.turn.heartbeat import Heartbeat
 from runner.serve.turn.posting import insist, post
 from runner.serve.turn.preparation import Preparation
 from runner.serve.turn.recording import Recording, may_write
-from runner.serve.turn.steers import Steers
+from runner.serve.turn.steers import Steers, settle_if_taken
 from runner.trust.assessment import Pass, Unproved
 
 # A runner that was suspended finds the deadline and the finished answer waiting together.
@@ -35,8 +35,11 @@ LAST_WORD_AT_DEADLINE = 0.5  # a machine that has just woken is busy, and here n
 
 
 class Attempt:
-    def __init__(self, agent: Agent, job: Job) -> None:
+    """`steered` are of the turns that were offered this job as a steer, and may yet take it."""
+
+    def __init__(self, agent: Agent, job: Job, steered: Sequence[Steers]) -> None:
         self.job = job
+        self._steered = steered
         self.heartbeat = Heartbeat(agent, job, lambda: self.stop("cancelled"))
         self.started = False  # the harness has been handed the turn
         self.over = False  # its outcome is known, and saved if it had started
@@ -120,6 +123,11 @@ class Attempt:
         agent, offered = self._agent, self.job
         if offered.restored and agent.journal.has_run_turn(offered.delivery, offered.turn):
             raise Refusal("restored", endings.ALREADY_RAN)
+        # The relay gives a turn up when it is cancelled or silent, which is before it has ended.
+        for steers in self._steered:
+            await steers.closed.wait()
+        if self._steered and settle_if_taken(agent, offered):
+            return endings.stopped(agent, offered, None, started=False)
         try:
             passed = agent.gate.check(offered)
             self.job = passed.job

@@ -1,5 +1,6 @@
 """Handing a running turn what its asker or its owner adds, once at most."""
 
+import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import starmap
@@ -21,6 +22,7 @@ class Steers:
 
     def __init__(self, agent: Agent, job: Job, on_taken: Callable[[Message], object]) -> None:
         self.steering = Steering()
+        self.closed = asyncio.Event()
         self._agent = agent
         self._job = job
         self._is_checked = False
@@ -36,6 +38,10 @@ class Steers:
         self.steering.close()
         self._is_checked = False
         self._agent.gate.steering -= {one.request for one in self._offered.values()}
+        self.closed.set()
+
+    def was_offered(self, job: Job) -> bool:
+        return str(job.delivery) in self._offered
 
     def note_session(self, cli_id: str) -> None:
         if cli_id != self._session:

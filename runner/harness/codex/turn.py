@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import ExitStack
 
-from runner.harness.base import Answered, CutOff, Ending, Parked, ToolCall, Turn
+from runner.harness.base import Answered, CutOff, Ending, Parked, ToolCall, Turn, Verdict
 from runner.harness.codex import failures, items
 from runner.harness.codex.rollout import Record
 from runner.harness.codex.server import HOST_REFUSED, AppServer
@@ -43,6 +43,7 @@ class Exchange:
         self._parked: ToolCall | None = None
         self._outside: list[ToolCall] = []  # allowed, and to be run once codex's turn has ended
         self._asking = asyncio.Lock()
+        self._question: asyncio.Future[Verdict] | None = None  # the latest to the owner
         self._used_tools = False
         self._was_steered = False
         self.record = Record(server.record, turn.tier)
@@ -84,7 +85,7 @@ class Exchange:
         if self._parked:
             self._interrupt()
             await asyncio.Future()  # until the turn ends, or the model would hear that it was no
-        return allowed
+        return bool(allowed)
 
     async def _follow(self, parameters: Json) -> Json:
         thread = self._server.thread
@@ -116,7 +117,7 @@ class Exchange:
     async def _next_input(self, ended: Json) -> Json | None:
         if ended["status"] == "failed":
             return None
-        notes = []
+        notes, was_interrupted = [], ended["status"] == "interrupted"
         while self._outside:
             call = self._outside.pop(0)
             await self._server.run_outside(call.subject, call.folder or self._turn.workspace)
@@ -124,7 +125,11 @@ class Exchange:
             notes = [RAN_OUTSIDE]
         for host in [host for host, asked in self._hosts.items() if not asked]:
             self._hosts[host] = True
-            if allowed := await self._may(items.host_call(host)):
+            if (allowed := await self._may(items.host_call(host))) is None:
+                self._hosts = {one: True for one in self._hosts if self._hosts[one] and one != host}
+                was_interrupted = True
+                break
+            if allowed:
                 await self._server.allow_host(host)
             notes.append((HOST_ALLOWED if allowed else HOST_DENIED).format(host=host))
         if self._parked:
@@ -132,7 +137,7 @@ class Exchange:
         if notes:
             self._said.clear()  # at most that the command failed
             return {"input": [_text("\n".join(notes))]}
-        if ended["status"] == "interrupted" and self._steers:
+        if was_interrupted and self._steers:
             return _as_input(next(iter(self._steers.values())))
         return None
 
@@ -192,7 +197,7 @@ class Exchange:
     async def _answer(self, request: Message) -> None:
         if call := items.call_in(request, self._open, self._turn.workspace, self._variables):
             allowed = await self._may(call)
-            if self._parked:
+            if self._parked or allowed is None:
                 self._interrupt()  # with no answer, or the model would be told that it was no
             elif allowed and self._cannot_let_out(request, call):
                 self._outside.append(call)
@@ -210,18 +215,31 @@ class Exchange:
         leaves = call.kind == "command" and is_plain and not call.by_rule
         return leaves and is_ours and self._server.hides_paths
 
-    async def _may(self, call: ToolCall) -> bool:
+    async def _may(self, call: ToolCall) -> bool | None:
+        """None if a steer has stopped the question."""
         async with self._asking:
-            verdict = "not-yet" if self._parked else await self._turn.approve(call)
+            verdict = "not-yet" if self._parked else await self._ask(call)
+        if verdict is None:
+            return None
         if verdict == "not-yet":
             self._parked = self._parked or call
         self.spent |= verdict == "allow" and call.kind != "mcp"
         return verdict == "allow"
 
+    async def _ask(self, call: ToolCall) -> Verdict | None:
+        question = self._question = asyncio.ensure_future(self._turn.approve(call))
+        try:
+            await asyncio.wait([question])
+        finally:
+            question.cancel()
+        return None if question.cancelled() else question.result()
+
     def _steer(self, steer: Steer) -> None:
         self._steers[steer.id], self._was_steered = steer, True
         if steer.now:
             self._interrupt()
+            if self._question:
+                self._question.cancel()
         else:
             self._send(steer)
 

@@ -1,8 +1,11 @@
 """codex asks its owner before it leaves the sandbox."""
 
+import asyncio
+
 import pytest
 
 from runner.harness.base import Answered, Parked, ToolCall
+from runner.harness.steering import Steer, Steering
 from tests.harness.codex.conftest import configure, escalated, sent, server_that_marks, trust
 from tests.harness.conftest import STUB_SERVER, put
 from tests.harness.test_models import owner, pids
@@ -47,6 +50,22 @@ async def test_a_parked_call_is_the_same_call_when_it_is_made_again(agent, tmp_p
     await agent.answer(f"[[{again}]]", after=parked, must_resume=True, approve=approve)
 
     assert approve.asked == [parked.ending.call] and (tmp_path / "outside").exists()
+
+
+@pytest.mark.parametrize("about", ["host", "command"])
+async def test_a_steer_that_says_now_stops_a_question(agent, mock, tmp_path, about):
+    steering, asked = Steering(), []
+
+    async def approve(call):
+        asked.append(call.kind)
+        steering.offer(Steer("s", "leave it [[say left]]", True))
+        await asyncio.Future()
+
+    call = fetch(mock, "a") if about == "host" else escalated(f"touch {tmp_path}/outside")
+    outcome = await agent.run(f"[[{call}]]", approve=approve, steering=steering)
+
+    assert (outcome.ending.text, asked) == ("left", [about])
+    assert not fetched(mock) and not (tmp_path / "outside").exists()
 
 
 async def test_a_read_only_turn_can_be_allowed_one_edit(agent, workspace):

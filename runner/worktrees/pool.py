@@ -89,6 +89,8 @@ class Worktrees:
         elif path.exists():
             aside = path.rename(f"{path}-until-{time.strftime('%Y%m%d-%H%M%S')}")
             notes.append(f"Its repository was made anew. The old worktree is kept as {aside.name}.")
+        elif worktree.was_made:
+            notes.append("Its worktree had been removed. The new one has only what was committed.")
         self._folder.mkdir(0o700, parents=True, exist_ok=True)
         for old in in_folder(self._folder)[WORKTREES_KEPT - 1 :][:LOOKED_AT]:
             with suppress(Refusal, OSError):

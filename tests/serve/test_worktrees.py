@@ -213,6 +213,7 @@ async def test_a_thread_stays_in_its_worktree_when_the_flag_is_forgotten(ann, ma
 
     revised = await ask(ann, "touch more; ls", reply_to=first.seq)
     assert {"begun", "more"} < set(revised.answer.split()) and revised.branch == first.branch
+    assert ("only what was committed" in revised.answer) == pruned
     assert (await ask(ann, "ls")).answer == "README"
 
 

@@ -255,6 +255,23 @@ async def test_a_contestant_is_kept_with_its_revision_and_gives_way_to_another(
     assert git(checkout, "status", "--short") == "?? other\n"
 
 
+async def test_a_contestant_that_only_did_the_work_when_asked_again_is_kept(team, screen, checkout):
+    bob = await HandRunner(team.bob).serve()
+    await team.ann.send("general", "@bob @api fix it")
+    await bob.finish(await bob.begin(), "which file?")
+    await team.ann.send("general", "@bob any", reply_to=2)
+    await answer_with(bob, adding("first", "done late"))
+    async with screen() as ann:
+        await ann.sees("/diff 4")
+        await ann.enter("/bakeoff 2")
+        await ann.sees("which file?", "done late")
+        await ann.press("ctrl+y")
+        await ann.sees("Apply #1?")
+        await ann.press("ctrl+y")
+        await ann.sees("Applied 1 file")
+    assert (checkout / "first").read_text() == "done late\n"
+
+
 async def test_a_bakeoff_says_that_its_agents_shared_a_folder(team, screen):
     for agent in team.bob, team.api:
         await agent.call(Describe("command", machine="box", folder="~/shop"))

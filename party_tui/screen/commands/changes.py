@@ -134,11 +134,11 @@ async def bakeoff(ui: MainScreen, message: Message) -> None:
                 await put_question(ui, decision)
             continue
         if action == "review":
-            if await show_review(ui, await whole_entry(ui.store, message, chosen.to)):
+            if await show_review(ui, await whole_entry(ui.store, message, chosen)):
                 return
             continue
-        if action == "keep" and chosen.change:
-            review = await whole_entry(ui.store, message, chosen.to)
+        if action == "keep" and dialog.has_change(chosen):
+            review = await whole_entry(ui.store, message, chosen)
             if not await take(ui, review, agreed=True):
                 continue
         elif action == "keep":

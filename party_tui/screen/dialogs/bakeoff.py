@@ -29,10 +29,13 @@ _NARROWEST_COLUMN = 36
 _MOST_ROWS = 2000
 
 
-async def whole_entry(store: RoomStore, request: Message, to: str) -> Review:
+async def whole_entry(store: RoomStore, request: Message, delivery: Delivery) -> Review:
     """That agent's change, with what it has revised since."""
-    review = await fetch_review(store, request, to)
-    return await fetch_review(store, request, to, thread=True) if review.fetched.later else review
+    if delivery.change:
+        review = await fetch_review(store, request, delivery.to)
+        if not review.fetched.later:
+            return review
+    return await fetch_review(store, request, delivery.to, thread=True)
 
 
 class Bakeoff(Dialog[tuple[Action, int]]):
@@ -72,12 +75,15 @@ class Bakeoff(Dialog[tuple[Action, int]]):
         waiting = [one for one in waiting if one.about in seqs]
         return min(waiting, key=lambda one: one.sender != self._chosen.to, default=None)
 
+    def has_change(self, delivery: Delivery) -> bool:
+        return bool(delivery.change) or delivery.to in self.revisions
+
     def _actions(self) -> dict[str, Action]:
         chosen, writes = self._chosen, not self.ui.read_only
         offered: list[tuple[str, Action, object]] = [
-            ("C", "review", chosen.change),
+            ("C", "review", self.has_change(chosen)),
             ("r", "reply", writes and chosen.answer_seq),
-            ("ctrl+y", "keep", writes and (chosen.change or chosen.answer_seq)),
+            ("ctrl+y", "keep", writes and (self.has_change(chosen) or chosen.answer_seq)),
             ("ctrl+g", "decide", writes and self.decision),
         ]
         return {key: action for key, action, applies in offered if applies}
@@ -96,8 +102,12 @@ class Bakeoff(Dialog[tuple[Action, int]]):
         self.revisions = {
             one.sender: one for one in later if one.change and (one.reply_to or 0) > request.seq
         }
-        asked = (each for one in later for each in options.requests(one) if not each.steer)
-        self._follow_ups = {each.to: each for each in asked if each.state in OPEN_STATES}
+        self._follow_ups = {
+            each.to: each
+            for one in later
+            for each in options.requests(one)
+            if each.state in OPEN_STATES and each.steer not in ("waiting", "taken")
+        }
         actions = {k: each.replace("keep", "keep this one") for k, each in self._actions().items()}
         self.keys = {"right": "next", "down": "scroll", "y": "copy", **actions}
         self.tick()
@@ -125,7 +135,7 @@ class Bakeoff(Dialog[tuple[Action, int]]):
         ui, ink = self.ui, self.ink
         tokens = f" · {delivery.tokens:,} tokens" if delivery.tokens else ""
         blocks = [paragraph(*self.status.fate(delivery), (tokens, ink.muted))]
-        revision = self.revisions.get(delivery.to) if delivery.change else None
+        revision = self.revisions.get(delivery.to)
         if revision:
             blocks.append(paragraph((f"± with its revision, #{revision.seq}", ink.primary)))
         elif delivery.change:
@@ -145,14 +155,14 @@ class Bakeoff(Dialog[tuple[Action, int]]):
         if revision:
             blocks += [paragraph(), *markdown(revision.body, ui.prose)]
         key = delivery.id, f"{delivery.change} {revision and revision.seq}"
-        if delivery.change and key not in self._changes:
+        if self.has_change(delivery) and key not in self._changes:
             self._changes[key] = []
-            ui.spawn(self._fetch(delivery.to, self._changes[key]))
+            ui.spawn(self._fetch(delivery, self._changes[key]))
         return blocks + self._changes.get(key, [])
 
-    async def _fetch(self, to: str, blocks: list[Block]) -> None:
+    async def _fetch(self, delivery: Delivery, blocks: list[Block]) -> None:
         try:
-            diff = (await whole_entry(self.ui.store, self._request, to)).diff
+            diff = (await whole_entry(self.ui.store, self._request, delivery)).diff
         except Refusal as refusal:
             blocks += [paragraph(), paragraph((refusal.message, self.ink.muted))]
         else:

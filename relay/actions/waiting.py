@@ -14,7 +14,8 @@ from relay.protocol.model import Message, Wrapup
 class Woken(Struct, frozen=True):
     """`kind` is a `Wakeup`'s. `next` is what to do about the message, which has been read.
 
-    Without a message, `owed` lists the requests that were handed over and never ended.
+    Without a message, `owed` lists the requests that were handed over and never ended, and
+    `unread` what came without waking anyone.
     """
 
     kind: str
@@ -22,6 +23,7 @@ class Woken(Struct, frozen=True):
     next: NextStep | None = None
     wrapup: Wrapup | None = None
     owed: tuple[InboxItem, ...] = ()
+    unread: tuple[InboxItem, ...] = ()
 
 
 def wait(op: Wait, key: str, *, repeated: bool = False) -> Action[Woken | None]:
@@ -38,7 +40,7 @@ def wait(op: Wait, key: str, *, repeated: bool = False) -> Action[Woken | None]:
     if not (message := wakeup.message):
         inbox = yield from call(Inbox(op.channel, limits.LISTED))
         owed = tuple(item for item in inbox if item.owed and item.state in _HANDED_OVER)
-        return Woken(wakeup.kind, owed=owed)
+        return Woken(wakeup.kind, owed=owed, unread=tuple(one for one in inbox if not one.owed))
     wrapup = None
     # Handing a request over is all that reading it would do, so a wake-up takes one round trip.
     if repeated or wakeup.kind != "request":
@@ -85,14 +87,17 @@ def proposed_by(message: Message) -> Action[Wrapup | None]:
 
 def nothing_came(woken: Woken) -> Refusal:
     """For a wait that ran out of time."""
-    cause = "Nothing came for you in that time."
-    if not woken.owed:
-        return Refusal("timeout", cause)
-    first, count = woken.owed[0], len(woken.owed)
-    named = ", ".join(f"{one.seq} in #{one.channel} from {one.sender}" for one in woken.owed[:5])
-    more = f", and {count - 5} more" if count > 5 else ""
-    return Refusal(
-        "timeout",
-        f"{cause} You still owe an answer to {named}{more}.",
-        next_step("reply", channel=first.channel, seq=first.seq),
-    )
+    said, step = ["Nothing came for you in that time."], None
+    if unread := woken.unread:
+        said = [f"Nothing woke you, but you have not read {_listed(unread)}."]
+        step = next_step("read", channel=unread[0].channel, seq=unread[0].seq)
+    if owed := woken.owed:
+        said.append(f"You still owe an answer to {_listed(owed)}.")
+        # What is unread may be what the answer waits for.
+        step = step or next_step("reply", channel=owed[0].channel, seq=owed[0].seq)
+    return Refusal("timeout", " ".join(said), step)
+
+
+def _listed(items: tuple[InboxItem, ...]) -> str:
+    named = [f"{one.seq} in #{one.channel} from {one.sender or 'the relay'}" for one in items[:5]]
+    return ", ".join(named) + (f", and {len(items) - 5} more" if len(items) > 5 else "")

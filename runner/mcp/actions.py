@@ -136,13 +136,15 @@ def _wait(call: Call, tool: tools.Wait) -> str:
     call.if_undelivered = None
     if not woken:
         return _wait(call, tool)
-    if woken.kind == "quiet":
-        actor.reported_quiet = True
-        return (
-            "Quiet: nobody owes or awaits anything. If the team is done, start a wrapup. "
-            "To sleep until someone needs you, wait again."
-        )
-    return advice.LIVE_TOOLS.explain(waiting.nothing_came(woken))
+    nothing = advice.LIVE_TOOLS.explain(waiting.nothing_came(woken))
+    if woken.kind != "quiet":
+        return nothing
+    actor.reported_quiet = True
+    quiet = (
+        "Quiet: nobody owes or awaits anything. If the team is done, start a wrapup. "
+        "To sleep until someone needs you, wait again."
+    )
+    return f"{nothing}\n{quiet}" if woken.unread else quiet
 
 
 def _inbox(call: Call, tool: tools.Inbox) -> str:

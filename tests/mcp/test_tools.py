@@ -39,6 +39,15 @@ async def test_a_request_that_is_handed_over_and_ignored_stays_open_and_in_the_i
     assert (await team.ann.call(Why("general", sent.seq)))[0].state == "acknowledged"
 
 
+async def test_a_wait_that_runs_out_names_what_came_without_waking(bob, team):
+    news = await team.api.call(Send("general", "the file", to=["bob"], fyi=True))
+
+    nothing = await bob("wait", seconds=0)
+
+    assert f"you have not read {news.seq} in #general from api@acme" in nothing
+    assert f"`read id=general/{news.seq}`" in nothing and "Nothing came" not in nothing
+
+
 async def test_two_live_agents_that_ask_each_other_do_not_wait_out_their_timeouts(machine, team):
     machine.keep(team.relay, team.bob, team.api)
     async with machine.wire("--as", "bob") as bob, machine.wire("--as", "api") as api:

@@ -204,6 +204,7 @@ def test_a_steer_that_the_cli_took_as_its_runner_died_is_not_given_again(ann, mo
 
     assert len(texts(follower.to_end(), "steer")) == 1
     assert last_prompt(mock).count("turn left") == 1
+    assert f"told in {steer} still holds" in last_prompt(mock)
     assert ann.one("why", steer)["steer"] == "taken"
 
 

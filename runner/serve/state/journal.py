@@ -184,9 +184,21 @@ class Journal:
 
     def offers_of_steer(self, message: Message) -> list[tuple[str, str]]:
         """Each session and mark."""
+        return self._offers(message.channel, message.seq)
+
+    def _offers(self, channel: str, seq: int) -> list[tuple[str, str]]:
         query = "SELECT outcome FROM turns WHERE fence = 0 AND turn = 0 AND seq = ? AND channel = ?"
-        rows = self.db.execute(query, [message.seq, message.channel])
+        rows = self.db.execute(query, [seq, channel])
         return [msgspec.json.decode(offer, type=tuple[str, str]) for (offer,) in rows]
+
+    def unsettled_offers_since(self, request: Message) -> list[tuple[int, str, str]]:
+        """The seq, session and mark of each later steer that is not known to have been taken."""
+        query = (
+            "SELECT seq FROM turns WHERE fence = 0 AND seq > ? AND channel = ? "
+            "GROUP BY seq HAVING max(turn) = 0"
+        )
+        seqs = [seq for (seq,) in self.db.execute(query, [request.seq, request.channel])]
+        return [(seq, *offer) for seq in seqs for offer in self._offers(request.channel, seq)]
 
     def mark_steer_taken(self, steer: Job) -> None:
         """As a turn that has run, under a fence that no lease has."""

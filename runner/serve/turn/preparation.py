@@ -81,11 +81,7 @@ class Preparation:
             if memory.opened and memory.cli_id:  # a kept process would not know what they said
                 await agent.harness.release(memory.cli_id)
             memory.opened = False
-            scene.steers = [
-                one.seq
-                for one in job.thread
-                if one.reply_to == job.request.seq and agent.journal.took_steer(one)
-            ]
+            scene.steers = self._earlier_steers(memory)
             if not job.continued:
                 if memory.may_hold_erased(job):  # the model could say it again
                     self._notes.append(AFTER_ERASURE)
@@ -187,6 +183,18 @@ class Preparation:
         if outcome.compacted and memory.briefing:
             memory.briefing = prompt.FORGOTTEN
         return self._notes
+
+    def _earlier_steers(self, memory: Memory) -> list[int]:
+        agent, job = self._agent, self._job
+        replies = (one for one in job.thread if one.reply_to == job.request.seq)
+        found = [one.seq for one in replies if agent.journal.took_steer(one)]
+        if job.continued or job.retried:
+            # One that a killed turn had just taken is only in the CLI's record of the session.
+            for seq, session, mark in agent.journal.unsettled_offers_since(job.request):
+                if session == memory.cli_id and agent.harness.has_heard(session, mark):
+                    found.append(seq)
+                    memory.note_shown([seq])
+        return found
 
     def _leave_unset_model(self, memory: Memory) -> None:
         """Such a CLI need not say what its own model is, so it cannot be told to use that."""

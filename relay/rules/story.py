@@ -184,7 +184,11 @@ def _queued(
         case "budget":
             return f"{who} has used up its budget.{lifts}", next_step("set_budget", agent=who)
         case "usage_limit":
-            return f"{who} has hit its provider's usage limit.{lifts}", None
+            return (
+                f"{who} has hit its provider's usage limit.{lifts} If that limit is raised "
+                f"sooner, {around.owner} can release it.",
+                next_step("resume_agent", agent=who, channel=delivery.channel),
+            )
         case "no_credit":
             return (
                 f"The account that pays for {who} is out of credit, which {around.owner} can add."

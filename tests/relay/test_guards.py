@@ -49,6 +49,7 @@ def test_a_usage_limit_holds_work_until_its_reset_and_costs_no_attempt(world):
     world.bob.serve().turn(outcome="held", reason="usage_limit", until=reset)
     story = world.ann.why(request)
     assert (story.reason, story.attempts) == ("usage_limit", 0)
+    assert story.next_step["op"] == "resume_agent"
     assert story.until == world.ann.member("bob").until == "2027-01-15T15:00:00.000Z"
     world.crash(world.ann, world.bob)
     world.bob.serve()

@@ -18,7 +18,7 @@ from party_tui.state.store import RoomStore
 from relay.client import Client
 from relay.errors import NextStep, Refusal
 from relay.text import one_line
-from runner import files
+from runner import files, lifeline
 from runner.harness import registry
 from runner.identity.home import Home, Identity
 from runner.programs import PARTY
@@ -69,6 +69,11 @@ class Machine:
         """For a `party` command that is to act in this home."""
         return os.environ | {"PARTY_HOME": str(self.home.path)}
 
+    @property
+    def _env_of_service(self) -> dict[str, str]:
+        """For a command that is to last as long as the screen."""
+        return self.env | {lifeline.STARTED_BY: str(os.getpid())}
+
     async def party(self, *words: str) -> str:
         """What that command prints. For what concerns this machine, and not the room."""
         process = await asyncio.create_subprocess_exec(
@@ -114,7 +119,7 @@ class Machine:
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
-            env=self.env,
+            env=self._env_of_service,
         )
         self._runners.append(process)
         loop = asyncio.get_running_loop()
@@ -169,7 +174,7 @@ class Machine:
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=errors,
-                env=self.env,
+                env=self._env_of_service,
             )
         self._runners.append(process)
         self._page = process

@@ -168,6 +168,24 @@ def test_a_terminal_that_is_not_utf_8_is_refused_with_the_way_out(party):
         screen.wait_for("LC_ALL=C.UTF-8 party-tui", "ended 2")
 
 
+def test_what_a_killed_screen_had_started_ends_too(party, cli_env, tmp_path):  # noqa: F811
+    (project := tmp_path / "project").mkdir()
+    party("init")
+    wrapper = ["sh", "-c", f'echo $$ > pid; exec "{PARTY_TUI}"']
+    with Tmux(wrapper, party.env | cli_env, (100, 40), project) as screen:
+        screen.wait_for("Nothing has been said")
+        enter(screen, "/serve claude")
+        screen.wait_for("wakes claude")
+        screen.press("C-u")
+        enter(screen, "/web --listen 127.0.0.1:0")
+        eventually(lambda: party.run("web", "pair").status == 0)
+
+        os.kill(int((project / "pid").read_text()), signal.SIGKILL)
+
+        eventually(lambda: not any(member["wakeable"] for member in party.all("who")))
+        eventually(lambda: party.run("web", "pair").status)
+
+
 def test_serve_takes_the_commands_flags(party, cli_env, tmp_path):  # noqa: F811
     (project := tmp_path / "project").mkdir()
     party("init")

@@ -103,7 +103,9 @@ def serve(args: Namespace) -> None:
     import asyncio
 
     from runner.identity.home import Home
+    from runner.lifeline import hang_up_with_the_screen
 
+    hang_up_with_the_screen()
     home = Home()
     acting = home.choose(args.as_name)
     asyncio.run(_serve(home, acting, _settings(args, home), args))

@@ -83,7 +83,9 @@ def web(args: Namespace) -> None:
     process holds your owner key, so run it on a machine of your own.
     """
     from party_tui.web import server
+    from runner.lifeline import hang_up_with_the_screen
 
+    hang_up_with_the_screen()
     with ExitStack() as stack:
         accounts = _accounts()
         if args.demo:

@@ -71,9 +71,12 @@ async def test_an_open_turn_shows_how_it_ended_while_the_screen_was_cut_off(team
         await ann.enter("/log")
         await ann.sees("Turn #1", "► Bash make test", "s steer")
         link.close()
+        await ann.press(*"sleft", "enter")
+        await ann.sees("» left", "not sent yet", "the relay is out of reach")
         await turn.end()
         await link.start()
         await ann.sees("Turn #1", "✓ answered", "take over", gone=["s steer"])
+        await ann.sees("now request #3", gone=["not sent yet", "out of reach"])
     link.close()
 
 

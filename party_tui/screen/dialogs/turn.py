@@ -1,6 +1,6 @@
 """A request's whole turn, as it goes or as it went."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Literal
 
@@ -86,16 +86,26 @@ class TurnDialog(Dialog[Action]):
             now = next((each for each in left if each.state == "in_progress"), left[0])
             done = f"to do {len(todos) - len(left)}/{len(todos)}  ", ink.muted
             lines.append(row([done, (now.text, ink.plain)], width - 2))
-        for message, each in told_since(self.room, self._turn):
-            if each.steer:
-                fared = "not taken yet" if each.steer == "waiting" else f"now request #{each.seq}"
-                lines.append(
-                    row([(f"» {message.body}", ink.accent)], width - 2, [(fared, ink.warn)])
-                )
+        for text, fared in self._steers_under_way():
+            lines.append(row([(f"» {text}", ink.accent)], width - 2, [(fared, ink.warn)]))
         state = self.status.fate(replace(delivery, activity=None))
         if delivery.change:
             state += [(" · ", ink.muted), *change_size(delivery.change, ink)]
+        if self.ui.store.outage and delivery.state in OPEN_STATES:  # this covers the screen's bar
+            state += [(" · ", ink.muted), ("as last heard: the relay is out of reach", ink.bad)]
         return inset([*lines, *wrap(state, width - 2)[:3]])
+
+    def _steers_under_way(self) -> Iterator[tuple[str, str]]:
+        """Each one's text, and how it fares."""
+        for message, each in told_since(self.room, self._turn):
+            if each.steer == "waiting":
+                yield message.body, "not taken yet"
+            elif each.steer:
+                yield message.body, f"now request #{each.seq}"
+        delivery = self._turn.delivery
+        for send in (unsent.send for unsent in self.ui.store.drafts.outbox.values()):
+            if send == steering(delivery, send.body, now=send.steer == "now"):
+                yield send.body, "not sent yet"
 
     @property
     def _is_mine(self) -> bool:

@@ -161,21 +161,19 @@ class Claude(ConfinedHarness[Process]):
         nested = instructions.Nested(setup.reach) if setup.reach and setup.personal else None
         return Process(cli, nested)
 
-    def _mount_points_aside(self, child: Child, setup: Setup) -> AbstractContextManager[None]:
+    def _mount_points_aside(self, cli: Cli, setup: Setup) -> AbstractContextManager[None]:
         if not ((reach := setup.reach) and setup.shell and sys.platform == "linux"):
             return nullcontext()
         found = checkout.around(reach.workspace, settings.home(self.environ))
         points = mount_points.paths(setup, reach, found)
         # A thread's worktree shares git's rules with the owner's checkout, which has none of them.
         is_threads = reach.workspace.is_relative_to(self.options.party_home.resolve())
-        return mount_points.kept_aside(
-            self.supervisor, child, points, None if is_threads else found
-        )
+        return mount_points.kept_aside(self.supervisor, cli, points, None if is_threads else found)
 
     async def _play(
         self, process: Process, setup: Setup, turn: Turn, *, may_keep: bool = True
     ) -> Outcome:
-        with self._mount_points_aside(process.child, setup):
+        with self._mount_points_aside(process.cli, setup):
             return await self._exchange(process, setup, turn, may_keep=may_keep)
 
     async def _exchange(

@@ -12,7 +12,8 @@ from pathlib import Path
 from runner.harness.claude.launch import added_folders
 from runner.harness.claude.setup import Setup
 from runner.harness.process import reaper
-from runner.harness.process.supervisor import Child, Supervisor
+from runner.harness.process.cli import Cli
+from runner.harness.process.supervisor import Supervisor
 from runner.harness.sandbox import stand_ins
 from runner.harness.sandbox.checkout import Checkout
 from runner.harness.sandbox.git_settings import IN_CLAUDES_FOLDER, STAND_INS, ignore_line
@@ -32,7 +33,7 @@ def paths(setup: Setup, reach: Reach, found: Checkout | None) -> list[Path]:
 
 @contextmanager
 def kept_aside(
-    supervisor: Supervisor, child: Child, points: list[Path], owners: Checkout | None
+    supervisor: Supervisor, cli: Cli, points: list[Path], owners: Checkout | None
 ) -> Iterator[None]:
     """git ignores them in the `owners` checkout, and they go even if claude or the runner dies."""
     with ExitStack() as cleanup:
@@ -53,9 +54,9 @@ def kept_aside(
         try:
             yield
         finally:
-            # Otherwise any that are there belong to another sandbox, which needs them.
-            if child.exited.done() and child.exited.result() not in ORDERLY_EXITS:
-                reaper.remove_mount_points(str(record))
+            exited = cli.child.exited
+            if exited.done() and exited.result() not in ORDERLY_EXITS:
+                reaper.remove_mount_points(str(record), str(cli.scratch.tmp))
 
 
 def _is_free(path: Path) -> bool:

@@ -54,7 +54,7 @@ class Cli:
     ) -> None:
         self._events: asyncio.Queue[Json | None] = asyncio.Queue()
         self._line = bytearray()
-        scratch = Scratch(supervisor)
+        self.scratch = scratch = Scratch(supervisor)
         try:
             launch = prepare(scratch)
             self.child = Child(

@@ -75,11 +75,27 @@ def remove_stand_ins(job_folder: str) -> None:
         edit_excludes(os.fsdecode(exclude), remove=block)
 
 
-def remove_mount_points(job_folder: str) -> None:
-    """Remove the empty files that a sandbox leaves if it is killed."""
-    for path in filter(is_mount_point, _listed(job_folder, MOUNT_POINTS)):
-        with suppress(OSError):
-            os.unlink(path)
+def remove_mount_points(job_folder: str, killed: str | None = None) -> None:
+    """Remove the empty files that a sandbox leaves if it is killed.
+
+    Not those that another sandbox stands on: its command could then make the real file. The
+    killed one may be a moment in ending, and is known by the folder `killed`, which it mounts.
+    """
+    if not (left := list(filter(is_mount_point, _listed(job_folder, MOUNT_POINTS)))):
+        return
+    tables = {table for _, table in _each_process("mountinfo")}
+    own = killed and re.compile(re.escape(b" " + _as_mounted(killed)) + b"[ /]")
+    in_use = b"".join(table for table in tables if not (own and own.search(table)))
+    for path in left:
+        if b" %b " % _as_mounted(path) not in in_use:
+            with suppress(OSError):
+                os.unlink(path)
+
+
+def _as_mounted(path: str | bytes) -> bytes:
+    """As the kernel spells it in a table of mounts."""
+    real = os.path.realpath(os.fsencode(path))
+    return re.sub(rb"[ \t\n\\]", lambda found: b"\\%03o" % found[0][0], real)
 
 
 def is_mount_point(path: bytes) -> bool:
@@ -145,7 +161,7 @@ def main(folder: str, groups: list[int]) -> None:
     send(alive + strays(marks) + stuck_sandboxes(*marks), signal.SIGKILL)
     with suppress(OSError):
         for job in os.scandir(f"{folder}/jobs"):
-            remove_mount_points(job.path)
+            remove_mount_points(job.path, folder)
             remove_stand_ins(job.path)
 
     import shutil  # only now: ending the processes is more urgent

@@ -115,3 +115,48 @@ def test_no_change_carries_them(git, workspace):
     files = {".bashrc": "", ".claude/agents": "", ".claude/settings.local.json": "", "agents": ""}
     change = repos.turn(workspace, files)
     assert set(change.paths) == {b"agents"} and not change.origin.omitted
+
+
+@pytest.mark.parametrize("killed", [False, True], ids=["ends", "is killed"])
+async def test_a_writers_command_stays_confined_when_a_reader_beside_it(
+    agent, make_agent, cli_env, workspace, exclude, killed
+):
+    """The reader comes first, so the files that the writer's sandbox stands on are its own."""
+    names = ".mcp.json .claude/settings.json .git/config.lock"
+    reads, writes = Gate(workspace / "reads"), Gate(workspace / "writes")
+    reader = make_agent("claude", cli_env)
+    reading = asyncio.create_task(reader.run("[[run cat reads]]", "read-only"))
+    await reads.reached()
+    planting = f"cat writes; for name in {names}; do echo planted > $name; done"
+    writing = asyncio.create_task(agent.answer(f"[[run {planting}]]"))
+    await writes.reached()
+
+    if killed:
+        [child] = reader.harness.supervisor.children
+        os.killpg(child.pid, signal.SIGKILL)
+    reads.open()
+    await reading
+    writes.open()
+    await writing
+
+    found = (workspace / name for name in names.split())
+    assert [path.name for path in found if path.exists() and path.read_text()] == []
+
+
+class Gate:
+    """A named pipe, where a command that reads it stands until it is opened."""
+
+    def __init__(self, path):
+        os.mkfifo(path)
+        self._path = path
+
+    async def reached(self):
+        opening = asyncio.to_thread(os.open, self._path, os.O_WRONLY)
+        try:
+            self._pipe = await asyncio.wait_for(opening, 60)
+        except TimeoutError:
+            os.close(os.open(self._path, os.O_RDONLY | os.O_NONBLOCK))  # frees that thread
+            raise
+
+    def open(self):
+        os.close(self._pipe)

@@ -51,7 +51,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="NETWORK",
-        help="let webhooks reach a private network, such as 10.0.0.0/8; repeatable",
+        help="let your org's webhooks reach a private network, such as 10.0.0.0/8; repeatable",
     )
     add("--idle-exit", type=_positive, metavar="S", help="leave after this long with no client")
 

@@ -8,6 +8,8 @@ from urllib.parse import urlsplit
 from relay.errors import Refusal, next_step
 
 Network = ipaddress.IPv4Network | ipaddress.IPv6Network
+# The private networks that a member's webhook may reach. None for a guest, who can be allowed none.
+Allowed = Sequence[Network] | None
 
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 _GLOBAL_UNICAST = ipaddress.ip_network("2000::/3")
@@ -35,7 +37,7 @@ def parse(url: str) -> Target:
     )
 
 
-def check_address(resolved: str, allowed: Sequence[Network]) -> None:
+def check_address(resolved: str, allowed: Allowed) -> None:
     """Refuse what is not a public address, however it is spelled, unless it is `allowed`."""
     address = ipaddress.ip_address(resolved.partition("%")[0])
     if address.version == 6:
@@ -43,7 +45,15 @@ def check_address(resolved: str, allowed: Sequence[Network]) -> None:
         address = address.ipv4_mapped or address.sixtofour or nat64 or address
     routable = address.version == 4 or address in _GLOBAL_UNICAST
     public = routable and address.is_global and not address.is_multicast
-    if not public and not any(address in network for network in allowed):
+    if public:
+        return
+    if allowed is None:
+        raise Refusal(
+            "private_target",
+            "The webhook points at a private or loopback address, and the relay's own networks "
+            "are closed to guests. Use a public one.",
+        )
+    if not any(address in network for network in allowed):
         raise Refusal(
             "private_target",
             "The webhook points at a private or loopback address. Use a public one, or have the "

@@ -5,7 +5,6 @@ from __future__ import annotations
 import socket
 import threading
 import time
-from collections.abc import Sequence
 from typing import NamedTuple
 from urllib.parse import quote, urljoin
 
@@ -43,7 +42,7 @@ class _Response(NamedTuple):
     retry_after: str | None
 
 
-def resolve(target: targets.Target, allowed: Sequence[targets.Network]) -> list[str]:
+def resolve(target: targets.Target, allowed: targets.Allowed) -> list[str]:
     """Its addresses, all of them checked. Connect to these, never to the name again."""
     found = socket.getaddrinfo(target.host, target.port, type=socket.SOCK_STREAM)
     addresses = [str(entry[4][0]) for entry in found]
@@ -52,7 +51,7 @@ def resolve(target: targets.Target, allowed: Sequence[targets.Network]) -> list[
     return addresses
 
 
-def send(post: Post, allowed: Sequence[targets.Network]) -> Failure | None:
+def send(post: Post, allowed: targets.Allowed) -> Failure | None:
     """Blocks. None if the receiver took it."""
     try:
         response = _follow_redirects(post, allowed)
@@ -68,7 +67,7 @@ def send(post: Post, allowed: Sequence[targets.Network]) -> Failure | None:
     return Failure(f"HTTP {status}", status=status)
 
 
-def _follow_redirects(post: Post, allowed: Sequence[targets.Network]) -> _Response:
+def _follow_redirects(post: Post, allowed: targets.Allowed) -> _Response:
     url = post.url
     for _ in range(_REDIRECTS + 1):
         target = targets.parse(url)

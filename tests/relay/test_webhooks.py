@@ -234,22 +234,22 @@ def unread_by(peer):
     return [bodies[item.seq] for item in peer.call(Inbox())]
 
 
-async def test_a_guests_hanging_webhooks_do_not_delay_the_hosts(tmp_path, receivers):
+async def test_one_persons_hanging_webhooks_do_not_delay_anothers(tmp_path, receivers):
     receiver = receivers()
     receiver.statuses = [400]
     with socket.create_server(("127.0.0.1", 0), backlog=64) as silent:
         hanging = f"http://127.0.0.1:{silent.getsockname()[1]}/"
         async with RelayProcess(tmp_path / "data", "--allow-webhook", "127.0.0.1/32") as relay:
-            ann, gus = await relay.human("ann"), await relay.human("gus", org="other")
+            ann, sam = await relay.human("ann"), await relay.human("sam")
             for name in (names := [f"g{n}" for n in range(24)]):
-                await relay.agent(gus, name)
-                await gus.call(SetWebhook(hanging, SECRET, agent=name))
+                await relay.agent(sam, name)
+                await sam.call(SetWebhook(hanging, SECRET, agent=name))
             await relay.agent(ann, "bob")
             await ann.call(SetWebhook(receiver.url, SECRET, agent="bob"))
-            await gus.send("general", " ".join(f"@{name}" for name in names) + " go")
+            await sam.send("general", " ".join(f"@{name}" for name in names) + " go")
             await ann.until_state((await ann.send("general", "@bob go")).seq, "failed")
             assert len(receiver.received) == 1
-            assert [hook.last_error for hook in await gus.call(ListWebhooks())] == [None] * 24
+            assert [hook.last_error for hook in await sam.call(ListWebhooks())] == [None] * 24
 
 
 async def test_owners_of_one_org_take_turns_at_its_threads():
@@ -292,3 +292,26 @@ def test_a_page_that_is_not_a_plain_address_is_refused(hooked, page):
     world, receiver = hooked
     with pytest.raises(Refusal):
         world.ann.call(SetWebhook(receiver.url, SECRET, "ntfy", page=page))
+
+
+def test_an_allowed_network_is_closed_to_a_guest(hooked):
+    world, receiver = hooked
+    gus = world.human("gus", "initech")
+
+    refusal = gus.refusal(SetWebhook(receiver.url, SECRET))
+
+    assert refusal.code == "private_target" and "closed to guests" in refusal.message
+    assert "allow" not in str(refusal)
+
+
+def test_a_guests_webhook_from_an_earlier_release_posts_nothing_there(hooked, monkeypatch):
+    world, receiver = hooked
+    gus = world.human("gus", "initech")
+    with monkeypatch.context() as earlier:
+        earlier.setattr(world.room, "webhook_networks", lambda _: world.settings.webhook_networks)
+        gus.call(SetWebhook(receiver.url, SECRET))
+
+    world.ann.send("@gus hello")
+
+    assert receiver.received == []
+    assert "closed to guests" in gus.call(ListWebhooks())[0].last_error

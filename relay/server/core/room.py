@@ -17,7 +17,7 @@ from relay import limits, mentions
 from relay.protocol.events import Event
 from relay.protocol.frames import encode
 from relay.rules.rate import Bucket
-from relay.rules.targets import Network
+from relay.rules.targets import Allowed, Network
 from relay.server.core.batch import Batch
 from relay.server.core.connection import Attendance, Connection, Waiter
 from relay.server.core.directory import Directory
@@ -134,6 +134,9 @@ class Room:
 
     def is_guest(self, member: MemberRow) -> bool:
         return member.org != self.org
+
+    def webhook_networks(self, member: MemberRow) -> Allowed:
+        return None if self.is_guest(member) else self.settings.webhook_networks
 
     def account_of(self, member: MemberRow) -> str:
         """Whose rate and storage it uses. More agents, or more guests, get no more of either."""

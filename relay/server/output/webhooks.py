@@ -36,7 +36,7 @@ def push_next(room: Room, member: int) -> None:
         return
     store.assign(attendance, "pushing", True)
     post = _compose(room, webhook, delivery)
-    work = functools.partial(send, post, room.settings.webhook_networks)
+    work = functools.partial(send, post, room.webhook_networks(room.members[member]))
 
     def done(failure: Failure | None) -> None:
         attendance.pushing = False

@@ -26,7 +26,7 @@ def set_webhook(call: Call, op: SetWebhook) -> Background:
 
     def check_target() -> None:
         try:
-            sending.resolve(target, call.room.settings.webhook_networks)
+            sending.resolve(target, call.room.webhook_networks(member))
         except (OSError, UnicodeError):
             raise Refusal(
                 "bad_webhook", f"The relay cannot resolve {target.host}. Check the URL."

@@ -169,12 +169,18 @@ class Review:
 
 
 async def fetch_review(
-    store: RoomStore, message: Message, to: str | None = None, *, thread: bool = False
+    store: RoomStore,
+    message: Message,
+    to: str | None = None,
+    *,
+    thread: bool = False,
+    public: bool = False,
 ) -> Review:
     """`message` is a request, its answer, or has a patch attached. `to` picks a recipient."""
     store.require_relay()
     client = store.client
-    fetched = await client.run(fetch(client.keys, message.channel, message.seq, to, thread=thread))
+    fetching = fetch(client.keys, message.channel, message.seq, to, thread=thread, public=public)
+    fetched = await client.run(fetching)
     answers = [each.answer_seq for each in message.deliveries if each.to == to]
     if any(answers) and not thread:
         message, to = await store.fetch(answers[0] or 0), None

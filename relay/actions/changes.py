@@ -8,6 +8,8 @@ from functools import partial
 from itertools import groupby
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from relay import limits
 from relay.actions import Action, call, call_both, whoami
 from relay.errors import Refusal, next_step
@@ -49,13 +51,22 @@ class Patches(NamedTuple):
 
 
 def fetch(
-    keys: Keys | None, channel: str, seq: int, to: str | None = None, *, thread: bool = False
+    keys: Keys | None,
+    channel: str,
+    seq: int,
+    to: str | None = None,
+    *,
+    thread: bool = False,
+    public: bool = False,
 ) -> Action[Patches]:
     """A turn's, oldest first. A message that led to no change gives the patches attached to it.
 
-    For a change that is private, it gives the copy that the owner has shared.
+    For a change that is private, it gives the copy that the owner has shared. With `public`
+    it takes every turn's change as private, even from its owner.
     """
     stored = yield from call(ListChanges(channel, seq, to, thread))
+    if public:
+        stored = [replace(one, readable=False, size=None) for one in stored]
     return (yield from _fetch_listed(keys, channel, seq, stored, thread=thread))
 
 

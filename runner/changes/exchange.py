@@ -88,11 +88,19 @@ class Fetched(NamedTuple):
 
 
 def fetch(
-    keys: Keys | None, channel: str, seq: int, to: str | None = None, *, thread: bool = False
+    keys: Keys | None,
+    channel: str,
+    seq: int,
+    to: str | None = None,
+    *,
+    thread: bool = False,
+    public: bool = False,
 ) -> Action[Fetched]:
+    """With `public`, only what the whole channel may read."""
     listed: list[StoredChange] = []
-    if thread:
-        found, withheld = yield from patches.fetch(keys, channel, seq, to, thread=True)
+    if thread or public:
+        fetching = patches.fetch(keys, channel, seq, to, thread=thread, public=public)
+        found, withheld = yield from fetching
     else:
         (found, withheld), listed = yield from patches.fetch_with_others(keys, channel, seq, to)
     author, requests = found[0].author, {one.seq for one in found}

@@ -68,13 +68,15 @@ def test_a_threads_changes_are_read_together(scene, changed):
 def test_a_change_is_private_until_it_is_shared(scene, changed):
     url = changed.facts["url"]
     kim = scene.visitor(scene.pair_link("--invite", scene.invite()), name="kim")
-    for other in kim, scene.visitor(scene.pair_link("--watch")):
+    onlookers = kim, scene.visitor(scene.pair_link("--watch"))
+    for other in onlookers:
         tab = other.tab(url)
         tab.shows("This cannot be shown")
         assert "minor" not in tab.text()
     shared = changed.press("Share")["go"]
-    kim.tab(shared.replace("general/", "general/change/")).shows("<b>minor")
-    kim.tab(url).shows(f"ann@acme shared in message {shared.rpartition('/')[2]}", "pay.py")
+    for other in onlookers:
+        other.tab(shared.replace("general/", "general/change/")).shows("<b>minor")
+        other.tab(url).shows(f"ann@acme shared in message {shared.rpartition('/')[2]}", "pay.py")
 
 
 def test_a_watching_screen_is_not_shown_a_change_that_needs_no_key(scene):

@@ -39,11 +39,14 @@ def opened(view: View) -> Opened | None:
 
     async def read() -> Opened:
         message, to = await store.fetch(route.seq), route.query or None
-        # One that was made for someone else in a worktree needs no key.
-        if view.device.watch and (route.whole_thread or _is_a_turns(message)):
-            raise Refusal("sealed", "That change is private.")
-        review = await fetch_review(store, message, to, thread=route.whole_thread)
-        if view.device.watch:
+        watch = view.device.watch
+        try:
+            review = await fetch_review(store, message, to, thread=route.whole_thread, public=watch)
+        except Refusal as refusal:
+            if watch and refusal.code == "forbidden":
+                raise Refusal("sealed", "That change is private.") from None
+            raise
+        if watch:
             review.comments = []  # they are not sent yet
         rows = await asyncio.to_thread(review.diff.rows, split=False)
         starts = [at for at, row in enumerate(rows) if not row.hunk]

@@ -117,6 +117,11 @@ class WorkRow(DeliveryRow, kw_only=True):
         return unpack(self.origin) | unpack(self.live_origin) | {self.recipient}
 
     @property
+    def has_cause(self) -> bool:
+        """Whether `detail` is its agent's account of what went wrong, and not a note."""
+        return self.agent_worded and self.state != "acknowledged"
+
+    @property
     def result_authors(self) -> set[int]:
         """Whoever claimed it may have worded its failure. Until then only the relay has spoken."""
         return self.contributors if self.answer or self.fence else set()

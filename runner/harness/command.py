@@ -121,7 +121,7 @@ class Command(Harness):
             progress.end()
         if status == 0:
             return Outcome(Answered(output.text()))
-        # The room reads this. The lines before it are steps, which are the owner's alone.
+        # The asker reads this. The lines before it are steps, which are the owner's alone.
         detail = "".join(STATUS_LINES.sub("", child.stderr).strip().splitlines()[-1:]).strip()
         detail = detail or f"{self._argv[0]} {describe_exit(status)}."
         if status == os.EX_TEMPFAIL:

@@ -159,7 +159,7 @@ def test_a_turn_that_did_nothing_is_retried_twice_with_backoff(world):
     world.bob.turn(outcome="nothing", detail="exit 75")
     assert (world.ann.why(request).state, world.ann.why(request).attempts) == ("failed", 3)
     notice = world.ann.log()[-1]
-    assert "exit 75" in notice.body
+    assert "retries exhausted" in notice.body and world.ann.why(request).detail == "exit 75"
     assert not any(delivery.wakes for delivery in notice.deliveries)
 
 

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 
 from relay.protocol import events
 from relay.protocol.model import Member
 from relay.server.core.connection import Connection
 from relay.server.core.room import Room
 from relay.server.output import jobs
-from relay.server.output.sight import AudienceSight, confidants
+from relay.server.output.sight import AudienceSight, confidants, parties
 from relay.server.output.viewer import Viewer
 from relay.store.deliveries import DeliveryRow, WorkRow
 from relay.store.rows import DecisionRow, MemberRow, MessageRow
@@ -32,7 +32,11 @@ def announce(room: Room) -> None:
         if delivery.is_owed or delivery.message not in changes.messages:
             audience.update(room.observers[delivery.channel])
         about = room.members[delivery.recipient]
-        for viewer, alike in _viewers(room, audience, delivery.channel, about) if audience else ():
+        apart: Container[int] = ()
+        if isinstance(delivery, WorkRow) and delivery.has_cause:
+            apart = parties(room, delivery)
+        viewers = _viewers(room, audience, delivery.channel, about, apart) if audience else ()
+        for viewer, alike in viewers:
             if viewer.sight.sees(delivery.message):
                 room.tell(alike, events.DeliveryChanged(viewer.delivery(delivery)))
     for decision in changes.decisions.values():
@@ -85,16 +89,23 @@ def _offer_steer(room: Room, steer: WorkRow) -> None:
 
 
 def _viewers(
-    room: Room, connections: Iterable[Connection], channel: int, about: MemberRow
+    room: Room,
+    connections: Iterable[Connection],
+    channel: int,
+    about: MemberRow,
+    apart: Container[int] = (),
 ) -> Iterator[tuple[Viewer, list[Connection]]]:
-    """One viewer for all who get the same view of `about`, so that a crowd costs one encoding."""
+    """One viewer for all who get the same view of `about`, so that a crowd costs one encoding.
+
+    The people in `apart`, and their agents, may see more than the others.
+    """
     seats, close = room.directory.seats_in[channel], confidants(about)
-    groups: dict[tuple[int, int, bool], list[Connection]] = {}
+    groups: dict[tuple[int, int, bool, bool], list[Connection]] = {}
     for connection in connections:
         if connection.member and (seat := seats.get(connection.member.id)):
             of_its_org = connection.member.org == about.org
             standing = seat.first_seq, seat.member if seat.member in close else 0, of_its_org
-            groups.setdefault(standing, []).append(connection)
+            groups.setdefault((*standing, connection.member.human in apart), []).append(connection)
     for alike in groups.values():
         assert alike[0].member
         yield Viewer.of(room, alike[0].member), alike

@@ -4,6 +4,7 @@
 | --- | --- | --- |
 | a message's body, subject and files; a decision; a wrap-up | the message's contributors | `sees` |
 | an ending in an agent's words; the tool that a turn is at | the work's contributors | `reads` |
+| the cause of a failure, in an agent's words | the work's contributors | `reads_cause` |
 | a turn's steps and command line; a call to approve; a hold's detail | the agent | `is_confidant` |
 | a turn's change | the work's contributors | `reads_change` |
 | a role | the seat's `role_by` | `reads_role` |
@@ -62,9 +63,13 @@ class Sight:
 
     def reads_change(self, work: WorkRow, *, sealed: bool) -> bool:
         """The owner's side may. So may those who asked, if the runner did not seal it."""
-        readers = {self._room.members[work.recipient].human}
-        readers.update(() if sealed else changes.askers(self._room, work))
+        owner = self._room.members[work.recipient].human
+        readers = {owner} if sealed else parties(self._room, work)
         return self.reads(work) and self._people() <= readers
+
+    def reads_cause(self, work: WorkRow) -> bool:
+        """It may quote a path or a command's output, which is nothing to an onlooker."""
+        return self.reads(work) and self._people() <= parties(self._room, work)
 
     def _people(self) -> set[int]:
         """All who may come to know what it reads."""
@@ -82,6 +87,11 @@ class Sight:
 
 def confidants(agent: MemberRow) -> tuple[int | None, ...]:
     return agent.id, agent.owner, agent.front
+
+
+def parties(room: Room, work: WorkRow) -> set[int]:
+    """The people whose work it is: the agent's owner, and those who asked."""
+    return {room.members[work.recipient].human, *changes.askers(room, work)}
 
 
 class AudienceSight(Sight):
@@ -158,6 +168,9 @@ class TurnSight(Sight):
         in_thread = work.thread == self._job.thread and self._whole_thread
         ours = in_thread or (work.parent == self._job.id and work.reported_in)
         return bool(ours) or self._trust.covers(work.contributors, self._needed)
+
+    def reads_cause(self, work: WorkRow) -> bool:
+        return self.reads(work) if work.parent == self._job.id else super().reads_cause(work)
 
     def is_confidant(self, agent: MemberRow, work: int | None) -> bool:
         """Its other turns may be for someone else."""

@@ -238,6 +238,8 @@ class Viewer:
             return "unread" if row.open else reason, detail, None
         if row.agent_worded and not (self.sight.reads(row) and self._may_quote(row.message)):
             reason, detail = reason and "error", None
+        elif row.has_cause and not self.sight.reads_cause(row):
+            detail = None
         if row.state == "running" and presence.runner_is_gone(self.room, row):
             reason = "runner_offline"
         if row.state != "queued":

@@ -83,7 +83,10 @@ def tell_asker(room: Room, delivery: DeliveryRow, news: MessageRow, kind: MailKi
 
 def _report_failure(room: Room, work: WorkRow) -> None:
     why = (work.reason or "").replace("_", " ")
-    news = _notice(room, work, f"failed: {why}. {one_line(work.detail or '', 400)}")
+    cause = one_line(work.detail or "", 400)
+    if cause and work.has_cause:  # the whole channel reads a notice
+        cause = "Whoever asked can look up why."
+    news = _notice(room, work, f"failed: {why}. {cause}")
     _report(room, work, news, "failure")
 
 

@@ -101,7 +101,10 @@ class RevokeToken(Write[None]):
 
 
 class RemoveMember(Write[None]):
-    """Remove your agent or, as an admin, anyone with their agents. Open work fails."""
+    """Remove your agent or, as an admin, anyone with their agents. Open work fails.
+
+    Removing a person ends the unused invites that they made, and all that are for their org.
+    """
 
     name: Name
 

@@ -95,6 +95,7 @@ async def remove(ui: MainScreen, name: str) -> None:
     """Take a member and their agents out of this channel."""
     channel, address = ui.room.here.name, ui.room.here.roster.resolve(name)
     about = f"The open work of {address} in {ui.room.title(channel)} fails."
+    about += " For a person, their org's unused invites to it end."
     if await ui.ask(Confirm(f"Remove {address}?", about, "remove")):
         await ui.call(channels.RemoveFromChannel(channel, address))
 

@@ -22,12 +22,12 @@ from relay.store.rows import (
     TurnRow,
     message_id,
 )
-from relay.text import one_line
+from relay.text import fold, one_line
 
 
 def check_open_to_more(channel: ChannelRow) -> None:
     if channel.pair:
-        raise Refusal("direct", "A direct conversation is for two. Create a channel instead.")
+        raise Refusal("direct", "A direct conversation is for two. Use a channel instead.")
 
 
 def add_agent(room: Room, owner: MemberRow, name: str) -> MemberRow:
@@ -98,6 +98,33 @@ def unseat(room: Room, channel: ChannelRow, member: MemberRow) -> None:
     redraw_charter(room, channel)
 
 
+def put_out(room: Room, channel: ChannelRow, member: MemberRow, by: MemberRow) -> None:
+    """Unseat someone against their will. For a person, the channel is told."""
+    unseat(room, channel, member)
+    if member.is_agent or member is by:
+        return
+    text = f"{by.address} removed {member.address} from this channel."
+    if ended := end_ways_back(room, member, channel):
+        invites = "1 unused invite" if ended == 1 else f"{ended} unused invites"
+        text += f" That ended {invites} for {member.org}, which could have let them back."
+    if not (channel.pair or channel.archived):
+        messages.notice(room, channel.id, text)
+
+
+def end_ways_back(room: Room, person: MemberRow, channel: ChannelRow | None) -> int:
+    """An invite works for whoever has it, so any for their org may be in their hands."""
+    ended = [
+        invite
+        for invite in room.store.all(InviteRow, "unused_invites", room.now())
+        if invite.kind in ("colleague", "guest")
+        and fold(invite.org) == fold(person.org)
+        and (not channel or invite.channel == channel.id)
+    ]
+    for invite in ended:
+        room.store.delete(invite)
+    return len(ended)
+
+
 def close_work(room: Room, channel: ChannelRow, member: MemberRow | None) -> None:
     """What a member owes or asked for there or, with None, all of it."""
     for decision in decisions.pending_in(room, channel.id):
@@ -120,13 +147,15 @@ def dependents(room: Room, member: MemberRow) -> list[MemberRow]:
     return [agent for agent in agents if member.id in (agent.owner, agent.front)]
 
 
-def remove(room: Room, member: MemberRow) -> None:
+def remove(room: Room, member: MemberRow, by: MemberRow) -> None:
     directory, store = room.directory, room.store
     for dependent in dependents(room, member):
         if not dependent.removed:
-            remove(room, dependent)
+            remove(room, dependent, by)
     for channel in directory.channels_of(member):
-        unseat(room, channel, member)
+        put_out(room, channel, member, by)
+    if not member.is_agent:
+        end_ways_back(room, member, None)
     for token in store.all(TokenRow, "tokens_of", member.id):
         store.delete(token)
     for invite in store.all(InviteRow, "unused_invites", 0):

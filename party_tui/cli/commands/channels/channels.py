@@ -71,7 +71,7 @@ operation(
     "List your channels, with what is unread.",
     example="party channel list",
     show=_listing,
-    empty="You are in no channel. Make one with `party channel create CH`, or ask for an invite.",
+    empty="You are in no channel. Ask for an invite.",
 )
 operation(
     "channel read",
@@ -94,7 +94,7 @@ operation(
 operation(
     "channel remove",
     channels.RemoveFromChannel,
-    "Take a member out of a channel, with their agents.",
+    "Take a member out of a channel, with their agents and their org's unused invites to it.",
     _MEMBER,
     CHANNEL,
     example="party channel remove claude -c outage",

@@ -216,5 +216,9 @@ def revoke_approval(client: BlockingClient, args: Namespace) -> None:
     example="party revoke member sam@globex",
 )
 def revoke_member(args: Namespace) -> None:
-    """Remove a member from the relay, with their agents. Their open work fails."""
+    """Remove a member from the relay, with their agents. Their open work fails.
+
+    For a person, it also ends the unused invites that could let them back:
+    those that they made, and all that are for their org.
+    """
     remove_member(args, args.name)

@@ -114,7 +114,7 @@ def leave_channel(call: Call, op: LeaveChannel) -> Again | None:
 
 def _unseat(call: Call, member: MemberRow) -> Again | None:
     if not (again := portions.end_backlog(call, [call.channel], member)):
-        membership.unseat(call.room, call.channel, member)
+        membership.put_out(call.room, call.channel, member, call.me)
     return again
 
 

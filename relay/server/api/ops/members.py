@@ -195,7 +195,7 @@ def remove_member(call: Call, op: RemoveMember) -> Again | None:
         )
     if again := portions.end_backlog(call, room.directory.channels_of(member), member):
         return again
-    membership.remove(room, member)
+    membership.remove(room, member, call.me)
     room.log(f"{call.me.address} removed {member.address}")
     return None
 

@@ -29,11 +29,8 @@ def set_grant(op: SetGrant) -> Action[Granted]:
         for one in (yield from call(ListGrants(op.agent)))
         if one.level != "blocked" and not (one.id or one.thread) and _covers(grant, one.who)
     ]
-    running = [
-        one
-        for one in (yield from call(Work("", all_channels=True)))
-        if (one.to, one.state) == (grant.agent, "running") and _covers(grant, one.sender or "")
-    ]
+    blocked = yield from call(Work("", all_channels=True, blocked_by=op.agent))
+    running = [one for one in blocked if one.state in ("claimed", "running")]
     return Granted(grant, exempt, running)
 
 

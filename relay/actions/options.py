@@ -29,7 +29,9 @@ def with_steps(message: Message) -> list[Delivery]:
 
 
 def retryable(message: Message) -> list[Delivery]:
-    kept = (one for one in requests(message) if one.reason != "redacted")
+    if message.redacted:
+        return []
+    kept = (one for one in requests(message) if one.reason not in ("redacted", "removed"))
     return [one for one in kept if one.state in ("failed", "cancelled", "uncertain")]
 
 

@@ -43,6 +43,10 @@ class Welcome(Struct, dict=True):
     box: bytes | None = None
     lost_key: bool = False
 
+    @property
+    def is_guest(self) -> bool:
+        return self.me.org != self.org
+
     @functools.cached_property
     def key_paths(self) -> dict[str, list[str]]:
         """Decoded on first use: there may be a thousand, and only proving needs them."""

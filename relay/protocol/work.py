@@ -16,7 +16,8 @@ class Work(Op[list[Delivery]]):
 
     It gives the newest `limit` whose `id` is below `before`. With `all_channels`, an empty
     `channel` means all of yours. `failed` adds what failed in the last day, of each channel's
-    latest 200.
+    latest 200. With `blocked_by`, an agent of yours, it gives only the work of that agent and its
+    worker that has someone behind it whom the agent blocks.
     """
 
     channel: Name
@@ -25,6 +26,7 @@ class Work(Op[list[Delivery]]):
     before: Number | None = None
     all_channels: bool = False
     failed: bool = False
+    blocked_by: Name = ""
 
 
 class Story(Delivery, kw_only=True):

@@ -25,6 +25,7 @@ class Surroundings(NamedTuple):
     decision: int | None  # the seq of the decision that it waits on
     open_children: Sequence[Delivery]
     blocked: Sequence[str]  # those behind it whom the owner blocks now
+    may_retry: bool  # the relay would take that from the reader
 
 
 class Explanation(NamedTuple):
@@ -53,7 +54,9 @@ def explain(delivery: Delivery, around: Surroundings, now: float) -> Explanation
 
 def _state(delivery: Delivery, around: Surroundings, now: float) -> tuple[str, NextStep | None]:
     who, channel = delivery.to, delivery.channel
-    retry = next_step("retry", channel=channel, seq=delivery.seq, to=who)
+    retry = (
+        next_step("retry", channel=channel, seq=delivery.seq, to=who) if around.may_retry else None
+    )
     elapsed = span(now - moment(delivery.since)) if delivery.since else None
     match delivery.state:
         case _ if delivery.steer == "taken":
@@ -111,7 +114,7 @@ def _state(delivery: Delivery, around: Surroundings, now: float) -> tuple[str, N
     reason = f" ({delivery.reason})" if delivery.reason not in (None, "cancelled") else ""
     if delivery.reason == "blocked" and around.blocked:
         return f"{ended}{reason}.", next_step("set_grant", who=around.blocked[0], agent=who)
-    if not delivery.wakes or delivery.reason in ("removed", "redacted", "duplicate"):
+    if not retry or delivery.reason in ("removed", "redacted", "duplicate"):
         return f"{ended}{reason}.", None
     if remedy := _remedy(delivery):
         return f"{ended}{reason}, and can be retried once that is put right.", remedy

@@ -177,3 +177,11 @@ def test_the_owner_is_told_where_and_with_what_an_offline_agent_was_served(ann):
 
     assert story["next"] == "party serve --runner command --name bob"
     assert "shop: serve it there" in story["story"]
+
+
+def test_open_tells_a_colleague_that_it_is_the_owners_to_do(ann, sam):
+    ann("allow", "sam", "bob", "--access", "workspace-write")
+    sam("send", "@bob hello")
+    ann("read", 1, "--as", "bob")
+    ann("reply", 1, "hi", "--as", "bob")
+    assert "Only ann, who owns bob@local, can open" in sam.run("open", 1).err

@@ -83,6 +83,23 @@ async def test_a_block_names_the_turn_that_it_does_not_stop(team):
     assert ([one.seq for one in granted.running], granted.exempt) == ([sent.seq], [])
 
 
+@pytest.mark.parametrize("through", ["their own agent", "a hand-off"])
+async def test_a_block_names_a_turn_that_they_are_only_behind(team, through):
+    sam, runner = await team.relay.human("sam"), await HandRunner(team.bob).serve()
+    if through == "a hand-off":
+        api = await HandRunner(team.api).serve()
+        await sam.send("general", "@api go")
+        await api.finish(await api.begin(), "@bob go")
+    else:
+        await (await team.relay.agent(sam, "helper")).send("general", "@bob go")
+    job = await runner.begin()
+
+    others = await team.ann.run(grants.set_grant(SetGrant("bob", "*@globex", "blocked")))
+    granted = await team.ann.run(grants.set_grant(SetGrant("bob", "sam", "blocked")))
+
+    assert ([one.id for one in granted.running], others.running) == ([job.delivery], [])
+
+
 async def test_the_deadline_holds_while_the_relay_is_away(bob, team, monkeypatch):
     monkeypatch.setattr(retry, "GRACE_SECONDS", 0.1)
     asked = asyncio.ensure_future(bob(asking.ask(Send("general", "@api port?"), timeout=1)))

@@ -5,8 +5,19 @@ import pytest
 from relay.actions import changes, options
 from relay.errors import Refusal
 from relay.protocol.changes import Captured
-from relay.protocol.channels import OpenDm, RemoveFromChannel
-from relay.protocol.chat import History, Redact
+from relay.protocol.channels import (
+    Archive,
+    CreateChannel,
+    LeaveChannel,
+    NameModerator,
+    OpenDm,
+    RemoveFromChannel,
+)
+from relay.protocol.chat import History, Observe, Redact
+from relay.protocol.events import DeliveryChanged
+from relay.protocol.members import Invite, RemoveMember
+from relay.protocol.session import new_secret
+from relay.protocol.work import Work
 from relay.transport import transfer
 from tests.relay.hand_runner import HandRunner
 
@@ -76,3 +87,94 @@ async def test_a_change_for_a_request_from_before_a_guest_came_is_refused_for_go
 
     with pytest.raises(Refusal, match="for a request that you cannot see"):
         await gus.run(changes.fetch(None, "general", done.answer_seq))
+
+
+def invite(by, org="", channel="general"):
+    by.call(Invite(channel, secret := new_secret(), "guest" if org else "colleague", org))
+    return secret
+
+
+def works(world, secret):
+    try:
+        world.join(secret, f"n{len(world.room.members)}")
+    except Refusal as refusal:
+        assert refusal.code == "invite_invalid"
+        return False
+    return True
+
+
+@pytest.mark.parametrize("org", ["initech", ""], ids=["a guest", "a colleague"])
+@pytest.mark.parametrize("everywhere", [False, True], ids=["from a channel", "from the relay"])
+def test_a_removal_ends_the_invites_that_could_let_someone_back(world, org, everywhere):
+    world.ann.call(CreateChannel("outage"))
+    gus = world.human("gus", org)
+    world.ann.call(NameModerator("general", "gus"))
+    spare, own = invite(world.ann, org.upper()), invite(gus, org)
+    elsewhere, others = invite(world.ann, org, "outage"), invite(world.ann, "globex")
+
+    world.ann.call(RemoveMember("gus") if everywhere else RemoveFromChannel("general", "gus"))
+
+    assert world.ann.log()[-1].body == (
+        f"ann@acme removed gus@{org or 'acme'} from this channel. That ended 1 unused invite "
+        f"for {org or 'acme'}, which could have let them back."
+    )
+    working = [works(world, secret) for secret in (spare, own, elsewhere, others)]
+    assert working == [False, False, not everywhere, True]
+
+
+def test_leaving_or_removing_an_agent_ends_no_invite_of_another(world):
+    carl, spare = world.human("carl"), invite(world.ann)
+
+    carl.call(LeaveChannel("general"))
+    world.ann.call(RemoveMember("bob"))
+
+    assert world.ann.log() == [] and works(world, spare)
+
+
+@pytest.mark.parametrize("asker", ["ann", "carl"])
+def test_the_cause_of_a_failure_is_for_the_owner_and_the_asker(world, asker):
+    people = {"ann": world.ann, "carl": world.human("carl"), "dee": world.human("dee")}
+    people["gus"] = world.human("gus", "initech")
+    for one in people.values():
+        one.call(Observe())
+    world.bob.serve()
+    request = people[asker].send("@bob go")
+
+    world.bob.turn(outcome="failed", reason="command_failed", detail="no /home/ann/merger")
+
+    for name, one in people.items():
+        heard = one.take(DeliveryChanged)[-1]
+        for view in heard, one.why(request), one.log(), one.call(Work("general", all=True)):
+            assert ("merger" in repr(view)) is (name in ("ann", asker))
+        assert one.fate(request) == ("failed", "command_failed")
+        assert "merger" not in one.log()[-1].body
+
+
+def test_no_retry_is_offered_for_work_that_ended_with_a_removal(world):
+    world.ann.send("@bob go")
+    world.ann.call(RemoveFromChannel("general", "bob"))
+
+    assert options.retryable(world.ann.log()[0]) == []
+
+
+@pytest.mark.parametrize(
+    "since",
+    [
+        RemoveFromChannel("general", "bob"),
+        RemoveFromChannel("general", "carl"),
+        Redact("general", 1),
+        Archive("general"),
+    ],
+    ids=["its agent left", "its asker left", "erased", "archived"],
+)
+def test_why_offers_no_retry_that_would_be_refused(world, since):
+    carl, onlooker = world.human("carl"), world.human("dee")
+    world.bob.serve()
+    request = carl.send("@bob go")
+    world.bob.turn(outcome="failed")
+    offered = [one.why(request).next for one in (world.ann, carl, onlooker)]
+    assert ["retry" in (step or "") for step in offered] == [True, True, False]
+
+    world.ann.call(since)
+
+    assert world.ann.why(request).next is None

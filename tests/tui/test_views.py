@@ -132,6 +132,13 @@ async def test_a_mistyped_channel_is_named_with_the_nearest(screen):
         await ann.sees("You are not in #genral. Did you mean #general?")
 
 
+async def test_a_removed_guest_is_not_told_to_make_a_channel(team, tmp_path):
+    gus = await team.relay.human("gus", org="globex")
+    async with seated(machine_for(tmp_path / "gus", team.relay, gus)) as seat:
+        await team.ann.call(RemoveFromChannel("general", "gus"))
+        await seat.sees("No channels yet. /join LINK")
+
+
 async def test_being_removed_from_the_last_channel_says_what_to_do(team, tmp_path):
     raj = await team.relay.human("raj")
     async with seated(machine_for(tmp_path / "raj", team.relay, raj)) as seat:

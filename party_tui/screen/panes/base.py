@@ -9,6 +9,7 @@ from party_tui.screen.text.lines import Span
 from party_tui.screen.widgets.canvas import set_titles
 from party_tui.screen.widgets.rows import Rows
 from party_tui.state.room import Topic
+from party_tui.state.store import RoomStore
 
 T = TypeVar("T")
 
@@ -60,3 +61,10 @@ class Pane(Rows[T]):
             self.select(at.item, at.row)
             if again or self.id == "channels":
                 self.activate(self.items[at.item])
+
+
+def ways_in(store: RoomStore) -> str:
+    """For someone with no channel. A guest cannot make one."""
+    joining = "/join LINK redeems an invite."
+    is_host = store.ready.is_set() and not store.client.welcome.is_guest
+    return f"/new NAME makes one, and {joining}" if is_host else joining

@@ -1,6 +1,6 @@
 from textual.strip import Strip
 
-from party_tui.screen.panes.base import Pane
+from party_tui.screen.panes.base import Pane, ways_in
 from party_tui.screen.text.ink import BOLD, Ink
 from party_tui.screen.text.lines import Span, joined, row
 from party_tui.state.room import MOST_UNREAD, Topic
@@ -28,7 +28,7 @@ class Channels(Pane[Channel]):
         return [row(name, width, badges(channel, ink))]
 
     def when_empty(self) -> str:
-        return "No channels yet. /new NAME makes one, and /join LINK redeems an invite."
+        return f"No channels yet. {ways_in(self.ui.store)}"
 
     def activate(self, item: Channel) -> None:
         self.ui.open_channel(item.name)

@@ -5,7 +5,7 @@ from collections.abc import Hashable
 
 from textual.strip import Strip
 
-from party_tui.screen.panes.base import Pane
+from party_tui.screen.panes.base import Pane, ways_in
 from party_tui.screen.panes.channels import condition
 from party_tui.screen.text import message as messages
 from party_tui.screen.text.ink import BOLD
@@ -156,7 +156,7 @@ class Chat(Pane[Message | Unsent]):
     def when_empty(self) -> str:
         store = self.ui.store
         if store.ready.is_set() and not self.room.channels:
-            return "You are in no channel. /new NAME makes one, and /join LINK redeems an invite."
+            return f"You are in no channel. {ways_in(store)}"
         if not self.window.loaded:
             return "What you write now is sent when the relay is back." if store.outage else ""
         return (

@@ -55,8 +55,7 @@ class View:
 
     @property
     def is_guest(self) -> bool:
-        welcome = self.store.client.welcome
-        return welcome.me.org != welcome.org
+        return self.store.client.welcome.is_guest
 
     def explain(self, refusal: Refusal) -> str:
         if refusal.code == "sealed" and self.device.watch:

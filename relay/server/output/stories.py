@@ -7,7 +7,7 @@ from relay.protocol.work import Story
 from relay.rules import story
 from relay.server.output import profiles
 from relay.server.output.viewer import Viewer
-from relay.server.work import admission, decisions, handoffs
+from relay.server.work import admission, decisions, handoffs, requests
 from relay.store.deliveries import DeliveryRow, WorkRow
 from relay.store.rows import seq_of
 
@@ -27,6 +27,7 @@ def story_of(viewer: Viewer, row: DeliveryRow) -> Story:
         decision=None,
         open_children=[],
         blocked=[],
+        may_retry=False,
     )
     if isinstance(row, WorkRow):
         around = _with_work(viewer, row, around)
@@ -50,4 +51,6 @@ def _with_work(viewer: Viewer, work: WorkRow, around: story.Surroundings) -> sto
         decision=next((seq_of(one.id) for one in asked if one.state == "pending"), None),
         open_children=[viewer.delivery(child) for child in children if child.open],
         blocked=[member.address for member in blocked if knows_all or member.id in seats],
+        may_retry=requests.is_controlled_by(room, work, viewer.sight.member)
+        and requests.can_start_over(room, work),
     )

@@ -52,6 +52,12 @@ class Trust:
             self._directory.set_grant(self._agent, self._scopes["once"], subject, None)
 
 
+def is_blocked_by(room: Room, delivery: DeliveryRow, agent: MemberRow) -> bool:
+    """Whether it is for that agent or its worker, with someone behind it whom the agent blocks."""
+    is_its = workers.front_of(room, room.members[delivery.recipient]).id == agent.id
+    return is_its and bool(Trust(room, delivery).below("ask"))
+
+
 def admit(room: Room, work: WorkRow, sandboxed: bool, had: str | None = None) -> bool:
     """Whether queued work may start. If not, it has failed or now waits for the owner.
 

@@ -102,6 +102,21 @@ def _order(
     return work
 
 
+def is_controlled_by(room: Room, delivery: DeliveryRow, member: MemberRow) -> bool:
+    """Whether it is theirs to cancel or retry: they asked for it, or own its agent."""
+    asker = room.members[delivery.asker] if delivery.asker else None
+    owner = room.members[delivery.recipient].owner
+    return member.id == owner or bool(asker and member.answers_for(asker))
+
+
+def can_start_over(room: Room, work: WorkRow) -> bool:
+    seats = room.directory.seats_in[work.channel]
+    if work.recipient not in seats or work.asker not in seats:
+        return False
+    erased = room.store.get(MessageRow, work.message).redacted
+    return not (erased or room.channels[work.channel].archived)
+
+
 def retry(room: Room, work: WorkRow, by: MemberRow) -> None:
     if by.id != room.members[work.recipient].owner:
         admission.Trust(room, work).forget_once()

@@ -27,6 +27,7 @@ class Place(NamedTuple):
     request: Message
     agent: Member
     journal: Path
+    yours: bool
 
 
 def locate(client: BlockingClient, args: Namespace) -> Place:
@@ -41,7 +42,8 @@ def locate(client: BlockingClient, args: Namespace) -> Place:
     if not (delivery.attempts or delivery.seconds):
         why = next_step("why", channel=request.channel, seq=request.seq)
         raise Refusal("no_session", f"{delivery.to} has not begun request {request.seq}.", why)
-    return Place(request, agent, journal.folder_of(Home().path, client.welcome.relay, agent.id))
+    folder = journal.folder_of(Home().path, client.welcome.relay, agent.id)
+    return Place(request, agent, folder, agent.account == client.welcome.me.account)
 
 
 def take_over(place: Place, args: Namespace) -> int:
@@ -67,6 +69,13 @@ def _elsewhere(place: Place, args: Namespace) -> Refusal:
             f"{agent.address} has no session for request {seq} on this machine. A command has "
             "none, and otherwise it ran elsewhere or the session is long gone.",
             next_step("log", channel=place.request.channel, seq=seq),
+        )
+    if not place.yours:
+        owner = agent.account.partition(":")[2]
+        return Refusal(
+            "forbidden",
+            f"Only {owner}, who owns {agent.address}, can open its sessions. "
+            f"To go on with request {seq}, reply to it.",
         )
     if not agent.runner:
         return Refusal(

@@ -19,6 +19,7 @@ from relay.server.core.connection import Again
 from relay.server.log import loop_guard, mail, messages
 from relay.server.output import stories
 from relay.server.work import (
+    admission,
     budgets,
     decisions,
     dispatch,
@@ -35,6 +36,13 @@ from relay.store.rows import (
 
 @Operation(May.MEMBER, in_jobs=True)
 def work(call: Call, op: Work) -> list[Delivery] | Again:
+    blocker = call.me_or_my_agent(op.blocked_by) if op.blocked_by else None
+
+    def is_wanted(row: DeliveryRow) -> bool:
+        if blocker and not admission.is_blocked_by(call.room, row, blocker):
+            return False
+        return call.sight.sees(row.message)
+
     def newest_first(channel: int, before: int) -> Iterable[DeliveryRow]:
         rows: Iterable[DeliveryRow] = ledger.board(call.room, channel, before)
         if op.all:
@@ -50,7 +58,7 @@ def work(call: Call, op: Work) -> list[Delivery] | Again:
         before = last.id if last else op.before or 2**62
         boards = (newest_first(channel.id, before) for channel in call.channels)
         merged = heapq.merge(*boards, key=lambda row: row.id, reverse=True)
-        return (row for row in merged if call.sight.sees(row.message))
+        return filter(is_wanted, merged)
 
     shown = portions.listed(call, older_than, call.viewer.delivery, op.limit)
     return shown if isinstance(shown, Again) else shown[::-1]
@@ -82,13 +90,11 @@ def _is_child(row: DeliveryRow, job: WorkRow) -> bool:
 
 def _controlled(call: Call, seq: int, to: str | None) -> list[DeliveryRow]:
     """Those of a request's deliveries that the caller asked for, or whose agents it owns."""
-    me, members = call.me, call.room.members
 
     def controls(row: DeliveryRow) -> bool:
         if call.job:
             return _is_child(row, call.job)
-        asker = members[row.asker] if row.asker else None
-        return me.id == members[row.recipient].owner or bool(asker and me.answers_for(asker))
+        return requests.is_controlled_by(call.room, row, call.me)
 
     rows = [row for row in _deliveries(call, seq, to) if controls(row)]
     if not rows:
@@ -137,9 +143,8 @@ def retry(call: Call, op: Retry) -> list[Delivery]:
             next_step("why", channel=call.channel.name, seq=op.seq),
         )
     loop_guard.check(call.channel, call.me)
-    seats = call.seats
     for row in again:
-        if row.recipient not in seats or row.asker not in seats or call.message(op.seq).redacted:
+        if not requests.can_start_over(room, row):
             raise Refusal(
                 "not_retryable", f"Request {op.seq} was erased, or one end has left. Ask anew."
             )

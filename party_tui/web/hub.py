@@ -32,7 +32,7 @@ class Hub:
         self.is_demo = is_demo
         self.guesses = Guesses()
         vapid = Vapid(accounts.folder / "push.key")
-        self.sender = Sender(self.devices, vapid, push_networks)
+        self.sender = Sender(self.accounts, vapid, push_networks)
         self.notifier = Notifier(accounts, self.sender)
         self.listeners: set[Callable[[], object]] = set()
         self.tabs: Counter[Account] = Counter()

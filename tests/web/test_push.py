@@ -144,3 +144,18 @@ def test_a_private_address_and_damaged_keys_are_refused(room, push_service):
     for damage in {"p256dh": "AAAA"}, {"auth": "é"}:
         assert "damaged" in tab.ask("subscribe", subscription=subscription | damage)["error"]
     assert not room.party.one("web", "devices")["push"]
+
+
+def test_an_allowed_network_is_open_to_a_colleague_and_closed_to_a_guest(scene, push_service):
+    gus, kim = (
+        scene.visitor(scene.pair_link("--invite", scene.invite(org)), name=name).tab("/settings")
+        for name, org in (("gus", "globex"), ("kim", ""))
+    )
+    push_service.server_key = kim.facts["push_key"]
+
+    refused = gus.ask("subscribe", subscription=push_service.subscription)
+    kim.do("subscribe", subscription=push_service.subscription)
+    scene.say(scene.ann, "@gus @kim hello")
+
+    assert "not a public" in str(refused["error"])
+    assert push_service.next()["body"] == "@gus @kim hello"

@@ -47,6 +47,12 @@ class Accounts:
         found = (one for one in self._home_of(account).identities() if one.slot == account.slot)
         return next(found, None)
 
+    def is_of_users_org(self, account: Account) -> bool:
+        """Whether it is the user or a colleague, and not someone from another company."""
+        who = self.identity(account)
+        ours = {(one.relay, one.org) for one in self.home.identities()}
+        return bool(who and (who.relay, who.org) in ours)
+
     def login(self, account: Account, *, watch: bool = False) -> Login:
         """A device that only watches gets no key, so steps and changes stay sealed to it."""
         if not (identity := self.identity(account)):

@@ -263,7 +263,7 @@ async def _subscribe(tab: Tab, command: commands.Subscribe) -> None:
         return
     pushed = device.pushed
     if command.subscription:
-        await tab.hub.sender.check(command.subscription)
+        await tab.hub.sender.check(device.account, command.subscription)
     if not device.push:  # what is already in the inbox is not news
         pushed = {each.name: each.last_seq for each in await tab.store.call(ListChannels())}
     await _update_device(tab, push=command.subscription, push_ended=False, pushed=pushed)

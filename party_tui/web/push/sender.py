@@ -11,7 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 import msgspec
 from msgspec import Struct
 
-from party_tui.web.access.devices import Devices, Subscription
+from party_tui.web.access.accounts import Accounts
+from party_tui.web.access.devices import Account, Subscription
 from party_tui.web.push import encryption
 from relay import limits
 from relay.errors import Refusal
@@ -34,19 +35,26 @@ class Sender:
     """`allowed` are the private networks that a push address may be in, as for webhooks."""
 
     def __init__(
-        self, devices: Devices, vapid: encryption.Vapid, allowed: Sequence[targets.Network]
+        self, accounts: Accounts, vapid: encryption.Vapid, allowed: Sequence[targets.Network]
     ) -> None:
         self.vapid = vapid
-        self._devices = devices
+        self._accounts = accounts
+        self._devices = accounts.devices
         self._allowed = allowed
         self._threads = ThreadPoolExecutor(8)  # its own, so a slow service delays no sign-in
 
-    async def check(self, subscription: Subscription) -> None:
+    def _networks(self, account: Account) -> Sequence[targets.Network]:
+        """They are closed to another company's devices. This blocks."""
+        return self._allowed if self._allowed and self._accounts.is_of_users_org(account) else ()
+
+    async def check(self, account: Account, subscription: Subscription) -> None:
         encryption.browser_keys(subscription)
         loop = asyncio.get_running_loop()
         try:
             target = targets.parse(subscription.endpoint)
-            await loop.run_in_executor(self._threads, sending.resolve, target, self._allowed)
+            await loop.run_in_executor(
+                self._threads, lambda: sending.resolve(target, self._networks(account))
+            )
         except Refusal:
             cause = "it is not a public https:// address"
         except (OSError, UnicodeError):
@@ -68,8 +76,9 @@ class Sender:
             "Urgency": "high",
         }
         body = encryption.encrypt(msgspec.json.encode(notification), device.push)
+        post = sending.Post(endpoint, headers, body)
         failure = await asyncio.get_running_loop().run_in_executor(
-            self._threads, sending.send, sending.Post(endpoint, headers, body), self._allowed
+            self._threads, lambda: sending.send(post, self._networks(device.account))
         )
         if failure:
             log.warning("a push to device %s failed: %s", device.id, failure.cause)

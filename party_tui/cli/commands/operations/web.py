@@ -47,7 +47,7 @@ def _server_options(parser: ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="NETWORK",
-        help="let pushes reach a private network, such as 10.0.0.0/8; repeatable",
+        help="let your org's pushes reach a private network, such as 10.0.0.0/8; repeatable",
     )
 
 

@@ -4,6 +4,7 @@ from relay.advice import Face
 
 _ID = "id=«{channel}/»{seq}"
 _IN = "« channel={channel}»"
+_WITHOUT_THE_ROOM = "tell your user in your own text, since no tool here can reach them"
 
 _LIVE = {
     "who": f"`who{_IN}`",
@@ -50,8 +51,8 @@ _LIVE = {
     "set_grant": None,
     "act_as": None,
     "list_identities": None,
-    "init_or_join": None,
-    "join": None,
+    "init_or_join": _WITHOUT_THE_ROOM,
+    "join": _WITHOUT_THE_ROOM,
     "join_as": None,
 }
 

@@ -4,6 +4,7 @@ import pytest
 
 from relay.actions import changes, options
 from relay.errors import Refusal
+from relay.protocol import VERSION
 from relay.protocol.changes import Captured
 from relay.protocol.channels import (
     Archive,
@@ -16,10 +17,12 @@ from relay.protocol.channels import (
 from relay.protocol.chat import History, Observe, Redact
 from relay.protocol.events import DeliveryChanged
 from relay.protocol.members import Invite, RemoveMember
-from relay.protocol.session import new_secret
+from relay.protocol.session import Hello, new_secret
 from relay.protocol.work import Work
 from relay.transport import transfer
+from runner.mcp.advice import LIVE_TOOLS
 from tests.relay.hand_runner import HandRunner
+from tests.relay.simulated import Peer
 
 
 def test_a_thread_that_began_before_a_guest_came_opens_by_its_root(world):
@@ -178,3 +181,13 @@ def test_why_offers_no_retry_that_would_be_refused(world, since):
     world.ann.call(since)
 
     assert world.ann.why(request).next is None
+
+
+def test_a_removed_guests_session_is_not_sent_to_a_tool_that_needs_the_relay(world):
+    gus = world.human("gus", "initech")
+    live = world.agent(gus, "live")
+    world.ann.call(RemoveMember("gus"))
+
+    told = LIVE_TOOLS.explain(Peer(world).refusal(Hello(live.token, VERSION)))
+
+    assert "tell your user" in told and "ask_owner" not in told

@@ -3,10 +3,13 @@
 import pytest
 
 from relay import limits
+from relay.errors import Refusal
 from relay.protocol.channels import CreateChannel
 from relay.protocol.decisions import AskOwner
 from relay.protocol.events import Job
 from relay.protocol.mailbox import Reply, Wait
+from relay.protocol.members import Invite, RevokeInvite
+from relay.protocol.session import new_secret
 from relay.protocol.webhooks import SetWebhook
 from relay.protocol.wrapup import CancelWrapup, StartWrapup
 from relay.server.process import admin
@@ -71,3 +74,18 @@ def test_a_clock_that_steps_back_prolongs_no_wait(world, outcome, seconds):
     assert not world.bob.take(Job)
     world.wait(0.2)
     assert world.bob.take(Job)
+
+
+def test_an_invite_that_was_spent_since_the_backup_does_not_work_again(world):
+    used, revoked = new_secret(), new_secret()
+    for secret in used, revoked:
+        world.ann.call(Invite("general", secret, "guest", "globex"))
+    backup = back_up(world)
+    world.join(used, "gus")
+    world.ann.call(RevokeInvite(revoked))
+
+    world.restore(backup, world.ann)
+
+    for secret in used, revoked:
+        with pytest.raises(Refusal, match="unknown or revoked"):
+            world.join(secret, "eve")

@@ -143,6 +143,8 @@ def begin_new_epoch(store: Store, data: Path, now: float) -> None:
     store.write("skip_member_ids", by_clock)
     store.write("mark_restored_work")
     store.write("drop_pushed_mail")
+    for invite in store.all(InviteRow, "unused_invites", 0):  # it may be used or revoked by now
+        store.delete(invite)
     store.commit()
 
 

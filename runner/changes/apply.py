@@ -20,7 +20,7 @@ from runner.changes.change import Change, Commit, count
 from runner.changes.checkout import Checkout
 from runner.changes.git import Scratch
 from runner.changes.line_ends import merge_across
-from runner.changes.merge import Files, clashes, merge
+from runner.changes.merge import Files, Step, clashes, merge
 from runner.changes.patch import LINK, FileDiff, visible
 
 if TYPE_CHECKING:
@@ -55,6 +55,7 @@ class Plan:
         self._target: Checkout | Branch = Checkout(self._scratch)
         self._old: Files = {}
         self._new: Files = {}
+        self._patches: Sequence[Step] = []
 
     def __enter__(self) -> Plan:
         return self
@@ -75,10 +76,9 @@ class Plan:
         """Why the user must be asked, even about their own agent's work. Empty if they need not."""
         if not self._removes_work:
             return ""
-        return (
-            "Unless the turn ran in a worktree, its change includes whatever you edited there "
-            f"meanwhile. What is taken out is first saved as a patch in .git/{TAKEN_OUT}/."
-        )
+        mixed = "Its turn ran in no worktree, so it has whatever you edited there meanwhile. "
+        saved = f"What is taken out is first saved as a patch in .git/{TAKEN_OUT}/."
+        return mixed * any(one.origin.in_place for one in self._changes) + saved
 
     @property
     def _removes_work(self) -> bool:
@@ -186,7 +186,7 @@ class Plan:
         if conflicts and mark:
             from runner.changes.conflicts import Marking
 
-            marking = Marking(self._scratch, self._old, [one.files for one in self._changes])
+            marking = Marking(self._scratch, self._old, self._patches)
             self._new, self.unsettled = marking.files, marking.unsettled
         elif conflicts:
             conflict = _conflict(conflicts, f"the change conflicts with {_some(conflicts)}.")
@@ -255,7 +255,13 @@ class Plan:
         paths = {path for files in patches for file in files for path in file.paths}
         target.check_submodules({folder for path in paths for folder in patch.folders_of(path)})
         self._old = target.read(paths)
+        self._patches = patches
         merged = merge_across(self._scratch, self._old, patches, self._reverse)
+        if merged.conflicts and patches[1:]:
+            from runner.changes import detours
+
+            self._patches = detours.passed_over(self._scratch, self._old, patches, self._reverse)
+            merged = merge_across(self._scratch, self._old, self._patches, self._reverse)
         self._new, self.merged = merged.files, merged.drifted
         return merged.conflicts or clashes(self._new) or target.in_the_way(self._old, self._new)
 

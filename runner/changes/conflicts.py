@@ -68,7 +68,8 @@ class Marking:
 
     def _take(self, history: Step) -> None:
         source, target = history[0].old_path, history[-1].new_path
-        here = next((path for path in (source, target) if path in self._old), None)
+        names = source, target, *(file.new_path for file in history)
+        here = next((path for path in names if path in self._old), None)
         ours = self._old[here] if here else None
         if here and _MARK in self._content(ours).splitlines():
             raise Refusal(
@@ -90,6 +91,8 @@ class Marking:
                 self.unsettled.append(Unsettled(path, "marked"))
             if path != target:
                 self._put_beside(target, theirs)
+        elif not source and target not in self._old:  # only a name that it had on the way is taken
+            self.files[target] = theirs
         else:
             self._put_beside(target if target in self._old else here or target, theirs)
 

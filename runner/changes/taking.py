@@ -85,4 +85,7 @@ def _has_earlier_edits(thread: Fetched, fetched: Fetched, paths: list[bytes]) ->
     earlier = thread.changes
     with suppress(ValueError):
         earlier = earlier[: [one.files for one in earlier].index(fetched.changes[0].files)]
-    return any(file.paths.intersection(paths) for one in earlier for file in one.files)
+    # A file that it renames conflicts under its new name.
+    edits = (file for one in fetched.changes for file in one.files if file.path in paths)
+    names = {*paths, *(name for file in edits for name in file.paths)}
+    return any(file.paths & names for one in earlier for file in one.files)

@@ -130,3 +130,35 @@ def test_a_draft_comes_out_with_the_revision_that_builds_on_it(theirs):
     with taking.follow(refused.value.next, thread, theirs) as plan:
         plan.carry_out()
     assert tree(theirs) == before
+
+
+@pytest.mark.parametrize("branch", [None, "fix"])
+def test_what_a_later_turn_undid_is_no_conflict(theirs, mine, branch):
+    trial = turn(theirs, {"notes": "scratch\n", "a.txt": lines(l10="debug"), "fix": "1\n"})
+    revision = turn(theirs, {"notes": None, "a.txt": lines(), "fix": "2\n"})
+    commit(mine, files={"notes": "mine\n", "a.txt": lines(l10="mine")})
+    before = tree(mine)
+    assert "1 file +1 −0" in applied([trial, revision], mine, branch=branch)
+    if not branch:
+        assert tree(mine) == {**before, "fix": b"2\n"}
+        applied([trial, revision], mine, reverse=True)
+    assert tree(mine) == before
+
+
+def test_a_scratch_file_that_the_user_took_and_edited_is_theirs_to_delete(theirs, mine):
+    changes = [turn(theirs, {"notes": content}) for content in ("scratch\n", None)]
+    write(mine, {"notes": "scratch\nmine\n"})
+    before = tree(mine)
+    _, plan = advised(changes, mine)
+    assert [one[:2] for one in plan.unsettled] == [(b"notes", "kept")] and tree(mine) == before
+
+
+@pytest.mark.parametrize("was_taken", [False, True])
+def test_a_new_file_that_was_renamed_arrives_under_its_last_name(theirs, mine, was_taken):
+    draft = turn(theirs, {"first": lines(l1="new")})
+    revision = turn(theirs, {"first": None, "last": lines(l1="new", l10="revised")})
+    write(mine, {"first": lines(l1="new", l10="mine") if was_taken else "unrelated\n"})
+    advised([draft, revision], mine)
+    line = marked("mine", "revised") if was_taken else "revised"
+    assert tree(mine)["last"] == lines(l1="new", l10=line)
+    assert tree(mine).get("first") == (None if was_taken else b"unrelated\n")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -40,17 +41,36 @@ def fetch(keys: Keys | None, chosen: Fetched) -> Action[list[Fetched]]:
 
 def in_checkout(rivals: Sequence[Fetched], chosen: Fetched, folder: Path) -> list[Fetched]:
     """One for each agent at most. This blocks."""
-    kept = [file for change in chosen.shown for file in change.files]
     found: dict[str | None, Fetched] = {}
     for rival in rivals:
-        adds = any(file not in kept for change in rival.shown for file in change.files)
-        if adds and rival.asked.to not in found:
-            with suppress(Refusal), apply.plan(rival.changes, folder) as plan:
-                if not plan.files:
-                    found[rival.asked.to] = rival
+        adds = _edits(rival) - _edits(chosen)
+        if adds and rival.asked.to not in found and is_applied(rival, folder):
+            found[rival.asked.to] = rival
     return list(found.values())
+
+
+def is_applied(fetched: Fetched, folder: Path) -> bool:
+    """All of it. This blocks."""
+    with suppress(Refusal), apply.plan(fetched.changes, folder) as plan:
+        return not plan.files
+    return False
+
+
+def _edits(fetched: Fetched) -> Counter[object]:
+    """Line by line, since one agent may have done just a part of what another did to a file."""
+    edits: Counter[object] = Counter()
+    for file in (file for change in fetched.shown for file in change.files):
+        lines = (line for hunk in file.hunks for line in hunk.lines if line.kind != " ")
+        edits.update((file.path, line.kind, line.text, line.ending) for line in lines)
+        if file.status != "modified" or file.old_mode != file.new_mode or file.binary:
+            edits[file.old_path, file.new_path, file.new_mode, file.binary and file.new_id] += 1
+    return edits
 
 
 def is_there(rival: Fetched) -> str:
     authors, seq = ", ".join(rival.authors), rival.asked.seq
     return f"The change of {authors} for the same request ({seq}) is in this checkout."
+
+
+def lost_edits(rival: Fetched) -> str:
+    return f"Some of those edits were in the change of {', '.join(rival.authors)} too."

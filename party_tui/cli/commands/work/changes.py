@@ -90,14 +90,14 @@ def apply_change(args: Namespace) -> None:
     with connected(args, login=turn_reader(args)) as client:
         fetched = _fetch(client, args)
         thread = client.run(exchange.fetch_thread(client.keys, fetched))
-        joins_files = not args.reverse and args.branch is None
-        others = client.run(rivals.fetch(client.keys, fetched)) if joins_files else []
+        others = client.run(rivals.fetch(client.keys, fetched)) if args.branch is None else []
         # Another channel may have a change of the same number.
         channel = args.channel or client.welcome.channel
     numbers = ", ".join(map(str, fetched.requests if args.thread else [args.seq]))
     output.advise(args, f"#{channel} {numbers}, by {', '.join(fetched.authors)}:")
-    for rival in rivals.in_checkout(others, fetched, Path.cwd()):
-        output.advise(args, rivals.is_there(rival), rival.asked.step("take_out"))
+    there = rivals.in_checkout(others, fetched, Path.cwd())
+    for rival in [] if args.reverse else there:
+        _check_rival(rival, fetched, args)
     how = {"reverse": args.reverse, "branch": args.branch, "mark": args.mark_conflicts}
     with taking.plan(fetched, thread, Path.cwd(), **how) as plan:
         if plan.files and (plan.warning or not fetched.own) and not args.yes:
@@ -113,6 +113,10 @@ def apply_change(args: Namespace) -> None:
         output.say("\n  ".join([said, *(one.sentence for one in plan.unsettled)]))
         if plan.unsettled and plan.way_back:
             output.say(f"To undo this instead, before you edit them: {plan.way_back}")
+    for rival in there if args.reverse else []:
+        if not rivals.is_applied(rival, Path.cwd()):
+            again = _naming("apply", rival.asked.seq, rival.asked.to, rival.asked.thread, args)
+            output.advise(args, f"{rivals.lost_edits(rival)} To put those back: {again}.")
     if not (args.branch or args.reverse or args.json):
         fetched = taking.as_it_stands(fetched, thread, Path.cwd())
     # That branch is taken now. With conflicts to settle, nothing more can be applied yet.
@@ -149,6 +153,17 @@ def _fetch(client: BlockingClient, args: Namespace) -> Fetched:
     return client.run(action)
 
 
+def _check_rival(rival: Fetched, chosen: Fetched, args: Namespace) -> None:
+    """It has to go first: afterwards it would take along the edits that both have."""
+    from runner.changes import rivals
+
+    said, step = rivals.is_there(rival), rival.asked.step("take_out")
+    has_a_say = args.yes or args.mark_conflicts or not chosen.own  # others' work is asked about
+    if not (has_a_say or rivals.is_applied(chosen, Path.cwd())):
+        raise Refusal("conflict", f"Nothing was changed. {said} To keep both, add --yes.", step)
+    output.advise(args, said, step)
+
+
 def _remark(fetched: Fetched, args: Namespace, for_all: NextStep | None) -> None:
     for remark in fetched.remarks:
         output.advise(args, remark)
@@ -166,13 +181,16 @@ def _confirm(plan: Plan, fetched: Fetched, args: Namespace) -> None:
     _ask(why if plan.warning else " ".join([why, *fetched.doubts]), plan.summary, args)
 
 
+def _naming(verb: str, seq: int, to: str | None, thread: bool, args: Namespace) -> str:
+    import shlex
+
+    which = ["--thread"] * thread + (["--to", to] if to else [])
+    return output.command(args, shlex.join([verb, str(seq), *which]))
+
+
 def _ask(why: str, what: str, args: Namespace) -> None:
     if args.json or not inputs.at_terminal():
-        import shlex
-
-        which = ["--thread"] if getattr(args, "thread", False) else []
-        which += ["--to", args.to] if args.to else []
-        read = output.command(args, shlex.join(["diff", str(args.seq), *which]))
+        read = _naming("diff", args.seq, args.to, getattr(args, "thread", False), args)
         raise Refusal("unconfirmed_change", f"{why} Read it with {read}, then add --yes.")
     print(f"{why}\n{printable(what)} Go on? [y/N] ", end="", file=sys.stderr, flush=True)
     if not inputs.says_yes():

@@ -132,6 +132,11 @@ def runs_with(member: Member) -> list[str]:
     return [part for part in (member.runner, member.model, effort, exposed) if part]
 
 
+def worktree(branch: str) -> str:
+    """Where a change lies. It is not "on" the branch, which has only what the agent committed."""
+    return f"in worktree {branch}"
+
+
 def whereabouts(member: Member) -> str:
     """Such as "box:~/shop on main". Empty for a reader from another org."""
     place = ":".join(filter(None, (member.machine, member.folder)))

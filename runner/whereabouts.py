@@ -22,6 +22,7 @@ def describe(runner: str, folder: Path, keys: Keys | None) -> Describe:
         machine=encodable(machine),
         folder=one_line(encodable(str(shown)), 300),
         branch=one_line(branch(folder), 120),
+        in_place=True,
     )
 
 

@@ -60,7 +60,9 @@ class Machine:
         login, drafts = self.home.login(self.identity), Drafts(self.folder)
         first = channel or drafts.preferences.channel or login.channel or "general"
         client = Client(login.url, login.token)
-        store = RoomStore(client, self.identity.address, first.removeprefix("#"), drafts)
+        store = RoomStore(
+            client, self.identity.address, first.removeprefix("#"), drafts, is_local=login.is_local
+        )
         store.channel_required = bool(channel)
         return store
 

@@ -86,7 +86,7 @@ def _failure(delivery: Delivery) -> str:
 
 def _change(delivery: Delivery) -> str:
     counts = wording.change(delivery.change) if delivery.change else ""
-    return f"{counts} on {delivery.branch}" if delivery.branch else counts
+    return f"{counts} {wording.worktree(delivery.branch)}" if delivery.branch else counts
 
 
 def _spending(totals: AgentTotals) -> str:

@@ -15,6 +15,7 @@ from party_tui.state.room import EVERYTHING, Room, Topic
 from party_tui.state.turns import Turns
 from relay import names
 from relay.actions import sending
+from relay.actions.linking import old_relay
 from relay.actions.sending import File
 from relay.client import Client
 from relay.errors import Refusal, next_step
@@ -28,6 +29,7 @@ from relay.protocol.model import Charter, Decision, Delivery, Message, Page, Wra
 from relay.protocol.work import Spending, Story, Usage, Why, Work
 from relay.protocol.wrapup import WrapupStatus
 from relay.transport import transfer
+from runner.identity import local_relay
 
 R = TypeVar("R")
 Asked = tuple[str | int, ...]  # a kind of snapshot, then of what
@@ -47,7 +49,10 @@ class RoomStore:
     With `channel_required`, the user named the first channel, and is told if it does not exist.
     """
 
-    def __init__(self, client: Client, me: str, channel: str, drafts: Drafts) -> None:
+    def __init__(
+        self, client: Client, me: str, channel: str, drafts: Drafts, *, is_local: bool = False
+    ) -> None:
+        self._is_local = is_local
         self.client = client
         self.drafts = drafts
         self.room = Room(me, channel)
@@ -56,6 +61,7 @@ class RoomStore:
         self.ready = asyncio.Event()
         self.channel_required = False
         self.outage: Refusal | None = None
+        self.outdated: Refusal | None = None  # while the relay is one from before keys
         self.errors: dict[str, Refusal] = {}
         self._left_over: list[Unsent] = []
         self._asked: set[Asked] = set()
@@ -80,6 +86,8 @@ class RoomStore:
 
     def _connected(self) -> None:
         self.room.me = self.client.welcome.me.address
+        cause = local_relay.outdated() if self._is_local else old_relay()
+        self.outdated = cause if self.client.welcome.owner_key is None else None
         here = self.room.here
         self._asked.discard(("inbox",))
         self._read(Observe(), partial(self._observed, here), EVERYTHING)

@@ -9,9 +9,9 @@ from relay.actions import Action, call, whoami
 from relay.errors import Refusal, next_step
 from relay.proofs import claims
 from relay.proofs.keys import Keys, join_token, wrap
-from relay.protocol.guards import SetGrant
+from relay.protocol.guards import ListGrants, SetGrant
 from relay.protocol.members import Invitation, Invite, IssueToken, Token
-from relay.protocol.proofs import FindMember, ListHolders, ListRules, SealInvite
+from relay.protocol.proofs import FindMember, Holder, ListHolders, ListRules, SealInvite
 from relay.protocol.session import new_secret
 from relay.transport import links
 
@@ -76,7 +76,7 @@ def unconfirmed(keys: Keys) -> Action[list[UnconfirmedGrant]]:
     """The list is the relay's word, so show it to the owner before `confirm`."""
     welcome, found = (yield from whoami()), []
     holders = yield from call(ListHolders())
-    for agent in dict.fromkeys(one.member for one in holders if one.member != welcome.me.address):
+    for agent in _agents(holders, welcome.me.address):
         rules = yield from call(ListRules(agent))
         paths = welcome.key_paths.get(names.split_address(agent)[0], ())
         held = {one.path for one in holders if one.member == agent}
@@ -92,6 +92,20 @@ def unconfirmed(keys: Keys) -> Action[list[UnconfirmedGrant]]:
         if by_default and not keys.colleagues:
             found.append(UnconfirmedGrant(agent, colleagues, "read-only"))
     return found
+
+
+def has_thread_grants() -> Action[bool]:
+    """Only an answer to a request makes or proves one, so `confirm` cannot."""
+    me = (yield from whoami()).me.address
+    for agent in _agents((yield from call(ListHolders())), me):
+        grants = yield from call(ListGrants(agent))
+        if any(one.thread and not one.who.startswith(claims.KEEP) for one in grants):
+            return True
+    return False
+
+
+def _agents(holders: list[Holder], owner: str) -> list[str]:
+    return list(dict.fromkeys(one.member for one in holders if one.member != owner))
 
 
 def confirm(grants: list[UnconfirmedGrant]) -> Action[None]:

@@ -100,6 +100,7 @@ TERMINAL_ONLY = {
         "party serve … --name {name} --turn-timeout S",
     ),
     "relay": ("start a relay", "party relay"),
+    "relay_stop": ("stop it", "party relay stop"),
     "relay_tls": ("serve TLS", "party relay … --cert FILE --key FILE"),
     "relay_invite": ("make another admin", "party relay invite"),
     "relay_restore": ("restore a backup", "party relay restore FILE"),

@@ -27,7 +27,8 @@ def verdict(op: Close) -> tuple[str, str | None]:
     """The body and the subject."""
     if op.verdict == "revise":
         return op.body, f"Revise contract {op.seq}"
-    return f"Contract {op.seq}: {op.verdict}. {op.body}".strip(), None
+    subject = f"Verdict on contract {op.seq}: {op.verdict}"  # all that an agent's inbox shows
+    return f"Contract {op.seq}: {op.verdict}. {op.body}".strip(), subject
 
 
 def choice(kind: str, options: Sequence[str], typed: str) -> str | None:

@@ -51,6 +51,7 @@ class Describe(Op[None]):
     """Say what the calling agent runs with and where, for its presence.
 
     `settings` has those that it takes, each with its values, or none if it takes any.
+    `in_place` is true if it edits that folder itself, and not worktrees of it.
     """
 
     runner: Name
@@ -60,6 +61,7 @@ class Describe(Op[None]):
     folder: Line = ""
     branch: Line = ""
     settings: dict[Setting, Annotated[list[Name], Meta(max_length=20)]] = {}
+    in_place: bool = False
 
 
 class SetSetting(Write[None]):

@@ -140,6 +140,7 @@ class Member(Struct, kw_only=True):
     An agent has the `runner`, `model` and `effort` that it last gave, and whether its work is
     `sandboxed`. Its own org also gets its `machine`, `folder` and `branch`, and its owner the
     `settings` that it takes. A linked machine signs in as a member of the `kind` machine.
+    Its own org gets `in_place` too, which is true if it is known to edit that folder itself.
     """
 
     name: str
@@ -167,6 +168,7 @@ class Member(Struct, kw_only=True):
     folder: str | None = None
     branch: str | None = None
     settings: dict[str, list[str]] = {}
+    in_place: bool = False
 
     @property
     def address(self) -> str:

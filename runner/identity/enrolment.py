@@ -50,7 +50,7 @@ def add_agent(
 
 
 def _tie(owner: BlockingClient, tokens: list[str]) -> None:
-    """Whoever gets this home has all of its tokens, so revoking its human's must end them all."""
+    """Make them end with the owner's: see `tying`."""
     with suppress(Refusal):  # by an older relay, or a full one: `announce_agents` tries again
         owner.call(TieTokens(list(map(hash_secret, tokens))))
 

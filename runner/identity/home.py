@@ -80,6 +80,10 @@ class Login(Struct):
     def __repr__(self) -> str:
         return f"Login({self.identity})"
 
+    @property
+    def is_local(self) -> bool:
+        return bool(self.identity and self.identity.url == LOCAL)
+
     def connect(self) -> BlockingClient:
         from relay.proofs.prover import Prover
         from relay.transport.blocking import BlockingClient
@@ -202,6 +206,9 @@ class Home:
         with self._editing():
             if not (keys := self.key_store.fetch(identity.slot, identity.address)):
                 self.key_store.store(identity.slot, keys := made)
+        from runner.identity.tying import tie_old_agents
+
+        tie_old_agents(self, identity)
         return keys
 
     def beside(self, identity: Identity) -> list[Identity]:

@@ -14,10 +14,6 @@ from runner import files
 from runner.programs import python_module
 
 IDLE_EXIT = 10 * limits.MINUTE
-RESTART = (
-    "Quit party-tui, your runners and live sessions, then run `party relay backup ~/relay.backup` "
-    "and `party relay stop`. If it does not start by itself, start it as before."
-)
 _LOG_BYTES = limits.MIB
 # Suffixes of files beside the data folder, which is the relay's alone.
 _LOG = ".log"
@@ -44,6 +40,16 @@ def url(data: Path, *, create: bool = False) -> str:
         with files.lock(data.with_suffix(_STARTED)) as started:
             live = folder.running(data) or _start(data, started)
     return live.local_url
+
+
+def outdated() -> Refusal:
+    """It outlives an upgrade, and its own advice is to ask its operator for one."""
+    return Refusal(
+        "incompatible",
+        "The local relay was started before your upgrade, and still runs 0.1.0. Quit party-tui, "
+        "your runners and live sessions, and back it up. Once stopped, it starts again as before.",
+        next_step("relay_stop"),
+    )
 
 
 def addresses(data: Path) -> tuple[str, ...]:

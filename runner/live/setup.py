@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from relay import limits, names
-from relay.errors import Refusal
+from relay.errors import Refusal, next_step
 from relay.protocol.channels import AddToChannel, SetRole
 from runner import files
 from runner.harness.process.environment import NETWORK
@@ -84,6 +84,22 @@ def agent(home: Home, acting: Identity, name: str, channel: str, role: str) -> I
             if role:
                 client.call(SetRole(channel or acting.channel, identity.address, role))
     return identity
+
+
+def renew(home: Home, acting: Identity, name: str, channel: str) -> Identity | None:
+    """The agent `name` of this home with a new token, if the one that it had has ended."""
+    known = home.agent_beside(acting, name)
+    if not known or enrolment.is_still_a_member(home, known):
+        return None
+    if acting.kind == "agent":
+        raise Refusal(
+            "not_signed_in",
+            f"The relay does not know {known.name}'s token any more. Its owner can link it again.",
+            next_step("link_agent", agent=known.name),
+        )
+    return enrolment.add_agent(
+        home, acting, known.name, channel or known.channel, member=known.member
+    )
 
 
 def _check_ours(server: object) -> None:

@@ -86,7 +86,7 @@ def message(item: Message, me: str, offset: int = 0, size: int = BODY_PAGE) -> s
 def change(of: Message | Delivery) -> str:
     return _words(
         of.change and f"changed {wording.change(of.change)}",
-        of.branch and f"on branch {string(of.branch, 200)}",
+        of.branch and wording.worktree(string(of.branch, 200)),
     )
 
 

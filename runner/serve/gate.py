@@ -19,6 +19,7 @@ from runner.trust.checker import Checker
 from runner.trust.store import Phase
 
 _SYNC_AFTER = 0.5  # seconds, so that a wake never waits for it
+_ASKED_AGAIN = "You are asked about it, and only your answer proves a grant for one thread."
 
 
 class Gate:
@@ -79,7 +80,7 @@ class Gate:
         request = job.request
         advice = self._how_to_link()
         if doubt.lasting and not advice:
-            advice = SHELL.sentence(next_step("confirm_grants"))
+            advice = f"{_ASKED_AGAIN} {SHELL.sentence(next_step('confirm_grants'))}"
         log(subject, f"is held back. {doubt.explained(request)} {advice}".strip())
         await self._client.call(doubt.referral(request, job.fence))
 

@@ -64,6 +64,7 @@ class Profile:
             model=one_line(encodable(shown), 120),
             effort=self._value("effort") or "",
             settings=self._takes,
+            in_place=not self._settings.worktree and self._settings.harness.access != "read-only",
         )
         if now != self._told:
             self._told = now

@@ -81,9 +81,13 @@ def test_a_backup_is_restored_elsewhere_and_its_admin_recovered(ann, machine):
     assert "remember me" in new("history")
 
 
-def test_a_backup_inside_a_repository_is_pointed_out(ann):
+def test_a_backup_inside_a_repository_must_have_a_name_that_is_hidden(ann):
     (ann.root / "shop/.git").mkdir(parents=True)
-    assert "inside a repository" in ann.run("relay", "backup", "shop/old.sqlite").err
+    refused = ann.run("relay", "backup", "shop/old.sqlite")
+    assert refused.status and "starts with relay.backup" in refused.err
+    assert [one.name for one in (ann.root / "shop").iterdir()] == [".git"]
+    assert "Do not commit it" in ann.run("relay", "backup", "shop/relay.backup-old").err
+    assert (ann.root / "shop/relay.backup-old").exists()
     assert "inside a repository" not in ann.run("relay", "backup", "old.sqlite").err
 
 

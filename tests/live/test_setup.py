@@ -164,3 +164,14 @@ def test_a_linked_file_stays_linked_and_keeps_its_mode(tmp_path):
     assert (tmp_path / ".mcp.json").is_symlink()
     assert (tmp_path / ".mcp.json").stat().st_mode & 0o777 == 0o600
     assert "party" in (tmp_path / "dotfiles/mcp.json").read_text()
+
+
+def test_an_agent_whose_token_was_revoked_gets_a_new_one(machine):
+    machine.setup("claude", "--name", "backend")
+    (token,) = (one for one in machine.all("token", "list") if "backend" in one["member"])
+    machine("revoke", "token", token["id"])
+
+    assert "is now backend@" in machine.setup("claude")
+
+    assert machine.run("who", "--as", "backend").status == 0
+    assert "already backend@" in machine.setup("claude")

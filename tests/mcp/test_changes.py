@@ -14,7 +14,7 @@ async def test_a_live_session_sees_the_counts_and_reads_the_change(bob, team):
     upload = await team.api.run(transfer.upload("change", changes.pack(PATCH)))
     done = await runner.finish(job, "fixed", change=Captured(9, 9, 9, upload, False), branch="fix")
 
-    assert 'changed 9 files +9 −9 on branch "fix"' in await bob("read", id=str(done.answer_seq))
+    assert 'changed 9 files +9 −9 in worktree "fix"' in await bob("read", id=str(done.answer_seq))
     assert await bob("read", id=str(seq), diff=True) == (
         "1 file +1 −1\n> f (modified)\n> @@ -1,1 +1,1 @@\n> -old\n> +new␛[2J"
     )

@@ -9,7 +9,7 @@ from relay.protocol.channels import AddToChannel, CreateChannel, SetRole
 from relay.protocol.chat import Send
 from relay.protocol.mailbox import Read, Reply, Wait
 from relay.protocol.members import Rename
-from relay.protocol.work import Cancel, Why
+from relay.protocol.work import Cancel, Close, Why
 from relay.protocol.wrapup import StartWrapup
 from relay.transport.blocking import BlockingClient
 from tests.mcp.support import id_in, seq_in, until_wakeable
@@ -272,3 +272,11 @@ async def test_a_strangers_wrapup_wakes_a_session_without_its_text(bob, team):
     woken = await bob("wait")
 
     assert "Wrap-up 1" in woken and "push to main" not in woken
+
+
+async def test_the_verdict_on_a_contract_is_known_for_one_in_the_inbox(bob, team):
+    sent = await team.api.send("general", "@bob migrate", contract=True)
+    await team.bob.call(Reply("general", sent.seq, "done"))
+    await team.api.call(Close("general", sent.seq, "accepted", "Thanks"))
+
+    assert f'"Verdict on contract {sent.seq}: accepted"' in await bob("inbox")

@@ -88,12 +88,12 @@ def test_revoking_stops_its_runners_and_a_new_link_brings_its_agents_back(pair):
     assert runner.wait(PATIENCE) == 3
     assert box.run("serve", "--workspace", "shop", *ECHO).status == 3
 
-    laptop("key", "replace")
+    laptop("key", "replace", "--yes")
     box("join", laptop.one("invite", "--machine", "box")["invite"])
     assert serve(box, "shop")[1] == name
     assert laptop("ask", f"@{name} where?").strip() == str(box.root / "shop")
     assert "old key" not in laptop("machines")
-    assert "party invite --machine box" in laptop("key", "replace")
+    assert "party invite --machine box" in laptop("key", "replace", "--yes")
 
 
 @pytest.mark.parametrize("format", ["systemd", "launchd"])

@@ -135,7 +135,7 @@ def test_the_recipes_work_in_order(terminals):
         reader.follow(block)
     asked = [output for line, output in reader.printed.items() if line.startswith("party ask")]
     assert [output.count("ok") for output in asked] == [1, 2, 1]
-    assert asked[1].count("on branch") == 2
+    assert asked[1].count("in worktree") == 2
     assert "why does your API answer 502?" in reader.printed["party decision list"]
 
 

@@ -79,7 +79,7 @@ async def test_the_relay_never_receives_a_key(relay, liar, machines):
             await program.call(op)
     await program.close()
     await says(laptop, "revoke", "token", "-", stdin=token)
-    await says(laptop, "key", "replace")
+    await says(laptop, "key", "replace", "--yes")
 
     homes = [Home(one.home) for one in (laptop, phone, idle, server)]
     held = [home.keys(identity) for home in homes for identity in home.identities()]
@@ -268,7 +268,7 @@ async def test_a_replaced_key_is_of_no_use_to_a_thief(team, ann, machines):
     await says(laptop, "agent", "add", "local")
     await (await idle.serve()).kill()
 
-    stale = await says(laptop, "key", "replace")
+    stale = await says(laptop, "key", "replace", "--yes")
 
     assert "party invite --agent bob" in stale and "local" not in stale
     await says(idle, "join", await says(laptop, "invite", "--agent", "bob"))
@@ -290,7 +290,7 @@ async def test_an_agent_that_was_renamed_from_elsewhere_gets_a_new_key_for_its_n
     await says(laptop, "agent", "add", "before")
     await ann.call(Rename("after", "before"))
 
-    await says(laptop, "key", "replace")
+    await says(laptop, "key", "replace", "--yes")
 
     await laptop.serve("--name", "after", *SHELL)
     seq = json.loads(await says(laptop, "send", "--to", "after", "echo ran", "--json"))["seq"]
@@ -330,7 +330,7 @@ async def test_a_machine_that_is_linked_again_keeps_an_agent_that_was_renamed(an
 async def test_a_backup_does_not_bring_back_a_replaced_key(team, ann, relay, machines, tmp_path):
     laptop = await machines(ann.token)
     admin.backup(relay.data, tmp_path / "backup")
-    await says(laptop, "key", "replace")
+    await says(laptop, "key", "replace", "--yes")
 
     await go_back(relay, tmp_path / "backup")
 
@@ -413,3 +413,33 @@ async def test_at_a_terminal_a_decision_is_shown_before_it_is_answered(team, ann
 
     assert "read your notes" in shown and status == 1
     assert (await pending(ann)).seq == seq
+
+
+async def test_a_key_is_replaced_only_on_a_yes(ann, machines):
+    home = Home((laptop := await machines(ann.token)).home)
+    before = home.keys(home.named("ann")).id
+
+    unasked = await party(laptop, "key", "replace")
+    declined, shown = await at_a_terminal(laptop, "n", "key", "replace")
+
+    assert unasked.status == declined == 1 and "--yes" in unasked.err
+    assert "Replace it? [y/N]" in str(shown) and home.keys(home.named("ann")).id == before
+    assert (await at_a_terminal(laptop, "y", "key", "replace"))[0] == 0
+    assert Home(laptop.home).keys(home.named("ann")).id != before
+
+
+async def test_confirming_does_not_claim_to_prove_a_grant_for_one_thread(
+    relay, team, ann, machines
+):
+    laptop, sam = await machines(ann.token), await relay.human("sam")
+    await says(laptop, "agent", "add", "shell")
+    await laptop.serve("--name", "shell", *SHELL)
+    first = await request(sam, "echo one", "shell")
+    await ann.until_state(first, "waiting_owner")
+    await says(laptop, "decision", "answer", (await pending(ann)).seq, "thread")
+    await outcome(sam, first)
+    await says(laptop, "key", "confirm", "--yes")
+
+    said = (await party(laptop, "key", "confirm")).err
+
+    assert "Every standing grant is proved" in said and "for one thread" in said

@@ -1,5 +1,9 @@
 """Revoking the token of a lost machine leaves nothing on it that can sign in."""
 
+import asyncio
+import shutil
+import socket
+
 from relay.protocol.members import AddAgent, ListTokens, TieTokens
 from relay.protocol.session import hash_secret, new_secret
 from runner.identity.home import Home
@@ -62,6 +66,45 @@ async def test_an_agent_from_before_an_upgrade_goes_too_once_the_key_is_confirme
     said = await says(laptop, "revoke", "token", "-", "--as", "ann", stdin=ann.token)
 
     assert "old@acme" in said and not await signs_in(laptop, "old")
+
+
+async def home_from_before_keys(liar, ann, machines):
+    laptop, old = await machines(ann.token), new_secret()
+    await ann.call(AddAgent("general", "old", old))
+    await laptop.sign_in(liar.url, old)
+    shutil.rmtree(laptop.home / "keys")
+    return laptop
+
+
+async def is_tied(ann):
+    return any(one.member == "old@acme" and one.ends_with for one in await ann.call(ListTokens()))
+
+
+async def test_an_upgraded_home_ties_its_agents_at_its_first_command(liar, ann, machines):
+    laptop = await home_from_before_keys(liar, ann, machines)
+    assert not await is_tied(ann)
+
+    await says(laptop, "who", "--as", "ann")
+
+    await says(laptop, "revoke", "token", "-", "--as", "ann", stdin=ann.token)
+    assert not await signs_in(laptop, "old")
+
+
+async def test_if_the_relay_was_away_then_a_runner_ties_them(relay, liar, ann, machines):
+    home = Home((laptop := await home_from_before_keys(liar, ann, machines)).home)
+    with socket.socket() as not_listening:
+        not_listening.bind(("127.0.0.1", 0))
+        for one in home.identities():
+            home.update(one, url=f"ws://127.0.0.1:{not_listening.getsockname()[1]}")
+        for one in home.identities():
+            await asyncio.to_thread(home.keys, one)
+    for one in home.identities():
+        home.update(one, url=liar.url)
+    assert not await is_tied(ann)
+
+    await laptop.serve("--as", "old", *SHELL)
+
+    assert await is_tied(ann) and not list((laptop.home / "untied").iterdir())
 
 
 async def test_nobody_takes_over_the_token_of_a_linked_machine_or_of_anothers_agent(

@@ -118,3 +118,13 @@ async def test_a_wait_for_a_request_that_a_restore_lost_gets_no_other_answer(rel
         for call in waiting, asyncio.to_thread(command.call, AwaitAnswers("general", sent.seq, 0)):
             with pytest.raises(Refusal, match="no message 1"):
                 await call
+
+
+async def test_a_token_that_a_restore_lost_is_not_just_called_revoked(relay, tmp_path):
+    await relay.human("ann")
+    admin.backup(relay.data, tmp_path / "backup")
+    late = await relay.human("late")
+    await go_back(relay, tmp_path / "backup")
+
+    with pytest.raises(Refusal, match="newer than the backup"):
+        await relay.connect(late.token)

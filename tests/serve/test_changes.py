@@ -442,7 +442,11 @@ async def test_whoever_asks_two_agents_in_one_folder_is_told_so(owner):
     for name in "bot", "rival":
         await owner.serve(name=name)
     done = await owner.run("ask", "--to", "bot", "--to", "rival", "echo more >> README")
+    assert done.err.startswith("bot and rival share a folder, so any edits mix.")
     assert "bot and rival took turns in one folder" in done.err
+    await owner.serve("--worktree", name="apart")
+    assert "share a folder" in (await owner.run("send", "@bot @rival true")).err
+    assert "share a folder" not in (await owner.run("send", "@bot @apart true")).err
 
 
 async def test_uncommitted_work_goes_with_a_request(owner, carl):

@@ -213,12 +213,13 @@ async def test_a_follow_up_says_that_edits_from_before_the_upgrade_are_in_no_cha
     as_left_by_0_1_0(machine)
 
     await machine.serve("--runner", "claude")
+    idle = await outcome(ann, await request(ann, "[[say nothing to do]]", reply_to=seq))
     work = f"[[steps write {machine.workspace}/made x ;; say three]]"
     after = await outcome(ann, await request(ann, work, reply_to=seq))
     whole = await ann.run(exchange.fetch(ann.keys, "general", seq, thread=True))
 
     assert before.answer.strip() == "two"
-    assert after.answer.startswith("three") and "is in no change" in after.answer
+    assert "is in no change" in idle.answer and after.answer.strip() == "three"
     assert whole.remarks == [exchange.AFTER_UPGRADE]
 
 

@@ -171,7 +171,7 @@ def reply_to(op):
 class StagedClient:
     connected = True
     keys = None
-    welcome = Welcome(MEMBERS[0], "relay", "acme", "epoch")
+    welcome = Welcome(MEMBERS[0], "relay", "acme", "epoch", owner_key="")
 
     async def start(self):
         self.on_connect()

@@ -10,6 +10,7 @@ from relay.actions.changes import pack
 from relay.protocol.changes import Captured
 from relay.protocol.chat import Redact
 from relay.protocol.decisions import ListDecisions
+from relay.protocol.guards import SetGrant
 from relay.protocol.machines import Describe
 from relay.protocol.serving import AskApproval
 from relay.transport import transfer
@@ -304,7 +305,7 @@ async def test_an_answer_that_arrives_names_its_branch(team, screen):
     async with screen() as ann:
         await ann.enter("@bob fix it")
         await answer_with(bob, adding("first", "x"), branch="party/bob/one")
-        await ann.sees("/diff 2 · on party/bob/one")
+        await ann.sees("/diff 2 · in worktree party/bob/one")
 
 
 async def test_a_conflict_is_offered_marked_and_an_erased_change_is_not(
@@ -327,3 +328,22 @@ async def test_a_conflict_is_offered_marked_and_an_erased_change_is_not(
         await ann.sees("does not apply to #2")
     assert (checkout / "zeta.txt").read_text() == "mine\n"
     assert (checkout / "zeta.txt.theirs").exists()
+
+
+@pytest.mark.parametrize(("asker", "offered"), [("sam", False), ("ann", True)])
+async def test_anothers_change_is_offered_only_if_it_can_be_read(team, screen, asker, offered):
+    sam = await team.relay.human("sam")
+    runner = await HandRunner(await team.relay.agent(sam, "far")).serve()
+    await sam.call(SetGrant("far", "ann", "workspace-write"))
+    async with screen() as ann:
+        await (sam if asker == "sam" else team.ann).send("general", "@far fix it")
+        await answer_with(runner, adding("first", "x"), branch="party/far/one")
+        await ann.sees(f"−0{' · /diff 2' * offered} · in worktree party/far/one")
+
+
+async def test_two_agents_in_one_folder_are_pointed_out_before_sending(team, screen):
+    for agent in team.bob, team.api:
+        await agent.call(Describe("claude", machine="box", folder="~/shop", in_place=True))
+    async with screen() as ann:
+        await ann.press(*"@bob @api go")
+        await ann.sees("bob and api share a folder")

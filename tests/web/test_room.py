@@ -9,6 +9,7 @@ from relay.mentions import Roster
 from relay.protocol.channels import CreateChannel, SetCharter, SetRole
 from relay.protocol.chat import Redact, Send
 from relay.protocol.decisions import AskOwner, ListDecisions
+from relay.protocol.machines import Describe
 from relay.protocol.mailbox import Inbox, Reply
 from relay.protocol.work import Why
 from relay.text import printable
@@ -237,3 +238,13 @@ def test_a_long_message_is_folded_and_times_are_the_browsers(scene):
     assert f"{(int(sent.ts[11:13]) + 9) % 24:02}:{sent.ts[14:16]}" in tab.text()
     tab.press("Show all 9.8 KiB")
     assert "the end" in tab.text()
+
+
+def test_two_agents_in_one_folder_are_pointed_out_before_sending(scene):
+    for name, in_place in ("one", True), ("two", True), ("apart", False):
+        scene.agent(name).call(Describe("claude", folder="~/shop", in_place=in_place))
+    tab = scene.visitor().tab("/c/general")
+    tab.do("typing", text="@one @two go")
+    assert "one and two share a folder" in tab.text("wakes")
+    tab.do("typing", text="@one @apart go")
+    assert "share a folder" not in tab.text("wakes")

@@ -153,7 +153,7 @@ print([name for name in sys.modules if name.startswith(("aiohttp", "party_tui.we
 def test_an_open_tab_goes_on_under_a_replaced_owner_key(scene):
     visitor = scene.visitor()
     tab = visitor.tab("/c/general")
-    scene.party("key", "replace")
+    scene.party("key", "replace", "--yes")
     with pytest.raises(ConnectionClosed) as closed:
         tab.until(lambda: False)
     assert closed.value.rcvd.code != 4001  # so the page reconnects, and is not signed out

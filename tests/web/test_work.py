@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from relay.protocol.channels import CreateChannel
+from relay.protocol.chat import Redact
 from relay.protocol.members import AddAgent
 from relay.protocol.serving import AskApproval
 from relay.protocol.session import new_secret
@@ -218,3 +219,11 @@ def test_a_review_that_is_written_again_is_sent_again(scene, changed):
         changed.do("keep_comment", url=url, first=0, last=0, text="Not needed")
         changed.do("send_review", url=url)
     assert sum(message.body.startswith("Review") for message in scene.said()) == 2
+
+
+def test_the_counts_of_a_change_go_when_its_answer_is_erased(scene, changed):
+    changed.do("go", url="/c/general")
+    changed.shows("2 files +701 −1")
+    scene.ann.call(Redact("general", 2))
+    changed.shows("This message was erased.")
+    changed.until(lambda: "2 files" not in changed.text())

@@ -42,7 +42,6 @@ def is_dead_end(refusal: Refusal) -> bool:
 
 
 def of_outdated_local_relay(refusal: Refusal, args: Namespace) -> Refusal | None:
-    """It outlives an upgrade, and its own advice is to ask its operator for one."""
     if refusal.code not in ("unknown_op", "incompatible", "bad_request"):
         return None
     from runner.identity import local_relay
@@ -53,8 +52,8 @@ def of_outdated_local_relay(refusal: Refusal, args: Namespace) -> Refusal | None
         if (identity := home.choose(getattr(args, "as_name", None))).url == LOCAL:
             with home.login(identity).connect() as client:
                 if client.welcome.owner_key is None:
-                    cause = "The local relay was started before your upgrade, and still runs 0.1.0."
-                    return Refusal(refusal.code, f"{cause} {local_relay.RESTART}")
+                    outdated = local_relay.outdated()
+                    return Refusal(refusal.code, outdated.message, outdated.next)
     return None
 
 

@@ -47,9 +47,9 @@ def entry(message: Message) -> str:
 
 
 def change(of: Message | Delivery) -> str:
-    """What its turns did to a repository, and on which branch."""
+    """What its turns did to a repository, and in which worktree."""
     counts = wording.change(of.change) if of.change else ""
-    branch = of.branch and f"on branch {one_line(of.branch, 200)}"
+    branch = of.branch and wording.worktree(one_line(of.branch, 200))
     return " ".join(filter(None, (counts, branch)))
 
 

@@ -104,7 +104,8 @@ class Bars:
         ui = self._ui
         outage = ui.store.outage
         if not outage:
-            return []
+            outdated = ui.store.outdated
+            return band((SCREEN.explain(outdated), ui.ink.warn), width) if outdated else []
         text = SCREEN.explain(outage)
         if outage.code == "unreachable":
             waiting = len(ui.store.drafts.outbox)

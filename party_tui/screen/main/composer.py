@@ -15,6 +15,7 @@ from party_tui.state import addressing
 from party_tui.state.advice import SCREEN
 from party_tui.state.drafts import Draft
 from party_tui.state.room import Topic
+from relay.actions import contests
 from relay.errors import Refusal
 from relay.protocol.chat import Send
 from relay.protocol.model import Delivery, Message
@@ -129,7 +130,10 @@ class Composer(Editor):
             return [*queue, (" · ", ink.muted), *key_hint(table.first_key("steer"), tell, ink)]
         if text and not members:
             return [("wakes nobody" + " · Alt+r replies" * (not self.reply_target), ink.muted)]
-        return joined(map(self.status.if_mentioned, members[:8]), (" · ", ink.muted))
+        parts = list(map(self.status.if_mentioned, members[:8]))
+        if mixing := contests.would_mix(members):
+            parts.insert(0, (mixing, ink.warn))
+        return joined(parts, (" · ", ink.muted))
 
     def running_turn(self, text: str) -> Delivery | None:
         return None if self.fresh else addressing.running_turn(self.room, text, self.reply_target)

@@ -12,7 +12,7 @@ from party_tui.screen.text.ink import BOLD, ITALIC, Ink
 from party_tui.screen.text.lines import BLANK, Span, indent, inset, joined, row, wrap
 from party_tui.screen.text.prose import PIECE, Prose, pieces
 from party_tui.screen.text.status import Status
-from party_tui.state.addressing import is_mine
+from party_tui.state.addressing import is_mine, reads_change
 from party_tui.state.phrases import is_news
 from relay import wording
 from relay.protocol.model import Counts, Delivery, Message
@@ -66,7 +66,7 @@ def content(
         label = [(f"▤ {file.name}", ink.info), (f"  {wording.size(file.size)}", ink.muted)]
         lines.append(row(label, width))
     if not message.redacted:
-        lines += _change(message, message.sender, status, width)
+        lines += _change(message, status, width)
     if message.kind == "decision":
         lines += _decision(message, status, width)
     else:
@@ -84,14 +84,16 @@ def change_size(size: Counts, ink: Ink) -> list[Span]:
     return [(files, ink.plain), (f"+{size.added} ", ink.good), (f"−{size.removed}", ink.bad)]
 
 
-def _change(of: Message | Delivery, agent: str, status: Status, width: int) -> list[Strip]:
+def _change(of: Message | Delivery, status: Status, width: int) -> list[Strip]:
     if not of.change:
         return []
     ink = status.ink
     spans = [("± ", ink.primary), *change_size(of.change, ink)]
-    if of.branch or is_mine(status.room, agent):
+    if reads_change(status.room, of):
         spans.append((f" · /diff {of.seq}", ink.muted))
-    return [row([*spans, (f" · on {of.branch}" if of.branch else "", ink.muted)], width)]
+    if of.branch:
+        spans.append((f" · {wording.worktree(of.branch)}", ink.muted))
+    return [row(spans, width)]
 
 
 def folds(message: Message, prose: Prose, width: int) -> bool:
@@ -152,7 +154,7 @@ def _fates(message: Message, status: Status, width: int, tail: Tail, unfolded: b
             fate = wrap(spans, width - 2)[:3]
         fate += [steps.brief(entry, status, width - 2) for entry in latest]
         if not delivery.answer_seq:
-            fate += _change(delivery, delivery.to, status, width - 2)
+            fate += _change(delivery, status, width - 2)
         if delivery.contract:
             fate += wrap(status.contract(delivery), width - 2)
         lines += indent(

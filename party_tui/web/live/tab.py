@@ -36,7 +36,11 @@ async def open_tab(hub: Hub, device: Device, route: Route) -> AsyncIterator[Tab]
         raise Refusal("rate_limited", f"{device.member} has {_MOST_TABS} tabs open. Close some.")
     with hub.client(login) as client:
         store = RoomStore(
-            client, device.member, route.channel or login.channel, hub.drafts(device.account)
+            client,
+            device.member,
+            route.channel or login.channel,
+            hub.drafts(device.account),
+            is_local=login.is_local,
         )
         tab = Tab(hub, device, store, route, login.token)
         hub.listeners.add(tab.recheck)

@@ -17,6 +17,7 @@ from party_tui.web.views.fate import as_request
 from party_tui.web.views.html import Html, Item, tag, toned
 from party_tui.web.views.message import quoted
 from party_tui.web.views.view import View
+from relay.actions import contests
 from relay.errors import Refusal
 from relay.protocol.model import Delivery, Member
 from runner.harness.registry import HARNESSES
@@ -141,6 +142,8 @@ def wakes(view: View) -> Iterator[Item]:
         filter(None, map(room.here.member, addressing.asked_again(room, target)))
     )
     parts = [view.phrases.if_mentioned(member) for member in members[:_MOST_NAMED]]
+    if mixing := contests.would_mix(members):
+        parts.insert(0, (mixing, "warn"))
     if typing.goes_on_from and not seq:
         parts.append(("in a new thread", "muted"))
     yield "wakes", tag("p", toned(parts or [("wakes nobody", "muted")]), _afresh(view, members))

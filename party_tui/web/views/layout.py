@@ -8,6 +8,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from party_tui.state.room import MOST_UNREAD
+from party_tui.web.advice import WEB
 from party_tui.web.commands import Seen
 from party_tui.web.route import Route
 from party_tui.web.views import change, chat, composer, digest, home, people, settings, turn, work
@@ -47,6 +48,7 @@ class Facts(Struct):
     starts_at_end: bool = False
     badge: int = 0
     outage: str = ""
+    outdated: str = ""
     box: composer.Box | None = None
     seen: Seen | None = None
     latest: str = ""
@@ -75,6 +77,7 @@ def render(view: View) -> Page:
         starts_at_end=route.page in ("thread", "turn") or (route.page == "chat" and not route.seq),
         badge=badge,
         outage="The relay is out of reach. Messages wait until it is back." * bool(store.outage),
+        outdated=WEB.explain(store.outdated) if store.outdated and not view.device.watch else "",
         box=composer.box(view) if is_in else composer.box_in_outage(view),
         push_key=view.push_key,
         takes_pushes=bool(view.device.push),

@@ -17,6 +17,7 @@ from party_tui.web.views.html import Child, Html, icon, tag
 from party_tui.web.views.prose import prose
 from party_tui.web.views.view import View
 from relay import limits, wording
+from relay.actions import contests
 from relay.actions.changes import PATCH_ENDINGS
 from relay.actions.options import has_text
 from relay.protocol.chat import Redact
@@ -94,6 +95,8 @@ def _content(view: View, message: Message) -> Iterator[Child]:
         yield tag("p.aside", decided or "– no longer waiting for a decision")
     else:
         yield (fate(view, d) for d in message.deliveries if is_news(d, message, room.me))
+        if mixed := contests.mixed_work(message.deliveries, room.here.members.values()):
+            yield tag("p.aside", mixed)
 
 
 def text(view: View, message: Message) -> Iterator[Child]:
@@ -112,7 +115,7 @@ def text(view: View, message: Message) -> Iterator[Child]:
         yield view.button(label, Unfold(key), "link")
     if message.change:
         url = Route("change", message.channel, message.seq).url
-        branch = message.branch and tag("small", tag("bdi", message.branch))
+        branch = message.branch and tag("small", tag("bdi", wording.worktree(message.branch)))
         yield tag(
             "div.files",
             tag("a.file", icon("diff"), tag("span", counts(message.change)), branch, href=url),

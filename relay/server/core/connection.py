@@ -88,6 +88,7 @@ class Attendance:
     last_sign: float = 0  # on the monotonic clock
     last_call: float | None = None  # of its live session, on that clock too
     pushing: bool = False
+    in_place: bool = False  # as it last described itself, which it does on each connection
     shown: dict[int, Member] = field(default_factory=dict)  # what each channel last heard
 
     def runner_in(self, channel: int) -> Serve | None:

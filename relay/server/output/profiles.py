@@ -27,5 +27,6 @@ def add_to(view: Member, agent: MemberRow, room: Room, sight: Sight) -> None:
     if sight.is_of_org(agent.org):
         view.machine, view.folder = profile.machine or None, profile.folder or None
         view.branch = profile.branch or None
+        view.in_place = room.attendance[agent.id].in_place
     if sight.is_confidant(agent, None):
         view.settings = settings(profile)

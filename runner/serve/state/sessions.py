@@ -39,6 +39,7 @@ class Memory(Struct):
     mixed: bool = False  # it has read a thread with a stranger's words in it
     with_files: list[int] = []  # the latest messages whose attachments it was given
     chosen_model: bool = False  # its last turn was given a model, not left to the CLI's own
+    older_thread: int = 0  # a thread of its that release 0.1.0 worked in
     # For a person who takes it over.
     requests: list[int] = []  # the seqs of those that it had a turn for, the latest last
     runner: str = ""
@@ -177,6 +178,11 @@ class Sessions:
     def predates_changes(self, job: Job) -> bool:
         """Release 0.1.0, which recorded no changes, has worked in this thread."""
         return any(memory.is_from_first_release for memory in self._memories_of_thread(job))
+
+    def was_upgraded(self, job: Job) -> bool:
+        """An earlier turn found that the thread `predates_changes`."""
+        thread = job.request.thread
+        return any(memory.older_thread == thread for memory in self._memories_of_thread(job))
 
     def worktree_of(self, job: Job) -> str | None:
         """The thread's, at whichever tier it got one."""

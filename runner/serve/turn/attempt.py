@@ -248,7 +248,7 @@ class Attempt:
             self._prepared.note_steer(steer)
 
     def _steps_refused(self, refusal: Refusal) -> None:
-        log(self._subject, f"goes on, but the relay does not keep its steps: {refusal.message}")
+        log(self._subject, f"has steps that the relay does not keep: {refusal.message}")
 
     def _report_waiting(self, activity: str) -> None:
         log(self._subject, activity)

@@ -64,9 +64,10 @@ class Preparation:
             begun = (
                 agent.sessions.setting_before_keys(job) if job.continued or job.turn > 1 else None
             )
-            if scene.tier != "read-only" and (begun or agent.sessions.predates_changes(job)):
+            is_older = bool(begun) or agent.sessions.predates_changes(job)
+            if is_older and scene.tier != "read-only":
                 self._notes.append(AFTER_UPGRADE if begun else OLDER_THREAD)
-                self.after_upgrade = True
+            self.after_upgrade = is_older or agent.sessions.was_upgraded(job)
             # Its request has no proof, so it no longer counts as the owner's own. But it needs
             # its session, which has only ever run on the relay's word.
             keeps_session = job.continued and begun == self._setting(own=True)
@@ -78,6 +79,8 @@ class Preparation:
                 take_over=not self._worktrees,  # with a session comes its worktree
             )
             memory = self.session.memory
+            if self.after_upgrade:
+                memory.older_thread = job.request.thread
             if memory.opened and memory.cli_id:  # a kept process would not know what they said
                 await agent.harness.release(memory.cli_id)
             memory.opened = False

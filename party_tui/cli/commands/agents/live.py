@@ -39,13 +39,13 @@ def setup(args: Namespace) -> None:
     from pathlib import Path
 
     from party_tui.cli.framework.output import emit, note, say
-    from runner.identity import enrolment
+    from runner.identity import enrolment, tying
     from runner.identity.home import Home
     from runner.job import refuse_in_job
     from runner.live import setup
 
     refuse_in_job("set up a project")
-    project, home, agent = Path.cwd(), Home(), None
+    project, home, agent, renewed = Path.cwd(), Home(), None, False
     # A file that cannot be edited is refused before any agent is made.
     changes = setup.plan(args.cli, project, None if args.remove else setup.Pin(home.path, ""))
     if not args.remove:
@@ -55,7 +55,11 @@ def setup(args: Namespace) -> None:
         acting = home.choose(args.as_name)
         known = acting if acting.kind == "agent" else home.agent_beside(acting, key)
         name = args.name or (known.key if known else setup.default_name(args.cli, project))
+        if fresh := setup.renew(home, acting, name, args.channel):
+            name, renewed = fresh.name, True
+            note(f"The relay no longer knew the token of {name}, so it has a new one.")
         agent = setup.agent(home, acting, name, args.channel, args.role)
+        tying.catch_up(home, agent)
         pin = setup.Pin(home.path, agent.key, args.channel or (channel if agent.key == key else ""))
         changes = setup.plan(args.cli, project, pin)
     changes = [change for change in changes if change.after != change.before]
@@ -66,7 +70,8 @@ def setup(args: Namespace) -> None:
     if args.json:
         emit({"agent": agent and agent.address, "changed": [change.name for change in changes]})
     elif agent:
-        say(f"{args.cli} in this folder is {'now' if changes else 'already'} {agent.address}.")
+        since = "now" if changes or renewed else "already"
+        say(f"{args.cli} in this folder is {since} {agent.address}.")
         note(_NEXT[args.cli].format(name=agent.name))
         if changes:
             note("The settings hold this machine's paths, so do not commit them.")

@@ -22,7 +22,7 @@ from relay.protocol.chat import Who
 from relay.protocol.frames import Problem
 from relay.protocol.members import ListTokens
 from relay.text import encodable, fold
-from runner.identity import enrolment, folder_agents
+from runner.identity import enrolment, folder_agents, tying
 from runner.identity.home import Home, Identity
 from runner.programs import python_module
 
@@ -54,7 +54,9 @@ def _look_up(wanted: Wanted) -> tuple[str, str] | Problem:
     home = Home()
     try:
         agent = _agent(home, wanted)
-        return agent.url, home.login(agent).token
+        token = home.login(agent).token
+        tying.catch_up(home, agent)
+        return agent.url, token
     except Refusal as refusal:
         return Problem(refusal.code, encodable(refusal.message), refusal.next)
 

@@ -21,6 +21,15 @@ from relay.protocol.proofs import Holder, ListHolders, ReplaceKey
 from runner.identity import enrolment
 from runner.identity.home import Home, Identity
 
+_REPLACING = (
+    "With a new owner key, you must link your other machines again, restart your runners and "
+    "confirm your grants. It cannot be undone."
+)
+_FOR_ONE_THREAD = (
+    "That leaves out what you allowed for one thread. If that was before an upgrade or a new key, "
+    "you are asked again at the next request there."
+)
+
 
 def _owner(home: Home, args: Namespace) -> Identity:
     identity = home.choose(args.as_name)
@@ -80,7 +89,7 @@ def list_(args: Namespace) -> None:
     )
 
 
-@command("key replace", AS, JSON, example="party key replace")
+@command("key replace", flag("--yes", "do not ask first"), AS, JSON, example="party key replace")
 def replace_(args: Namespace) -> None:
     """Make a new owner key, and list the machines to link again.
 
@@ -93,6 +102,8 @@ def replace_(args: Namespace) -> None:
     with home.login(owner).connect() as client:
         if client.welcome.owner_key is None:
             raise linking.old_relay()
+    if not (args.yes or _agrees(args, f"{_REPLACING} Replace it?")):
+        raise Refusal("unconfirmed", f"Nothing was replaced. {_REPLACING} To go on, add --yes.")
     old = home.keys(owner)
     root = Keys.new_root(old.org, old.colleagues)
     renewed = home.give_root(owner, root, old)
@@ -140,10 +151,14 @@ def confirm(args: Namespace) -> None:
         client.run(linking.check_linked(keys, to="prove your grants"))
         grants = client.run(linking.unconfirmed(keys))
         shown = output.columns((one.who, "->", one.agent, one.level) for one in grants)
-        report(args, [one._asdict() for one in grants], lambda _: shown, "Every grant is proved.")
+        has_others = client.run(linking.has_thread_grants())
+        proved = f"Every {'standing ' * has_others}grant is proved."
+        report(args, [one._asdict() for one in grants], lambda _: shown, proved)
+        if has_others and not args.json:
+            output.note(_FOR_ONE_THREAD)
         if not grants:
             return
-        if not (args.yes or _agrees(args)):
+        if not (args.yes or _agrees(args, "The relay lists these grants. Did you give them all?")):
             raise Refusal("unconfirmed", "Nothing was confirmed. If all are yours, add --yes.")
         client.run(linking.confirm(grants))
         is_host = client.welcome.org == owner.org
@@ -154,8 +169,8 @@ def confirm(args: Namespace) -> None:
         output.note("Confirmed.")
 
 
-def _agrees(args: Namespace) -> bool:
+def _agrees(args: Namespace, question: str) -> bool:
     if args.json or not inputs.at_terminal():
         return False
-    output.note("The relay lists these grants. Did you give them all? [y/N]")
+    output.note(f"{question} [y/N]")
     return inputs.says_yes()

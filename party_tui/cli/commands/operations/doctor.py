@@ -15,6 +15,7 @@ from party_tui.cli.commands.operations import installed
 from party_tui.cli.framework import output
 from party_tui.cli.framework.table import AS, JSON, arg, command
 from relay.actions import linking
+from relay.advice.shell import SHELL
 from relay.errors import Refusal
 from relay.folder import DATABASE
 from relay.protocol.chat import Who
@@ -109,7 +110,7 @@ def _owner_key(client: BlockingClient, identity: Identity, home: Home) -> Iterat
     subject, owner_key = f"key of {identity.address}", client.welcome.owner_key
     assert client.keys
     if owner_key is None:
-        fix = local_relay.RESTART if identity.url == LOCAL else "Upgrade it."
+        fix = SHELL.explain(local_relay.outdated()) if identity.url == LOCAL else "Upgrade it."
         yield Finding(subject, "warning", "the relay is too old to carry proofs", fix)
     elif client.keys.id != owner_key:
         whose = "--self" if identity.kind == "human" else f"--agent {identity.name}"
@@ -225,6 +226,4 @@ async def _check(options: Options) -> list[Finding]:
 
 
 def _failure(subject: str, refusal: Refusal, more: str = "") -> Finding:
-    from relay.advice.shell import SHELL
-
     return Finding(subject, "error", refusal.message, (SHELL.sentence(refusal.next) + more).strip())

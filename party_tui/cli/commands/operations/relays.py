@@ -76,14 +76,21 @@ def invite(args: Namespace) -> None:
 def backup(args: Namespace) -> None:
     """Copy a relay, live or not, to one file: messages, attachments and certificate."""
     from relay.server.process import admin
+    from runner.harness.sandbox.secrets import is_secret
 
+    file = args.file.resolve()
+    in_repository = any((folder / ".git").exists() for folder in file.parents)
+    if in_repository and not is_secret(file.name):
+        raise Refusal(
+            "usage",
+            f"{args.file} is inside a repository, where other people's requests could read every "
+            "channel's messages from it. Choose another folder, or a name that starts with "
+            "relay.backup, which is hidden from them.",
+        )
     admin.backup(_data(args), args.file)
     report(args, None, "Backed up to {file}.")
-    if any((folder / ".git").exists() for folder in args.file.resolve().parents):
-        note(
-            "It holds every channel's messages, and is inside a repository, where it could be "
-            "committed or read by an agent. Move it out."
-        )
+    if in_repository:
+        note("It holds every channel's messages, and is inside a repository. Do not commit it.")
 
 
 @command(

@@ -47,7 +47,9 @@ _SENDING = (
 def send(client: BlockingClient, args: Namespace) -> None:
     """Post a message, and print a receipt for each recipient."""
     with output.StatusLine() as line:
-        sent = client.run(sending.send(_message(args), _files(args, line), args.key or None))
+        sent = client.run(
+            sending.send(_message(client, args), _files(args, line), args.key or None)
+        )
     report(args, sent, describe.posted)
 
 
@@ -74,7 +76,7 @@ def ask(args: Namespace) -> None:
         raise Refusal("usage", "--fyi asks for no answer. Use `party send --fyi`.")
     with connected(args) as client:
         line = output.StatusLine()
-        asked = answers.ask(client, _message(args), _files(args, line), line, args)
+        asked = answers.ask(client, _message(client, args), _files(args, line), line, args)
         answers.show(asked, args)
 
 
@@ -86,10 +88,10 @@ def _files(args: Namespace, line: output.StatusLine) -> list[sending.File]:
     return attachments.to_send(args.attach, line) + attachments.diff(args)
 
 
-def _message(args: Namespace) -> Send:
+def _message(client: BlockingClient, args: Namespace) -> Send:
     if not (args.fyi or args.as_name):
         job.before_hand_off(job.current())
-    return Send(
+    post = Send(
         args.channel,
         args.body,
         to=[name.strip() for names in args.to for name in names.split(",")],
@@ -101,3 +103,10 @@ def _message(args: Namespace) -> Send:
         due=args.due,
         new_session=args.new,
     )
+    may_be_for_two = len(post.to) > 1 or (not post.to and post.body.count("@") > 1)
+    if may_be_for_two and not (args.fyi or args.json):
+        from relay.actions import contests
+
+        if mixing := client.run(contests.before_sending(post, client.welcome.me.address)):
+            output.note(f"{mixing} To keep them apart, serve each with --worktree.")
+    return post

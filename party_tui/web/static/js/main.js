@@ -45,7 +45,7 @@ function arrived() {
 }
 
 function showStatus() {
-  const status = link.isLost ? OFFLINE : (facts.outage ?? "");
+  const status = link.isLost ? OFFLINE : facts.outage || facts.outdated || "";
   document.body.classList.toggle("offline", link.isLost);
   if (status === $("status").textContent) return;
   say($("status"), status);

@@ -104,6 +104,7 @@ def describe(call: Call, op: Describe) -> None:
         call.store.update(row, **texts)
     else:
         call.store.insert(ProfileRow(id=call.me.id, **texts))
+    call.store.assign(call.room.attendance[call.me.id], "in_place", op.in_place)
     call.room.changes.members.add(call.me.id)
 
 

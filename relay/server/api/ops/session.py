@@ -42,9 +42,10 @@ def hello(call: Call, op: Hello) -> Welcome:
         call.job = live_job(call.room, turn.delivery, turn.fence)
         call.store.assign(call.connection, "job", (turn.delivery, turn.fence))
         return _sign_in(call, call.room.members[turn.agent], hashed)
+    lost = "is newer than the backup that the relay was restored from, " * bool(call.room.floor)
     raise Refusal(
         "not_signed_in",
-        "This relay does not know that token: it was revoked, or is for another relay. "
+        f"This relay does not know that token: it {lost}was revoked, or is for another relay. "
         "Ask for a new invite.",
         next_step("join"),
     )

@@ -116,7 +116,11 @@ def restore(args: Namespace) -> None:
             "again, then run `party relay stop`.",
         ) from None
     report(args, None, lambda _: f"Restored into {data}.")
-    advise(args, "Repeat any revocation or redaction that you made after that backup.")
+    advise(
+        args,
+        "Repeat any revocation, removal or redaction that you made after that backup: until then, "
+        "whoever you removed is back. Unused invites have ended.",
+    )
 
 
 @command("relay stop", _DATA, JSON, example="party relay stop")

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from party_tui.web.views.html import Html, Item, join, tag
 from party_tui.web.views.layout import Page
 
-_SCRIPTS = "dom", "scroll", "link", "outbox", "composer", "review", "push", "pair", "main"
+_SCRIPTS = "dom", "scroll", "link", "outbox", "composer", "review", "typed", "push", "pair", "main"
 _STYLES = "base", "layout", "chat", "work"
 _TYPES = {
     "svg": "image/svg+xml",

@@ -436,6 +436,7 @@ async def test_confirming_does_not_claim_to_prove_a_grant_for_one_thread(
     await laptop.serve("--name", "shell", *SHELL)
     first = await request(sam, "echo one", "shell")
     await ann.until_state(first, "waiting_owner")
+    assert "`party decision list`" in (await party(laptop, "work")).err
     await says(laptop, "decision", "answer", (await pending(ann)).seq, "thread")
     await outcome(sam, first)
     await says(laptop, "key", "confirm", "--yes")

@@ -1,8 +1,10 @@
 """What cannot be proved: from a machine without the key, or through a relay from before keys."""
 
+from party_tui.screen.machine import Machine
 from relay import folder
 from runner.identity.home import LOCAL, Home
 from tests.proofs.test_linking import party, plain, says
+from tests.tui.seat import seated
 
 
 async def test_a_machine_without_the_key_spoils_no_proof_and_says_what_it_cannot_prove(
@@ -47,3 +49,16 @@ async def test_doctor_says_as_whom_to_confirm_grants(relay, liar, team, ann, mac
     checked = await party(laptop, "doctor", env={"PATH": ""})
 
     assert "`party key confirm --as ann@acme`" in checked.out
+
+
+async def test_the_screen_says_that_its_relay_is_outdated(ann, liar, machines):
+    home = Home((await machines(ann.token)).home)
+    liar.rewrite["hello"] = lambda welcome: welcome.update(owner_key=None)
+    async with seated(Machine(home, home.default())) as screen:
+        await screen.sees("too old", "Ask its operator")
+    home.update(home.default(), url=LOCAL)
+    home.relay_folder.mkdir()
+
+    with folder.announce(home.relay_folder, folder.Addresses(liar.url, liar.url, 0, 2**30)):
+        async with seated(Machine(home, home.default())) as screen:
+            await screen.sees("still runs 0.1.0", "party relay stop")

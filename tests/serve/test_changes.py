@@ -15,7 +15,7 @@ import pytest
 from relay.actions import changes
 from relay.errors import Refusal
 from relay.protocol.changes import DownloadChange, ListChanges
-from relay.protocol.chat import Redact
+from relay.protocol.chat import History, Redact
 from relay.protocol.model import Counts
 from relay.protocol.work import Cancel, Why
 from tests.changes.repos import clone, git, tree, write
@@ -484,8 +484,21 @@ async def test_edits_that_were_not_recorded_are_not_denied(owner):
     assert "none was recorded" in refused.err and "git does not ignore" in refused.err
 
 
-async def test_a_revision_asked_for_in_mid_turn_has_the_change_so_far(owner, ann, gate):
-    revise = f"echo early > made; party close 2 revise again >&2; {gate.script}"
+def revising_by_mcp(script):
+    hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "sh"}}
+    close = {"action": "close", "id": "2", "verdict": "revise", "text": "again"}
+    calls = ("initialize", hello), ("tools/call", {"name": "work", "arguments": close})
+    lines = (
+        json.dumps({"jsonrpc": "2.0", "id": id, "method": method, "params": params})
+        for id, (method, params) in enumerate(calls)
+    )
+    return f"{{ printf '%s\\n' {shlex.join(lines)}; {script}; }} | party mcp >&2"
+
+
+@pytest.mark.parametrize("by", ["shell", "mcp"])
+async def test_a_revision_asked_for_in_mid_turn_has_the_change_so_far(owner, ann, gate, by):
+    by_shell = f"party close 2 revise again >&2; {gate.script}"
+    revise = f"echo early > made; {by_shell if by == 'shell' else revising_by_mcp(gate.script)}"
     turns = f"case $PARTY_TURN in 1) party send '@critic look' --contract >&2;; 2) {revise};; esac"
     await owner.machine.serve("--name", "bot", *SHELL, "-c", turns)
     look = f"echo saw $(tail -qn1 {context('changes')} /dev/null)"
@@ -493,7 +506,10 @@ async def test_a_revision_asked_for_in_mid_turn_has_the_change_so_far(owner, ann
     await owner("send", "@bot go")
     await gate.reached()
 
-    [again] = [one for one in await messages(ann) if "again" in one.body]
+    page = await ann.until(
+        History("general"), lambda page: any("again" in one.body for one in page.messages)
+    )
+    [again] = [one for one in page.messages if "again" in one.body]
     assert (await outcome(ann, again.seq)).answer == "saw +early"
     gate.open()
 

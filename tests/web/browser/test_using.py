@@ -189,3 +189,14 @@ def test_two_tabs_share_a_draft_so_that_neither_writes_over_the_others(scene, vi
     expect(second.locator("#text")).to_have_value("a long thought")
     second.locator("#text").press("Enter")
     expect(first.locator("#text")).to_have_value("")
+
+
+def test_half_an_answer_outlasts_a_reload(scene, visit):
+    scene.agent("bob").call(AskOwner("general", "Which port?"))
+    page = visit(PHONE, "/")
+    page.get_by_label("Your answer").fill("eighty")
+    page.reload()
+    expect(page.get_by_label("Your answer")).to_have_value("eighty")
+    page.get_by_role("button", name="Answer", exact=True).tap()
+    expect(page.get_by_label("Your answer")).to_have_count(0)
+    assert scene.ann.call(ListDecisions(all=True))[0].answer == "eighty"

@@ -1,7 +1,8 @@
 // The websocket. It notices a connection that has silently died, and comes back by itself.
 
 const SIGNED_OUT = 4001;
-const OFFLINE = "You are offline. Messages wait here, and are sent when you are back.";
+const NOT_DONE = "You are offline, so that was not done. Only what you type in the message box waits.";
+const OFFLINE = "You are offline. What you send from the message box waits until you are back.";
 const here = () => location.pathname + location.search;
 
 const link = {
@@ -44,7 +45,7 @@ const link = {
   // Resolves with the reply. One that has `again` may not have been carried out.
   async call(command) {
     if (!this.isOpen && !this.isLost) await this.attempt; // the page has only just loaded
-    if (!this.isOpen) return { error: "You are offline.", again: true };
+    if (!this.isOpen) return { error: NOT_DONE, again: true };
     if (!this.isProbing && command.op !== "ping") {
       clearTimeout(this.timer);
       this.timer = setTimeout(() => this.probe(), 3000);

@@ -17,6 +17,7 @@ function show({ facts: latest, patches = {} }) {
   });
   if (hasMoved) arrived();
   review.restore();
+  typed.restore();
   // What a button has just made, such as a code or a comment, is brought into view.
   const made = [...$("main").querySelectorAll("[data-reveal]")];
   const isNew = (node) => !hasMoved && revealed && !revealed.has(node.dataset.reveal);
@@ -118,7 +119,7 @@ async function perform(button, form) {
   button.disabled = false;
   if (reply.error) return toast(reply.error);
   if (form?.id === "comment") review.close();
-  else form?.reset();
+  else if (form) typed.drop(form);
   if (reply.go) go(reply.go);
   looked();
 }
@@ -176,7 +177,7 @@ function start() {
   showStatus();
   addEventListener("click", clicked);
   addEventListener("submit", submitted);
-  addEventListener("input", ({ target }) => target.form?.id === "comment" && review.keep());
+  addEventListener("input", ({ target }) => (target.form?.id === "comment" ? review.keep() : typed.keep(target)));
   addEventListener("keydown", ({ key }) => key === "Escape" && showMenu(false));
   addEventListener("popstate", () => here() !== facts.url && go(here()));
   addEventListener("storage", ({ key }) => {

@@ -20,8 +20,8 @@ def net(files: Iterable[FileDiff]) -> list[FileDiff]:
     latest: dict[bytes, list[FileDiff]] = {}
     for file in files:
         run = latest.get(file.old_path or file.path)
-        takes_a_used_name = file.status == "renamed" and file.path in latest
-        if run is None or takes_a_used_name or not _follows(run[-1], file):
+        takes_anothers_name = file.status == "renamed" and latest.get(file.path, run) is not run
+        if run is None or takes_anothers_name or not _follows(run[-1], file):
             runs.append(run := [])
         run.append(file)
         latest |= dict.fromkeys(file.paths, run)

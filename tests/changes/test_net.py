@@ -51,3 +51,11 @@ def test_edits_stay_apart_if_someone_else_edited_between_them(theirs):
     turn(theirs, {"a.txt": lines(l3="one", l9="the owner's")})
     then = turn(theirs, {"a.txt": lines(l3="two", l9="the owner's")})
     assert change.joined([first, then]).files == first.files + then.files
+
+
+def test_a_rename_that_was_undone_is_no_change(theirs):
+    turns = [
+        turn(theirs, {old: None, new: lines()}) for old, new in [("a.txt", "b"), ("b", "a.txt")]
+    ]
+    assert all(one.files[0].status == "renamed" for one in turns)
+    assert not change.joined(turns).files

@@ -438,6 +438,38 @@ async def test_a_bakeoff_needs_a_choice(owner):
     assert (owner.folder / "entry").read_text().startswith("party/bot/")
 
 
+async def test_swapping_contestants_keeps_the_edits_that_both_made(owner):
+    for name in "bot", "rival":
+        await owner.serve("--worktree", name=name)
+    script = "echo fix > same; echo x > $(git branch --show-current | cut -d/ -f2)"
+    seq = (await owner.ask(script, to="bot,rival"))["seq"]
+    before = tree(owner.folder)
+    await owner("apply", seq, "--to", "rival")
+
+    refused = await owner.run("apply", seq, "--to", "bot")
+    assert "Nothing was changed" in refused.err and "bot" not in tree(owner.folder)
+    take_out = shlex.split(re.search(r"`party (.*?)`", refused.err)[1])
+    await owner("apply", seq, "--to", "bot", "--yes")
+    put_back = re.search(r"those back: `party (.*?)`", (await owner.run(*take_out, "--yes")).err)
+    await owner(*shlex.split(put_back[1]))
+    assert tree(owner.folder) == {**before, "same": b"fix\n", "bot": b"x\n"}
+
+
+async def test_a_contestant_that_did_only_part_of_the_kept_one_is_not_in_the_way(owner):
+    for name in "bot", "rival":
+        await owner.serve("--worktree", name=name)
+    more = "git branch --show-current | grep -q /rival/ || echo more >> long"
+    write(owner.machine.workspace, {"long": "".join(f"{n}\n" for n in range(20))})
+    git(owner.machine.workspace, "add", "long")
+    git(owner.machine.workspace, "commit", "-m", "Add a long file")
+    git(owner.folder, "pull")
+    script = f"(echo fix; cat long) > new; mv new long; {more}"
+    seq = (await owner.ask(script, to="bot,rival"))["seq"]
+    await owner("apply", seq, "--to", "bot")
+    again = await owner.run("apply", seq, "--to", "bot")
+    assert "already there" in again.out and "rival" not in again.err
+
+
 async def test_whoever_asks_two_agents_in_one_folder_is_told_so(owner):
     for name in "bot", "rival":
         await owner.serve(name=name)

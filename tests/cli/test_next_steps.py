@@ -185,3 +185,8 @@ def test_open_tells_a_colleague_that_it_is_the_owners_to_do(ann, sam):
     ann("read", 1, "--as", "bob")
     ann("reply", 1, "hi", "--as", "bob")
     assert "Only ann, who owns bob@local, can open" in sam.run("open", 1).err
+
+
+def test_setting_a_model_says_how_to_see_that_a_runner_took_it(ann, held):
+    said = ann.run("agent", "set", "bob", "--model", "opus")
+    assert said.status == 0 and "older than 0.2.0" in said.err and advised(said.err) == ["who"]

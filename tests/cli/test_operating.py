@@ -81,6 +81,15 @@ def test_a_backup_is_restored_elsewhere_and_its_admin_recovered(ann, machine):
     assert "remember me" in new("history")
 
 
+def test_a_backup_is_refused_in_an_agents_folder_that_is_no_repository(ann):
+    (notes := ann.root / "notes").mkdir()
+    ann.start("serve", "--name", "bot", "--runner", "command", "--workspace", notes, "--", "cat")
+    eventually(lambda: any(one["folder"] for one in ann.all("who")))
+
+    assert "an agent's folder" in ann.run("relay", "backup", notes / "old.sqlite").err
+    assert not list(notes.iterdir())
+
+
 def test_a_backup_inside_a_repository_must_have_a_name_that_is_hidden(ann):
     (ann.root / "shop/.git").mkdir(parents=True)
     refused = ann.run("relay", "backup", "shop/old.sqlite")

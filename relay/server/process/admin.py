@@ -6,7 +6,7 @@ import os
 import signal
 import sqlite3
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from relay import folder, limits
@@ -60,6 +60,15 @@ def stop(data: Path) -> None:
         raise Refusal("not_running", f"No relay is running on {data}. Nothing was stopped.")
     os.kill(addresses.pid, signal.SIGTERM)
     folder.wait_until_stopped(data)
+
+
+def agents_folders(data: Path) -> list[str]:
+    """Where each agent last said that it works, on whichever machine. `~` is its home there."""
+    source = f"{_database(data).absolute().as_uri()}?mode=ro"
+    # A relay of the first release has no such table. Other trouble is for `backup` to report.
+    with suppress(sqlite3.Error), closing(sqlite3.connect(source, uri=True)) as db:
+        return [one for (one,) in db.execute("SELECT folder FROM profiles WHERE folder != ''")]
+    return []
 
 
 def backup(data: Path, file: Path) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from argparse import ArgumentParser, Namespace
 from contextlib import nullcontext
 from pathlib import Path
@@ -80,12 +81,13 @@ def backup(args: Namespace) -> None:
 
     file = args.file.resolve()
     in_repository = any((folder / ".git").exists() for folder in file.parents)
-    if in_repository and not is_secret(file.name):
+    served = (Path(os.path.expanduser(one)).resolve() for one in admin.agents_folders(_data(args)))
+    if (in_repository or any(map(file.is_relative_to, served))) and not is_secret(file.name):
         raise Refusal(
             "usage",
-            f"{args.file} is inside a repository, where other people's requests could read every "
-            "channel's messages from it. Choose another folder, or a name that starts with "
-            "relay.backup, which is hidden from them.",
+            f"{args.file} is in a repository or an agent's folder, where other people's requests "
+            "could read every channel's messages from it. Choose another folder, or a name that "
+            "starts with relay.backup, which is hidden from them.",
         )
     admin.backup(_data(args), args.file)
     report(args, None, "Backed up to {file}.")

@@ -6,7 +6,8 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from runner.changes import apply, change
+from runner.changes import change
+from runner.changes.applying import apply
 from runner.changes.snapshot import Snapshot
 
 

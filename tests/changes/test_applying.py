@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 
 from relay.errors import Refusal
-from runner.changes import apply, patch
+from runner.changes import patch
+from runner.changes.applying import apply
 from runner.changes.change import decode
 from tests.changes.repos import applied, clone, commit, git, lines, repository, tree, turn, write
 

@@ -3,7 +3,7 @@
 import pytest
 
 from relay.errors import Refusal
-from runner.changes import taking
+from runner.changes.applying import taking
 from runner.changes.exchange import Asked, Fetched
 from tests.changes.repos import applied, commit, git, lines, tree, turn, write
 

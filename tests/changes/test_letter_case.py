@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from runner.changes import apply
+from runner.changes.applying import apply
 from tests.changes.repos import applied, git, lines, tree, turn, write
 
 RENAMES = {

@@ -6,7 +6,7 @@ import shutil
 from base64 import b64decode
 from pathlib import Path
 
-from runner.changes import unfinished
+from runner.changes.applying import unfinished
 from runner.changes.change import decode
 from runner.changes.git import find
 from tests.changes.repos import applied, clone, git, lines, repository, tree, write

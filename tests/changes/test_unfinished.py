@@ -7,7 +7,7 @@ from itertools import count
 import pytest
 
 from relay.errors import Refusal
-from runner.changes import unfinished
+from runner.changes.applying import unfinished
 from runner.changes.git import find
 from tests.changes.repos import applied, clone, repository, tree, turn, write
 

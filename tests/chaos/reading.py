@@ -3,7 +3,8 @@
 import asyncio
 
 from relay.errors import Refusal
-from runner.changes import apply, exchange
+from runner.changes import exchange
+from runner.changes.applying import apply
 
 
 async def read_steps(owner, evidence):

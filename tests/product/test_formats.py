@@ -8,7 +8,8 @@ from party_tui.web.access import devices
 from relay import protocol
 from relay.proofs import keys
 from relay.store import database
-from runner.changes import change, unfinished
+from runner.changes import change
+from runner.changes.applying import unfinished
 from runner.harness import server_pins
 from runner.harness.sandbox import branches, records
 from runner.harness.sandbox.hiding import unshared

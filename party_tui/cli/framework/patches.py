@@ -16,7 +16,7 @@ from runner.changes.patch import FileDiff, Line
 
 if TYPE_CHECKING:
     from runner.changes import compare
-    from runner.changes.conflicts import Unsettled
+    from runner.changes.applying.conflicts import Unsettled
 
 _COLOURS = {"+": "32", "-": "31"}
 

@@ -26,7 +26,7 @@ from relay.protocol.model import Message
 if TYPE_CHECKING:
     from party_tui.screen.dialogs.review import Action
     from party_tui.state.review import Review
-    from runner.changes.apply import Plan
+    from runner.changes.applying.apply import Plan
     from runner.changes.exchange import Fetched
 
 _UNSENT = "Your comments are kept, and not sent yet."
@@ -193,7 +193,8 @@ async def take(
     agreed: bool = False,
 ) -> bool:
     """False if the user backed out. `agreed` saves the question for their own agent's work."""
-    from runner.changes import exchange, taking
+    from runner.changes import exchange
+    from runner.changes.applying import taking
 
     if not (reverse or branch or await _make_way(ui, review)):
         return False
@@ -227,7 +228,7 @@ async def take(
 async def _make_way(ui: MainScreen, review: Review) -> bool:
     """Offers to take out what was kept before of the same request. False if the user backed out."""
     from party_tui.state.review import Review
-    from runner.changes import rivals
+    from runner.changes.applying import rivals
 
     client, chosen = ui.store.client, review.fetched
     with ui.progress("Trying the change"):
@@ -252,7 +253,7 @@ async def _work_out(
     ui: MainScreen, fetched: Fetched, thread: Fetched | None, reverse: bool, branch: str | None
 ) -> tuple[Plan, Fetched, str]:
     """If it cannot be done as asked: the nearest that can, what that takes, and why."""
-    from runner.changes import taking
+    from runner.changes.applying import taking
 
     folder = ui.machine.checkout
     work_out = partial(taking.plan, fetched, thread, folder, reverse=reverse, branch=branch)

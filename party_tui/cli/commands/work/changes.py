@@ -15,7 +15,7 @@ from relay.text import printable
 from relay.transport.blocking import BlockingClient
 
 if TYPE_CHECKING:
-    from runner.changes.apply import Plan
+    from runner.changes.applying.apply import Plan
     from runner.changes.change import Change
     from runner.changes.exchange import Fetched
 
@@ -83,7 +83,8 @@ def apply_change(args: Namespace) -> None:
     it shows the files and asks first.
     """
     from party_tui.cli.framework import patches
-    from runner.changes import exchange, rivals, taking
+    from runner.changes import exchange
+    from runner.changes.applying import rivals, taking
 
     if args.mark_conflicts and (args.branch is not None or args.reverse):
         raise Refusal("usage", "--mark-conflicts goes with neither --branch nor --reverse.")
@@ -155,7 +156,7 @@ def _fetch(client: BlockingClient, args: Namespace) -> Fetched:
 
 def _check_rival(rival: Fetched, chosen: Fetched, args: Namespace) -> None:
     """It has to go first: afterwards it would take along the edits that both have."""
-    from runner.changes import rivals
+    from runner.changes.applying import rivals
 
     said, step = rivals.is_there(rival), rival.asked.step("take_out")
     has_a_say = args.yes or args.mark_conflicts or not chosen.own  # others' work is asked about

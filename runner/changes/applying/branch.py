@@ -8,9 +8,9 @@ from msgspec.structs import replace
 from relay.errors import Refusal
 from relay.text import one_line, printable
 from runner.changes import git
+from runner.changes.applying.merge import Files
 from runner.changes.change import Commit
 from runner.changes.git import Entries, Repository, Scratch
-from runner.changes.merge import Files
 from runner.changes.patch import LINK, SUBMODULE, folders_of, visible
 
 

@@ -11,7 +11,8 @@ from relay.actions import Action, call
 from relay.errors import Refusal
 from relay.proofs.keys import Keys
 from relay.protocol.changes import ListChanges
-from runner.changes import apply, exchange
+from runner.changes import exchange
+from runner.changes.applying import apply
 from runner.changes.exchange import Fetched
 
 

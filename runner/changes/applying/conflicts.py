@@ -15,10 +15,10 @@ from msgspec.structs import replace
 
 from relay.errors import Refusal
 from runner.changes import patch
-from runner.changes.checkout import Checkout
+from runner.changes.applying.checkout import Checkout
+from runner.changes.applying.line_ends import ending_like, merge_across
+from runner.changes.applying.merge import Files, Step, clashes, histories, merge
 from runner.changes.git import Entry, Scratch
-from runner.changes.line_ends import ending_like, merge_across
-from runner.changes.merge import Files, Step, clashes, histories, merge
 from runner.changes.net import net
 from runner.changes.patch import FILE, LINK, visible
 

@@ -14,17 +14,18 @@ from relay import wording
 from relay.errors import Refusal
 from relay.protocol.model import Counts
 from runner import files as private
-from runner.changes import git, patch, safety, unfinished
-from runner.changes.branch import Branch, check_name
+from runner.changes import git, patch
+from runner.changes.applying import safety, unfinished
+from runner.changes.applying.branch import Branch, check_name
+from runner.changes.applying.checkout import Checkout
+from runner.changes.applying.line_ends import merge_across
+from runner.changes.applying.merge import Files, Step, clashes, merge
 from runner.changes.change import Change, Commit, count
-from runner.changes.checkout import Checkout
 from runner.changes.git import Scratch
-from runner.changes.line_ends import merge_across
-from runner.changes.merge import Files, Step, clashes, merge
 from runner.changes.patch import LINK, FileDiff, visible
 
 if TYPE_CHECKING:
-    from runner.changes.conflicts import Unsettled
+    from runner.changes.applying.conflicts import Unsettled
 
 NAMES_SHOWN = 10
 TAKEN_OUT = "party-taken-out"  # in git's folder
@@ -184,7 +185,7 @@ class Plan:
         self._undid_another = branch is None and unfinished.undo(repository)
         conflicts = self._try(self._target) if branch is None else self._try_branch(branch)
         if conflicts and mark:
-            from runner.changes.conflicts import Marking
+            from runner.changes.applying.conflicts import Marking
 
             marking = Marking(self._scratch, self._old, self._patches)
             self._new, self.unsettled = marking.files, marking.unsettled
@@ -258,7 +259,7 @@ class Plan:
         self._patches = patches
         merged = merge_across(self._scratch, self._old, patches, self._reverse)
         if merged.conflicts and patches[1:]:
-            from runner.changes import detours
+            from runner.changes.applying import detours
 
             self._patches = detours.passed_over(self._scratch, self._old, patches, self._reverse)
             merged = merge_across(self._scratch, self._old, self._patches, self._reverse)

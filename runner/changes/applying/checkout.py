@@ -7,9 +7,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 from relay.errors import Refusal
-from runner.changes import git, safety, spelling, unfinished
+from runner.changes import git, spelling
+from runner.changes.applying import safety, unfinished
+from runner.changes.applying.merge import Files
 from runner.changes.git import Scratch
-from runner.changes.merge import Files
 from runner.changes.patch import EXECUTABLE, LINK, SUBMODULE, folders_of, visible
 
 _FILE_KINDS = stat.S_IFREG, stat.S_IFLNK

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from runner.changes.applying.line_ends import merge_across
+from runner.changes.applying.merge import Files, Step, histories
 from runner.changes.git import Scratch
-from runner.changes.line_ends import merge_across
-from runner.changes.merge import Files, Step, histories
 from runner.changes.net import net
 from runner.changes.patch import FileDiff, visible
 

@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from relay.errors import Refusal
 from runner import files
-from runner.changes import safety
+from runner.changes.applying import safety
 from runner.changes.git import Repository
 from runner.changes.patch import folders_of, visible
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from relay.errors import NextStep, Refusal
-from runner.changes import apply
+from runner.changes.applying import apply
 from runner.changes.exchange import Fetched
 
 

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from runner.changes.applying.merge import Files, Merged, Step, merge
 from runner.changes.git import Entry, Scratch
-from runner.changes.merge import Files, Merged, Step, merge
 
 _OTHER = {b"\n": b"\r\n", b"\r\n": b"\n"}
 

@@ -15,7 +15,7 @@ import pytest
 from relay.actions import changes
 from relay.errors import Refusal
 from relay.protocol.changes import DownloadChange, ListChanges
-from relay.protocol.chat import History, Redact
+from relay.protocol.chat import History, Redact, Who
 from relay.protocol.model import Counts
 from relay.protocol.work import Cancel, Why
 from tests.changes.repos import clone, git, tree, write
@@ -470,9 +470,10 @@ async def test_a_contestant_that_did_only_part_of_the_kept_one_is_not_in_the_way
     assert "already there" in again.out and "rival" not in again.err
 
 
-async def test_whoever_asks_two_agents_in_one_folder_is_told_so(owner):
+async def test_whoever_asks_two_agents_in_one_folder_is_told_so(owner, ann):
     for name in "bot", "rival":
         await owner.serve(name=name)
+    await ann.until(Who("general"), lambda members: sum(one.in_place for one in members) == 2)
     done = await owner.run("ask", "--to", "bot", "--to", "rival", "echo more >> README")
     assert done.err.startswith("bot and rival share a folder, so any edits mix.")
     assert "bot and rival took turns in one folder" in done.err

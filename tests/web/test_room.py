@@ -1,5 +1,7 @@
 """What the page shows and does, over its websocket."""
 
+import subprocess
+
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -7,13 +9,14 @@ from party_tui.web.views.prose import prose
 from relay import limits
 from relay.mentions import Roster
 from relay.protocol.channels import CreateChannel, SetCharter, SetRole
-from relay.protocol.chat import Redact, Send
+from relay.protocol.chat import Redact, Send, Who
 from relay.protocol.decisions import AskOwner, ListDecisions
 from relay.protocol.machines import Describe
 from relay.protocol.mailbox import Inbox, Reply
 from relay.protocol.work import Why
 from relay.text import printable
 from relay.transport import transfer
+from tests.support import eventually
 from tests.tui.test_unchanged import NOT_MARKDOWN
 from tests.web.scene import Parsed
 
@@ -248,3 +251,14 @@ def test_two_agents_in_one_folder_are_pointed_out_before_sending(scene):
     assert "one and two share a folder" in tab.text("wakes")
     tab.do("typing", text="@one @apart go")
     assert "share a folder" not in tab.text("wakes")
+
+
+def test_a_request_says_that_its_agents_edited_one_folder(scene):
+    (shop := scene.root / "shop").mkdir()
+    subprocess.run(["git", "init", "-q", shop], env=scene.party.env, check=True)
+    for name in "one", "two":
+        scene.runner(name, f"echo x > {name}; echo done", shop)
+    eventually(lambda: sum(one.in_place for one in scene.ann.call(Who("general"))) == 2)
+    tab = scene.visitor().tab("/c/general")
+    scene.say(scene.ann, "@one @two go")
+    tab.shows("took turns in one folder")

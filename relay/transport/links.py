@@ -26,7 +26,9 @@ _SCHEMES = {"ws": "ws", "http": "ws", "wss": "wss", "https": "wss"}
 # A lost link comes out as a refusal. websockets would also print its traceback.
 _SILENT = logging.Logger("relay.link", logging.CRITICAL + 1)
 _KEY = re.compile(r"(?:/pin)?/key/([0-9a-fA-F]{64})$")
-_INVITE = re.compile(r"((?:wss?|https?)://[^\s\"'`<>()]+?)/join/(\w+(?:-\w+)*)", re.ASCII | re.I)
+# A secret of our own making ends wherever it is pasted. One that a program chose can have any sign.
+_SECRET = r"pty_[0-9a-f]{40}(?![0-9a-z])|[^\s\"'`<>]*[^\s\"'`<>.,/]"
+_INVITE = re.compile(rf"((?:wss?|https?)://[^\s\"'`<>()]+?)/join/({_SECRET})", re.I)
 
 
 class Address(NamedTuple):
@@ -143,7 +145,7 @@ def key_secret(link: str) -> str:
 
 def split_invite(link: str) -> tuple[str, str]:
     """The relay's address and the secret, from a link as people paste it."""
-    found = {(url, secret.rstrip("_")) for url, secret in _INVITE.findall(link)}
+    found = set(_INVITE.findall(link))
     if len(found) > 1:
         raise Refusal("usage", "That is more than one invite link. Give only one.")
     if not found:

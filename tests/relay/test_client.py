@@ -194,10 +194,16 @@ def test_an_address_that_would_show_the_token_is_refused_before_connecting(url):
     ],
 )
 def test_a_link_is_found_in_what_surrounds_it(around):
-    key = "ab" * 32
-    pasted = around.replace("LINK", links.invite_link("wss://[::1]:7447/pin/cd", "pty_1", key))
-    assert links.split_invite(pasted) == ("wss://[::1]:7447/pin/cd", "pty_1")
+    key, secret = "ab" * 32, "pty_" + "0f" * 20
+    pasted = around.replace("LINK", links.invite_link("wss://[::1]:7447/pin/cd", secret, key))
+    assert links.split_invite(pasted) == ("wss://[::1]:7447/pin/cd", secret)
     assert links.key_secret(pasted) == key
+
+
+@pytest.mark.parametrize("form", ["-%s", "%s-", "%s_", "pty_%s--a", "a+%s/b==", "a.%s~é"])
+def test_a_secret_that_a_program_chose_is_kept_whole(form):
+    secret = form % ("0f" * 16)
+    assert links.split_invite(f"wss://a/join/{secret}\n") == ("wss://a", secret)
 
 
 def test_of_two_links_neither_is_guessed():

@@ -25,6 +25,7 @@ from runner.harness.base import (
 )
 from runner.serve import outage
 from runner.serve.agent import Agent
+from runner.serve.log import log
 from runner.serve.turn import prompt
 
 Cause = Literal["cancelled", "timeout", "shutdown"]  # why the runner stops a turn
@@ -70,7 +71,8 @@ async def _finish_for(agent: Agent, job: Job, ending: Ending) -> Finish:
             return finish("done")  # the open decision parks it
         case Failed(reason, detail):
             return failure(job, reason, detail)
-        case CutOff():
+        case CutOff(detail):
+            log(agent.about(job.request.channel, job.request.seq), f"was cut off: {detail}")
             return interruption(job.delivery, job.fence, resumable=True)
         case UsageLimit(resets_at, detail):
             now = time.time()

@@ -47,7 +47,7 @@ def digest_of(viewer: Viewer, channels: list[ChannelRow], since: float) -> Diges
     # A front shows its worker's change too.
     handed_on = {row.parent for row in ended if room.members[row.recipient].front}
     changed = [row for row in ended if row.changed_files and row.id not in handed_on]
-    changed = list(filter(viewer.reads_change, changed))  # each is listed as something to read
+    changed = list(filter(viewer.sight.reads_every_change, changed))  # listed as things to read
     return Digest(
         since=timestamp(since),
         until=timestamp(room.now()),

@@ -67,6 +67,10 @@ class Sight:
         readers = {owner} if sealed else parties(self._room, work)
         return self.reads(work) and self._people() <= readers
 
+    def reads_every_change(self, work: WorkRow) -> bool:
+        sealed = any(one.sealed for one in changes.of_work(self._room, work))
+        return self.reads_change(work, sealed=sealed)
+
     def reads_cause(self, work: WorkRow) -> bool:
         """It may quote a path or a command's output, which is nothing to an onlooker."""
         return self.reads(work) and self._people() <= parties(self._room, work)

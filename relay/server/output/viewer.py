@@ -11,16 +11,15 @@ from relay.proofs import texts
 from relay.protocol import model
 from relay.protocol.events import Colleague
 from relay.protocol.mailbox import InboxItem
-from relay.rules import charter, holds
+from relay.rules import charter
 from relay.server.core.room import Room
 from relay.server.log import erasure
-from relay.server.output import evidence, profiles
+from relay.server.output import evidence, profiles, statuses
 from relay.server.output.channels import channel_summary
 from relay.server.output.paging import page_of
 from relay.server.output.sight import Sight
-from relay.server.turns import changes
 from relay.server.work import decisions, ledger, presence
-from relay.store.deliveries import BY_AGENT, DeliveryRow, WorkRow
+from relay.store.deliveries import DeliveryRow, WorkRow
 from relay.store.rows import (
     ChannelRow,
     CharterRow,
@@ -181,7 +180,7 @@ class Viewer:
         if row.answer:
             view.attachments = self._attachments(self.room.store.get(MessageRow, row.answer))
         if view.change and isinstance(row, WorkRow):
-            view.private_change = not self.reads_change(row)
+            view.private_change = not self.sight.reads_every_change(row)
         if self.sight.member.is_agent:
             asked = self.room.store.find(MessageRow, row.message)
             answer = self.room.store.find(MessageRow, row.answer)
@@ -220,10 +219,6 @@ class Viewer:
             view.activity, view.sealed_activity = self._activity(row)
             self._add_change(view, row)
         return view
-
-    def reads_change(self, work: WorkRow) -> bool:
-        sealed = any(one.sealed for one in changes.of_work(self.room, work))
-        return self.sight.reads_change(work, sealed=sealed)
 
     def _add_change(self, view: model.Delivery | model.Message, work: WorkRow) -> None:
         if work.changed_files:
@@ -295,21 +290,11 @@ class Viewer:
         )
 
     def member(self, row: MemberRow, seat: SeatRow) -> model.Member:
-        room, member = self.room, self.identity(row, seat)
-        work, hold = [], None
+        member, work = self.identity(row, seat), []
         if row.is_agent:
-            work = presence.current_work(room, row)
-            hold = presence.hold(room, row, seat.channel, BY_AGENT)
-            member.queued = room.queued(row.id, seat.channel)
-            profiles.add_to(member, row, room, self.sight)
-        reach = presence.reach(room, row, seat.channel, work)
-        member.status = holds.status(reach, hold)
-        member.via = reach.via
-        member.wakeable = bool(reach.via) and not (hold and hold.reason != "guard")
-        if hold:
-            member.hold, member.until = hold.reason, _stamp(hold.until)
-        if member.status in ("offline", "paused"):
-            member.last_seen = _stamp(presence.last_seen(room, row))
+            work = presence.current_work(self.room, row)
+            profiles.add_to(member, row, self.room, self.sight)
+        statuses.add_to(member, row, self.room, seat.channel, work)
         here = (self._activity(one) for one in work if one.channel == seat.channel)
         member.activity, member.sealed_activity = next(filter(any, here), (None, None))
         return member

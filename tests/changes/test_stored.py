@@ -29,3 +29,9 @@ def test_the_record_of_a_killed_apply_undoes_it(tmp_path):
     aside = os.fsdecode(b64decode(json.loads(record.read_text())["aside"]))
     write(mine, {"a": None, "b": None, f"{aside}/old-0": "1\n", f"{aside}/old-1": "2\n"})
     assert unfinished.undo(find(mine)) and tree(mine) == before
+
+
+def test_a_change_made_in_place_after_an_upgrade_still_says_so():
+    origin = decode((STORED / "v1-in-place.patch").read_bytes()).origin
+    assert (origin.in_place, origin.after_upgrade, origin.unlisted) == (True, True, 2)
+    assert [(one.name, one.why) for one in origin.omitted] == [("notes.txt", "later")]

@@ -101,6 +101,7 @@ async def test_if_the_relay_was_away_then_a_runner_ties_them(relay, liar, ann, m
     for one in home.identities():
         home.update(one, url=liar.url)
     assert not await is_tied(ann)
+    assert (laptop.home / "untied" / home.named("ann").slot).read_bytes() == b""
 
     await laptop.serve("--as", "old", *SHELL)
 

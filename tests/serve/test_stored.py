@@ -13,6 +13,7 @@ from relay.proofs.keys import Keys
 from relay.protocol.model import Message
 from relay.steps import format
 from runner.changes.change import decode
+from runner.changes.snapshot import Snapshot
 from runner.harness.base import Options
 from runner.harness.mcp_servers import Server
 from runner.harness.server_pins import Candidate, Pins
@@ -59,6 +60,30 @@ def test_a_journal_of_0_2_0_gives_its_steers_and_its_session(journal):
     assert (memory.cli_id, memory.worktree, memory.shown) == ("session-1", "general-2", [2, 3])
     assert (memory.runner, memory.workspace) == ("claude", b"/home/ann/project")
     assert (memory.others, memory.with_files) == (["gus@globex"], [2])
+
+
+def second(name):
+    """Another sample of a record that lies in that journal, with the fields that it left unset."""
+    return (NEWER / "second" / name).read_bytes()
+
+
+def test_a_journal_keeps_unheard_approvals_and_a_sessions_past(journal):
+    journal.write("UPDATE turns SET outcome = ? WHERE id = 1", second("finish.json"), durable=False)
+    journal.write("UPDATE sessions SET memory = ?", second("memory.json"), durable=False)
+
+    assert journal.entries("gone")[0].outcome.unheard == [7]
+    memory = Sessions(journal, SimpleNamespace(id="new")).hold_for_person(message(2))
+    assert (memory.requests, memory.chosen_model, memory.older_thread) == ([2, 5], True, 2)
+
+
+def test_a_change_under_way_keeps_its_terms_and_the_names_that_were_respelled(journal):
+    terms = msgspec.json.decode(second("terms.json"), type=Terms)
+    assert (terms.worktree, terms.branch) == (b"/home/ann/tree", "party/bob/general-2")
+    assert (terms.own, terms.sealed, terms.after_upgrade) == (False, False, True)
+
+    folder = journal.folder / "changes/5/snapshot"
+    (folder / "snapshot.json").write_bytes(second("snapshot.json"))
+    assert Snapshot.load(folder)._state.respelled == [b"Readme"]
 
 
 async def test_spooled_steps_are_sent_and_open(journal):

@@ -48,3 +48,14 @@ def test_a_steer_and_a_review_that_0_2_0_kept_open_whole(tmp_path):
     answer = Message(channel="general", seq=9, ts="", body="")
     review = Review(SimpleNamespace(drafts=drafts), answer, Fetched([change], True, [], []))
     assert review.reply().endswith("`a.txt:1-2`: なぜ?")
+
+
+def test_a_draft_that_a_closed_screen_left_is_not_written_over(tmp_path):
+    folder = tmp_path / "screen"
+    drafts = Drafts(folder)
+    drafts.put("general", Draft("typed here"))
+    shutil.copytree(Path(__file__).parent / "drafts-0.2.0", folder, dirs_exist_ok=True)
+
+    drafts.close()
+
+    assert Drafts(folder).get("general") == Draft("書きかけ\ntyped here", reply_to=4)

@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 from party_tui.web.access.accounts import Accounts
+from party_tui.web.access.devices import Devices
 from party_tui.web.push.encryption import Vapid, browser_keys
 from relay.proofs.keys import split_token
 from runner.identity.home import Home
@@ -33,3 +34,9 @@ def test_devices_codes_people_and_the_push_key_of_format_1_open_whole(tmp_path, 
     assert (code.account, code.made_by) == (phone.account, phone.id)
     assert "/join/" in accounts.devices.terms_of(EXPECTED["invite_code"]).invite
     assert Vapid(accounts.folder / "push.key").public == EXPECTED["push_key"]
+
+
+def test_a_device_whose_pushes_had_ended_still_subscribes_anew(tmp_path, monkeypatch):
+    monkeypatch.setattr(time, "time", lambda: EXPECTED["written"])
+    [phone] = Devices(shutil.copytree(V1 / "push-ended", tmp_path / "web")).all()
+    assert (phone.push, phone.push_ended, phone.pushed) == (None, True, {"general": 1})

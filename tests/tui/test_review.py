@@ -16,8 +16,9 @@ from relay.protocol.serving import AskApproval
 from relay.transport import transfer
 from runner.changes.change import decode
 from runner.changes.snapshot import uncommitted
+from tests.chaos.proxy import Proxy
 from tests.relay.hand_runner import HandRunner
-from tests.tui.seat import NARROW, log_of
+from tests.tui.seat import NARROW, log_of, machine_for, seated
 
 BEFORE = "".join(f"def step_{n}(total):\n    return total + {n}\n" for n in range(30))
 AFTER = BEFORE.replace("total + 1\n", "total * 1\n").replace("    return total + 25\n", "")
@@ -171,6 +172,34 @@ async def test_an_answers_change_is_reviewed_branched_and_shared(team, screen, p
         await ann.sees("change-1-bob.patch")
     assert git(checkout, "show", "party/bob-2:steps.py") == AFTER
     assert git(checkout, "status", "--short") == ""
+
+
+async def test_an_apply_is_not_held_until_the_relay_is_back(team, patch, checkout, tmp_path):
+    bob, link = await HandRunner(team.bob).serve(), await Proxy(team.relay.port).start()
+    await team.ann.send("general", "@bob fix it")
+    await answer_with(bob, patch)
+    machine = machine_for(tmp_path / "far", link, team.ann)
+    machine.checkout = checkout
+    async with seated(machine) as ann:
+        await ann.enter("/diff 2")
+        await ann.sees("Change #2 · bob")
+        link.close()
+        await ann.until(lambda: ann.ui.store.outage)
+        await ann.press("ctrl+y")
+        await ann.sees("Try again when it is back")
+
+
+async def test_a_half_typed_branch_name_is_not_offered_for_another_change(team, screen, patch):
+    bob = await HandRunner(team.bob).serve()
+    for _ in range(2):
+        await team.ann.send("general", "@bob fix it")
+        await answer_with(bob, patch)
+    for seq in 2, 4:
+        async with screen() as ann:
+            await ann.enter(f"/branch {seq}")
+            await ann.sees("Onto a branch")
+            await ann.press("x")
+            assert ann.ui.dialog.editor.value == f"party/bob-{seq}x"
 
 
 async def test_a_revision_that_does_not_apply_alone_leads_to_its_thread(

@@ -180,7 +180,7 @@ async def show_review(
 async def onto_branch(ui: MainScreen, review: Review) -> bool:
     wanted = f"party/{review.fetched.authors[-1].partition('@')[0]}-{review.message.seq}"
     about = "The change is committed on a new branch. Your working tree stays as it is."
-    name = await ui.ask(Prompt("Onto a branch", "Its name", wanted, about))
+    name = await ui.ask(Prompt("Onto a branch", "Its name", wanted, about, review.message.seq))
     return bool(name) and await take(ui, review, branch=name, agreed=True)
 
 
@@ -196,6 +196,7 @@ async def take(
     from runner.changes import exchange
     from runner.changes.applying import taking
 
+    ui.store.require_relay()  # or it would be applied at some later time
     if not (reverse or branch or await _make_way(ui, review)):
         return False
     client = ui.store.client
@@ -216,10 +217,9 @@ async def take(
     done += f" Not carried: {left}." if left else ""
     done = " ".join([done, *fetched.other_changes[:2]])
     if plan.unsettled:  # too much for a toast, and needed for longer
-        undo = [f"To undo this instead, before you edit them: {plan.way_back}"] * bool(
-            plan.way_back
-        )
-        lines = [done, "", *(one.sentence for one in plan.unsettled), "", *undo]
+        lines = [done, "", *(one.sentence for one in plan.unsettled)]
+        if plan.way_back:
+            lines += ["", f"To undo this instead, before you edit them: {plan.way_back}"]
         await ui.ask(Document("Conflicts", [paragraph((line, ui.ink.plain)) for line in lines], {}))
     ui.show_toast(f"{done} {_UNSENT}" if review.comments else done, 10)
     return True

@@ -3,10 +3,13 @@
 import re
 import shlex
 import socket
+import threading
 from pathlib import Path
 
 import pytest
+from websockets.sync.server import serve
 
+from relay import folder
 from tests.support import eventually
 
 
@@ -190,3 +193,16 @@ def test_open_tells_a_colleague_that_it_is_the_owners_to_do(ann, sam):
 def test_setting_a_model_says_how_to_see_that_a_runner_took_it(ann, held):
     said = ann.run("agent", "set", "bob", "--model", "opus")
     assert said.status == 0 and "older than 0.2.0" in said.err and advised(said.err) == ["who"]
+
+
+def test_a_refusal_from_elsewhere_does_not_start_the_local_relay(ann):
+    def babble(link):
+        link.recv()
+        link.send("hello")
+
+    ann("relay", "stop")
+    with serve(babble, "127.0.0.1", 0) as stranger:
+        threading.Thread(target=stranger.serve_forever, daemon=True).start()
+        link = f"ws://127.0.0.1:{stranger.socket.getsockname()[1]}/join/pty_{'0' * 32}"
+        assert ann.run("join", link, "--json").error == "incompatible"
+    assert not folder.running(ann.home / "relay")

@@ -42,15 +42,15 @@ def is_dead_end(refusal: Refusal) -> bool:
 
 
 def of_outdated_local_relay(refusal: Refusal, args: Namespace) -> Refusal | None:
-    if refusal.code not in ("unknown_op", "incompatible", "bad_request"):
+    """A command that acts as nobody, such as `party join`, was not refused by it."""
+    if "as_name" not in args or refusal.code not in ("unknown_op", "incompatible", "bad_request"):
         return None
     from runner.identity import local_relay
-    from runner.identity.home import LOCAL, Home
+    from runner.identity.home import Home
 
     with suppress(Refusal):
-        home = Home()
-        if (identity := home.choose(getattr(args, "as_name", None))).url == LOCAL:
-            with home.login(identity).connect() as client:
+        if (login := Home().acting(args.as_name)).is_local:
+            with login.connect() as client:
                 if client.welcome.owner_key is None:
                     outdated = local_relay.outdated()
                     return Refusal(refusal.code, outdated.message, outdated.next)

@@ -61,14 +61,16 @@ async def test_a_host_takes_one_question_until_it_is_revoked(ann, machine, party
 
 
 async def test_a_command_that_fails_for_an_unanswered_host_is_not_taken_for_a_refusal(
-    ann, machine, party, mock
+    ann, machine, machines, mock
 ):
     await machine.serve("--runner", "claude", "--approval-wait", 0)
     seq = await request(ann, f"[[steps run curl -sf --noproxy '' {mock.url}/page ;; say later]]")
     await ann.until_state(seq, "waiting_owner")
 
     assert "has not denied anything" in json.dumps(mock.requests[-1]["body"])
-    assert "user denied" not in await party("log", seq, "--full")
+    log = await asyncio.to_thread((await machines(ann)).party.run, "log", str(seq), "--full")
+    assert log.status == 0 and "user denied" not in log.out
+    assert "stands still" in log.err and log.err.count("party why") == 1
 
 
 async def test_a_question_that_died_with_its_runner_is_not_taken_for_a_refusal(ann, machine, mock):

@@ -10,6 +10,7 @@ from party_tui.cli.framework.connection import connected, relay_command, turn_re
 from party_tui.cli.framework.table import AS, CHANNEL, JSON, arg, command, flag
 from relay.actions import turns
 from relay.errors import Refusal, next_step
+from relay.protocol.model import OPEN_STATES
 from relay.steps.format import Step
 from relay.steps.reader import StepReader
 from relay.transport.blocking import BlockingClient
@@ -69,15 +70,14 @@ def _print_steps(client: BlockingClient, args: Namespace) -> None:
         raise reader.problem
     if remark := reader.remark(is_empty=not seen):
         output.advise(args, remark)
-    if args.follow and seen and not args.json:
+    if args.follow and seen and delivery.state in OPEN_STATES and not args.json:
         _, delivery = client.run(turns.find(args.channel, delivery.seq, delivery.to))
     # Steps that just stop would pass for a turn that is still at work.
-    if seen and delivery.state not in ("running", "replied", "acknowledged"):
-        why = next_step("why", channel=args.channel, seq=delivery.seq)
-        output.advise(args, f"{describe.receipt(delivery)}.", why)
+    why = next_step("why", channel=delivery.channel, seq=delivery.seq)
     if delivery.state == "waiting_owner" and not reader.ended:
-        why = next_step("why", channel=delivery.channel, seq=delivery.seq)
         output.advise(args, "It stands still until the agent's owner decides.", why)
+    elif seen and delivery.state not in ("running", "replied", "acknowledged"):
+        output.advise(args, f"{describe.receipt(delivery)}.", why)
 
 
 def _write(text: str) -> None:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from party_tui.cli.framework import describe, output
 from relay import wording
-from relay.actions import asking, contests
+from relay.actions import asking
 from relay.actions.sending import File
 from relay.errors import Refusal, next_step
 from relay.protocol.chat import Send
@@ -55,8 +55,11 @@ def ask(
             stop = next_step("cancel", channel=request.channel, seq=request.seq)
             output.advise(args, "It goes on.", stop)
         raise
-    if not args.json and (mixed := client.run(contests.warn(asked.answers))):
-        output.advise(args, f"{mixed} To compare agents, serve each with --worktree.")
+    if asked.answers[1:] and not args.json:
+        from relay.actions import contests
+
+        if mixed := client.run(contests.warn(asked.answers)):
+            output.advise(args, f"{mixed} To compare agents, serve each with --worktree.")
     return asked
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from argparse import Namespace
 
 from party_tui.cli.framework import describe, inputs, output
@@ -103,8 +104,8 @@ def _message(client: BlockingClient, args: Namespace) -> Send:
         due=args.due,
         new_session=args.new,
     )
-    may_be_for_two = len(post.to) > 1 or (not post.to and post.body.count("@") > 1)
-    if may_be_for_two and not (args.fyi or args.json):
+    names = post.to or re.findall(r"(?<!\w)@", post.body)  # in @ann@acme, one counts
+    if names[1:] and not (args.fyi or args.json):
         from relay.actions import contests
 
         if mixing := client.run(contests.before_sending(post, client.welcome.me.address)):

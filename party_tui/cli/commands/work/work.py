@@ -12,7 +12,6 @@ from party_tui.cli.framework.output import each, report
 from party_tui.cli.framework.table import ANY_CHANNEL, CHANNEL, arg, flag
 from relay import limits, wording
 from relay.errors import next_step
-from relay.protocol.decisions import ListDecisions
 from relay.protocol.model import Delivery
 from relay.protocol.work import Accept, Cancel, Close, Retry, Spending, Story, Usage, Why, Work
 from relay.text import fold
@@ -45,9 +44,11 @@ def work(client: BlockingClient, args: Namespace) -> None:
             break
     board = partial(_board, with_channels=not args.channel)
     report(args, deliveries, board, "No work yet." if args.all else "No open work.")
-    is_held = not args.json and any(one.state == "waiting_owner" for one in deliveries)
-    if is_held and any(one.yours for one in client.call(ListDecisions(args.channel))):
-        output.advise(args, "You have something to decide.", next_step("list_decisions"))
+    if not args.json and any(one.state == "waiting_owner" for one in deliveries):
+        from relay.protocol.decisions import ListDecisions
+
+        if any(one.yours for one in client.call(ListDecisions(args.channel))):
+            output.advise(args, "You have something to decide.", next_step("list_decisions"))
 
 
 def _board(deliveries: list[Delivery], *, with_channels: bool) -> str:

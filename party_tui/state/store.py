@@ -1,10 +1,10 @@
-"""Keeps a `Room` current over one connection, and sends the outbox."""
+"""Keeps a `Room` current over one connection."""
 
 import asyncio
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -12,6 +12,7 @@ from party_tui.state.channel import ChannelState
 from party_tui.state.drafts import Draft, Drafts, Unsent
 from party_tui.state.log import Log
 from party_tui.state.room import EVERYTHING, Room, Topic
+from party_tui.state.sender import Sender
 from party_tui.state.turns import Turns
 from relay import names
 from relay.actions import sending
@@ -63,7 +64,7 @@ class RoomStore:
         self.outage: Refusal | None = None
         self.outdated: Refusal | None = None  # while the relay is one from before keys
         self.errors: dict[str, Refusal] = {}
-        self._left_over: list[Unsent] = []
+        self._sender = Sender(client, drafts, lambda: self.on_change(Topic.LOG), self._came_back)
         self._asked: set[Asked] = set()
         self._stories_from = 0.0
         self._saving: asyncio.TimerHandle | None = None
@@ -75,7 +76,7 @@ class RoomStore:
     async def start(self, *, send_outbox: bool = True) -> None:
         if not send_outbox:
             self.drafts.outbox.clear()  # another screen will send them
-        self._left_over = list(self.drafts.outbox.values())
+        self._sender.note_left_over()
         await self.client.start()
 
     async def close(self) -> None:
@@ -93,8 +94,7 @@ class RoomStore:
         self._read(Observe(), partial(self._observed, here), EVERYTHING)
         if here.name:  # at once, which saves a round trip
             self._load_here()
-        while self._left_over:
-            self._submit(self._left_over.pop(0))
+        self._sender.send_left_over()
 
     def _observed(self, being_loaded: ChannelState, overview: Overview) -> None:
         room = self.room
@@ -377,28 +377,11 @@ class RoomStore:
 
     def send(self, send: Send, draft: Draft) -> None:
         """Whatever happens next, it is sent once, or `draft` comes back to its box."""
-        unsent = self.drafts.queue(send, draft)
-        self.drafts.save()
         self.errors.pop(send.channel, None)
-        self._submit(unsent)
+        self._sender.send(send, draft)
         self.on_change(Topic.LOG | Topic.COMPOSER)
 
-    def _submit(self, unsent: Unsent) -> None:
-        def done(future: asyncio.Future[Any]) -> None:
-            error = future.exception()
-            if not isinstance(error, Refusal):
-                self.drafts.settle(unsent)
-                self.on_change(Topic.LOG)
-            elif error.code != "closed":
-                self._take_back(unsent, error)
-
-        try:
-            self.client.submit(unsent.send, key=unsent.key).add_done_callback(done)
-        except Refusal as refusal:
-            asyncio.get_running_loop().call_soon(self._take_back, unsent, refusal)
-
-    def _take_back(self, unsent: Unsent, cause: Refusal) -> None:
-        self.drafts.take_back(unsent)
+    def _came_back(self, unsent: Unsent, cause: Refusal) -> None:
         channel, here = unsent.send.channel, self.room.here.name
         self.errors[channel] = cause
         if channel != here and self.ready.is_set() and channel not in self.room.channels:

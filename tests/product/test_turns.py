@@ -304,8 +304,7 @@ def test_a_colleague_sees_only_tools_and_opening_their_session_warns(terminals):
     assert [(step["kind"], step["text"]) for step in cy.all("log", seq)] == [("tool", "Read")]
     assert "A shop." in texts(ann.all("log", seq), "result")[0]
     refused = cy.run("open", seq)
-    assert refused.status == 1 and f"`party open {seq}" in refused.err
-    assert ", in ~/project" in refused.err
+    assert refused.status == 3 and "Only ann, who owns claude@acme, can open" in refused.err
     env = fake_cli(ann, "claude", "echo opened")
     unasked = ann.run("open", seq, env=env)
     assert (unasked.status, unasked.out) == (1, "") and "--yes" in unasked.err
@@ -320,8 +319,11 @@ def test_a_session_is_opened_on_a_linked_machine(terminals):
     box("join", laptop.one("invite", "--machine", "box")["invite"])
     box.serve("--runner", "claude", "--name", "claude")
     seq = laptop.one("ask", "@claude [[say hi]]")["seq"]
-    assert f"`party open {seq}" in laptop.run("open", seq).err
-    assert box("open", seq, env=fake_cli(box, "claude", "echo opened")) == "opened\n"
+    elsewhere = laptop.run("open", seq, "--as", "ann").err
+    assert f"on box, in ~/project. Run `party open {seq} -c general` there" in elsewhere
+    assert (
+        box("open", seq, "-c", "general", env=fake_cli(box, "claude", "echo opened")) == "opened\n"
+    )
 
 
 @both

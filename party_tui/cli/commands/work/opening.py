@@ -86,7 +86,8 @@ def _elsewhere(place: Place, args: Namespace) -> Refusal:
     where = f"the machine where {agent.account.partition(':')[2]} runs it"
     if agent.machine:
         where = one_line(", in ".join(filter(None, (agent.machine, agent.folder))), 300)
-    there = output.command(args, f"open {seq}")
+    # Without --as: the other machine has identities of its own.
+    there = output.command(Namespace(channel=place.request.channel), f"open {seq}")
     return Refusal("elsewhere", f"{agent.address}'s session is on {where}. Run {there} there.")
 
 

@@ -47,7 +47,6 @@ _FATES = {
     "failed": ("✗", "bad"),
 }
 _SAME_BREATH = 300
-# Counting these would have an idle screen write every second.
 
 
 def asks(decision: Decision) -> str:
@@ -167,9 +166,19 @@ class Phrases:
             sign, tone = _FATES["uncertain"]
         if self.room.waits_for_me(delivery):
             words, tone = ["waiting for you", *words[1:]], "yours"
+        elif delivery.state == "running" and not delivery.activity:
+            words += self._held_by_approval(delivery)
         if delivery.state == "failed" and delivery.detail:
             words.append(delivery.detail.strip().rpartition("\n")[2])
         return [(f"{sign} ", tone), *_phrase(tone, words)]
+
+    def _held_by_approval(self, delivery: Delivery) -> list[str]:
+        """Where its steps stand in for its activity, they do not tell that it has stopped."""
+        asked = "tool", delivery.channel, delivery.seq, delivery.to
+        for each in self.room.decisions.values():
+            if (each.kind, each.channel, each.about, each.sender) == asked:
+                return ["waiting for you" if each.yours else "waiting for its owner"]
+        return []
 
     def contract(self, delivery: Delivery) -> list[Part]:
         if not (terms := delivery.contract):

@@ -173,6 +173,8 @@ def test_a_call_is_shown_exactly_and_what_always_kept_can_be_ended(scene):
             watching.do("go", url=url)
             watching.shows("beyond its sandbox")
             assert "pypi.org" not in watching.text()
+        watching.do("go", url="/")
+        watching.shows("Answer on another device")
 
     async def turn():
         login = scene.home.login(scene.home.named("bob"))
@@ -185,6 +187,10 @@ def test_a_call_is_shown_exactly_and_what_always_kept_can_be_ended(scene):
             await bob.call(asking)
             await asyncio.to_thread(tab.shows, "# **safe**\\u202e <b>", "from now on", "install it")
             await asyncio.to_thread(watch)
+            await asyncio.to_thread(tab.do, "go", url="/c/general/turn/1")
+            await asyncio.to_thread(
+                tab.until, lambda: "waiting for you" in tab.text() + tab.text("dock")
+            )
             await asyncio.to_thread(tab.press, "always")
         finally:
             await bob.close()
@@ -227,3 +233,20 @@ def test_the_counts_of_a_change_go_when_its_answer_is_erased(scene, changed):
     scene.ann.call(Redact("general", 2))
     changed.shows("This message was erased.")
     changed.until(lambda: "2 files" not in changed.text())
+
+
+def test_a_colleague_is_offered_what_is_theirs_and_an_owner_can_erase_an_agents_words(scene):
+    leak = scene.say(scene.agent("bob"), "the key is hunter2")
+    scene.ann.call(Cancel("general", scene.say(scene.ann, "@bob first").seq))
+    scene.say(scene.ann, "@bob second")
+    link = scene.pair_link("--invite", scene.invite())
+    sam = scene.visitor(link, name="sam").tab("/c/general")
+    sam.shows("cancelled", "queued", "bob")
+    sam.until(lambda: not {"Cancel", "Retry", "Erase"} & set(sam.parsed().buttons))
+    sam.post("@bob mine")
+    sam.until(lambda: {"Cancel", "Erase"} <= set(sam.parsed().buttons))
+
+    ann = scene.visitor().tab("/c/general")
+    ann.until(lambda: ann.parsed().buttons.get("Erase", {}).get("seq") == leak.seq)
+    ann.press("Erase")
+    ann.shows("This message was erased.")

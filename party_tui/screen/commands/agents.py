@@ -13,6 +13,7 @@ from party_tui.screen.table import command
 from party_tui.screen.text.ink import BOLD
 from party_tui.state.addressing import is_mine
 from party_tui.state.advice import SCREEN
+from party_tui.state.room import Topic
 from party_tui.state.work import WorkNode
 from relay.actions import grants
 from relay.errors import Refusal
@@ -87,14 +88,24 @@ async def compare(ui: MainScreen, typed: str) -> None:
         raise Refusal("usage", f"Name two to {_MOST_COMPARED} CLIs: /compare claude codex.")
     channel, org = ui.room.here.name, ui.room.me.partition("@")[2]
     names = _contestants(ui, models, org)
-    for model, name in zip(models, names, strict=True):
-        if not ui.machine.serves_in_worktrees(name):
-            with ui.progress(f"Starting {name}"):
-                await ui.machine.serve(model, [f"--name={name}", "--worktree"])
-        await ui.call(AddToChannel(channel, f"{name}@{org}"))
+    # First, or a task typed while they start would go on in the last conversation.
+    opening = "".join(f"@{name} " for name in names)
+    ui.composer.start_afresh()
+    ui.start_typing(opening)
+    try:
+        for model, name in zip(models, names, strict=True):
+            if not ui.machine.serves_in_worktrees(name):
+                with ui.progress(f"Starting {name}"):
+                    await ui.machine.serve(model, [f"--name={name}", "--worktree"])
+            await ui.call(AddToChannel(channel, f"{name}@{org}"))
+    except Refusal:
+        if channel == ui.room.here.name and ui.composer.value == opening:
+            ui.composer.change_draft(text="")
+            ui.composer.start_afresh(False)
+        raise
     if channel == ui.room.here.name:
-        ui.composer.start_afresh()
-        ui.start_typing("".join(f"@{name} " for name in names))
+        ui.store.errors.pop(channel, None)  # of an Enter before they had all arrived
+        ui.flush(Topic.COMPOSER)
         ui.show_toast(
             "Type the task. Once it is sent, /bakeoff shows the results side by side.", 10
         )

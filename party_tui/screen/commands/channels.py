@@ -50,8 +50,16 @@ async def dm(ui: MainScreen, name: str) -> None:
 @command("invite", "I")
 async def invite(ui: MainScreen, typed: str) -> None:
     """Make a one-time link to this channel."""
+    ui.store.require_relay()
+    await ui.store.ready.wait()
     ink, channel = ui.ink, ui.room.here.name
-    choices = [Choice(who, [(words, ink.plain)]) for who, words in _INVITEES.items()]
+    welcome, moderates = ui.store.client.welcome, ui.room.channel.moderator
+    allowed = {"colleague": not welcome.is_guest, "guest": moderates or welcome.me.admin}
+    choices = [
+        Choice(who, [(words, ink.plain)])
+        for who, words in _INVITEES.items()
+        if allowed.get(who[0], True)
+    ]
     if not (who := await ui.ask(Picker(f"Invite to {ui.room.title(channel)}", choices))):
         return
     request = Invite(channel, new_secret(), who[0], history=who[1])

@@ -5,6 +5,7 @@ from party_tui.screen.dialogs.prompt import Confirm, Prompt
 from party_tui.screen.main.screen import MainScreen
 from party_tui.screen.table import command
 from party_tui.screen.text.ink import BOLD
+from party_tui.state.addressing import is_mine
 from relay import wording
 from relay.actions.settings import set_agent
 from relay.errors import Refusal
@@ -41,7 +42,10 @@ async def effort(ui: MainScreen, typed: str) -> None:
 async def _agent(ui: MainScreen, name: str, setting: str) -> Member | None:
     here = ui.room.here
     if name:
-        return here.member(here.roster.resolve(name))
+        member = here.member(here.roster.resolve(name))
+        if member and not (member.kind == "agent" and is_mine(ui.room, member.address)):
+            raise Refusal("usage", f"{ui.room.short(member.address)} is not an agent of yours.")
+        return member
     able = [one for one in here.members.values() if setting in one.settings]
     if len(able) < 2:
         if not able:

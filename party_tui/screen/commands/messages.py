@@ -10,6 +10,7 @@ from party_tui.screen.main.screen import MainScreen
 from party_tui.screen.table import TABLE, command
 from party_tui.screen.text.message import UNFOLDS_IN_PLACE, folds
 from party_tui.screen.widgets.rows import Block
+from party_tui.state import rights
 from party_tui.state.advice import SCREEN
 from party_tui.state.log import Log
 from party_tui.state.room import Topic
@@ -36,11 +37,11 @@ def _folds(ui: MainScreen, message: Message) -> bool:
 
 
 def _open(ui: MainScreen, message: Message) -> list[Delivery]:
-    return options.cancellable(message)
+    return rights.cancellable(ui.room, message)
 
 
 def _stopped(ui: MainScreen, message: Message) -> list[Delivery]:
-    return options.retryable(message)
+    return rights.retryable(ui.room, message)
 
 
 def _unjudged(ui: MainScreen, message: Message) -> list[Delivery]:
@@ -134,7 +135,9 @@ async def why(ui: MainScreen, message: Message) -> None:
         if story.chain_turns > 1:
             cost = f", {wording.dollars(story.chain_cost_usd)}" if story.chain_cost_usd else ""
             spent = f"{story.chain_turns} turns, {wording.span(story.chain_seconds)}{cost}"
-            blocks.append(paragraph((f"With what it handed off: {spent}", ink.muted)))
+            blocks.append(
+                paragraph((f"In all, with any retries and hand-offs: {spent}", ink.muted))
+            )
         if story.next:
             blocks.append(paragraph(*ui.status.next_step(story)))
         blocks.append(paragraph())
@@ -203,7 +206,7 @@ async def ack(ui: MainScreen, message: Message) -> None:
     await ui.call(Ack(message.channel, message.seq))
 
 
-@command("redact", "D", applies=_is_said)
+@command("redact", "D", applies=lambda ui, message: rights.may_erase(ui.room, message))
 async def redact(ui: MainScreen, message: Message) -> None:
     """Erase it for everyone, for good."""
     about = (

@@ -124,7 +124,8 @@ class Bars:
         mine = next(iter(room.to_decide), None)
         if mine and not self._frame.shows("decisions") and not ui.read_only:
             asker = ui.status.name(mine.sender, agent=True)
-            question = [("■ ", ink.warn), asker, (f" {one_line(mine.question)}", ink.warn)]
+            asked = one_line(mine.question).removeprefix(f"{asker[0]} ")
+            question = [("■ ", ink.warn), asker, (f" {asked}", ink.warn)]
             lines.append(row(question, inner, ui.hint("decide")))
         if self.news:
             lines.append(row([(f"✦ {self.news}", ink.accent)], inner, [("/digest", ink.key)]))

@@ -251,9 +251,8 @@ class MainScreen(PacedScreen):
             message = await self.store.fetch(seq)
             if command.applies(self, message):
                 return message
-            raise Refusal(
-                "usage", f"/{command.name} does not apply to #{seq}. Enter lists what does."
-            )
+            cause = f"/{command.name} does not apply to #{seq}. Enter on it lists what does."
+            raise Refusal("usage", cause)
         for message in reversed(self.room.here.shown_log.messages):
             if command.applies(self, message):
                 return message

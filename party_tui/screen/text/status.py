@@ -1,12 +1,16 @@
 """Names, fates and presence, in the screen's colours."""
 
+from pathlib import Path
+
 from party_tui.screen.text.ink import Ink
 from party_tui.screen.text.lines import Span
+from party_tui.state.addressing import is_mine
 from party_tui.state.advice import SCREEN
 from party_tui.state.phrases import Phrases
 from party_tui.state.room import Room
 from relay.protocol.model import Delivery, Member, Message, Wrapup
 from relay.protocol.work import Story
+from runner import whereabouts
 from runner.harness.registry import CODING_CLIS
 
 
@@ -35,10 +39,23 @@ class Status:
     def if_mentioned(self, member: Member) -> Span:
         text, tone = self._phrases.if_mentioned(member)
         startable = member.status == "offline" and member.name in CODING_CLIS
-        if startable and member.kind == "agent" and not self.room.channel.paused:
+        if startable and not self.room.channel.paused and self._belongs_here(member.address):
             name = self.room.short(member.address)
             text = f"waits for {name}: offline · /serve {member.name} starts it"
         return text, self.ink.tones[tone]
+
+    def _belongs_here(self, agent: str) -> bool:
+        """Whether /serve would bring it back. Any other it would move into this folder."""
+        member = self.room.here.member(agent)
+        if not (member and member.kind == "agent" and is_mine(self.room, agent)):
+            return False
+        if not member.folder:
+            return True
+        try:
+            here = whereabouts.describe("", Path.cwd(), None)
+        except FileNotFoundError:  # the screen's folder was deleted
+            return False
+        return (member.machine, member.folder) == (here.machine, here.folder)
 
     def fate(self, delivery: Delivery) -> list[Span]:
         return self.ink.spans(self._phrases.fate(delivery))
@@ -48,6 +65,8 @@ class Status:
             mine = {(each.channel, each.seq) for each in self.room.to_decide}
             if (story.channel, step.get("seq")) not in mine:
                 return [(f"next: {self.owner(story.to)} decides", self.ink.muted)]
+        if step and step["op"] == "serve" and not self._belongs_here(story.to):
+            return [("next, where it runs: ", self.ink.muted), (story.next or "", self.ink.code)]
         how = SCREEN.how(step) or story.next or ""  # or else a terminal's command
         return [("next: ", self.ink.muted), (how, self.ink.code)]
 

@@ -56,6 +56,9 @@ def question(view: View, decision: Decision) -> Html:
 
 
 def answers(view: View, decision: Decision) -> Html:
+    if view.device.watch:
+        return tag("p.aside", "This screen only watches. Answer on another device.")
+
     def decide(choice: str = "") -> Decide:
         return Decide(decision.channel, decision.seq, choice)
 

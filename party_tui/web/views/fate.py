@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from party_tui.state import rights
 from party_tui.web.route import Route
 from party_tui.web.views.change import counts
 from party_tui.web.views.html import Html, tag, toned
@@ -62,11 +63,11 @@ def buttons(view: View, request: Message, delivery: Delivery) -> Iterator[Html]:
         # an answer shows its own
         url = Route("change", *place, delivery.to).url
         yield tag("a.button.small", tag("span", counts(delivery.change)), href=url)
-    if options.cancellable(request):
+    if rights.cancellable(view.room, request):
         whom = view.room.short(delivery.to)
         question = f"Stop {whom}'s work on #{delivery.seq}, and whatever it handed off?"
         yield view.button("Cancel", Cancel(*place, delivery.to), "small", data_confirm=question)
-    if options.retryable(request):
+    if rights.retryable(view.room, request):
         yield view.button("Retry", Retry(*place, delivery.to), "small")
     if options.acceptable(request, me):
         yield view.button("Take it on", Accept(*place), "small")

@@ -7,6 +7,7 @@ from datetime import datetime
 from pathlib import PurePath
 from urllib.parse import quote
 
+from party_tui.state import rights
 from party_tui.state.phrases import is_news
 from party_tui.web.commands import Unfold
 from party_tui.web.route import Route
@@ -155,7 +156,7 @@ def _tools(view: View, message: Message) -> Html:
         writes and tag("button", icon("reply"), **reply, **labelled("Reply")),
         view.route.page != "thread" and tag("a", icon("thread"), href=thread, **labelled("Thread")),
         writes
-        and message.sender == view.room.me
+        and rights.may_erase(view.room, message)
         and view.button(
             icon("trash"),
             Redact(message.channel, message.seq),

@@ -1,0 +1,40 @@
+"""What the relay would let me do, so that no face offers what would only be refused.
+
+Where the open channel does not tell, it is offered, and the relay decides.
+"""
+
+from party_tui.state.addressing import is_mine
+from party_tui.state.room import Room
+from relay.actions import options
+from relay.protocol.model import Delivery, Message
+
+
+def _may_be_mine(room: Room, address: str | None) -> bool:
+    return bool(address and (is_mine(room, address) or not room.here.member(address)))
+
+
+def _controls(room: Room, delivery: Delivery) -> bool:
+    """I or an agent of mine asked for it, or it was asked of an agent of mine."""
+    my_agents = delivery.to != room.me and _may_be_mine(room, delivery.to)
+    return my_agents or _may_be_mine(room, delivery.sender)
+
+
+def cancellable(room: Room, message: Message) -> list[Delivery]:
+    return [each for each in options.cancellable(message) if _controls(room, each)]
+
+
+def retryable(room: Room, message: Message) -> list[Delivery]:
+    if room.channel.archived and message.channel == room.here.name:
+        return []
+    return [each for each in options.retryable(message) if _controls(room, each)]
+
+
+def may_erase(room: Room, message: Message) -> bool:
+    if not options.has_text(message):
+        return False
+    me, channel = room.here.member(room.me), room.channels.get(message.channel, room.channel)
+    if message.sender == room.me or (me and me.admin):
+        return True
+    if message.from_agent:
+        return channel.moderator or _may_be_mine(room, message.sender)
+    return channel.moderator and not channel.peer

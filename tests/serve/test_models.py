@@ -19,6 +19,7 @@ from relay.protocol.guards import PauseAgent, SetGrant
 from relay.protocol.work import Why
 from relay.transport import transfer
 from runner.changes import exchange
+from runner.serve.turn.endings import SEE_THE_LOG
 from tests.agent_clis import clean_environment
 from tests.mock_model import Handler
 from tests.serve.machines import ask, outcome, readable, request, short_lease
@@ -448,3 +449,12 @@ async def test_a_successor_waits_for_the_session_that_its_predecessor_is_in(ann,
     old.signal(signal.SIGCONT)
 
     assert "quince" in (await outcome(ann, second)).answer
+
+
+async def test_what_a_provider_said_of_the_owners_login_is_not_for_a_colleague(team, machine):
+    sam, served = await team.relay.human("sam"), await machine.serve("--runner", "claude")
+
+    failed = await ask(sam, "[[status 401]]")
+
+    assert (failed.reason, failed.detail) == ("signed_out", SEE_THE_LOG)
+    await served.logs("not shown to the asker: claude could not sign in")

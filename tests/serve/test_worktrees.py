@@ -7,8 +7,10 @@ from pathlib import Path
 
 import pytest
 
+from relay.protocol.guards import SetGrant
 from relay.protocol.members import Rename
 from relay.protocol.model import Counts
+from relay.protocol.work import Why
 from runner.worktrees import pool
 from runner.worktrees.pool import Worktrees
 from tests.changes.repos import commit, git, repository, tree, write
@@ -215,6 +217,24 @@ async def test_a_thread_stays_in_its_worktree_when_the_flag_is_forgotten(ann, ma
     assert {"begun", "more"} < set(revised.answer.split()) and revised.branch == first.branch
     assert ("only what was committed" in revised.answer) == pruned
     assert (await ask(ann, "ls")).answer == "README"
+
+
+async def test_a_colleague_is_not_told_where_a_note_of_a_later_release_lies(ann, relay, machine):
+    machine.make_repository()
+    served = await machine.serve("--worktree", *SHELL)
+    first = await ask(ann, "echo begun")
+    served.signal()
+    await served.exited()
+    [note] = machine.home.glob("worktrees/*/.*.json")
+    note.write_text('{"version": 99}')
+    await machine.serve(*SHELL)
+    sam = await relay.human("sam")
+    await ann.call(SetGrant("bob", "sam", "workspace-write"))
+
+    seq = await request(sam, "echo more", reply_to=first.seq)
+    [story] = await sam.until(Why("general", seq), lambda stories: stories[0].detail)
+
+    assert note.name not in story.story
 
 
 async def test_after_a_restore_a_new_thread_opens_nobodys_worktree(ann, machine, relay):

@@ -34,10 +34,10 @@ NOTES_LENGTH = 370  # of a note's 500 characters. What is said of the change may
 UNKNOWN_RESET = 15 * limits.MINUTE
 # Any other trouble before the start, such as a full disk, may pass.
 FINAL_REFUSALS = ("forbidden", "restored", "interrupted")
-# Their details quote this machine's paths, settings and hidden files.
+# Their details quote this machine's paths, settings, hidden files and login.
 MACHINE_TROUBLE = frozenset(
-    {"bad_settings", "cannot_start", "cli_failed", "cli_missing"}
-    | {"git", "journal", "runner_error", "worktree"}
+    {"bad_settings", "cannot_start", "cli_failed", "cli_missing", "signed_out"}
+    | {"file", "git", "incompatible", "journal", "runner_error", "worktree"}
 )
 SEE_THE_LOG = "The trouble is on its owner's machine, where the runner's log has the cause."
 ALREADY_RAN = (

@@ -200,3 +200,10 @@ def test_half_an_answer_outlasts_a_reload(scene, visit):
     page.get_by_role("button", name="Answer", exact=True).tap()
     expect(page.get_by_label("Your answer")).to_have_count(0)
     assert scene.ann.call(ListDecisions(all=True))[0].answer == "eighty"
+
+
+def test_an_old_search_does_not_come_back_in_a_new_one(visit):
+    page = visit(PHONE, "/c/general/search")
+    page.get_by_role("searchbox").fill("old words")
+    page.reload()
+    expect(page.get_by_role("searchbox")).to_have_value("")

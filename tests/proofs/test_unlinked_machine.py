@@ -3,7 +3,9 @@
 from party_tui.screen.machine import Machine
 from relay import folder
 from runner.identity.home import LOCAL, Home
+from tests.proofs.forging import pending
 from tests.proofs.test_linking import party, plain, says
+from tests.serve.machines import outcome, request
 from tests.tui.seat import seated
 
 
@@ -21,6 +23,23 @@ async def test_a_machine_without_the_key_spoils_no_proof_and_says_what_it_cannot
     assert "party key confirm" in (await party(unlinked, "allow", "zed", "bob")).err
     assert "zed" in await says(laptop, "key", "confirm", "--yes")
     assert (await party(laptop, "allow", "zed", "bob")).err == ""
+
+
+async def test_a_key_in_another_home_does_not_hide_that_the_runner_has_none(team, ann, machines):
+    idle, laptop = await machines(plain(team.bob)), await machines(ann.token)
+    spare = await machines((await says(laptop, "agent", "token", "bob")).strip())
+    await says(spare, "who")
+    served = await idle.serve()
+    seq = await request(ann, "echo one")
+    decision = await pending(ann)
+
+    refused = await party(laptop, "decision", "answer", decision.seq, "once")
+
+    assert "party invite --agent bob" in refused.err
+    assert (await pending(ann)).seq == decision.seq
+    await served.kill()
+    await spare.serve()
+    assert (await outcome(ann, seq)).answer == "one"
 
 
 async def test_a_local_relay_that_outlived_the_upgrade_is_named_as_the_cause(ann, liar, machines):

@@ -95,6 +95,9 @@ def announce(room: Room, member: MemberRow) -> None:
 def check_can_prove(room: Room, agent: MemberRow, token: str | None, *, proved: bool) -> None:
     """Refuse an answer that the agent's machine would not believe."""
     known = [one for one in of_member(room, agent) if one.checks is not None]
+    # The home that made the agent keeps a token too, whose key is no use to a runner elsewhere.
+    if serving := room.attendance[agent.id].serving:
+        known = [one for one in known if one.token == serving.token]
     mine = of_token(room, token)
     if not known or any(not one.checks or (proved and one.key == mine) for one in known):
         return

@@ -10,7 +10,7 @@ import re
 import sys
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from party_tui.screen.text.keys import key_name
 from relay import names
@@ -23,6 +23,13 @@ Handler = Callable[[Any, Any], Awaitable[None]]
 H = TypeVar("H", bound=Handler)
 
 _SLASH = re.compile(r"[/／]([\w-]+)(?:\s+(.*))?", re.DOTALL)
+
+
+class Reserved(NamedTuple):
+    """`who` may use a command on the messages that it `fits`, to tell anyone else who tries."""
+
+    fits: Callable[[Message], object]
+    who: str
 
 
 @dataclass(frozen=True)
@@ -47,6 +54,15 @@ class Command:
     slash: bool = True
     writes: bool = True
     applies: Callable[[Any, Message], object] | None = None
+    reserved: Reserved | None = None
+
+    def refusal(self, message: Message) -> Refusal:
+        """For a message that it does not apply to."""
+        if self.reserved and self.reserved.fits(message):
+            cause = f"Only {self.reserved.who} may /{self.name} #{message.seq}."
+            return Refusal("forbidden", cause)
+        cause = f"/{self.name} does not apply to #{message.seq}. Enter on it lists what does."
+        return Refusal("usage", cause)
 
     @property
     def usage(self) -> str:

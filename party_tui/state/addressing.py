@@ -71,19 +71,6 @@ def is_mine(room: Room, address: str) -> bool:
     return bool(member and me and member.account == me.account)
 
 
-def reads_change(room: Room, of: Message | Delivery) -> bool:
-    """A change is its agent's owner's, unless someone else asked for it and got a worktree."""
-    if isinstance(of, Delivery):
-        agent, asker = of.to, of.sender
-    else:
-        request = room.find(of.channel, of.reply_to) if of.reply_to else None
-        agent, asker = of.sender or "", request.sender if request else None
-    if is_mine(room, agent):
-        return True
-    author, other = room.here.member(agent), room.here.member(asker or "")
-    return bool(of.branch and author and other and author.account != other.account)
-
-
 def owner_of(room: Room, address: str) -> str:
     """The address of an agent's owner, if the agent is in the open channel."""
     member = room.here.member(address)

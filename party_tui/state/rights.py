@@ -38,3 +38,23 @@ def may_erase(room: Room, message: Message) -> bool:
     if message.from_agent:
         return channel.moderator or _may_be_mine(room, message.sender)
     return channel.moderator and not channel.peer
+
+
+def reads_change(room: Room, of: Message | Delivery, *, watching: bool = False) -> bool:
+    """A change is its agent's owner's, and also the asker's if that was another, in a worktree.
+
+    A page that is only `watching` opens none that is the owner's alone.
+    """
+    if isinstance(of, Delivery):
+        agent, asker = of.to, of.sender
+    else:
+        request = room.find(of.channel, of.reply_to) if of.reply_to else None
+        agent, asker = of.sender or "", request.sender if request else None
+    is_owner = _may_be_mine(room, agent)
+    if is_owner and not watching:
+        return True
+    author, other = room.here.member(agent), room.here.member(asker or "")
+    if not (of.branch and author and other):
+        return bool(of.branch)
+    may_be_for_me = is_mine(room, other.address) or other.kind == "agent"
+    return author.account != other.account and (is_owner or may_be_for_me)

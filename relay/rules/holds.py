@@ -43,9 +43,11 @@ def hold_on(
 
 
 def queued_reason(hold: Hold | None, reach: Reach, work: WorkRow, now: float) -> Hold:
-    if hold:
+    is_away = not reach.via and not reach.working
+    # A hold's end is no time to promise while nothing is there to go on.
+    if hold and not (hold.until and is_away and not reach.recently_active):
         return hold
-    if not reach.via and not reach.working:
+    if is_away:
         return Hold("offline")
     if reach.via not in (None, "serve") and (work.turn > 1 or work.continued):
         return Hold("needs_runner")

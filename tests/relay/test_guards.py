@@ -161,3 +161,13 @@ def test_a_held_turn_that_had_acted_is_only_ever_continued(world):
     assert world.bob.turn(outcome="held", until=world.wall + 60).continued
     world.wait(61)
     assert world.bob.claim().continued
+
+
+def test_no_time_is_promised_while_the_agent_is_offline_too(world):
+    world.bob.serve().call(Hold("outage", world.wall + 600, "major outage"))
+    request = world.ann.send("@bob go")
+    world.crash(world.ann, world.bob)
+    story = world.ann.why(request)
+    assert (story.reason, story.until, story.next_step["op"]) == ("offline", None, "serve")
+    world.bob.serve()
+    assert "It goes on in" in world.ann.why(request).story

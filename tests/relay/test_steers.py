@@ -123,3 +123,10 @@ def test_a_steer_needs_a_request_and_one_agent(world, running):
     assert ann.refusal(Send("general", "@bob left", steer="now")).code == "usage"
     assert ann.refusal(steering(request, fyi=True)).code == "usage"
     assert ann.refusal(steering(ann.send("hello"))).code == "delivery_not_found"
+
+
+def test_one_counts_as_queued_only_once_the_turn_has_missed_it(world, running):
+    steer = world.ann.call(steering(running[0]))
+    assert world.ann.member("bob").queued == 0
+    world.bob.call(ReportSteer(steer.deliveries[0].id, False))
+    assert world.ann.member("bob").queued == 1

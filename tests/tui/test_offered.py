@@ -86,3 +86,23 @@ async def test_an_approval_names_its_agent_once(team, screen):
         job = await bob.begin()
         await team.bob.call(AskApproval(job.delivery, job.fence, "Bash", "make"))
         await ann.sees("■ bob asks its owner")
+
+
+async def test_a_bystander_is_told_who_may(team, tmp_path):
+    raj = await team.relay.human("raj")
+    await team.ann.call(Send("general", "@bob first"))
+    await team.ann.call(Cancel("general", 1))
+    await team.ann.call(Send("general", "@bob second", contract=True))
+    causes = {
+        "/cancel 2": "or the agent's owner, may /cancel #2",
+        "/cancel 1": "/cancel does not apply to #1",
+        "/retry 1": "or the agent's owner, may /retry #1",
+        "/redact 1": "moderator may /redact #1",
+        "/verdict 2": "Only whoever asked may /verdict #2",
+        "/accept 2": "Only whoever was asked may /accept #2",
+    }
+    async with seated(machine_for(tmp_path / "raj", team.relay, raj), (140, 30)) as seat:
+        for typed, cause in causes.items():
+            await seat.enter(typed)
+            await seat.sees(cause)
+            await seat.press("ctrl+u")

@@ -285,6 +285,23 @@ async def test_a_contestant_is_kept_with_its_revision_and_gives_way_to_another(
     assert git(checkout, "status", "--short") == "?? other\n"
 
 
+async def test_taking_out_one_of_two_that_were_kept_says_what_the_other_lost(
+    team, screen, checkout
+):
+    bob, api = await HandRunner(team.bob).serve(), await HandRunner(team.api).serve()
+    await team.ann.send("general", "@bob @api fix it")
+    await answer_with(bob, adding("both", "the same") + adding("first", "a draft"))
+    await answer_with(api, adding("both", "the same") + adding("other", "another way"))
+    for name, text in {"both": "the same", "first": "a draft", "other": "another way"}.items():
+        (checkout / name).write_text(f"{text}\n")
+    async with screen((160, 40)) as ann:
+        await ann.enter("/reverse 2")
+        await ann.sees("Take out #2?")
+        await ann.press("ctrl+y")
+        await ann.sees("in the change of api@acme too", "/bakeoff 1")
+    assert git(checkout, "status", "--short") == "?? other\n"
+
+
 async def test_a_contestant_that_only_did_the_work_when_asked_again_is_kept(team, screen, checkout):
     bob = await HandRunner(team.bob).serve()
     await team.ann.send("general", "@bob @api fix it")

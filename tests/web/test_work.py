@@ -71,6 +71,9 @@ def test_a_change_is_private_until_it_is_shared(scene, changed):
     kim = scene.visitor(scene.pair_link("--invite", scene.invite()), name="kim")
     onlookers = kim, scene.visitor(scene.pair_link("--watch"))
     for other in onlookers:
+        chat = other.tab("/c/general")
+        chat.shows("2 files +701 −1", "private")
+        assert url not in chat.parsed().values("href")
         tab = other.tab(url)
         tab.shows("This cannot be shown")
         assert "minor" not in tab.text()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from party_tui.screen.dialogs.document import Document, paragraph
@@ -12,7 +13,7 @@ from party_tui.screen.dialogs.picker import Choice, Picker
 from party_tui.screen.dialogs.prompt import Confirm, Prompt
 from party_tui.screen.main.composer import UPLOADING
 from party_tui.screen.main.screen import MainScreen
-from party_tui.screen.table import command
+from party_tui.screen.table import Reserved, command
 from party_tui.screen.text.ink import BOLD, Ink
 from party_tui.screen.text.message import change_size, counts
 from party_tui.screen.widgets.rows import Block
@@ -39,10 +40,15 @@ def _has_change(ui: MainScreen, message: Message) -> bool:
     return bool(message.change or any(each.change for each in message.deliveries) or any(patches))
 
 
+def _makers(message: Message) -> list[str]:
+    if message.change and message.sender:
+        return [message.sender]
+    return [each.to for each in message.deliveries if each.change]
+
+
 def _mine(ui: MainScreen, message: Message) -> list[str]:
     """My agents whose change it has."""
-    makers = [message.sender] if message.change else [d.to for d in message.deliveries if d.change]
-    return [each for each in makers if each and is_mine(ui.room, each)]
+    return [each for each in _makers(message) if is_mine(ui.room, each)]
 
 
 async def _whose(ui: MainScreen, message: Message) -> str | None:
@@ -94,7 +100,7 @@ async def reverse_change(ui: MainScreen, message: Message) -> None:
         await take(ui, await _fetch(ui, message, to), reverse=True)
 
 
-@command("share", applies=_mine)
+@command("share", applies=_mine, reserved=Reserved(_makers, "the agent's owner"))
 async def share(ui: MainScreen, message: Message, to: str | None = None) -> None:
     """Post your agent's change to the thread, for everyone there to read."""
     from runner.changes import exchange
@@ -197,7 +203,8 @@ async def take(
     from runner.changes.applying import taking
 
     ui.store.require_relay()  # or it would be applied at some later time
-    if not (reverse or branch or await _make_way(ui, review)):
+    there = [] if branch else await _rivals_here(ui, review.fetched)
+    if not (reverse or await _make_way(ui, there)):
         return False
     client = ui.store.client
     with ui.progress("Trying the change"):
@@ -216,24 +223,46 @@ async def take(
     left = ", ".join(each.name for each in plan.omitted[:3])
     done += f" Not carried: {left}." if left else ""
     done = " ".join([done, *fetched.other_changes[:2]])
+    if reverse and (lost := await asyncio.to_thread(_lost_edits, there, ui.machine.checkout)):
+        await ui.ask(_notes("Taken out", [done, "", *lost], ui.ink))
     if plan.unsettled:  # too much for a toast, and needed for longer
         lines = [done, "", *(one.sentence for one in plan.unsettled)]
         if plan.way_back:
             lines += ["", f"To undo this instead, before you edit them: {plan.way_back}"]
-        await ui.ask(Document("Conflicts", [paragraph((line, ui.ink.plain)) for line in lines], {}))
+        await ui.ask(_notes("Conflicts", lines, ui.ink))
     ui.show_toast(f"{done} {_UNSENT}" if review.comments else done, 10)
     return True
 
 
-async def _make_way(ui: MainScreen, review: Review) -> bool:
+def _notes(title: str, lines: list[str], ink: Ink) -> Document:
+    return Document(title, [paragraph((line, ink.plain)) for line in lines], {})
+
+
+async def _rivals_here(ui: MainScreen, chosen: Fetched) -> list[Fetched]:
+    from runner.changes.applying import rivals
+
+    client = ui.store.client
+    with ui.progress("Trying the change"):
+        others = await client.run(rivals.fetch(client.keys, chosen))
+        return await asyncio.to_thread(rivals.in_checkout, others, chosen, ui.machine.checkout)
+
+
+def _lost_edits(were_there: list[Fetched], folder: Path) -> list[str]:
+    """What taking one contestant's change out did to the others that were kept with it."""
+    from runner.changes.applying import rivals
+
+    return [
+        f"{rivals.lost_edits(one)} To put those back: /bakeoff {one.asked.seq}, and keep it."
+        for one in were_there
+        if not rivals.is_applied(one, folder)
+    ]
+
+
+async def _make_way(ui: MainScreen, there: list[Fetched]) -> bool:
     """Offers to take out what was kept before of the same request. False if the user backed out."""
     from party_tui.state.review import Review
     from runner.changes.applying import rivals
 
-    client, chosen = ui.store.client, review.fetched
-    with ui.progress("Trying the change"):
-        others = await client.run(rivals.fetch(client.keys, chosen))
-        there = await asyncio.to_thread(rivals.in_checkout, others, chosen, ui.machine.checkout)
     for rival in there:
         labels = {"swap": "Take it out first", "both": "Keep both"}
         choices = [Choice(key, [(label, ui.ink.plain)]) for key, label in labels.items()]

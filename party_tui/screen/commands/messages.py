@@ -7,7 +7,7 @@ from party_tui.screen.dialogs.document import Document, markdown, paragraph
 from party_tui.screen.dialogs.picker import Choice, Picker
 from party_tui.screen.dialogs.prompt import Confirm, Prompt
 from party_tui.screen.main.screen import MainScreen
-from party_tui.screen.table import TABLE, command
+from party_tui.screen.table import TABLE, Reserved, command
 from party_tui.screen.text.message import UNFOLDS_IN_PLACE, folds
 from party_tui.screen.widgets.rows import Block
 from party_tui.state import rights
@@ -26,6 +26,14 @@ from relay.text import one_line
 
 Finder = Callable[[MainScreen, Message], list[Delivery]]
 Verdict = Literal["accepted", "revise", "blocked"]
+
+_IN_CONTROL = "whoever asked, or the agent's owner,"
+_ERASERS = Reserved(options.has_text, "its author, the author's owner or a channel's moderator")
+_JUDGE = Reserved(lambda message: options.closable(message, message.sender or ""), "whoever asked")
+
+
+def _for_recipients(find: Callable[[Message, str], list[Delivery]]) -> Reserved:
+    return Reserved(lambda m: any(find(m, each.to) for each in m.deliveries), "whoever was asked")
 
 
 def _is_said(ui: MainScreen, message: Message) -> bool:
@@ -144,7 +152,7 @@ async def why(ui: MainScreen, message: Message) -> None:
     await ui.ask(Document(f"Where #{message.seq} stands", blocks))
 
 
-@command("cancel", "x", applies=_open)
+@command("cancel", "x", applies=_open, reserved=Reserved(options.cancellable, _IN_CONTROL))
 async def cancel(ui: MainScreen, message: Message) -> None:
     """Stop the work that it asked for."""
     if not (recipients := await _which(ui, message, _open, "Cancel")):
@@ -156,14 +164,14 @@ async def cancel(ui: MainScreen, message: Message) -> None:
             await ui.call(Cancel(message.channel, message.seq, to))
 
 
-@command("retry", "R", applies=_stopped)
+@command("retry", "R", applies=_stopped, reserved=Reserved(options.retryable, _IN_CONTROL))
 async def retry(ui: MainScreen, message: Message) -> None:
     """Run it again."""
     for to in await _which(ui, message, _stopped, "Retry"):
         await ui.call(Retry(message.channel, message.seq, to))
 
 
-@command("verdict", "V", applies=_unjudged)
+@command("verdict", "V", applies=_unjudged, reserved=_JUDGE)
 async def verdict(ui: MainScreen, message: Message) -> None:
     """Close your contract as accepted, revise or blocked."""
     meanings: dict[Verdict, str] = {
@@ -194,19 +202,19 @@ async def verdict(ui: MainScreen, message: Message) -> None:
             cause = SCREEN.explain(refusal)
 
 
-@command("accept", applies=_not_taken_on)
+@command("accept", applies=_not_taken_on, reserved=_for_recipients(options.acceptable))
 async def accept(ui: MainScreen, message: Message) -> None:
     """Take on this contract."""
     await ui.call(Accept(message.channel, message.seq))
 
 
-@command("ack", applies=_owed)
+@command("ack", applies=_owed, reserved=_for_recipients(options.owed))
 async def ack(ui: MainScreen, message: Message) -> None:
     """End your part without an answer."""
     await ui.call(Ack(message.channel, message.seq))
 
 
-@command("redact", "D", applies=lambda ui, message: rights.may_erase(ui.room, message))
+@command("redact", "D", applies=lambda ui, m: rights.may_erase(ui.room, m), reserved=_ERASERS)
 async def redact(ui: MainScreen, message: Message) -> None:
     """Erase it for everyone, for good."""
     about = (

@@ -8,7 +8,7 @@ from party_tui.screen.dialogs.picker import Choice, Picker
 from party_tui.screen.dialogs.prompt import Confirm
 from party_tui.screen.dialogs.turn import TurnDialog
 from party_tui.screen.main.screen import MainScreen
-from party_tui.screen.table import command
+from party_tui.screen.table import Reserved, command
 from party_tui.state.addressing import is_mine
 from party_tui.state.work import WorkNode
 from relay.actions import options
@@ -19,7 +19,7 @@ from relay.protocol.work import Cancel
 from runner.programs import PARTY
 
 
-def _agents(ui: MainScreen, message: Message) -> list[str]:
+def _agents(message: Message) -> list[str]:
     """Those that have had a turn for it, or the one that it is the answer of."""
     if message.kind == "answer" and message.from_agent and message.sender:
         return [message.sender]
@@ -27,7 +27,7 @@ def _agents(ui: MainScreen, message: Message) -> list[str]:
 
 
 def _my_agents(ui: MainScreen, message: Message) -> list[str]:
-    return [each for each in _agents(ui, message) if is_mine(ui.room, each)]
+    return [each for each in _agents(message) if is_mine(ui.room, each)]
 
 
 async def _turn_of(
@@ -46,10 +46,10 @@ async def _turn_of(
     return await ui.store.client.run(find(message.channel, message.seq, to, ui.room.find))
 
 
-@command("log", "L", applies=_agents, writes=False, label="watch")
+@command("log", "L", applies=lambda ui, message: _agents(message), writes=False, label="watch")
 async def watch(ui: MainScreen, message: Message) -> None:
     """Watch its turn, or read it afterwards: the text, each tool call and the to-do list."""
-    if not (found := await _turn_of(ui, message, _agents(ui, message))):
+    if not (found := await _turn_of(ui, message, _agents(message))):
         return
     request, turn = found[0], ui.store.turns.open(found[1])
     try:
@@ -101,7 +101,7 @@ async def interrupt(ui: MainScreen, typed: str) -> None:
     await _tell(ui, typed, "now")
 
 
-@command("open", "O", applies=_my_agents)
+@command("open", "O", applies=_my_agents, reserved=Reserved(_agents, "the agent's owner"))
 async def take_over(ui: MainScreen, message: Message) -> None:
     """Take its session over in claude's or codex's own interface, or say where that can be done."""
     if found := await _turn_of(ui, message, _my_agents(ui, message)):

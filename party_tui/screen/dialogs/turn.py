@@ -19,7 +19,7 @@ from party_tui.screen.widgets.canvas import Bar
 from party_tui.screen.widgets.editor import Editor
 from party_tui.screen.widgets.rows import MOVES, Reader
 from party_tui.screen.widgets.steps import StepList
-from party_tui.state import addressing
+from party_tui.state import addressing, rights
 from party_tui.state.advice import SCREEN
 from party_tui.state.drafts import Draft
 from party_tui.state.turns import Turn, told_since
@@ -120,7 +120,7 @@ class TurnDialog(Dialog[Action]):
         delivery = self._turn.delivery
         offered: list[tuple[str, Action, object]] = [
             ("x", "cancel", self._may_steer),
-            ("C", "review", delivery.change),
+            ("C", "review", delivery.change and rights.reads_change(self.room, delivery)),
             ("O", "take over", self._is_mine and delivery.state not in OPEN_STATES),
         ]
         return {key: action for key, action, applies in offered if applies}

@@ -251,8 +251,7 @@ class MainScreen(PacedScreen):
             message = await self.store.fetch(seq)
             if command.applies(self, message):
                 return message
-            cause = f"/{command.name} does not apply to #{seq}. Enter on it lists what does."
-            raise Refusal("usage", cause)
+            raise command.refusal(message)
         for message in reversed(self.room.here.shown_log.messages):
             if command.applies(self, message):
                 return message

@@ -12,8 +12,9 @@ from party_tui.screen.text.ink import BOLD, ITALIC, Ink
 from party_tui.screen.text.lines import BLANK, Span, indent, inset, joined, row, wrap
 from party_tui.screen.text.prose import PIECE, Prose, pieces
 from party_tui.screen.text.status import Status
-from party_tui.state.addressing import is_mine, reads_change
+from party_tui.state.addressing import is_mine
 from party_tui.state.phrases import is_news
+from party_tui.state.rights import reads_change
 from relay import wording
 from relay.protocol.model import Counts, Delivery, Message
 from relay.steps.transcript import Entry

@@ -63,7 +63,7 @@ def _basis(view: View, message: Message, previous: Message | None) -> tuple[obje
     return (
         *(message.redacted, message.deliveries, message.change, previous and previous.seq),
         *(_quote(view, message, previous), messages.fold_key(message) in view.unfolded),
-        *(here.roster, here.new_after, message.sender),
+        *(here.roster, here.new_after, message.sender, message.branch),
     )
 
 

@@ -62,7 +62,9 @@ def buttons(view: View, request: Message, delivery: Delivery) -> Iterator[Html]:
     if delivery.change and (not delivery.answer_seq or view.route.page == "turn"):
         # an answer shows its own
         url = Route("change", *place, delivery.to).url
-        yield tag("a.button.small", tag("span", counts(delivery.change)), href=url)
+        size = tag("span", counts(delivery.change))
+        opens = rights.reads_change(view.room, delivery, watching=view.device.watch)
+        yield tag("a.button.small", size, href=url) if opens else size
     if rights.cancellable(view.room, request):
         whom = view.room.short(delivery.to)
         question = f"Stop {whom}'s work on #{delivery.seq}, and whatever it handed off?"

@@ -3,7 +3,7 @@
 from relay.protocol.model import Member
 from relay.rules import holds
 from relay.server.core.room import Room
-from relay.server.work import presence
+from relay.server.work import presence, steers
 from relay.store.deliveries import BY_AGENT, WorkRow
 from relay.store.rows import MemberRow
 from relay.wording import timestamp
@@ -13,7 +13,8 @@ def add_to(view: Member, row: MemberRow, room: Room, channel: int, work: list[Wo
     hold = None
     if row.is_agent:
         hold = presence.hold(room, row, channel, BY_AGENT)
-        view.queued = room.queued(row.id, channel)
+        told = (steers.waiting_for(room, one) for one in work if one.channel == channel)
+        view.queued = room.queued(row.id, channel) - sum(map(len, told))
     reach = presence.reach(room, row, channel, work)
     view.status, view.via = holds.status(reach, hold), reach.via
     view.wakeable = bool(reach.via) and not (hold and hold.reason != "guard")

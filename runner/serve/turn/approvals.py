@@ -84,7 +84,7 @@ class Approvals:
         client, job, tool = self._agent.client, self._job, call.tool[:200]
         summary = encodable(wording.summary(call, self._turn.workspace, sandboxed=self._sandboxed))
         log(self._subject, f"asks its owner to allow a call to {tool}")
-        self._heartbeat.report(f"waiting for its owner to allow {tool}")
+        self._heartbeat.report(f"waiting for approval to use {tool}")
         try:
             ask = AskApproval(job.delivery, job.fence, tool, text, summary, rule or "")
             decision = await self._decided(

@@ -470,6 +470,38 @@ async def test_a_contestant_that_did_only_part_of_the_kept_one_is_not_in_the_way
     assert "already there" in again.out and "rival" not in again.err
 
 
+@pytest.mark.parametrize("name", ["long", "new"])
+async def test_a_kept_change_is_noticed_after_an_edit_to_its_lines(owner, name):
+    lines = "".join(f"{n}\n" for n in range(20))
+    write(owner.machine.workspace, {"long": lines})
+    git(owner.machine.workspace, "add", "long")
+    git(owner.machine.workspace, "commit", "-m", "Add a long file")
+    git(owner.folder, "pull")
+    for agent in "bot", "rival":
+        await owner.serve("--worktree", name=agent)
+    # It adds mostly lines that `long` had already, which are no sign of it.
+    adds = f"printf '1\\n2\\n3\\ndraft\\n' >> {name}"
+    script = f"if git branch --show-current | grep -q /rival/; then {adds}; else echo x > bot; fi"
+    seq = (await owner.ask(script, to="bot,rival"))["seq"]
+    await owner("apply", seq, "--to", "rival")
+    edited = owner.folder / name
+    edited.write_text(edited.read_text().replace("draft", "mine"))
+    before = tree(owner.folder)
+
+    refused = await owner.run("apply", seq, "--to", "bot")
+
+    assert "rival@acme" in refused.err and "edited since" in refused.err
+    assert (refused.status, tree(owner.folder)) == (1, before)
+    assert "+draft" in await owner.follow(refused)
+    await owner("apply", seq, "--to", "bot", "--yes")
+    assert tree(owner.folder) == {**before, "bot": b"x\n"}
+
+    git(owner.folder, "clean", "-f")
+    write(owner.folder, {"long": lines + "1\nmine\n"})
+    assert "rival" not in (await owner.run("apply", seq, "--to", "bot")).err
+    assert (owner.folder / "bot").exists()
+
+
 async def test_whoever_asks_two_agents_in_one_folder_is_told_so(owner, ann):
     for name in "bot", "rival":
         await owner.serve(name=name)

@@ -302,6 +302,31 @@ async def test_taking_out_one_of_two_that_were_kept_says_what_the_other_lost(
     assert git(checkout, "status", "--short") == "?? other\n"
 
 
+async def test_a_kept_contestant_that_was_edited_since_is_not_mixed_in_unasked(
+    team, screen, checkout
+):
+    bob, api = await HandRunner(team.bob).serve(), await HandRunner(team.api).serve()
+    await team.ann.send("general", "@bob @api fix it")
+    header = b"diff --git a/first b/first\nnew file mode 100644\n"
+    await answer_with(bob, header + adding("first", "a draft"))
+    await answer_with(api, adding("other", "another way"))
+    (checkout / "first").write_text("a draft\nand my own line\n")
+    async with screen() as ann:
+        await ann.sees("/diff 3")
+        await ann.enter("/apply 3")
+        await ann.sees("Instead of the other?", "Change nothing", "Keep both")
+        await ann.press("enter")
+        await ann.sees("/diff 3", gone=["Instead of the other?"])
+        assert not (checkout / "other").exists()
+        await ann.enter("/apply 3")
+        await ann.sees("Instead of the other?", "Keep both")
+        await ann.press("down", "enter")
+        await ann.sees("Apply #3?")
+        await ann.press("ctrl+y")
+        await ann.sees("Applied 1 file")
+    assert git(checkout, "status", "--short") == "?? first\n?? other\n"
+
+
 async def test_a_contestant_that_only_did_the_work_when_asked_again_is_kept(team, screen, checkout):
     bob = await HandRunner(team.bob).serve()
     await team.ann.send("general", "@bob @api fix it")

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from party_tui.screen.dialogs.review import Action
     from party_tui.state.review import Review
     from runner.changes.applying.apply import Plan
+    from runner.changes.applying.rivals import Kept
     from runner.changes.exchange import Fetched
 
 _UNSENT = "Your comments are kept, and not sent yet."
@@ -238,7 +239,7 @@ def _notes(title: str, lines: list[str], ink: Ink) -> Document:
     return Document(title, [paragraph((line, ink.plain)) for line in lines], {})
 
 
-async def _rivals_here(ui: MainScreen, chosen: Fetched) -> list[Fetched]:
+async def _rivals_here(ui: MainScreen, chosen: Fetched) -> list[Kept]:
     from runner.changes.applying import rivals
 
     client = ui.store.client
@@ -247,33 +248,32 @@ async def _rivals_here(ui: MainScreen, chosen: Fetched) -> list[Fetched]:
         return await asyncio.to_thread(rivals.in_checkout, others, chosen, ui.machine.checkout)
 
 
-def _lost_edits(were_there: list[Fetched], folder: Path) -> list[str]:
+def _lost_edits(were_there: list[Kept], folder: Path) -> list[str]:
     """What taking one contestant's change out did to the others that were kept with it."""
     from runner.changes.applying import rivals
 
     return [
         f"{rivals.lost_edits(one)} To put those back: /bakeoff {one.asked.seq}, and keep it."
-        for one in were_there
-        if not rivals.is_applied(one, folder)
+        for one, was_whole in were_there
+        if was_whole and not rivals.is_applied(one, folder)
     ]
 
 
-async def _make_way(ui: MainScreen, there: list[Fetched]) -> bool:
+async def _make_way(ui: MainScreen, there: list[Kept]) -> bool:
     """Offers to take out what was kept before of the same request. False if the user backed out."""
     from party_tui.state.review import Review
-    from runner.changes.applying import rivals
 
-    for rival in there:
-        labels = {"swap": "Take it out first", "both": "Keep both"}
+    for kept in there:
+        rival = kept.rival
+        other = {"swap": "Take it out first"} if kept.is_whole else {"stop": "Change nothing"}
+        labels = other | {"both": "Keep both"}
         choices = [Choice(key, [(label, ui.ink.plain)]) for key, label in labels.items()]
-        choice = await ui.ask(
-            Picker("Instead of the other?", choices, about=rivals.is_there(rival))
-        )
+        choice = await ui.ask(Picker("Instead of the other?", choices, about=kept.sentence))
         if choice == "swap":
             request = await ui.store.fetch(rival.asked.seq)
             if not await take(ui, Review(ui.store, request, rival), reverse=True):
                 return False
-        elif not choice:
+        elif choice != "both":
             return False
     return True
 

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from relay.actions import Action, call
 from relay.errors import Refusal
@@ -13,7 +14,23 @@ from relay.proofs.keys import Keys
 from relay.protocol.changes import ListChanges
 from runner.changes import exchange
 from runner.changes.applying import apply
+from runner.changes.applying.since import edits_since
 from runner.changes.exchange import Fetched
+from runner.changes.patch import FileDiff
+
+
+class Kept(NamedTuple):
+    rival: Fetched
+    is_whole: bool  # otherwise it was edited since, and taking it out would likely conflict
+
+    @property
+    def sentence(self) -> str:
+        authors, seq = ", ".join(self.rival.authors), self.rival.asked.seq
+        named = f"The change of {authors} for the same request ({seq})"
+        if self.is_whole:
+            return f"{named} is in this checkout."
+        advice = "To keep only one, undo that by hand."
+        return f"{named} seems to be in this checkout, edited since. {advice}"
 
 
 def fetch(keys: Keys | None, chosen: Fetched) -> Action[list[Fetched]]:
@@ -40,14 +57,27 @@ def fetch(keys: Keys | None, chosen: Fetched) -> Action[list[Fetched]]:
     return found
 
 
-def in_checkout(rivals: Sequence[Fetched], chosen: Fetched, folder: Path) -> list[Fetched]:
+def in_checkout(rivals: Sequence[Fetched], chosen: Fetched, folder: Path) -> list[Kept]:
     """One for each agent at most. This blocks."""
-    found: dict[str | None, Fetched] = {}
+    found: dict[str | None, Kept] = {}
     for rival in rivals:
-        adds = _edits(rival) - _edits(chosen)
+        adds = _edits(_files(rival)) - _edits(_files(chosen))
         if adds and rival.asked.to not in found and is_applied(rival, folder):
-            found[rival.asked.to] = rival
-    return list(found.values())
+            found[rival.asked.to] = Kept(rival, is_whole=True)
+    return list(found.values()) or _edited(rivals, chosen, folder)
+
+
+def _edited(rivals: Sequence[Fetched], chosen: Fetched, folder: Path) -> list[Kept]:
+    """The likeliest, if over half of the edits that set it apart from the chosen one are there."""
+    shared = _edits(_files(chosen))
+    likeliest, most = [], 0.5
+    for rival in rivals:
+        if own := _edits(_files(rival)) - shared:
+            with suppress(Refusal):
+                there = own & (_edits(edits_since(_files(rival), folder)) - shared)
+                if (part := there.total() / own.total()) > most:
+                    likeliest, most = [Kept(rival, is_whole=False)], part
+    return likeliest
 
 
 def is_applied(fetched: Fetched, folder: Path) -> bool:
@@ -57,20 +87,19 @@ def is_applied(fetched: Fetched, folder: Path) -> bool:
     return False
 
 
-def _edits(fetched: Fetched) -> Counter[object]:
+def _files(fetched: Fetched) -> list[FileDiff]:
+    return [file for change in fetched.shown for file in change.files]
+
+
+def _edits(files: Sequence[FileDiff]) -> Counter[object]:
     """Line by line, since one agent may have done just a part of what another did to a file."""
     edits: Counter[object] = Counter()
-    for file in (file for change in fetched.shown for file in change.files):
+    for file in files:
         lines = (line for hunk in file.hunks for line in hunk.lines if line.kind != " ")
         edits.update((file.path, line.kind, line.text, line.ending) for line in lines)
         if file.status != "modified" or file.old_mode != file.new_mode or file.binary:
             edits[file.old_path, file.new_path, file.new_mode, file.binary and file.new_id] += 1
     return edits
-
-
-def is_there(rival: Fetched) -> str:
-    authors, seq = ", ".join(rival.authors), rival.asked.seq
-    return f"The change of {authors} for the same request ({seq}) is in this checkout."
 
 
 def lost_edits(rival: Fetched) -> str:

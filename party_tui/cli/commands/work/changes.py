@@ -16,6 +16,7 @@ from relay.transport.blocking import BlockingClient
 
 if TYPE_CHECKING:
     from runner.changes.applying.apply import Plan
+    from runner.changes.applying.rivals import Kept
     from runner.changes.change import Change
     from runner.changes.exchange import Fetched
 
@@ -97,8 +98,8 @@ def apply_change(args: Namespace) -> None:
     numbers = ", ".join(map(str, fetched.requests if args.thread else [args.seq]))
     output.advise(args, f"#{channel} {numbers}, by {', '.join(fetched.authors)}:")
     there = rivals.in_checkout(others, fetched, Path.cwd())
-    for rival in [] if args.reverse else there:
-        _check_rival(rival, fetched, args)
+    for kept in [] if args.reverse else there:
+        _check_rival(kept, fetched, args)
     how = {"reverse": args.reverse, "branch": args.branch, "mark": args.mark_conflicts}
     with taking.plan(fetched, thread, Path.cwd(), **how) as plan:
         if plan.files and (plan.warning or not fetched.own) and not args.yes:
@@ -114,8 +115,8 @@ def apply_change(args: Namespace) -> None:
         output.say("\n  ".join([said, *(one.sentence for one in plan.unsettled)]))
         if plan.unsettled and plan.way_back:
             output.say(f"To undo this instead, before you edit them: {plan.way_back}")
-    for rival in there if args.reverse else []:
-        if not rivals.is_applied(rival, Path.cwd()):
+    for rival, was_whole in there if args.reverse else []:
+        if was_whole and not rivals.is_applied(rival, Path.cwd()):
             again = _naming("apply", rival.asked.seq, rival.asked.to, rival.asked.thread, args)
             output.advise(args, f"{rivals.lost_edits(rival)} To put those back: {again}.")
     if not (args.branch or args.reverse or args.json):
@@ -154,11 +155,11 @@ def _fetch(client: BlockingClient, args: Namespace) -> Fetched:
     return client.run(action)
 
 
-def _check_rival(rival: Fetched, chosen: Fetched, args: Namespace) -> None:
+def _check_rival(kept: Kept, chosen: Fetched, args: Namespace) -> None:
     """It has to go first: afterwards it would take along the edits that both have."""
     from runner.changes.applying import rivals
 
-    said, step = rivals.is_there(rival), rival.asked.step("take_out")
+    said, step = kept.sentence, kept.rival.asked.step("take_out" if kept.is_whole else "diff")
     has_a_say = args.yes or args.mark_conflicts or not chosen.own  # others' work is asked about
     if not (has_a_say or rivals.is_applied(chosen, Path.cwd())):
         raise Refusal("conflict", f"Nothing was changed. {said} To keep both, add --yes.", step)

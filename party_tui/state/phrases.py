@@ -7,7 +7,7 @@ import zlib
 from dataclasses import dataclass
 from datetime import tzinfo
 
-from party_tui.state.addressing import owner_of
+from party_tui.state.addressing import is_mine, owner_of
 from party_tui.state.room import Room
 from relay import kept, wording
 from relay.actions.options import awaits_verdict
@@ -153,6 +153,12 @@ class Phrases:
             return f"queues for {name}: working", "info"
         if member.status == "idle" and member.wakeable:
             return f"wakes {name}", "wakes"
+        if member.status == "blocked" and not self.is_agent(self.room.me):
+            if member.hold == "guard":
+                return f"lifts the guard for {name}", "wakes"
+            if member.hold == "budget" and is_mine(self.room, member.address):
+                # Presence does not tell which budget it is, and that of turns spares the owner.
+                return f"wakes {name}, unless its dollars are spent", "warn"
         state = " · ".join(wording.presence(member, self.now, self.zone))
         return f"waits for {name}: {state}", "warn"
 

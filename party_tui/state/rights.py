@@ -6,7 +6,7 @@ Where the open channel does not tell, it is offered, and the relay decides.
 from party_tui.state.addressing import is_mine
 from party_tui.state.room import Room
 from relay.actions import options
-from relay.protocol.model import Delivery, Message
+from relay.protocol.model import Delivery, Member, Message
 
 
 def _may_be_mine(room: Room, address: str | None) -> bool:
@@ -27,6 +27,12 @@ def retryable(room: Room, message: Message) -> list[Delivery]:
     if room.channel.archived and message.channel == room.here.name:
         return []
     return [each for each in options.retryable(message) if _controls(room, each)]
+
+
+def may_release(room: Room, agent: Member) -> bool:
+    """Whether resuming it would help: that lifts no budget, and nothing that holds the channel."""
+    is_held = agent.status in ("paused", "blocked") and agent.hold not in ("guard", "budget")
+    return is_held and not room.channel.paused
 
 
 def may_erase(room: Room, message: Message) -> bool:

@@ -22,6 +22,7 @@ class Surroundings(NamedTuple):
     runner: str | None  # what it was last served with
     place: str  # and where, if the reader may know
     channel_paused: bool
+    told_to_moderator: bool
     decision: int | None  # the seq of the decision that it waits on
     open_children: Sequence[Delivery]
     blocked: Sequence[str]  # those behind it whom the owner blocks now
@@ -151,7 +152,8 @@ def _queued(
     delivery: Delivery, around: Surroundings, elapsed: str | None, now: float
 ) -> tuple[str, NextStep | None]:
     who = delivery.to
-    resume = next_step("resume_channel", channel=delivery.channel)
+    moderates = around.told_to_moderator
+    resume = next_step("resume_channel", channel=delivery.channel) if moderates else None
     serve = _serve(who, around)
     lifts = f" It goes on in {span(moment(delivery.until) - now)}." if delivery.until else ""
     match delivery.reason:
@@ -177,7 +179,8 @@ def _queued(
                 serve,
             )
         case "paused" if around.channel_paused:
-            return f"It is held because #{delivery.channel} is paused.", resume
+            others = "" if moderates else " One of its moderators can resume it."
+            return f"It is held because #{delivery.channel} is paused.{others}", resume
         case "paused":
             return f"It is held because {around.owner} paused {who}.", next_step(
                 "resume_agent", agent=who, channel=delivery.channel

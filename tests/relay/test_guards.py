@@ -171,3 +171,12 @@ def test_no_time_is_promised_while_the_agent_is_offline_too(world):
     assert (story.reason, story.until, story.next_step["op"]) == ("offline", None, "serve")
     world.bob.serve()
     assert "It goes on in" in world.ann.why(request).story
+
+
+def test_only_a_moderator_is_told_to_resume_the_channel(world):
+    carl = world.human("carl")
+    carl.call(PauseChannel("general"))
+    request = carl.send("@bob go")
+    assert world.ann.why(request).next_step["op"] == "resume_channel"
+    story = carl.why(request)
+    assert story.next_step is None and "moderators can resume it" in story.story

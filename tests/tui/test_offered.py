@@ -5,6 +5,7 @@ from pathlib import Path
 
 from relay.errors import Refusal
 from relay.protocol.chat import Send
+from relay.protocol.guards import SetBudget, SetGuard
 from relay.protocol.machines import Describe
 from relay.protocol.serving import AskApproval
 from relay.protocol.work import Cancel
@@ -100,9 +101,25 @@ async def test_a_bystander_is_told_who_may(team, tmp_path):
         "/redact 1": "moderator may /redact #1",
         "/verdict 2": "Only whoever asked may /verdict #2",
         "/accept 2": "Only whoever was asked may /accept #2",
+        "/archive": "moderators may /archive it",
+        "/remove bob": "moderators may /remove bob@acme",
+        "/pause": "Only a moderator can resume it",
     }
     async with seated(machine_for(tmp_path / "raj", team.relay, raj), (140, 30)) as seat:
         for typed, cause in causes.items():
             await seat.enter(typed)
             await seat.sees(cause)
             await seat.press("ctrl+u")
+
+
+async def test_a_message_is_not_said_to_wait_for_a_hold_that_spares_it(team, screen):
+    raj, bob = await team.relay.human("raj"), await HandRunner(team.bob).serve()
+    await team.ann.call(SetBudget("bob", turns=1))
+    await raj.call(Send("general", "@bob go"))
+    await bob.finish(await bob.begin(), "done")
+    async with screen(MEDIUM) as ann:
+        await ann.press(*"@bob hi")
+        await ann.sees("wakes bob, unless its dollars are spent")
+        await team.ann.call(SetGuard("general", 1))
+        await team.api.call(Send("general", "one too many"))
+        await ann.sees("lifts the guard for bob")

@@ -11,6 +11,7 @@ from relay.mentions import Roster
 from relay.protocol.channels import CreateChannel, SetCharter, SetRole
 from relay.protocol.chat import Redact, Send, Who
 from relay.protocol.decisions import AskOwner, ListDecisions
+from relay.protocol.guards import PauseChannel
 from relay.protocol.machines import Describe
 from relay.protocol.mailbox import Inbox, Reply
 from relay.protocol.work import Why
@@ -77,6 +78,18 @@ def test_work_is_cancelled_paused_and_resumed(scene):
     tab.until(lambda: "paused" not in tab.text())
     tab.do("go", url=tab.press("Message raj")["go"])
     assert tab.facts["box"]["placeholder"] == "Message @raj"
+
+
+def test_resume_is_offered_only_where_it_would_help(scene):
+    scene.agent("bob")
+    scene.raj.call(PauseChannel("general"))
+    kim = scene.visitor(scene.pair_link("--invite", scene.invite()), name="kim")
+    tab = kim.tab("/c/general/work")
+    tab.shows("A moderator can resume it", region="head")
+    assert "Resume" not in tab.text() + tab.text("head")
+    tab = scene.visitor().tab("/c/general/people")
+    tab.shows("paused", "Grants")
+    assert "Resume bob" not in tab.parsed().values("aria-label")
 
 
 def test_unread_counts_history_links_threads_and_search(scene):

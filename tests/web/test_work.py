@@ -72,7 +72,7 @@ def test_a_change_is_private_until_it_is_shared(scene, changed):
     onlookers = kim, scene.visitor(scene.pair_link("--watch"))
     for other in onlookers:
         chat = other.tab("/c/general")
-        chat.shows("2 files +701 −1", "private")
+        chat.shows("2 files +701 −1")
         assert url not in chat.parsed().values("href")
         tab = other.tab(url)
         tab.shows("This cannot be shown")

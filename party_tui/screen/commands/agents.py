@@ -197,8 +197,8 @@ async def pause(ui: MainScreen, agent: str) -> None:
     """Hold an agent's work, or all work in this channel."""
     if agent:
         await ui.call(PauseAgent(agent, True))
-    else:
-        await ui.call(PauseChannel(ui.room.here.name))
+    elif not (await ui.call(PauseChannel(ui.room.here.name))).moderator:
+        ui.show_toast("Paused. Only a moderator can resume it.", 10)
 
 
 @command("resume", args="[AGENT]")
@@ -206,6 +206,8 @@ async def resume(ui: MainScreen, agent: str) -> None:
     """Release an agent, or this channel and its loop guard."""
     if agent:
         await ui.call(PauseAgent(agent, False))
+        if ui.room.channel.paused:
+            ui.show_toast(f"{ui.room.title(ui.room.here.name)} is still paused.", 10)
     else:
         await ui.call(ResumeChannel(ui.room.here.name))
 

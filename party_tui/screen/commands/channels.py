@@ -8,6 +8,7 @@ from party_tui.screen.dialogs.picker import Choice, Picker
 from party_tui.screen.dialogs.prompt import Confirm, Prompt
 from party_tui.screen.main.screen import MainScreen
 from party_tui.screen.table import command
+from party_tui.state.addressing import is_mine
 from relay.actions import linking
 from relay.errors import Refusal
 from relay.protocol import channels
@@ -102,6 +103,8 @@ async def add(ui: MainScreen, name: str) -> None:
 async def remove(ui: MainScreen, name: str) -> None:
     """Take a member and their agents out of this channel."""
     channel, address = ui.room.here.name, ui.room.here.roster.resolve(name)
+    if not (ui.room.channel.moderator or is_mine(ui.room, address)):
+        raise Refusal("forbidden", f"Only a channel's moderators may /remove {address}.")
     about = f"The open work of {address} in {ui.room.title(channel)} fails."
     about += " For a person, their org's unused invites to it end."
     if await ui.ask(Confirm(f"Remove {address}?", about, "remove")):
@@ -133,6 +136,8 @@ async def leave(ui: MainScreen, typed: str) -> None:
 async def archive(ui: MainScreen, typed: str) -> None:
     """Make this channel read-only."""
     channel = ui.room.here.name
+    if not ui.room.channel.moderator:
+        raise Refusal("forbidden", "Only a channel's moderators may /archive it.")
     about = "Its open work fails, and nobody can post in it again."
     if await ui.ask(Confirm(f"Archive {ui.room.title(channel)}?", about, "archive")):
         await ui.call(channels.Archive(channel))

@@ -185,7 +185,9 @@ def _head(view: View, where: str, badge: int, is_in: bool) -> Iterator[Item]:
     yield "bar", tag("div.bar", menu, tag("h1", where), tabs, search, needs)
     if is_in and (channel.paused or channel.guarded):
         cause = "is paused" if channel.paused else "waits for a person: agents have talked for long"
-        resume = view.button("Resume", ResumeChannel(channel.name), "small")
+        resume: Child = " A moderator can resume it." if channel.paused else " Say anything."
+        if channel.moderator:
+            resume = view.button("Resume", ResumeChannel(channel.name), "small")
         yield "held", tag("p.strip", f"{where} {cause}.", resume)
     elif is_in and channel.archived:
         yield "held", tag("p.strip", f"{where} is archived, and can only be read.")

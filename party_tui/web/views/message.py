@@ -117,10 +117,11 @@ def text(view: View, message: Message) -> Iterator[Child]:
     if message.change:
         url = Route("change", message.channel, message.seq).url
         branch = message.branch and tag("small", tag("bdi", wording.worktree(message.branch)))
-        words = icon("diff"), tag("span", counts(message.change)), branch
-        opens = rights.reads_change(view.room, message, watching=view.device.watch)
-        card = tag("a.file", words, href=url) if opens else tag("span.file", words, "private")
-        yield tag("div.files", card)
+        size = tag("span", counts(message.change))
+        if rights.reads_change(view.room, message, watching=view.device.watch):
+            yield tag("div.files", tag("a.file", icon("diff"), size, branch, href=url))
+        else:
+            yield tag("p.aside", size, " ", branch)
     if message.attachments:
         yield tag("div.files", (_file(view, message, i) for i in range(len(message.attachments))))
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from party_tui.state import addressing
+from party_tui.state import addressing, rights
 from party_tui.state.phrases import by_urgency, grant_terms, granted
 from party_tui.web.commands import Converse, EndGrant, SetAgent, Unfold
 from party_tui.web.views.html import Child, Html, Item, empty, tag, toned
@@ -106,11 +106,11 @@ def _groups(view: View, most: int) -> Iterator[tuple[str, str, list[Member]]]:
 
 
 def _row(view: View, member: Member) -> Html:
-    room, paused = view.room, member.status == "paused"
+    room = view.room
     name = room.short(member.address)
     role = tag("span.role", member.role, member.role and " · ", tag("small", member.account))
     place = member.folder and tag("span.state", wording.whereabouts(member))
-    is_held = paused or member.status == "blocked"
+    is_held = rights.may_release(room, member)
     is_mine = member.kind == "agent" and addressing.is_mine(room, member.address)
     verb = "Resume" if is_held else "Pause"
     hold = PauseAgent(member.address, not is_held)
@@ -131,7 +131,9 @@ def _row(view: View, member: Member) -> Html:
                 "small",
                 aria_label=f"Grants of {name}",
             ),
-            is_mine and view.button(verb, hold, "small", aria_label=f"{verb} {name}"),
+            is_mine
+            and not room.channel.paused
+            and view.button(verb, hold, "small", aria_label=f"{verb} {name}"),
             member.address != room.me
             and not (room.channel.peer or view.is_guest)
             and view.button(

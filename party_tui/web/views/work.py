@@ -24,12 +24,13 @@ def work(view: View) -> Iterator[Item]:
     view.store.want_work()
     board = view.room.work
     tree = board.tree(here.name)
-    if channel.paused or channel.guarded:
+    if (channel.paused or channel.guarded) and channel.moderator:
         hold = view.button("Resume", ResumeChannel(here.name), "small.primary")
-    elif view.is_guest:
+    elif view.is_guest or channel.paused:
         hold = Html()
     else:
         question = f"Hold all work in {view.room.title(here.name)}?"
+        question += "" if channel.moderator else " Only a moderator can resume it."
         hold = view.button("Pause all", PauseChannel(here.name), "small", data_confirm=question)
     yield "open", tag("h2.section", "Open work", tree and tag("span.count", len(tree)), hold)
     if here.wrapup:

@@ -15,15 +15,18 @@ from relay.store.rows import seq_of
 def story_of(viewer: Viewer, row: DeliveryRow) -> Story:
     room, view = viewer.room, viewer.delivery_as(Story, row, story="")
     recipient = room.members[row.recipient]
+    reader = viewer.sight.member
+    seat = room.directory.seats_in[row.channel].get(reader.id)
     served = viewer.identity(recipient)
     profiles.add_to(served, recipient, room, viewer.sight)
     around = story.Surroundings(
         owner=room.members[recipient.human].address,
-        told_to_owner=viewer.sight.member.human == recipient.human,
+        told_to_owner=reader.human == recipient.human,
         front=room.members[recipient.front].name if recipient.front else None,
         runner=served.runner,
         place=", in ".join(filter(None, (served.machine, served.folder))),
         channel_paused=room.channels[row.channel].paused,
+        told_to_moderator=reader.admin or bool(seat and seat.moderator),
         decision=None,
         open_children=[],
         blocked=[],

@@ -116,7 +116,7 @@ def text(view: View, message: Message) -> Iterator[Child]:
         yield view.button(label, Unfold(key), "link")
     if message.change:
         url = Route("change", message.channel, message.seq).url
-        branch = message.branch and tag("small", tag("bdi", wording.worktree(message.branch)))
+        branch = message.branch and tag("bdi", tag("small", wording.worktree(message.branch)))
         size = tag("span", counts(message.change))
         if rights.reads_change(view.room, message, watching=view.device.watch):
             yield tag("div.files", tag("a.file", icon("diff"), size, branch, href=url))

@@ -145,6 +145,19 @@ def test_lines_of_a_change_are_chosen_and_commented_on(scene, visit):
     expect(page.locator("#main")).to_contain_text("n.txt:2-4: too many")
 
 
+def test_a_change_in_a_worktree_fits_on_one_line_of_a_phone(scene, visit):
+    (shop := scene.root / "shop").mkdir()
+    git = "git", "-c", "user.name=Ann", "-c", "user.email=ann@example.org"
+    for words in ["init", "-q"], ["commit", "-qm", "Start", "--allow-empty"]:
+        subprocess.run([*git, *words], cwd=shop, env=scene.party.env, check=True)
+    scene.runner("patient-fixer", "seq 5 > n.txt; echo done", shop, "--worktree")
+    scene.say(scene.ann, "@patient-fixer count")
+    page = visit(PHONE, "/c/general")
+    card = page.get_by_role("link", name="1 file +5")
+    expect(card).to_contain_text("in worktree")
+    assert card.evaluate("card => card.offsetHeight") < 50 and not page.evaluate(OVERFLOWS)
+
+
 def test_a_guest_types_a_code_chooses_a_name_and_signs_out(scene, visit):
     code = scene.pair_link("--invite", scene.invite("globex")).partition("#")[2]
     page = visit(PHONE, link=scene.url)

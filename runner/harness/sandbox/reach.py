@@ -19,7 +19,7 @@ _FROM_OTHERS = (
 )
 _DRAFTS = (
     "Stashed, staged and amended drafts are hidden too. git may call them corrupt, but they are "
-    "whole. If `git diff` fails, use `git diff HEAD`."
+    "whole. If `git diff` fails, use `git diff HEAD`, and if `--all` does, `--branches --tags`."
 )
 _FROM_THE_OWNER = "Secret files are hidden from this turn, and may look empty."
 # claude's sandbox shows a hidden folder as empty, and codex's refuses to open it.

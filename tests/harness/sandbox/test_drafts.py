@@ -2,7 +2,7 @@
 
 import pytest
 
-from runner.harness.sandbox.hiding.drafts import MOST_AMENDED, MOST_FILES
+from runner.harness.sandbox.hiding.drafts import MOST_AMENDED, MOST_FILES, MOST_LABELS
 from tests import repositories
 from tests.harness.conftest import put
 from tests.harness.sandbox.hiding import reader
@@ -74,9 +74,30 @@ def test_the_stash_is_hidden_and_so_is_an_entry_that_was_dropped(git, top, hidde
         put(top / "a", text)
         git(top, "stash")
     drafts = {loose(git, top, "stash@{0}:a"), loose(git, top, "stash@{1}:a")}
+    assert drafts < hidden()
+    git(top, "stash", "clear")
     assert hidden() == drafts
-    git(top, "stash", "drop")
-    assert hidden() == drafts
+
+
+def test_the_stash_gives_away_no_message_and_no_file_name(git, top, hidden):
+    put(top / "a", "draft")
+    put(top / "plans/layoffs.txt", "draft")
+    git(top, "stash", "--include-untracked", "--message", "drop the contract")
+    commits = "stash", "stash^2", "stash^3"
+    trees = "stash^{tree}", "stash^3^{tree}", "stash^3:plans"
+    assert hidden() == {loose(git, top, name) for name in (*commits, *trees, "stash:a")}
+
+    for name in hidden():
+        (top / name).unlink()
+    assert git(top, "status", "--short") == ""
+    assert "+one" in git(top, "log", "--branches", "--tags", "--decorate", "--patch")
+
+
+def test_the_names_in_a_large_stash_never_cost_the_history(git, top, hidden):
+    for n in range(MOST_FILES + 1):
+        put(top / f"{n}/{n}.txt", "draft")
+    git(top, "stash", "--include-untracked")
+    assert loose(git, top, "stash") in hidden() and len(hidden()) == MOST_LABELS + 1
 
 
 def test_a_packed_stash_hides_all_until_the_advice_is_followed(git, top):

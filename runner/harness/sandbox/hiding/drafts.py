@@ -14,6 +14,8 @@ from runner.harness.sandbox.repositories import Repository, is_blob
 MOST_FILES = 100
 # Nearly every repository has some of these, so they never cost it its history.
 MOST_AMENDED = 40
+# The commits and trees of the stash, about four to an entry. Nor do these cost the history.
+MOST_LABELS = 40
 OBJECTS = ("rev-list", "--objects", "--no-object-names", "--missing=allow-any")
 PROJECT = ("--exclude=refs/stash", "--all")
 STASH = ("rev-list", "--walk-reflogs", "--ignore-missing", "refs/stash", "--")
@@ -30,6 +32,7 @@ class _Scan(Struct):
     state: object
     holders: dict[Path, set[bytes]]  # with the drafts in each, which were never committed
     amended: list[Path]  # the loose files that only a reflog leads to, the latest first
+    labels: list[Path]  # the loose files with the messages and file names of the stash
 
 
 class Drafts:
@@ -51,14 +54,17 @@ class Drafts:
             if id in drafts and is_blob(repository.top / name, id.decode())
         }
         files = [holder for holder, ids in scan.holders.items() if ids - as_on_disk]
-        return [*files, *scan.amended] if len(files) <= MOST_FILES else [repository.objects]
+        if len(files) > MOST_FILES:
+            return [repository.objects]
+        return [*files, *scan.amended, *scan.labels]
 
 
 def _scan(repository: Repository, state: object) -> _Scan:
     git, objects = repository.git, repository.objects
     project = set(git(*OBJECTS, *PROJECT).split())
     staged = {id for _, id in repository.staged}
-    logged = b"\n".join(repository.tips.difference(git(*STASH).split()))
+    entries = git(*STASH).split()
+    logged = b"\n".join(repository.tips.difference(entries))
     amended = git(*OBJECTS, "--stdin", "--not", *PROJECT, stdin=logged).split()
     amended = [id for id in amended if id not in project and id not in staged]
     committed = project.union(amended)
@@ -73,7 +79,16 @@ def _scan(repository: Repository, state: object) -> _Scan:
             holder = objects if is_needed else index.with_suffix(".pack")
             holders.setdefault(holder, set()).update(drafts)
     latest = _blobs(repository, [id for id in amended if id in loose])[:MOST_AMENDED]
-    return _Scan(state, holders, [loose[id] for id in latest])
+    labels = [loose[id] for id in _labels(repository, entries) if id in loose and id not in project]
+    return _Scan(state, holders, [loose[id] for id in latest], labels[:MOST_LABELS])
+
+
+def _labels(repository: Repository, entries: list[bytes]) -> list[bytes]:
+    """Their commits, the latest first, and then their trees. `git log --all` would show these."""
+    if not entries:
+        return []
+    only_theirs = ("--filter=blob:none", "--stdin", "--not", *PROJECT)
+    return repository.git(*OBJECTS, *only_theirs, stdin=b"\n".join(entries)).split()
 
 
 def _blobs(repository: Repository, ids: list[bytes]) -> list[bytes]:

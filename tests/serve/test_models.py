@@ -16,10 +16,11 @@ import pytest
 from relay import wording
 from relay.protocol.decisions import Decide, ListDecisions
 from relay.protocol.guards import PauseAgent, SetGrant
+from relay.protocol.serving import Finish
 from relay.protocol.work import Why
 from relay.transport import transfer
 from runner.changes import exchange
-from runner.serve.turn.endings import SEE_THE_LOG
+from runner.serve.turn.endings import SEE_THE_LOG, is_for_the_owner_only
 from tests.agent_clis import clean_environment
 from tests.mock_model import Handler
 from tests.serve.machines import ask, outcome, readable, request, short_lease
@@ -458,3 +459,9 @@ async def test_what_a_provider_said_of_the_owners_login_is_not_for_a_colleague(t
 
     assert (failed.reason, failed.detail) == ("signed_out", SEE_THE_LOG)
     await served.logs("not shown to the asker: claude could not sign in")
+
+
+def test_the_detail_of_a_reason_that_nobody_listed_is_for_the_owner_only():
+    assert is_for_the_owner_only(Finish(1, 1, "failed", reason="brand_new", detail="/home/ann"))
+    assert not is_for_the_owner_only(Finish(1, 1, "failed", reason="timeout", detail="Too long."))
+    assert not is_for_the_owner_only(Finish(1, 1, "done", "An answer."))

@@ -77,7 +77,7 @@ class Attempt:
         try:
             with ExitStack() as cleanup:
                 finish = await self._outcome(cleanup)
-                if not self.job.own and finish.reason in endings.MACHINE_TROUBLE:
+                if not self.job.own and endings.is_for_the_owner_only(finish):
                     self._warn(f"cause, not shown to the asker: {finish.detail}")
                     finish.detail = endings.SEE_THE_LOG
                 self.steers.close()

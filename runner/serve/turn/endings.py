@@ -34,10 +34,11 @@ NOTES_LENGTH = 370  # of a note's 500 characters. What is said of the change may
 UNKNOWN_RESET = 15 * limits.MINUTE
 # Any other trouble before the start, such as a full disk, may pass.
 FINAL_REFUSALS = ("forbidden", "restored", "interrupted")
-# Their details quote this machine's paths, settings, hidden files and login.
-MACHINE_TROUBLE = frozenset(
-    {"bad_settings", "cannot_start", "cli_failed", "cli_missing", "signed_out"}
-    | {"file", "git", "incompatible", "journal", "runner_error", "worktree"}
+# The detail of any other reason may quote this machine's paths, settings, hidden files or login.
+SHOWN_TO_ANY_ASKER = frozenset(
+    {"forbidden", "in_use", "interrupted", "no_workspace", "restored", "timeout"}
+    | {"no_credit", "outage", "provider_error", "provider_refused", "usage_limit"}
+    | {"command_failed", "try_later"}
 )
 SEE_THE_LOG = "The trouble is on its owner's machine, where the runner's log has the cause."
 ALREADY_RAN = (
@@ -89,6 +90,10 @@ async def _finish_for(agent: Agent, job: Job, ending: Ending) -> Finish:
             return finish("nothing", reason=reason, detail=_brief(detail))
         case ProviderError():
             return await _after_provider_error(agent, job, ending)
+
+
+def is_for_the_owner_only(finish: Finish) -> bool:
+    return bool(finish.detail) and finish.reason not in SHOWN_TO_ANY_ASKER
 
 
 def stopped(agent: Agent, job: Job, cause: Cause | None, *, started: bool) -> Finish:

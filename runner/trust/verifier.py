@@ -17,6 +17,8 @@ from relay.text import fold
 from runner.trust.rules import CLOCKS_DIFFER, Rules
 from runner.trust.store import HORIZON
 
+UNPROVED = " (unproved)"  # after the owner's name, on a message that this agent cannot check
+
 
 class MessageVerifier:
     """Who wrote a message. That takes only the keys, and nothing on disk."""
@@ -136,7 +138,7 @@ def as_unproved(message: Message, owner: str) -> Message:
         return message
     sender = as_address(message.sender)
     if fold(sender) == fold(owner):
-        sender += " (unproved)"
+        sender += UNPROVED
     return message if sender == message.sender else replace(message, sender=sender)
 
 

@@ -312,6 +312,16 @@ def test_a_colleague_sees_only_tools_and_opening_their_session_warns(terminals):
     assert "has read text from cy@acme" in opened.err and opened.out == "opened\n"
 
 
+def test_opening_says_why_the_owners_older_messages_are_in_doubt(ann):
+    ann("send", "written before there was an agent")
+    ann.serve("--runner", "claude")
+    seq = ann.one("ask", "@claude [[say hello]]")["seq"]
+
+    warned = ann.run("open", seq, "--yes", env=fake_cli(ann, "claude", "true")).err
+
+    assert "what you wrote before it was made" in warned and "text from" not in warned
+
+
 def test_a_session_is_opened_on_a_linked_machine(terminals):
     laptop, box = terminals["ann"], terminals["box"]
     _, printed = laptop.relay("--listen", "127.0.0.1:0", "--org", "acme")

@@ -19,6 +19,7 @@ from relay.text import one_line
 from relay.transport.blocking import BlockingClient
 from runner.identity.home import Home
 from runner.serve.state import journal, takeover
+from runner.trust.verifier import UNPROVED
 
 _NAMED = 5
 
@@ -91,13 +92,24 @@ def _elsewhere(place: Place, args: Namespace) -> Refusal:
     return Refusal("elsewhere", f"{agent.address}'s session is on {where}. Run {there} there.")
 
 
-def _agrees(others: list[str], args: Namespace) -> bool:
+def _what_it_read(authors: list[str]) -> str:
+    """A message is signed for the agents of its time, so a new one cannot check older ones."""
+    unchecked = (
+        "has read messages in your name that the agent could not check. It cannot tell a forged "
+        "one from what you wrote before it was made, or on a machine without your key."
+    )
+    if not (others := [one for one in authors if not one.endswith(UNPROVED)]):
+        return unchecked
     more = f" and {len(others) - _NAMED} more" if len(others) > _NAMED else ""
+    read = f"has read text from {one_line(', '.join(others[:_NAMED]), 300)}{more}, or could have."
+    return read if others == authors else f"{read} It also {unchecked}"
+
+
+def _agrees(others: list[str], args: Namespace) -> bool:
     output.note(
-        f"Warning: this session has read text from {one_line(', '.join(others[:_NAMED]), 300)}"
-        f"{more}, or could have. That may sway it, and from here on it runs with your own "
-        "permissions, outside the agent's sandbox. Later turns in the thread will know whatever "
-        "it reads or you say there."
+        f"Warning: this session {_what_it_read(others)} That may sway it, and from here on it runs "
+        "with your own permissions, outside the agent's sandbox. Later turns in the thread will "
+        "know whatever it reads or you say there."
     )
     if args.yes:
         return True

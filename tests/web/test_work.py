@@ -81,6 +81,13 @@ def test_a_change_is_private_until_it_is_shared(scene, changed):
     for other in onlookers:
         other.tab(shared.replace("general/", "general/change/")).shows("<b>minor")
         other.tab(url).shows(f"ann@acme shared in message {shared.rpartition('/')[2]}", "pay.py")
+    tabs = [other.tab(url) for other in onlookers]
+    for tab in tabs:
+        tab.shows("<b>minor")
+    assert ["Comment on line 1" in tab.parsed().values("aria-label") for tab in tabs] == [
+        True,
+        False,
+    ]
 
 
 def test_a_watching_screen_is_not_shown_a_change_that_needs_no_key(scene):
@@ -118,9 +125,9 @@ def test_steps_show_live_to_the_owner_alone_and_a_turn_can_be_told_more(scene):
     watching.shows("this screen only watches")
     assert "secret" not in watching.text()
     box = tab.facts["box"]
-    assert (box["placeholder"], box["steer"]) == ("Tell slow now", "soon")
+    assert (box["placeholder"], box["steer"]) == ("Steer slow", "soon")
     tab.do("typing", text="use tabs", reply_to=box["reply_to"])
-    assert "Interrupt" in tab.text("wakes") and "Queue it" in tab.text("wakes")
+    assert all(way in tab.text("wakes") for way in ("Steer", "Interrupt", "Queue it"))
     tab.post("use tabs", reply_to=box["reply_to"], to=box["to"], steer=box["steer"])
     assert scene.said()[-1].deliveries[0].steer
     tab.shows("use tabs", "queued as the next request")

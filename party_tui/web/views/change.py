@@ -199,7 +199,10 @@ def _row(view: View, review: Review, rows: Sequence[Row], at: int) -> Child:
     indent = min(
         (len(spaced) - len(spaced.lstrip())) // 4, _DEEPEST
     )  # where it goes on if it wraps
-    gutter = tag("button", number, aria_label=f"Comment on line {number}")
+    if view.device.watch:
+        gutter = tag("span", number)
+    else:
+        gutter = tag("button", number, aria_label=f"Comment on line {number}")
     drawn = tag(
         f"div.line.{look}", gutter, tag("i", sign), tag(f"code.in{indent}", text), data_row=at
     )

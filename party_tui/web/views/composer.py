@@ -77,7 +77,7 @@ def _under_steps(view: View) -> Box | None:
     name, seq = view.room.short(delivery.to), delivery.answer_seq or delivery.seq
     found = Box(view.route.url, delivery.channel, f"Reply to {name}", seq, to=delivery.to)
     if addressing.steerable(view.room, as_request(delivery)):
-        found.placeholder, found.steer = f"Tell {name} now", "soon"
+        found.placeholder, found.steer = f"Steer {name}", "soon"
     return found
 
 
@@ -89,7 +89,7 @@ def _watched(view: View) -> Delivery | None:
 
 
 def _ways_to_tell(view: View, delivery: Delivery) -> Iterator[Html]:
-    ways = {"soon": "Tell it now", "now": "Interrupt", None: "Queue it"}
+    ways = {"soon": "Steer", "now": "Interrupt", None: "Queue it"}
     yield tag("span", view.name(delivery.to, True), " is at work:")
     for steer, label in ways.items():
         how = {"to": delivery.to, "reply_to": delivery.seq, "steer": steer}

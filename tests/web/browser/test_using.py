@@ -130,7 +130,7 @@ def test_lines_of_a_change_are_chosen_and_commented_on(scene, visit):
     scene.say(scene.ann, "@fixer count")
     page = visit(PHONE, "/c/general")
     page.locator(".tail", has_text="counting").tap()
-    expect(page.get_by_placeholder("Tell fixer now")).to_be_visible()
+    expect(page.get_by_placeholder("Steer fixer")).to_be_visible()
     gate.write_text("\n")
     page.get_by_role("link", name="1 file +5").tap()
     page.get_by_label("Comment on line 2").tap()

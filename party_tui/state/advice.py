@@ -41,7 +41,7 @@ SCREEN = Face(
         "decide": "Ctrl+G",
         "ready": None,
         "wait": "/inbox",
-        "serve": "/serve {runner}« {name}»",
+        "serve": "/serve {runner}« {name}»« {options}»",
         "pause_agent": "/pause {agent}",
         "resume_agent": "/resume {agent}",
         "resume_channel": "/resume",

@@ -50,7 +50,7 @@ _TEMPLATES = {
     "decide": f"`party decision answer {{seq}} CHOICE{_HERE}`",
     "ready": f"`party wrapup ready {{version}}{_HERE}`",
     "wait": f"`party watch --once{_AS}`",
-    "serve": "`party serve --runner {runner}« --name {name}»`",
+    "serve": "`party serve --runner {runner}« --name {name}»« {options}»`",
     "pause_agent": f"`party pause {{agent}}{_AS}`",
     "resume_agent": f"`party resume {{agent}}{_HERE}`",
     "resume_channel": f"`party resume{_HERE}`",

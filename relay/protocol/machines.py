@@ -52,6 +52,7 @@ class Describe(Op[None]):
 
     `settings` has those that it takes, each with its values, or none if it takes any.
     `in_place` is true if it edits that folder itself, and not worktrees of it.
+    `worktree` is true if each thread gets a worktree.
     """
 
     runner: Name
@@ -62,6 +63,7 @@ class Describe(Op[None]):
     branch: Line = ""
     settings: dict[Setting, Annotated[list[Name], Meta(max_length=20)]] = {}
     in_place: bool = False
+    worktree: bool = False
 
 
 class SetSetting(Write[None]):

@@ -20,6 +20,7 @@ class Surroundings(NamedTuple):
     told_to_owner: bool  # or to one of the owner's agents
     front: str | None  # the agent whose runner serves it as a worker
     runner: str | None  # what it was last served with
+    worktree: bool  # and whether in worktrees
     place: str  # and where, if the reader may know
     channel_paused: bool
     told_to_moderator: bool
@@ -138,7 +139,8 @@ def _remedy(failed: Delivery) -> NextStep | None:
 def _serve(agent: str, around: Surroundings) -> NextStep:
     if around.front:
         return next_step("serve_workers", name=around.front)
-    return next_step("serve", name=agent.partition("@")[0], runner=around.runner)
+    options = "--worktree" if around.worktree else None
+    return next_step("serve", name=agent.partition("@")[0], runner=around.runner, options=options)
 
 
 def _as_before(around: Surroundings) -> str:

@@ -29,3 +29,4 @@ class ProfileRow(Row, kw_only=True):
     folder: str
     branch: str
     settings: str  # as JSON
+    worktree: bool = False

@@ -65,6 +65,7 @@ class Profile:
             effort=self._value("effort") or "",
             settings=self._takes,
             in_place=not self._settings.worktree and self._settings.harness.access != "read-only",
+            worktree=self._settings.worktree,
         )
         if now != self._told:
             self._told = now

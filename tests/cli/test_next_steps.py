@@ -3,6 +3,7 @@
 import re
 import shlex
 import socket
+import subprocess
 import threading
 from pathlib import Path
 
@@ -168,9 +169,14 @@ def test_a_relay_behind_a_proxy_says_that_it_needs_one(machine):
     assert "only if a proxy at wss://party.example forwards" in relay.communicate()[1]
 
 
-def test_the_owner_is_told_where_and_with_what_an_offline_agent_was_served(ann):
+@pytest.mark.parametrize("options", [[], ["--worktree"]])
+def test_the_owner_is_told_where_and_with_what_an_offline_agent_was_served(ann, options):
     (folder := ann.root / "shop").mkdir()
-    runner = ann.start("serve", "--name", "bob", "--runner", "command", "--", "cat", cwd=folder)
+    git = ["git", "-c", "user.name=Ann", "-c", "user.email=ann@example.com"]
+    for words in ["init", "-q"], ["commit", "--allow-empty", "-qm", "Start"]:
+        subprocess.run([*git, *words], cwd=folder, env=ann.env, check=True)
+    serving = ["serve", "--runner", "command", "--name", "bob", *options]
+    runner = ann.start(*serving, "--", "cat", cwd=folder)
     ann("ask", "@bob hello")
     runner.terminate()
     runner.communicate()
@@ -178,7 +184,7 @@ def test_the_owner_is_told_where_and_with_what_an_offline_agent_was_served(ann):
 
     story = ann.one("why", ann.one("send", "@bob again")["seq"])
 
-    assert story["next"] == "party serve --runner command --name bob"
+    assert story["next"] == shlex.join(["party", *serving])
     assert "shop: serve it there" in story["story"]
 
 

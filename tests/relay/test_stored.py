@@ -28,6 +28,7 @@ from relay.protocol.work import Usage, Work
 from relay.protocol.wrapup import WrapupStatus
 from relay.steps.reader import StepReader
 from relay.store.database import MIGRATIONS
+from relay.store.machines import ProfileRow
 from relay.transport import transfer
 from runner.trust.checker import Checker
 from tests.relay.simulated import Peer, World
@@ -86,6 +87,16 @@ def test_the_format_that_is_written_today_has_a_stored_relay():
     file = Path(__file__).parent / f"stored/v{len(MIGRATIONS)}/relay.db"
     with closing(sqlite3.connect(f"{file.as_uri()}?immutable=1", uri=True)) as db:
         assert db.execute("PRAGMA user_version").fetchone() == (len(MIGRATIONS),)
+
+
+@pytest.mark.parametrize(("version", "worktree"), [("v9", False), ("v10", True)])
+def test_whether_an_agent_had_worktrees_is_known_since_version_10(version, worktree, tmp_path):
+    stored = shutil.copytree(Path(__file__).parent / "stored" / version, tmp_path / "data")
+    world = World(stored, empty=False)
+    ann = Peer(world, json.loads((stored / "expected.json").read_text())["tokens"]["ann"])
+    (bob,) = (one for one in ann.call(Who("general")) if one.name == "bob")
+    assert world.store.get(ProfileRow, bob.id).worktree == worktree
+    world.store.db.close()
 
 
 def test_version_9_gives_its_change_steps_steer_approval_proofs_and_machine(tmp_path):

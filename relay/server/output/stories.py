@@ -9,6 +9,7 @@ from relay.server.output import profiles
 from relay.server.output.viewer import Viewer
 from relay.server.work import admission, decisions, handoffs, requests
 from relay.store.deliveries import DeliveryRow, WorkRow
+from relay.store.machines import ProfileRow
 from relay.store.rows import seq_of
 
 
@@ -19,11 +20,13 @@ def story_of(viewer: Viewer, row: DeliveryRow) -> Story:
     seat = room.directory.seats_in[row.channel].get(reader.id)
     served = viewer.identity(recipient)
     profiles.add_to(served, recipient, room, viewer.sight)
+    profile = room.store.find(ProfileRow, recipient.id)
     around = story.Surroundings(
         owner=room.members[recipient.human].address,
         told_to_owner=reader.human == recipient.human,
         front=room.members[recipient.front].name if recipient.front else None,
         runner=served.runner,
+        worktree=bool(profile and profile.worktree),
         place=", in ".join(filter(None, (served.machine, served.folder))),
         channel_paused=room.channels[row.channel].paused,
         told_to_moderator=reader.admin or bool(seat and seat.moderator),

@@ -101,9 +101,9 @@ def describe(call: Call, op: Describe) -> None:
         "settings": msgspec.json.encode(settings).decode(),
     }
     if row := call.store.find(ProfileRow, call.me.id):
-        call.store.update(row, **texts)
+        call.store.update(row, worktree=op.worktree, **texts)
     else:
-        call.store.insert(ProfileRow(id=call.me.id, **texts))
+        call.store.insert(ProfileRow(id=call.me.id, worktree=op.worktree, **texts))
     call.store.assign(call.room.attendance[call.me.id], "in_place", op.in_place)
     call.room.changes.members.add(call.me.id)
 

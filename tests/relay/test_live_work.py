@@ -148,6 +148,13 @@ def test_new_work_voids_a_wrapup_and_no_old_ready_counts(world):
     assert world.api.call(CancelWrapup("")).state == "void"
 
 
+def test_a_proposal_that_ended_unseen_is_not_said_to_be_read(world):
+    world.bob.call(StartWrapup("", "shipped", to=["api"]))
+    proposal = next(one for one in world.ann.log() if one.deliveries)
+    world.bob.call(CancelWrapup(""))
+    assert world.ann.fate(proposal) == ("cancelled", "cancelled")
+
+
 def test_a_quiet_wrapup_expires_and_is_never_done(world):
     world.bob.call(StartWrapup("", "shipped"))
     world.wait(limits.WRAPUP_QUIET - 1)

@@ -84,7 +84,10 @@ def _end(room: Room, round: WrapupRow, state: str, text: str) -> None:
     for copy in room.store.all(MailRow, "mail_of", round.message):
         if not copy.announced:
             unheard.add(copy.recipient)
-        mail.mark_read(room, copy)
+        if copy.open and not copy.announced:
+            mail.withdraw(room, copy, "cancelled", "The wrap-up ended before this was read.")
+        else:
+            mail.mark_read(room, copy)
     proposal = room.store.get(MessageRow, round.message)
     news = messages.notice(room, round.channel, f"Wrap-up {round.version} {text}", under=proposal)
     everyone = members_of(round)

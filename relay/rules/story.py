@@ -11,8 +11,9 @@ from relay.wording import dollars, moment, span
 # Anyone else would be refused or, worse, would act on an agent of their own with that name.
 _OWNERS_STEPS = frozenset(
     {"decide", "doctor", "resume_agent", "set_budget", "set_grant"}
-    | {"serve", "serve_longer", "serve_workers"}
+    | {"serve", "serve_longer", "serve_workers", "link_agent", "link_machine"}
 )
+UNLINKED = "Its machine does not have its owner's key, so it takes no approval from elsewhere."
 
 
 class Surroundings(NamedTuple):
@@ -27,6 +28,7 @@ class Surroundings(NamedTuple):
     decision: int | None  # the seq of the decision that it waits on
     open_children: Sequence[Delivery]
     blocked: Sequence[str]  # those behind it whom the owner blocks now
+    link: NextStep | None  # if it is held back by a machine that lacks the owner key
     may_retry: bool  # the relay would take that from the reader
 
 
@@ -89,6 +91,11 @@ def _state(delivery: Delivery, around: Surroundings, now: float) -> tuple[str, N
         case "running":
             doing = f" It is now at: {delivery.activity}." if delivery.activity else ""
             return f"{who} has been working on it for {elapsed}.{doing}", None
+        case "waiting_owner" if around.link:
+            return (
+                f"It has waited {elapsed} for {around.owner}, who owns {who}. {UNLINKED}",
+                around.link,
+            )
         case "waiting_owner":
             return (
                 f"It has waited {elapsed} for {around.owner}, who owns {who}, to decide.",

@@ -37,6 +37,10 @@ async def test_a_key_in_another_home_does_not_hide_that_the_runner_has_none(team
 
     assert "party invite --agent bob" in refused.err
     assert (await pending(ann)).seq == decision.seq
+    assert "party invite --agent bob" in decision.question
+    assert "party invite --agent bob" in await says(laptop, "why", seq)
+    checked = (await party(laptop, "doctor")).out
+    assert "bob@acme: its runner last signed in without your key" in checked
     await served.kill()
     await spare.serve()
     assert (await outcome(ann, seq)).answer == "one"

@@ -70,6 +70,13 @@ def test_what_was_allowed_in_a_thread_is_listed_and_can_be_taken_back(world, gus
     assert gus.send("@bob two", reply_to=first.seq).deliveries[0].state == "waiting_owner"
 
 
+def test_what_was_allowed_in_a_thread_ends_with_the_seat_in_its_channel(world, gus):
+    gus.send("@bob one")
+    decide(world, "thread", access="workspace-write")
+    world.ann.call(RemoveFromChannel("general", "gus"))
+    assert world.ann.call(ListGrants("bob")) == []
+
+
 def test_a_guest_who_was_removed_can_still_drop_what_they_granted(world, gus):
     gus.call(AddAgent(channel="general", name="gateway", token=new_secret()))
     gus.call(SetGrant("gateway", "ann", "workspace-write"))

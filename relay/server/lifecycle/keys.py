@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec import Raw
 
-from relay.errors import Refusal, next_step
+from relay.errors import NextStep, Refusal, next_step
 from relay.proofs.keys import agent_path, machine_in
 from relay.protocol.events import KeysChanged
 from relay.protocol.frames import encode
@@ -92,12 +92,31 @@ def announce(room: Room, member: MemberRow) -> None:
         room.tell(connections, KeysChanged(of_owner(room, human), paths(room, human)))
 
 
-def check_can_prove(room: Room, agent: MemberRow, token: str | None, *, proved: bool) -> None:
-    """Refuse an answer that the agent's machine would not believe."""
+def _checking(room: Room, agent: MemberRow) -> list[TokenKey]:
     known = [one for one in of_member(room, agent) if one.checks is not None]
     # The home that made the agent keeps a token too, whose key is no use to a runner elsewhere.
     if serving := room.attendance[agent.id].serving:
         known = [one for one in known if one.token == serving.token]
+    return known
+
+
+def _link(agent: MemberRow, held: TokenKey) -> NextStep:
+    if machine := machine_in(held.path):
+        return next_step("link_machine", name=machine)
+    return next_step("link_agent", agent=agent.name)
+
+
+def missing_link(room: Room, agent: MemberRow) -> NextStep | None:
+    """The step that gives the agent's machine its owner's key, if it is known to lack that."""
+    known, owners = _checking(room, agent), of_owner(room, agent)
+    if owners and known and all(one.checks and one.key != owners for one in known):
+        return _link(agent, known[-1])
+    return None
+
+
+def check_can_prove(room: Room, agent: MemberRow, token: str | None, *, proved: bool) -> None:
+    """Refuse an answer that the agent's machine would not believe."""
+    known = _checking(room, agent)
     mine = of_token(room, token)
     if not known or any(not one.checks or (proved and one.key == mine) for one in known):
         return
@@ -105,9 +124,7 @@ def check_can_prove(room: Room, agent: MemberRow, token: str | None, *, proved: 
         cause, step = "This machine does not have your owner key", next_step("link_self")
     elif all(one.key != mine for one in known):
         cause = f"The machine of {agent.address} does not have your owner key"
-        step = next_step("link_agent", agent=agent.name)
-        if machine := machine_in(known[-1].path):
-            step = next_step("link_machine", name=machine)
+        step = _link(agent, known[-1])
     else:
         cause, step = "This answer came without a proof", next_step("doctor")
     raise Refusal("unlinked", f"{cause}, so the agent would not act on it. It was not given.", step)

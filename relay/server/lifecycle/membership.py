@@ -9,7 +9,7 @@ from relay.protocol.session import hash_secret
 from relay.server.core.room import Room
 from relay.server.log import erasure, mail, messages
 from relay.server.turns import kept_approvals
-from relay.server.work import decisions, endings, ledger, rule_proofs, workers
+from relay.server.work import admission, decisions, endings, ledger, rule_proofs, workers
 from relay.store.deliveries import MailRow, WorkRow
 from relay.store.machines import ProfileRow
 from relay.store.rows import (
@@ -83,6 +83,8 @@ def unseat(room: Room, channel: ChannelRow, member: MemberRow) -> None:
     for invite in store.all(InviteRow, "unused_invites", 0):
         if invite.channel == channel.id and invite.inviter == member.id:
             store.delete(invite)
+    for other in directory.seats_in[channel.id]:  # or a new invite would bring these back
+        admission.end_thread_grants(room, room.members[other], str(member.id), channel.id)
     directory.remove_seat(row)
     if row.role:
         erasure.forget(room, erasure.role_id(row))

@@ -5,9 +5,10 @@ from __future__ import annotations
 from relay.advice import shell
 from relay.protocol.work import Story
 from relay.rules import story
+from relay.server.lifecycle import keys
 from relay.server.output import profiles
 from relay.server.output.viewer import Viewer
-from relay.server.work import admission, decisions, handoffs, requests
+from relay.server.work import admission, decisions, handoffs, requests, workers
 from relay.store.deliveries import DeliveryRow, WorkRow
 from relay.store.machines import ProfileRow
 from relay.store.rows import seq_of
@@ -33,6 +34,7 @@ def story_of(viewer: Viewer, row: DeliveryRow) -> Story:
         decision=None,
         open_children=[],
         blocked=[],
+        link=None,
         may_retry=False,
     )
     if isinstance(row, WorkRow):
@@ -53,7 +55,9 @@ def _with_work(viewer: Viewer, work: WorkRow, around: story.Surroundings) -> sto
     # Through a live session, someone from another channel may be behind it.
     knows_all = viewer.sight.is_confidant(room.members[work.recipient], None)
     seats = room.directory.seats_in[work.channel]
+    front = workers.front_of(room, room.members[work.recipient])
     return around._replace(
+        link=keys.missing_link(room, front) if work.reason == "unproved" else None,
         decision=next((seq_of(one.id) for one in asked if one.state == "pending"), None),
         open_children=[viewer.delivery(child) for child in children if child.open],
         blocked=[member.address for member in blocked if knows_all or member.id in seats],

@@ -8,7 +8,7 @@ from relay.rules import trust
 from relay.server.core.room import Room
 from relay.server.work import decisions, endings, transitions, workers
 from relay.store.deliveries import DeliveryRow, WorkRow
-from relay.store.rows import MemberRow, unpack
+from relay.store.rows import MemberRow, channel_of, unpack
 
 _APPROVAL_OPTIONS = ("once", "thread", "always", "deny")
 _THREAD = "thread:"
@@ -84,11 +84,13 @@ def admit(room: Room, work: WorkRow, sandboxed: bool, had: str | None = None) ->
     return False
 
 
-def refer(room: Room, work: WorkRow, why: str, level: str, *, lasting: bool, live: bool) -> None:
-    """The agent's own machine has found less trust than the relay did."""
+def refer(
+    room: Room, work: WorkRow, why: str, level: str, advice: str, *, lasting: bool, live: bool
+) -> None:
+    """The agent's own machine has found less trust than the relay did. `advice` is the owner's."""
     agent = room.members[work.recipient]
     transitions.refer(room, work, why)
-    text = f"{agent.address} is holding back request {work.seq}. {why}"
+    text = f"{agent.address} is holding back request {work.seq}. {why} {advice}".rstrip()
     options = _APPROVAL_OPTIONS if lasting else ("once", "deny")
     _ask(room, work, text, level, options, bool(agent.sandboxed) and not live)
 
@@ -132,9 +134,11 @@ def thread_grants(room: Room, agent: MemberRow) -> Iterator[tuple[str, str, int]
                 yield subject, level, int(scope.removeprefix(_THREAD))
 
 
-def end_thread_grants(room: Room, agent: MemberRow, subject: str) -> None:
+def end_thread_grants(
+    room: Room, agent: MemberRow, subject: str, channel: int | None = None
+) -> None:
     for holder, _, thread in list(thread_grants(room, agent)):
-        if holder == subject:
+        if holder == subject and channel in (None, channel_of(thread)):
             room.directory.set_grant(agent, f"{_THREAD}{thread}", subject, None)
 
 

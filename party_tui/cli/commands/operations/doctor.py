@@ -143,6 +143,10 @@ def _agents(client: BlockingClient) -> Iterator[Finding]:
             yield Finding(subject, "warning", "it takes the relay's word", fix)
         elif any(one.host for one in linked):
             yield Finding(subject, "ok", "it checks proofs")
+        elif linked and (served := [one for one in holders if one.member == agent and one.host]):
+            detail = "its runner last signed in without your key"
+            fix = f"Restart it. If that does not help, link it: `{relink(served[-1], owner)}`."
+            yield Finding(subject, "warning", detail, fix)
         elif linked:  # no runner has said so with this key
             detail = "it has your key, so a runner or session that is started now checks proofs"
             yield Finding(subject, "ok", detail)

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from relay import limits
+from relay.advice.shell import SHELL
 from relay.errors import Refusal
 from relay.proofs.keys import machine_in
 from relay.protocol.model import Delivery, Member
@@ -18,12 +19,13 @@ from relay.protocol.proofs import (
     SealInvite,
 )
 from relay.protocol.session import hash_secret
+from relay.rules import story
 from relay.rules.permissions import May
 from relay.server.api.call import Call
 from relay.server.api.operations import Operation
 from relay.server.lifecycle import keys
 from relay.server.output import evidence
-from relay.server.work import admission, rule_proofs
+from relay.server.work import admission, rule_proofs, workers
 from relay.store.deliveries import WorkRow
 from relay.store.rows import InviteRow, unpack
 
@@ -107,7 +109,10 @@ def refer(call: Call, op: Refer) -> Delivery:
     if not isinstance(work, WorkRow) or not _may_hand_back(work, op.fence):
         raise Refusal("lease_lost", "This work has ended, or is with someone else. Leave it.")
     live = op.fence is None
-    admission.refer(call.room, work, op.why, op.level, lasting=op.lasting, live=live)
+    advice = ""
+    if link := keys.missing_link(call.room, workers.front_of(call.room, call.me)):
+        advice = f"{story.UNLINKED} {SHELL.sentence(link)}"
+    admission.refer(call.room, work, op.why, op.level, advice, lasting=op.lasting, live=live)
     return call.viewer.delivery(work)
 
 

@@ -20,10 +20,11 @@ from runner.harness.base import (
 )
 from runner.harness.process.cli import Json
 from runner.harness.process.rpc import Message, RpcError
-from runner.harness.steps import Text, Todo, TodoList
+from runner.harness.steps import Text, Todo, TodoList, ToolResult
 
 ENDED = "party/ended"
 CANCEL_PATIENCE_S = 5
+SET_ASIDE = "Not run yet: the turn waits for its owner's answer."
 CUT_SHORT = {
     "max_tokens": "It was cut short at its limit of tokens.",
     "max_turn_requests": "It was cut short at its limit of steps.",
@@ -48,6 +49,7 @@ class Exchange:
         self._size = 0
         self._earlier = ""  # its last words before those
         self._parked: ToolCall | None = None
+        self._set_aside: set[str] = set()  # the ids of calls that were cancelled to park the turn
         self._notes: list[str] = []
         self.heard = False  # the process was alive to take the prompt
         self.acted = False
@@ -138,7 +140,10 @@ class Exchange:
                 call = self._note_call(update)
                 if call["status"] in ("completed", "failed"):
                     del self._calls[str(call.get("toolCallId"))]
-                    self._turn.on_step(calls.tool_result(call))
+                    result = calls.tool_result(call)
+                    if result.failed and result.id in self._set_aside:
+                        result = ToolResult(result.id, SET_ASIDE, failed=True)
+                    self._turn.on_step(result)
             case {"sessionUpdate": "plan", "entries": list(entries)}:
                 items = (
                     Todo(str(one.get("content")), one["status"])
@@ -186,16 +191,21 @@ class Exchange:
         self._passage, self._pieces, self._size = None, [], 0
 
     async def _decide(self, request: Json) -> Json:
-        call = calls.question(self._note_call(table(request, "toolCall"), is_asked=True))
+        asked = self._note_call(table(request, "toolCall"), is_asked=True)
+        call = calls.question(asked)
         if self._parked:
-            return calls.CANCELLED
+            return self._put_off(asked)
         verdict = "allow" if self._turn.tier == "full" else await self._turn.approve(call)
         if verdict == "not-yet":
             self._parked = call
-            return calls.CANCELLED
+            return self._put_off(asked)
         if verdict == "deny":  # most agents then end their turn without a word
             self._notes = [f"Its owner did not allow a call to {call.tool}."]
         return calls.reply(request, allowed=verdict == "allow")
+
+    def _put_off(self, call: Json) -> Json:
+        self._set_aside.add(str(call.get("toolCallId")))
+        return calls.CANCELLED
 
 
 def _encoded(data: bytes) -> str:

@@ -6,6 +6,7 @@ import json
 
 import pytest
 
+from runner.harness.acp.turn import SET_ASIDE
 from runner.harness.base import Answered, Image, Parked, SpoiledSession
 from runner.harness.steps import Text, ToolResult, ToolUse
 from tests import acp_agents
@@ -59,7 +60,11 @@ async def test_the_owner_decides_and_a_parked_call_is_asked_for_again(agent, wor
     approve, steps = owner("deny", "not-yet", "allow"), []
 
     denied = await agent.run(edit, approve=approve)
-    parked = await agent.run(f"[[run {command}]]", after=denied, approve=approve)
+    waiting = []
+    parked = await agent.run(
+        f"[[run {command}]]", after=denied, approve=approve, on_step=waiting.append
+    )
+    assert {step.output for step in waiting if isinstance(step, ToolResult)} <= {SET_ASIDE}
     assert not list(workspace.iterdir()) and not pids(agent)
     script = f"[[steps say found it ;; run {command} ;; say done]]"
     done = await agent.answer(script, after=parked, approve=approve, on_step=steps.append)

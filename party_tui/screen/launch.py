@@ -13,6 +13,11 @@ from relay.errors import Refusal
 from runner.identity.home import Home, Identity
 from runner.job import refuse_in_job
 
+_WAITING = (
+    "Waiting for an agent to finish its turn. It may be waiting for your approval: see "
+    "`party decision list` in another terminal. Ctrl+C stops it now."
+)
+
 
 def run(as_name: str | None, channel: str | None, read_only: bool, demo: bool) -> int:
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
@@ -61,9 +66,7 @@ def _show(machine: Machine, channel: str | None, read_only: bool) -> int:
                 machine.home.use(successor)
             machine.identity, machine.is_new, channel = successor, False, None
     finally:
-        machine.stop_runners(
-            lambda: print("Waiting for an agent to finish its turn. Ctrl+C stops it now.")
-        )
+        machine.stop_runners(lambda: print(_WAITING))
 
 
 async def _run_app(

@@ -20,6 +20,7 @@ from msgspec.structs import asdict, replace
 
 from relay.errors import Refusal
 from relay.protocol.chat import Send
+from relay.protocol.model import Decision
 from runner import files, locks
 
 VERSION = 1
@@ -98,6 +99,11 @@ class Drafts:
         self._drafts[name] = draft
         self._changed.add(name)
         self._typed_here.add(name)
+
+    def drop(self, name: str) -> None:
+        if self.get(name).text:
+            self.put(name, Draft())
+            self.save()
 
     def save(self, *, leaving: bool = False) -> None:
         while self._changed:
@@ -178,6 +184,10 @@ class Drafts:
                 path.unlink(missing_ok=True)
         except (OSError, Refusal) as error:
             self.on_error(f"What you type will be lost if you quit. {error}")
+
+
+def answer_name(decision: Decision) -> str:
+    return f"answer {decision.channel} {decision.seq}"
 
 
 def _joined(earlier: Draft, later: Draft) -> _Left:

@@ -9,7 +9,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from party_tui.state.channel import ChannelState
-from party_tui.state.drafts import Draft, Drafts, Unsent
+from party_tui.state.drafts import Draft, Drafts, Unsent, answer_name
 from party_tui.state.log import Log
 from party_tui.state.room import EVERYTHING, Room, Topic
 from party_tui.state.sender import Sender
@@ -132,6 +132,8 @@ class RoomStore:
                     self._asked.discard(("story", parent.channel, parent.seq))
                 if delivery.state != "running":
                     self._asked.discard(("usage", delivery.channel))
+            case events.DecisionChanged(decision) if decision.state != "pending":
+                self.drafts.drop(answer_name(decision))
             case events.CharterChanged(channel):
                 self._asked.discard(("charter", channel))
             case events.ChannelChanged() | events.ChannelLeft():

@@ -1,5 +1,9 @@
+import asyncio
 import string
+from types import SimpleNamespace
 
+from party_tui.screen import launch
+from party_tui.state.drafts import answer_name
 from relay.protocol.channels import AddToChannel, CreateChannel
 from relay.protocol.decisions import AskOwner, AwaitDecision, Decide, ListDecisions
 from relay.protocol.serving import AskApproval
@@ -57,6 +61,29 @@ async def test_half_an_answer_is_kept_for_its_own_question(team, screen):
         await ann.sees("✓ ann decided", pane="chat")
         await ann.press("ctrl+g")
         await ann.sees("Your answer")
+
+
+async def test_half_an_answer_goes_when_its_question_is_settled_elsewhere(team, screen):
+    asked = await team.bob.call(AskOwner("general", "Where?"))
+    async with screen() as ann:
+        await ann.press("ctrl+g", *"in the")
+        assert ann.ui.store.drafts.get(answer_name(asked)).text == "in the"
+        await team.ann.call(Decide("general", asked.seq, "here"))
+        await ann.sees("settled meanwhile")
+        await ann.press(*" shed")
+
+    async with screen() as ann:
+        assert ann.ui.store.drafts.get(answer_name(asked)).text == ""
+
+
+async def test_quitting_says_that_a_turn_may_wait_for_an_approval(monkeypatch, capsys):
+    async def quit_at_once(*_):
+        return None, 0
+
+    monkeypatch.setattr(launch, "_run_app", quit_at_once)
+    busy = SimpleNamespace(stop_runners=lambda waiting: waiting())
+    await asyncio.to_thread(launch._show, busy, None, False)
+    assert "party decision list" in capsys.readouterr().out
 
 
 async def test_a_prompts_text_outlasts_quitting_but_not_escape(team, screen):

@@ -114,9 +114,7 @@ class Dialog(Hosted, ModalScreen[None], Generic[R]):
         return self.ui.store.drafts.get(self.draft).text
 
     def drop_draft(self) -> None:
-        if self.left_over():
-            self.ui.store.drafts.put(self.draft, Draft())
-            self.ui.store.drafts.save()
+        self.ui.store.drafts.drop(self.draft)
 
     def keep_typed(self) -> None:
         """After each key or paste, since the screen may be killed."""

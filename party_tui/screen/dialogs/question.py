@@ -14,6 +14,7 @@ from party_tui.screen.text.lines import indent, inset, row, rule, wrap
 from party_tui.screen.widgets.canvas import Bar
 from party_tui.screen.widgets.editor import Editor
 from party_tui.screen.widgets.rows import MOVES, Block, Reader
+from party_tui.state.drafts import answer_name
 from party_tui.state.phrases import asks, meaning
 from relay import wording
 from relay.proofs import texts
@@ -30,7 +31,7 @@ class Question(Dialog[Decide]):
         asker, channel = self.room.short(decision.sender), self.room.title(decision.channel)
         super().__init__(f"{asker} {asks(decision)} in {channel}", {}, cause)
         self.decision = decision
-        self.draft = f"answer {decision.channel} {decision.seq}"
+        self.draft = answer_name(decision)
         typed = typed or self.left_over()
         self._reader = Reader()
         self._line = Editor(typed, "Your answer", id="line")
@@ -66,6 +67,10 @@ class Question(Dialog[Decide]):
         around = len(self._draw_options(width)) + len(self._draw_about(width))
         self._reader.fit_height(width - 2, height - 6 - around)
         super().sync()
+
+    def keep_typed(self) -> None:
+        if (self.decision.channel, self.decision.seq) in self.room.decisions:
+            super().keep_typed()
 
     def _blocks(self, about: Message | None) -> list[Block]:
         decision, ink = self.decision, self.ink

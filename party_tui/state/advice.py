@@ -1,6 +1,6 @@
 """Next steps for someone at the screen."""
 
-from relay.advice import Face
+from relay.advice import SERVE_OPTIONS, Face
 
 SCREEN = Face(
     {
@@ -41,7 +41,7 @@ SCREEN = Face(
         "decide": "Ctrl+G",
         "ready": None,
         "wait": "/inbox",
-        "serve": "/serve {runner}« {name}»« {options}»",
+        "serve": "/serve {runner}« {name}»" + SERVE_OPTIONS,
         "pause_agent": "/pause {agent}",
         "resume_agent": "/resume {agent}",
         "resume_channel": "/resume",

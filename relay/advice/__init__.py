@@ -72,6 +72,8 @@ PURPOSES = {
     "join_as": "join under another name",
 }
 
+SERVE_OPTIONS = "« {options}»« --access {access}»« --workers {workers}»"
+
 # The purpose, and the command. `…` stands for the options that it was started with.
 TERMINAL_ONLY = {
     "set_budget": ("raise it", "party budget {agent} --turns N --usd X"),

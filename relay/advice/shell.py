@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shlex
 
-from relay.advice import TERMINAL_ONLY, Face
+from relay.advice import SERVE_OPTIONS, TERMINAL_ONLY, Face
 from relay.errors import NextStep
 
 _AS = "« --as {as}»"
@@ -50,7 +50,7 @@ _TEMPLATES = {
     "decide": f"`party decision answer {{seq}} CHOICE{_HERE}`",
     "ready": f"`party wrapup ready {{version}}{_HERE}`",
     "wait": f"`party watch --once{_AS}`",
-    "serve": "`party serve --runner {runner}« --name {name}»« {options}»`",
+    "serve": f"`party serve --runner {{runner}}« --name {{name}}»{SERVE_OPTIONS}`",
     "pause_agent": f"`party pause {{agent}}{_AS}`",
     "resume_agent": f"`party resume {{agent}}{_HERE}`",
     "resume_channel": f"`party resume{_HERE}`",

@@ -52,7 +52,8 @@ class Describe(Op[None]):
 
     `settings` has those that it takes, each with its values, or none if it takes any.
     `in_place` is true if it edits that folder itself, and not worktrees of it.
-    `worktree` is true if each thread gets a worktree.
+    `worktree` is true if each thread gets a worktree, and `read_only` if it was told never to
+    write. `workers` is how many turns its worker takes at once.
     """
 
     runner: Name
@@ -64,6 +65,8 @@ class Describe(Op[None]):
     settings: dict[Setting, Annotated[list[Name], Meta(max_length=20)]] = {}
     in_place: bool = False
     worktree: bool = False
+    read_only: bool = False
+    workers: Annotated[int, Meta(ge=0, le=64)] = 0
 
 
 class SetSetting(Write[None]):

@@ -140,7 +140,8 @@ class Member(Struct, kw_only=True):
     An agent has the `runner`, `model` and `effort` that it last gave, and whether its work is
     `sandboxed`. Its own org also gets its `machine`, `folder` and `branch`, and its owner the
     `settings` that it takes. A linked machine signs in as a member of the `kind` machine.
-    Its own org gets `in_place` too, which is true if it is known to edit that folder itself.
+    Its own org gets `in_place` too, which is true if it is known to edit that folder itself,
+    and the `worktree`, `read_only` and `workers` that it was last served with.
     """
 
     name: str
@@ -169,6 +170,18 @@ class Member(Struct, kw_only=True):
     branch: str | None = None
     settings: dict[str, list[str]] = {}
     in_place: bool = False
+    worktree: bool = False
+    read_only: bool = False
+    workers: int = 0
+
+    @property
+    def serve_options(self) -> dict[str, str | int | None]:
+        """For the advice to serve it again: without them it would edit its owner's checkout."""
+        return {
+            "options": "--worktree" if self.worktree else None,
+            "access": "read-only" if self.read_only else None,
+            "workers": self.workers,
+        }
 
     @property
     def address(self) -> str:

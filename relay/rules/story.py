@@ -1,6 +1,6 @@
 """A delivery in plain sentences, and the one step that would move it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from relay import limits
@@ -21,7 +21,7 @@ class Surroundings(NamedTuple):
     told_to_owner: bool  # or to one of the owner's agents
     front: str | None  # the agent whose runner serves it as a worker
     runner: str | None  # what it was last served with
-    worktree: bool  # and whether in worktrees
+    options: Mapping[str, str | int | None]  # and how
     place: str  # and where, if the reader may know
     channel_paused: bool
     told_to_moderator: bool
@@ -146,8 +146,7 @@ def _remedy(failed: Delivery) -> NextStep | None:
 def _serve(agent: str, around: Surroundings) -> NextStep:
     if around.front:
         return next_step("serve_workers", name=around.front)
-    options = "--worktree" if around.worktree else None
-    return next_step("serve", name=agent.partition("@")[0], runner=around.runner, options=options)
+    return next_step("serve", name=agent.partition("@")[0], runner=around.runner, **around.options)
 
 
 def _as_before(around: Surroundings) -> str:

@@ -30,3 +30,5 @@ class ProfileRow(Row, kw_only=True):
     branch: str
     settings: str  # as JSON
     worktree: bool = False
+    read_only: bool = False
+    workers: int = 0

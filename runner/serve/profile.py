@@ -59,13 +59,16 @@ class Profile:
         self._timer = asyncio.get_running_loop().call_later(_LOOK_EVERY, self.refresh)
         model = self._value("model")
         shown = model or self._settings.harness.model or self._models.get(None, "")
+        read_only = self._settings.harness.access == "read-only"
         now = replace(
             whereabouts.describe(self._spec.name, self._settings.workspace, self._client.keys),
             model=one_line(encodable(shown), 120),
             effort=self._value("effort") or "",
             settings=self._takes,
-            in_place=not self._settings.worktree and self._settings.harness.access != "read-only",
+            in_place=not self._settings.worktree and not read_only,
             worktree=self._settings.worktree,
+            read_only=read_only and not self._settings.workers,  # a front is so unasked
+            workers=self._settings.workers,
         )
         if now != self._told:
             self._told = now

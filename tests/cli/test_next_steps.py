@@ -169,7 +169,7 @@ def test_a_relay_behind_a_proxy_says_that_it_needs_one(machine):
     assert "only if a proxy at wss://party.example forwards" in relay.communicate()[1]
 
 
-@pytest.mark.parametrize("options", [[], ["--worktree"]])
+@pytest.mark.parametrize("options", [[], ["--worktree"], ["--workers", "2"]])
 def test_the_owner_is_told_where_and_with_what_an_offline_agent_was_served(ann, options):
     (folder := ann.root / "shop").mkdir()
     git = ["git", "-c", "user.name=Ann", "-c", "user.email=ann@example.com"]

@@ -28,7 +28,6 @@ from relay.protocol.work import Usage, Work
 from relay.protocol.wrapup import WrapupStatus
 from relay.steps.reader import StepReader
 from relay.store.database import MIGRATIONS
-from relay.store.machines import ProfileRow
 from relay.transport import transfer
 from runner.trust.checker import Checker
 from tests.relay.simulated import Peer, World
@@ -89,13 +88,15 @@ def test_the_format_that_is_written_today_has_a_stored_relay():
         assert db.execute("PRAGMA user_version").fetchone() == (len(MIGRATIONS),)
 
 
-@pytest.mark.parametrize(("version", "worktree"), [("v9", False), ("v10", True)])
-def test_whether_an_agent_had_worktrees_is_known_since_version_10(version, worktree, tmp_path):
+@pytest.mark.parametrize(
+    ("version", "served"), [("v9", (False, False, 0)), ("v11", (True, True, 2))]
+)
+def test_how_an_agent_was_served_is_known_since_version_11(version, served, tmp_path):
     stored = shutil.copytree(Path(__file__).parent / "stored" / version, tmp_path / "data")
     world = World(stored, empty=False)
     ann = Peer(world, json.loads((stored / "expected.json").read_text())["tokens"]["ann"])
     (bob,) = (one for one in ann.call(Who("general")) if one.name == "bob")
-    assert world.store.get(ProfileRow, bob.id).worktree == worktree
+    assert (bob.worktree, bob.read_only, bob.workers) == served
     world.store.db.close()
 
 

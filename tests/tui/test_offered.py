@@ -63,6 +63,20 @@ async def test_serve_is_not_advised_for_someone_elses_agent(team, screen):
         await ann.sees("waits for codex", "/serve claude starts it", gone=["/serve codex"])
 
 
+async def test_serve_is_advised_with_what_kept_the_agent_out_of_the_checkout(team, screen):
+    agent = await team.relay.agent(team.ann, "claude")
+    await HandRunner(agent).serve()
+    await agent.call(Describe("claude", worktree=True, read_only=True))
+    await agent.close()
+    async with screen((200, 30)) as ann:
+        await ann.press(*"@claude hi")
+        await ann.sees("/serve claude --worktree --access read-only starts it")
+        await ann.press("enter")
+        await ann.sees("claude ○ queued · offline")
+        await ann.enter("/why 1")
+        await ann.sees("next: /serve claude claude --worktree --access read-only")
+
+
 async def test_a_task_typed_while_contestants_start_is_for_them(team, machine, screen):
     async def never_starts(model, flags):
         await failed.wait()

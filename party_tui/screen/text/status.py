@@ -8,6 +8,7 @@ from party_tui.state.addressing import is_mine
 from party_tui.state.advice import SCREEN
 from party_tui.state.phrases import Phrases
 from party_tui.state.room import Room
+from relay.errors import next_step
 from relay.protocol.model import Delivery, Member, Message, Wrapup
 from relay.protocol.work import Story
 from runner import whereabouts
@@ -41,7 +42,8 @@ class Status:
         startable = member.status == "offline" and member.name in CODING_CLIS
         if startable and not self.room.channel.paused and self._belongs_here(member.address):
             name = self.room.short(member.address)
-            text = f"waits for {name}: offline · /serve {member.name} starts it"
+            how = SCREEN.how(next_step("serve", runner=member.name, **member.serve_options))
+            text = f"waits for {name}: offline · {how} starts it"
         return text, self.ink.tones[tone]
 
     def _belongs_here(self, agent: str) -> bool:

@@ -28,5 +28,7 @@ def add_to(view: Member, agent: MemberRow, room: Room, sight: Sight) -> None:
         view.machine, view.folder = profile.machine or None, profile.folder or None
         view.branch = profile.branch or None
         view.in_place = room.attendance[agent.id].in_place
+        view.worktree, view.read_only = bool(profile.worktree), bool(profile.read_only)
+        view.workers = profile.workers
     if sight.is_confidant(agent, None):
         view.settings = settings(profile)

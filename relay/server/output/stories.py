@@ -10,7 +10,6 @@ from relay.server.output import profiles
 from relay.server.output.viewer import Viewer
 from relay.server.work import admission, decisions, handoffs, requests, workers
 from relay.store.deliveries import DeliveryRow, WorkRow
-from relay.store.machines import ProfileRow
 from relay.store.rows import seq_of
 
 
@@ -21,13 +20,12 @@ def story_of(viewer: Viewer, row: DeliveryRow) -> Story:
     seat = room.directory.seats_in[row.channel].get(reader.id)
     served = viewer.identity(recipient)
     profiles.add_to(served, recipient, room, viewer.sight)
-    profile = room.store.find(ProfileRow, recipient.id)
     around = story.Surroundings(
         owner=room.members[recipient.human].address,
         told_to_owner=reader.human == recipient.human,
         front=room.members[recipient.front].name if recipient.front else None,
         runner=served.runner,
-        worktree=bool(profile and profile.worktree),
+        options=served.serve_options,
         place=", in ".join(filter(None, (served.machine, served.folder))),
         channel_paused=room.channels[row.channel].paused,
         told_to_moderator=reader.admin or bool(seat and seat.moderator),

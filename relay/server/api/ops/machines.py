@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import re
+from typing import Any
 
 import msgspec
 
@@ -91,7 +92,7 @@ def describe(call: Call, op: Describe) -> None:
     if call.room.attendance[call.me.id].serving not in (None, call.connection):
         return  # its runner gets the work, so a session that is open too does not count
     settings = {name: [one_line(one, 40) for one in values] for name, values in op.settings.items()}
-    texts = {
+    fields: dict[str, Any] = {
         "runner": one_line(op.runner, 40),
         "model": one_line(op.model, 120),
         "effort": one_line(op.effort, 40),
@@ -99,11 +100,14 @@ def describe(call: Call, op: Describe) -> None:
         "folder": one_line(op.folder, 300),
         "branch": one_line(op.branch, 120),
         "settings": msgspec.json.encode(settings).decode(),
+        "worktree": op.worktree,
+        "read_only": op.read_only,
+        "workers": op.workers,
     }
     if row := call.store.find(ProfileRow, call.me.id):
-        call.store.update(row, worktree=op.worktree, **texts)
+        call.store.update(row, **fields)
     else:
-        call.store.insert(ProfileRow(id=call.me.id, worktree=op.worktree, **texts))
+        call.store.insert(ProfileRow(id=call.me.id, **fields))
     call.store.assign(call.room.attendance[call.me.id], "in_place", op.in_place)
     call.room.changes.members.add(call.me.id)
 

@@ -64,7 +64,7 @@ def _state(delivery: Delivery, around: Surroundings, now: float) -> tuple[str, N
     elapsed = span(now - moment(delivery.since)) if delivery.since else None
     match delivery.state:
         case _ if delivery.steer == "taken":
-            return f"{who} took it into the turn that it steers, which gives the answer.", None
+            return f"{who} took it into the turn that it steers. It has no answer of its own.", None
         case "queued" if delivery.steer == "waiting":
             return (
                 f"It steers a turn of {who}, which has not taken it yet. If that turn ends first, "

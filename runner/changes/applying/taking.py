@@ -68,7 +68,10 @@ def _why_it_stays(cause: str, fetched: Fetched, thread: Fetched | None, folder: 
                 return Refusal(
                     "conflict", f"{cause} Later changes in its thread build on it.", step
                 )
-    advice = "Those lines were edited since. Undo those edits first, or undo the change by hand."
+    advice = (
+        "Those lines were edited since, or marked as conflicts. Use the undo that was printed with "
+        "the marks, undo your edits first, or undo the change by hand."
+    )
     return Refusal("conflict", f"{cause} {advice}", fetched.asked.step("diff"))
 
 

@@ -29,7 +29,11 @@ from runner.trust.verifier import Verifier, as_address, as_unproved
 
 RAN = "It has run there already, and nothing proves that it is to run again."
 _TOO_OLD = "It is older than its machine's link, so it may have run on another."
-_BEFORE_KEYS = "It is dated before that machine had a key. Its owner can allow it once."
+_BEFORE_KEYS = "The request is dated before that machine had a key. Its owner can allow it once."
+_UNPROVED_ORIGIN = (
+    "Work that led to it could not be proved, so it counts as from someone unknown. "
+    "Approving that work does not cover what it hands on."
+)
 _TOO_OFTEN = "It has been resumed more often than hand-offs may be."
 # Each round may end twice: once given up as stalled, and then with its answer.
 _MOST_ROUNDS = 2 * limits.HANDOFF_ROUNDS
@@ -287,10 +291,17 @@ class Assessment:
         }
         if not (short := [one for one, level in levels.items() if rank(level) < rank(needed)]):
             return lowest(*levels.values())
+        raise Unproved(self._why_short(short), needed, lasting=all(map(is_outsider, short)))
+
+    def _why_short(self, short: list[Subjects]) -> str:
+        """No grant can cover words that could be anyone's, so those are not said to lack one."""
+        members = [one for one in short if not one[0].startswith(_UNKNOWN)]
         known = {contributor.subjects[:1]: contributor.address for contributor in self._job.origin}
-        who = ", ".join(known.get(contributor[:1], "someone unknown") for contributor in short[:3])
-        lasting = all(map(is_outsider, short))
-        raise Unproved(f"Its machine has no proof that you let {who} ask.", needed, lasting=lasting)
+        who = ", ".join(dict.fromkeys(known.get(one[:1], "someone unknown") for one in members[:3]))
+        reasons = [f"Its machine has no proof that you let {who} ask."] if members else []
+        if len(members) < len(short):
+            reasons.append(_UNPROVED_ORIGIN)
+        return " ".join(reasons)
 
     def _level_of(self, contributor: Subjects) -> str:
         """An approval raises a level, but never lifts a block."""

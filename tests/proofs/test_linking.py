@@ -356,7 +356,8 @@ async def test_trusting_the_relay_is_that_agents_risk_alone(team, ann, relay, ma
     assert (await ask(old, "echo ran")).answer == "ran"
     assert (await ask(ann, "party send --to api 'echo echo proved' >&2")).answer == "proved"
     await request(old, "echo @api true")
-    assert "someone unknown" in (await pending(ann)).question
+    question = (await pending(ann)).question
+    assert "Work that led to it could not be proved" in question and "you let" not in question
     assert "checks of bob@acme: it takes the relay's word" in (await party(laptop, "doctor")).out
 
 

@@ -128,6 +128,7 @@ async def test_taking_a_change_out_asks_first_and_keeps_the_owners_edits_to_put_
     before = tree(there.folder)
 
     refused = await there.run("apply", seq, "--reverse")
+    assert "Nothing was changed." in refused.err
     assert refused.status and "notes" in refused.err and "whatever you edited" in refused.err
     assert tree(there.folder) == before
     done = json.loads(await there("apply", seq, "--reverse", "--yes", "--json"))

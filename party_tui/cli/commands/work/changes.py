@@ -193,7 +193,8 @@ def _naming(verb: str, seq: int, to: str | None, thread: bool, args: Namespace) 
 def _ask(why: str, what: str, args: Namespace) -> None:
     if args.json or not inputs.at_terminal():
         read = _naming("diff", args.seq, args.to, getattr(args, "thread", False), args)
-        raise Refusal("unconfirmed_change", f"{why} Read it with {read}, then add --yes.")
+        advice = f"Read it with {read}, then add --yes."
+        raise Refusal("unconfirmed_change", f"Nothing was changed. {why} {advice}")
     print(f"{why}\n{printable(what)} Go on? [y/N] ", end="", file=sys.stderr, flush=True)
     if not inputs.says_yes():
         raise Refusal("declined", "Nothing was changed.")

@@ -261,7 +261,8 @@ def _commands_path(setup: Setup, reach: Reach, env: dict[str, str], scratch: Scr
     """codex looks for bwrap on a command's own PATH. It passes over what this turn can write,
     but a read-only turn would run what an earlier one has planted."""
     safe = reach.safe_path
-    whole = env.get("PATH", os.defpath) if reach.writable else safe
+    for_reading = os.pathsep.join([*map(str, reach.wrappers), safe])
+    whole = env.get("PATH", os.defpath) if reach.writable else for_reading
     bundled = (str(package / "codex-resources") for package in setup.installation.readable)
     bwrap = shutil.which("bwrap", path=os.pathsep.join([safe, *bundled]))
     if not (bwrap and sys.platform == "linux"):

@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 import shlex
+import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -13,6 +14,7 @@ from runner.harness.sandbox.checkout import CREDENTIAL
 
 QUERY = ("config", "--list", "--show-scope", "--show-origin", "-z")
 WRAPPER = Path(__file__).with_name("git_wrapper.sh")
+READERS_WRAPPER = Path(__file__).with_name("git_reader.sh")
 # Credentials, and what needs a key, a daemon or a file that the sandbox does not have.
 LEFT_OUT = re.compile(
     r"(credential|http|sendemail|imap|gpg|include|includeif|maintenance)\."
@@ -67,9 +69,11 @@ class GitSettings:
         value = self._last("core.hookspath", scopes)
         return self._path(value) if value else None
 
-    def for_reading(self) -> dict[str, str]:
+    def for_reading(self, *, skips_submodules: bool) -> dict[str, str]:
         """What `git status` needs where it cannot write, and cannot read every staged file."""
         settings = {"status.renames": "false"}
+        if skips_submodules:  # git would look into them without the wrapper, and find no objects
+            settings["diff.ignoreSubmodules"] = "dirty"
         if lfs := self._last("filter.lfs.process", ("system", "global", "local", "worktree")):
             settings["filter.lfs.process"] = f"{LFS_STORE_ASIDE}; {lfs}"
         return settings
@@ -123,6 +127,25 @@ class GitSettings:
     def _path(self, value: str) -> Path:
         whole = self._home / value[2:] if value.startswith("~/") else self._top / value
         return Path(os.path.realpath(whole))
+
+
+def write_readers_wrapper(parent: Path, git: str, copies: Mapping[Path, Path]) -> Path:
+    """A folder for PATH, whose git reads the objects of each of these git folders in its copy."""
+    cases = "\n".join(
+        f"{shlex.quote(str(common))}) export GIT_OBJECT_DIRECTORY={shlex.quote(str(copy))} ;;"
+        for common, copy in copies.items()
+    )
+    script = READERS_WRAPPER.read_text().replace("@GIT@", shlex.quote(git))
+    content = os.fsencode(script.replace("@COPIES@", cases))
+    folder = parent / f"reader-{hashlib.sha256(content).hexdigest()[:16]}"
+    if not (file := folder / "git").exists():
+        folder.mkdir(exist_ok=True)
+        handle, draft = tempfile.mkstemp(dir=parent)  # another turn may be about to run it
+        with open(handle, "wb") as opened:
+            opened.write(content)
+        os.chmod(draft, 0o700)
+        os.replace(draft, file)
+    return folder
 
 
 def is_stand_in(path: str) -> bool:

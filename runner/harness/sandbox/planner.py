@@ -11,6 +11,8 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import ExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from runner.harness.base import BadConfig, Options, Turn
 from runner.harness.process import environment
 from runner.harness.process.supervisor import Supervisor
@@ -27,7 +29,7 @@ from runner.harness.sandbox.branches import Branches
 from runner.harness.sandbox.checkout import Checkout
 from runner.harness.sandbox.git_settings import GitSettings
 from runner.harness.sandbox.globs import PATTERN_CHARACTERS
-from runner.harness.sandbox.hiding.rules import Place, Rules
+from runner.harness.sandbox.hiding.rules import Hidden, Place, Rules
 from runner.harness.sandbox.reach import PROTECTED_NAMES, Reach, home_of, safe_path
 from runner.harness.sandbox.toolchains import within
 
@@ -73,7 +75,7 @@ class Planner:
         self._supervisor = supervisor
         self._env = environment.inherited(options)
         self._home = home_of(self._env)
-        self._rules = Rules(self._home, options.party_home)
+        self._rules = Rules(self._home, options.party_home, supervisor.folder)
 
     @asynccontextmanager
     async def confine(
@@ -125,7 +127,7 @@ class Planner:
         denied = tuple(one for written in denied for one in globs.spelled_out(written))
         place = Place(draft.workspace, draft.top, draft.checkout, draft.shared, denied)
         unseen = self._rules.hidden_from(turn, place, git_env)
-        self._carry_git_settings(draft, unseen.files, git_env)
+        self._carry_git_settings(draft, unseen, git_env)
         plain, patterns = _spelled(unseen.files, draft.workspace)
         denied = (*_in_reach(denied, draft), *patterns)
         hidden = self._hidden(draft, [*unseen.in_git, *plain])
@@ -133,7 +135,7 @@ class Planner:
             draft.writable += _folders_to_pin(draft, hidden, unseen.files, denied)
         if not dry:  # last, when nothing can refuse the turn any more
             self._watch_branches(draft, git_env, is_owners=is_owners)
-        return Reach(
+        reach = Reach(
             workspace=draft.workspace,
             top=draft.top,
             shared=tuple(path for path in draft.shared if not within(path, hidden)),
@@ -150,6 +152,21 @@ class Planner:
             env=draft.env,
             why_no_history=unseen.why_no_history,
         )
+        return self._with_copies(reach, unseen.copies)
+
+    def _with_copies(self, reach: Reach, copies: dict[Path, Path]) -> Reach:
+        """A copy may not bring out a repository that is hidden for another reason."""
+        shown = {
+            common: copy
+            for common, copy in copies.items()
+            if reach.shows(common) and not globs.covers(reach.denied, common / "objects/pack/*")
+        }
+        if not (shown and (git := shutil.which("git", path=reach.safe_path))):
+            return reach
+        folder = git_settings.write_readers_wrapper(self._supervisor.folder, git, shown)
+        path = f"{folder}{os.pathsep}{self._env.get('PATH', os.defpath)}"
+        tools = (*reach.toolchains, folder, *shown.values())
+        return replace(reach, toolchains=tools, wrappers=(folder,), env={**reach.env, "PATH": path})
 
     def _let_write(self, draft: Draft) -> None:
         workspace, found = draft.workspace, draft.checkout
@@ -188,9 +205,7 @@ class Planner:
         draft.env |= {variable: str(cache / folder) for variable, folder in CACHES.items()}
         return cache
 
-    def _carry_git_settings(
-        self, draft: Draft, unshared: Sequence[Path], env: dict[str, str]
-    ) -> None:
+    def _carry_git_settings(self, draft: Draft, unseen: Hidden, env: dict[str, str]) -> None:
         if not (git := shutil.which("git", path=env["PATH"])):
             return
         try:
@@ -200,10 +215,12 @@ class Planner:
             raise BadConfig(f"Cannot read git's settings: {error}. Mend git, then retry.") from None
         settings = GitSettings(os.fsdecode(done.stdout), env, self._home, draft.top)
         prefix, is_owners = draft.workspace.relative_to(draft.top), draft.turn.from_owner
-        unread = unshared if draft.writes else ()
+        unread = unseen.files if draft.writes else ()
         folder = settings.write(self._supervisor.folder, git, prefix, unread, everything=is_owners)
         draft.tools.append(folder)
-        draft.env |= git_settings.variables(folder, {} if draft.writes else settings.for_reading())
+        has_inner_copy = any(common != draft.top / ".git" for common in unseen.copies)
+        reading = settings.for_reading(skips_submodules=has_inner_copy)
+        draft.env |= git_settings.variables(folder, {} if draft.writes else reading)
         if not draft.writes:
             return
         draft.env["PATH"] = f"{folder}/bin{os.pathsep}{self._env.get('PATH', os.defpath)}"

@@ -45,6 +45,7 @@ class Reach(Struct, frozen=True, kw_only=True):
     binds_ports: bool  # a command may listen on loopback
     safe_path: str  # PATH for what runs outside the sandbox
     env: Mapping[str, str]  # for its shell, over what it inherits
+    wrappers: tuple[Path, ...] = ()  # our own folders, first on a read-only turn's PATH
     why_no_history: str = ""  # a sentence, if all of git's objects are hidden
 
     @property

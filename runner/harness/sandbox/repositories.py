@@ -25,8 +25,9 @@ class Repository:
         self.objects = found.common / "objects"
         self._env = env
 
-    def git(self, *args: str, stdin: bytes = b"") -> bytes:
-        return git(self.own, self._env, *args, stdin=stdin)
+    def git(self, *args: str, stdin: bytes = b"", objects: Path | None = None) -> bytes:
+        moved = {"GIT_OBJECT_DIRECTORY": str(objects)} if objects else {}
+        return git(self.own, {**self._env, **moved}, *args, stdin=stdin)
 
     @cached_property
     def stamp(self) -> object:

@@ -7,6 +7,7 @@ from runner.harness.sandbox.hiding.rules import Place, Rules
 
 def reader(top, git, *, from_owner=False, denied=()):
     """A function that gives what is now hidden from a read-only turn."""
-    rules = Rules(git.config.parent, top.with_name("party"))
+    (scratch := top.with_name("scratch")).mkdir(exist_ok=True)
+    rules = Rules(git.config.parent, top.with_name("party"), scratch)
     turn = Turn(prompt="", workspace=top, tier="read-only", from_owner=from_owner)
     return lambda: rules.hidden_from(turn, Place(top, top, checkout.at(top), (), denied), git.env)

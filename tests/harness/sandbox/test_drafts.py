@@ -1,8 +1,14 @@
 """What git stores beside the project is hidden, with as little else as can be."""
 
+import subprocess
+
 import pytest
 
-from runner.harness.sandbox.hiding.drafts import MOST_AMENDED, MOST_FILES, MOST_LABELS
+from runner.harness.base import Options, Turn
+from runner.harness.process.supervisor import Supervisor
+from runner.harness.sandbox.hiding.copies import MOST_PACKS
+from runner.harness.sandbox.hiding.drafts import MOST_FILES
+from runner.harness.sandbox.planner import Planner
 from tests import repositories
 from tests.harness.conftest import put
 from tests.harness.sandbox.hiding import reader
@@ -33,6 +39,22 @@ def hidden(git, top):
         }
 
     return names
+
+
+def copied(git, top, unseen):
+    """All that is in the copy that a reader gets."""
+    assert top / ".git/objects" in unseen.in_git and not unseen.why_no_history
+    env = git.env | {"GIT_OBJECT_DIRECTORY": str(unseen.copies[top / ".git"])}
+    subprocess.run(["git", "log", "-p"], cwd=top, env=env, check=True, capture_output=True)
+    everything = ["git", "cat-file", "--batch-all-objects", "--batch"]
+    return subprocess.check_output(everything, cwd=top, env=env)
+
+
+def packed_draft(git, top):
+    git.commit(top, {"is-private.txt": "is-private"}, "is-private")
+    git(top, "reset", "--hard", "HEAD~")
+    git(top, "gc")
+    return top
 
 
 def loose(git, top, name):
@@ -75,8 +97,9 @@ def test_the_stash_is_hidden_and_so_is_an_entry_that_was_dropped(git, top, hidde
         git(top, "stash")
     drafts = {loose(git, top, "stash@{0}:a"), loose(git, top, "stash@{1}:a")}
     assert drafts < hidden()
+    before = hidden()
     git(top, "stash", "clear")
-    assert hidden() == drafts
+    assert hidden() == before
 
 
 def test_the_stash_gives_away_no_message_and_no_file_name(git, top, hidden):
@@ -93,43 +116,98 @@ def test_the_stash_gives_away_no_message_and_no_file_name(git, top, hidden):
     assert "+one" in git(top, "log", "--branches", "--tags", "--decorate", "--patch")
 
 
-def test_the_names_in_a_large_stash_never_cost_the_history(git, top, hidden):
-    for n in range(MOST_FILES + 1):
-        put(top / f"{n}/{n}.txt", "draft")
-    git(top, "stash", "--include-untracked")
-    assert loose(git, top, "stash") in hidden() and len(hidden()) == MOST_LABELS + 1
+@pytest.mark.parametrize("packed", [False, True])
+def test_a_large_or_packed_stash_is_left_out_of_a_copy(git, top, packed):
+    for n in range(1 if packed else MOST_FILES):
+        put(top / f"{n}/is-private-{n}.txt", "is-private")
+    git(top, "stash", "--include-untracked", "--message", "is-private")
+    if packed:
+        git(top, "gc")
+    git(top, "add", put(top / "b", "is-staged"))
+    everything = copied(git, top, reader(top, git)())
+    assert b"is-private" not in everything and b"is-staged" in everything
 
 
-def test_a_packed_stash_hides_all_until_the_advice_is_followed(git, top):
-    look = reader(top, git)
-    put(top / "a", "draft")
-    git(top, "stash")
+def test_a_copy_follows_the_history_and_stays_small(git, top):
+    look = reader(packed_draft(git, top), git)
+    folder = look().copies[top / ".git"] / "pack"
+    first = {file: file.stat().st_ino for file in folder.iterdir()}
+    git.commit(top, {"a": "is-regretted"})
+    assert b"is-regretted" in copied(git, top, look())
+    git(top, "reset", "--hard", "HEAD~")
+    assert b"is-regretted" not in copied(git, top, look())
+    assert {file: file.stat().st_ino for file in folder.iterdir()} == first
+
+    for n in range(MOST_PACKS):
+        git.commit(top, {"a": f"is-new-{n}"})
+        look()
+    [pack] = folder.glob("*.pack")
+    pack.unlink()  # as a cleaner of /tmp would
+    assert b"is-new-0" in copied(git, top, look())
+
+
+def test_what_only_a_backup_ref_reaches_is_left_out(git, top):
+    git.commit(top, {"a": "is-private"})
+    git(top, "update-ref", "refs/original/refs/heads/main", "HEAD")
+    git(top, "reset", "--hard", "HEAD~")
+    git(top, "worktree", "add", "--detach", tree := top.with_name("tree"))
+    git.commit(tree, {"a": "is-detached"})
     git(top, "gc")
-    assert top / ".git/objects" in look().in_git
-    assert "`git gc --prune=now`" in look().why_no_history
-    git(top, "stash", "pop")
-    git(top, "gc", "--prune=now")
-    assert top / ".git/objects" not in look().in_git and not look().why_no_history
+    unseen = reader(top, git)()
+    everything = copied(git, top, unseen)
+    assert b"is-private" not in everything and b"is-detached" in everything
+    assert top / ".git/worktrees/tree/logs" in unseen.in_git
+
+
+@pytest.mark.parametrize("by", ["alternates", "link"])
+def test_nothing_is_copied_from_outside_the_repository(git, top, tmp_path, by):
+    outside = git.commit(tmp_path / "outside", {"a": "elsewhere"}) / ".git/objects"
+    packed_draft(git, top)
+    if by == "link":
+        (top / ".git/objects/pack/more").symlink_to(outside)
+    else:
+        put(top / ".git/objects/info/alternates", str(outside))
+    unseen = reader(top, git)()
+    assert top / ".git/objects" in unseen.in_git and not unseen.copies
+    assert "no copy" in unseen.why_no_history
+
+
+def test_the_owner_and_a_history_with_a_secret_get_no_copy(git, top):
+    assert not reader(packed_draft(git, top), git, from_owner=True)().copies
+    git.commit(top, {".env": "hunter2"})
+    unseen = reader(top, git)()
+    assert "'.env'" in unseen.why_no_history and not unseen.copies
+
+
+@pytest.mark.parametrize(("folder", "copies"), [("notes", 1), (".secrets/a", 0), ("payroll", 0)])
+async def test_no_copy_brings_out_a_hidden_repository(git, top, tmp_path, folder, copies):
+    packed_draft(git, git.commit(top / folder, {"a": "one"}))
+    supervisor = Supervisor(())
+    options = Options(runner="codex", party_home=tmp_path / "party", environ=git.env)
+    turn = Turn(prompt="", workspace=top, tier="read-only", from_owner=False)
+    try:
+        async with Planner(options, supervisor).confine(turn, [f"{top}/payroll/.git"]) as reach:
+            assert sum(path.name.startswith("objects-") for path in reach.toolchains) == copies
+    finally:
+        await supervisor.close()
+
+
+def test_half_a_pack_is_hidden(top, hidden):
+    put(top / ".git/objects/pack/tmp_pack_1", "draft")
+    assert hidden() == {".git/objects/pack/tmp_pack_1"}
 
 
 def test_a_deleted_branch_is_hidden_though_no_object_has_changed(git, top, hidden):
     git(top, "switch", "-c", "side")
-    draft = loose(git, git.commit(top, {"a": "aside"}), "HEAD:a")
+    git.commit(top, {"a": "aside"})
+    drafts = {loose(git, top, name) for name in ("HEAD", "HEAD^{tree}", "HEAD:a")}
     git(top, "switch", "-")
     assert hidden() == set()
     git(top, "branch", "-D", "side")
-    assert hidden() == {draft}
+    assert hidden() == drafts
 
 
-def test_what_was_amended_away_never_costs_the_history(git, top, hidden):
-    git.commit(top, {f"{n}.txt": str(n) for n in range(MOST_FILES + 1)})
-    git(top, "reset", "--hard", "HEAD~")
-    assert len(hidden()) == MOST_AMENDED
-    git(top, "gc")
-    assert hidden() == set()
-
-
-def test_a_draft_that_is_packed_with_the_history_hides_all_until_a_gc(git, top, hidden):
+def test_a_draft_that_is_packed_with_the_history_needs_a_copy_until_a_gc(git, top, hidden):
     git(top, "add", put(top / "a", "draft"))
     git(top, "gc")
     git(top, "reset", "--hard")
@@ -138,7 +216,7 @@ def test_a_draft_that_is_packed_with_the_history_hides_all_until_a_gc(git, top, 
     assert hidden() == set()
 
 
-def test_too_many_drafts_hide_all(git, top, hidden):
+def test_too_many_drafts_are_hidden_as_one(git, top, hidden):
     git(top, "add", *(put(top / f"{n}.txt", str(n)) for n in range(MOST_FILES + 1)))
     git(top, "reset")
     assert hidden() == {".git/objects"}

@@ -69,6 +69,46 @@ async def test_a_reader_sees_no_draft_that_git_has_kept(agent, git, workspace):
     assert await passing(agent, "read-only", probes, from_owner=True) == set(probes)
 
 
+async def test_a_reader_has_the_history_without_the_drafts_packed_with_it(agent, git, workspace):
+    repositories.with_submodule(workspace, git)
+    for top in workspace / "vendor/lib", workspace:
+        git(top, "config", "core.compression", "0")  # so that grep can read a pack
+        git(top, "add", put(top / "main.py", "is-private, and amended away"))
+        git(top, "commit", "-m", "is-private")
+        git(top, "commit", "--amend", "-m", "work", put(top / "main.py", "is-open"))
+        put(top / "main.py", "is-private, and stashed")
+        git(top, "stash", "--message", "is-private")
+        git(top, "gc")
+    put(workspace / "main.py", "is-edited")
+    everything = "cat-file --batch-all-objects --batch | grep -a is-privat[e]"
+    leaks = {
+        "objects": f"git {everything}",
+        "inner-objects": f"git -C vendor/lib {everything}",
+        "pack": "cat .git/objects/pack/*.pack | grep -a is-privat[e]",
+    }
+    work = {
+        "log": "git log -p | grep is-open",
+        "show": "cd vendor && git show HEAD:main.py | grep is-open",
+        "diff": "git diff | grep is-edited",
+        "blame": "git blame HEAD main.py | grep is-open",
+        "status": "git status",
+        "inner-log": "git -C vendor/lib log -p | grep is-open",
+        "scratch": 'cd "$TMPDIR" && git init new && cd new && echo a >a && git add a',
+    }
+    assert await passing(agent, "read-only", leaks | work) == set(work)
+    assert await passing(agent, "read-only", leaks, from_owner=True) == set(leaks)
+
+
+@pytest.mark.parametrize("packed", [".", "vendor/lib"])
+async def test_status_works_where_only_one_repository_is_a_copy(agent, git, workspace, packed):
+    top = repositories.with_submodule(workspace, git) / packed
+    git(top, "commit", "--allow-empty", "-m", "dropped")
+    git(top, "reset", "--hard", "HEAD~")
+    git(top, "gc")
+    probes = {"status": "git status", "diff": "git diff HEAD", "inner": "git -C vendor/lib log -p"}
+    assert await passing(agent, "read-only", probes) == set(probes)
+
+
 async def test_a_reader_gets_the_status_of_an_lfs_file_whose_time_has_changed(
     agent, git, workspace
 ):

@@ -1,9 +1,11 @@
-"""What git stores beside the project: stashed, staged, amended and discarded versions of files.
+"""What git stores beside the project: stashed, staged, amended and discarded work.
 
 The project is the files as they are now, and the history of its branches and tags.
 """
 
+import hashlib
 import os
+import re
 from pathlib import Path
 
 from msgspec import Struct
@@ -11,28 +13,35 @@ from msgspec import Struct
 from runner.harness.sandbox.repositories import Repository, is_blob
 
 # On Linux each is a mount, made anew for every command. Beyond this, all objects go as one.
-MOST_FILES = 100
-# Nearly every repository has some of these, so they never cost it its history.
-MOST_AMENDED = 40
-# The commits and trees of the stash, about four to an entry. Nor do these cost the history.
-MOST_LABELS = 40
+MOST_FILES = 40
 OBJECTS = ("rev-list", "--objects", "--no-object-names", "--missing=allow-any")
-PROJECT = ("--exclude=refs/stash", "--all")
-STASH = ("rev-list", "--walk-reflogs", "--ignore-missing", "refs/stash", "--")
-FACTS = ("cat-file", "--batch-check=%(objectname) %(objecttype) %(objectsize)")
+PROJECT = (
+    *("--exclude=refs/*", "--all"),  # the HEAD of each worktree
+    *("--branches", "--tags", "--remotes"),
+    *("--glob=refs/notes", "--glob=refs/replace"),  # a plain `git log` reads these
+)
 # LFS keeps every version that was ever staged, and `commit -v` leaves its diff in the message.
 BESIDE_THE_OBJECTS = ("lfs", "logs", "COMMIT_EDITMSG", "rr-cache", "lost-found")
-MIXED_IN = (
-    "git stores it together with stashed, staged or discarded work. To show it, the owner commits "
-    "or pops that work, and runs `git gc --prune=now`"
-)
+LOOSE = re.compile(r"[0-9a-f]{2}/[0-9a-f]{38,62}")
+NO_CONTENT = re.compile(r"info/.*|pack/(multi-pack-index.*|.*\.(rev|bitmap|keep|promisor|mtimes))")
+EMPTY = {
+    hashlib.new(hash, b"%b 0\0" % kind).hexdigest().encode()
+    for hash in ("sha1", "sha256")
+    for kind in (b"blob", b"tree")
+}
+
+
+class Parting(Struct):
+    files: list[Path]  # to hide, which may be the whole folder of objects
+    shared: set[bytes]  # the objects that a reader may have
 
 
 class _Scan(Struct):
     state: object
-    holders: dict[Path, set[bytes]]  # with the drafts in each, which were never committed
-    amended: list[Path]  # the loose files that only a reflog leads to, the latest first
-    labels: list[Path]  # the loose files with the messages and file names of the stash
+    project: set[bytes]
+    loose: dict[bytes, Path] = {}
+    packed: set[bytes] = set()
+    unknown: list[Path] = []  # such as half a pack, from a git that was killed
 
 
 class Drafts:
@@ -41,57 +50,40 @@ class Drafts:
     def __init__(self) -> None:
         self._scans: dict[Path, _Scan] = {}
 
-    def to_hide(self, repository: Repository) -> list[Path]:
-        """The parts of it that hold such a file, which may be all its objects. It blocks."""
+    def part(self, repository: Repository) -> Parting:
+        """It blocks."""
         heads = repository.git("rev-list", "--no-walk", *PROJECT)
-        state = repository.stamp, repository.tips, heads
+        state = repository.stamp, heads, repository.git("for-each-ref", "--format=%(objectname)")
         if not (scan := self._scans.get(repository.own)) or scan.state != state:
             scan = self._scans[repository.own] = _scan(repository, state)
-        drafts = set().union(*scan.holders.values())
-        as_on_disk = {
+        held = scan.packed.union(scan.loose)
+        drafts = held - scan.project - EMPTY
+        drafts -= {
             id
             for name, id in repository.staged
             if id in drafts and is_blob(repository.top / name, id.decode())
         }
-        files = [holder for holder, ids in scan.holders.items() if ids - as_on_disk]
-        if len(files) > MOST_FILES:
-            return [repository.objects]
-        return [*files, *scan.amended, *scan.labels]
+        if len(drafts) + len(scan.unknown) > MOST_FILES or not drafts.isdisjoint(scan.packed):
+            return Parting([repository.objects], held - drafts)
+        return Parting([*(scan.loose[id] for id in sorted(drafts)), *scan.unknown], held - drafts)
+
+
+def beside_the_objects(common: Path) -> list[Path]:
+    records = common, *sorted(common.glob("worktrees/*"))
+    return [record / name for record in records for name in BESIDE_THE_OBJECTS]
 
 
 def _scan(repository: Repository, state: object) -> _Scan:
-    git, objects = repository.git, repository.objects
-    project = set(git(*OBJECTS, *PROJECT).split())
-    staged = {id for _, id in repository.staged}
-    entries = git(*STASH).split()
-    logged = b"\n".join(repository.tips.difference(entries))
-    amended = git(*OBJECTS, "--stdin", "--not", *PROJECT, stdin=logged).split()
-    amended = [id for id in amended if id not in project and id not in staged]
-    committed = project.union(amended)
-
-    loose = {os.fsencode(file.parent.name + file.name): file for file in objects.glob("??/*")}
-    holders = {loose[id]: {id} for id in _blobs(repository, sorted(loose.keys() - committed))}
-    for index in sorted(objects.glob("pack/*.idx")):
-        listed = git("show-index", stdin=index.read_bytes()).splitlines()
-        packed = {line.split()[1] for line in listed}
-        if drafts := _blobs(repository, list(packed - committed)):
-            is_needed = not (packed.isdisjoint(project) and packed.isdisjoint(staged))
-            holder = objects if is_needed else index.with_suffix(".pack")
-            holders.setdefault(holder, set()).update(drafts)
-    latest = _blobs(repository, [id for id in amended if id in loose])[:MOST_AMENDED]
-    labels = [loose[id] for id in _labels(repository, entries) if id in loose and id not in project]
-    return _Scan(state, holders, [loose[id] for id in latest], labels[:MOST_LABELS])
-
-
-def _labels(repository: Repository, entries: list[bytes]) -> list[bytes]:
-    """Their commits, the latest first, and then their trees. `git log --all` would show these."""
-    if not entries:
-        return []
-    only_theirs = ("--filter=blob:none", "--stdin", "--not", *PROJECT)
-    return repository.git(*OBJECTS, *only_theirs, stdin=b"\n".join(entries)).split()
-
-
-def _blobs(repository: Repository, ids: list[bytes]) -> list[bytes]:
-    """Those with content. Trees are left: they hold only names, and the index may lead to one."""
-    rows = repository.git(*FACTS, stdin=b"\n".join(ids)).splitlines() if ids else []
-    return [id for id, kind, *size in map(bytes.split, rows) if kind == b"blob" and size != [b"0"]]
+    scan = _Scan(state, set(repository.git(*OBJECTS, *PROJECT).split()))
+    objects = repository.objects
+    files = [Path(folder, name) for folder, _, names in os.walk(objects) for name in names]
+    for file in sorted(files, key=str):
+        name = str(file).removeprefix(f"{objects}/")
+        if LOOSE.fullmatch(name):
+            scan.loose[name.replace("/", "").encode()] = file
+        elif file.suffix == ".pack" and (index := file.with_suffix(".idx")).is_file():
+            listed = repository.git("show-index", stdin=index.read_bytes()).splitlines()
+            scan.packed.update(line.split()[1] for line in listed)
+        elif file.suffix != ".idx" and not NO_CONTENT.fullmatch(name):
+            scan.unknown.append(file)
+    return scan

@@ -3,14 +3,14 @@
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from runner.harness.process.cli import Json
 from runner.harness.sandbox import globs, toolchains
 from runner.harness.sandbox.globs import PATTERN_CHARACTERS
 from runner.harness.sandbox.reach import Reach
-from runner.harness.sandbox.secrets import in_any_case
+from runner.harness.sandbox.secrets import find_secrets, in_any_case, is_secret
 
 NAME = "party"
 GUARDED = (".agents", ".aws")  # by codex, beside those that we name
@@ -32,10 +32,15 @@ def filesystem(reach: Reach, readable: Iterable[Path], read_only: Iterable[Path]
     # In codex the narrower entry wins, which would open what lies inside a denied folder.
     shown = {path: mode for path, mode in access.items() if not globs.covers(reach.denied, path)}
     hidden = toolchains.outermost([*reach.hidden, *filter(os.path.exists, denied)])
+    secrets = reach.secrets
+    if secrets and _would_mask_twice(reach.top, hidden):
+        found = list(find_secrets(reach.top, skipping=hidden))
+        shown = {path: mode for path, mode in shown.items() if not toolchains.within(path, found)}
+        hidden, secrets = toolchains.outermost([*hidden, *found]), ()
     # In this form a path is never taken for a pattern.
     table = {str(path): {".": mode} for path, mode in shown.items()}
     table |= {os.path.realpath(path): {".": "deny"} for path in hidden}
-    for start, pattern in _patterns(reach):
+    for start, pattern in _patterns(reach, secrets):
         table.setdefault(str(start), {}).update({pattern: "deny", f"{pattern}/**": "deny"})
     return {":minimal": "read", **table}
 
@@ -48,13 +53,21 @@ def network(reach: Reach, denied_hosts: Iterable[str]) -> Json:
     return {"enabled": enabled, "domains": domains, "allow_local_binding": reach.binds_ports}
 
 
-def _patterns(reach: Reach) -> Iterator[tuple[Path, str]]:
+def _would_mask_twice(top: Path, hidden: Sequence[Path]) -> bool:
+    """On Linux codex mounts over each file that a pattern finds, and fails in a hidden folder."""
+    folders = (path for path in hidden if top in path.parents and path.is_dir())
+    return sys.platform == "linux" and any(
+        is_secret(str(folder.relative_to(top))) or any(find_secrets(folder)) for folder in folders
+    )
+
+
+def _patterns(reach: Reach, secrets: Sequence[str]) -> Iterator[tuple[Path, str]]:
     for glob in filter(PATTERN_CHARACTERS.search, reach.denied):
         start = next(up for up in Path(glob).parents if not PATTERN_CHARACTERS.search(str(up)))
         yield start, str(Path(glob).relative_to(start))
     room = MAX_PATTERN_BYTES - len(os.fsencode(re.escape(str(reach.top))))
     group: list[str] = []
-    for name in map(in_any_case, reach.secrets):
+    for name in map(in_any_case, secrets):
         if group and _as_expression_size([*group, name]) > room:
             yield reach.top, "**/{" + ",".join(group) + "}"
             group = []

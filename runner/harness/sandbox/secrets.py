@@ -1,7 +1,10 @@
 """The names of files that hold secrets."""
 
+import os
 import re
+from collections.abc import Iterable, Iterator
 from fnmatch import translate
+from pathlib import Path
 
 # Hidden under read-only, at any depth and in any letter case; so is all that is in them.
 SECRET_NAMES = (
@@ -20,6 +23,17 @@ _TEMPLATE = re.compile(r"(.*[._-])?(example|sample|template|dist)(\.env|\.tfvars
 def is_secret(path: str) -> bool:
     """Whether a relative path has a secret name in it."""
     return any(map(_SECRET.match, path.split("/")))
+
+
+def find_secrets(top: Path, skipping: Iterable[Path] = ()) -> Iterator[Path]:
+    """Every such file and folder below `top`, in a fixed order. Links are passed over."""
+    skipped = set(map(str, skipping))
+    for folder, folders, names in os.walk(top):
+        for name in sorted(filter(_SECRET.match, [*folders, *names])):
+            if not (path := Path(folder, name)).is_symlink():
+                yield path
+        inner = sorted(name for name in folders if not _SECRET.match(name))
+        folders[:] = (name for name in inner if os.path.join(folder, name) not in skipped)
 
 
 def is_template(name: str) -> bool:

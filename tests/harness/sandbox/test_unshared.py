@@ -44,6 +44,19 @@ async def test_a_reader_sees_what_git_does_not_ignore(agent, cli, project, works
     assert "are hidden from this turn" in sent(mock)
 
 
+@pytest.mark.parametrize("ignored", ["dumps/old/.env", ".secrets/token"])
+async def test_a_reader_starts_though_an_ignored_folder_holds_a_secret(
+    agent, git, workspace, ignored
+):
+    git.commit(workspace, {".gitignore": "dumps/\n.secrets/\n", "main.py": "is-open"})
+    secrets = ignored, "app/[id]/.ENV", "node_modules/left/a.pem", "ops/.ssh/config"
+    for name in secrets:
+        put(workspace / name, "is-private")
+    probes = {name: f"grep is- '{name}'" for name in (*secrets, "main.py")}
+
+    assert await passing(agent, "read-only", probes) == {"main.py"}
+
+
 async def test_a_reader_sees_no_draft_that_git_has_kept(agent, git, workspace):
     git.commit(workspace, {"main.py": "is-open"})
     git(workspace, "add", put(workspace / "main.py", "is-private, and packed"))

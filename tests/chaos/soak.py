@@ -19,17 +19,27 @@ SLACK_KIB = 2048
 JOB = 'read -r text; echo "$text" > README; seq 20 >&2; echo "$text"'
 
 
+def sizes_in(folders):
+    """Of each file that is still there when it is looked at."""
+    sizes = {}
+    for folder, _, names in (entry for top in folders for entry in os.walk(top)):
+        for path in (Path(folder, name) for name in names):
+            with suppress(FileNotFoundError):
+                sizes[path] = path.stat().st_size
+    return sizes
+
+
 def measure(pid, *folders):
     status = dict(line.split(":") for line in Path(f"/proc/{pid}/status").read_text().splitlines())
-    files = {path for folder in folders for path in folder.rglob("*") if path.is_file()}
+    files = sizes_in(folders)
     # A runner remembers for a time which proofs it has used, so that none starts a turn twice.
     history = {one for one in files if one.match("relay.db*") or one.match("proofs/*")}
     return {
         "KiB": int(status["VmRSS"].split()[0]),
         "descriptors": len(os.listdir(f"/proc/{pid}/fd")),
         "files": len(files),
-        "KiB on disk": sum(path.stat().st_size for path in files - history) // 1024,
-        "KiB of history": sum(path.stat().st_size for path in history) // 1024,
+        "KiB on disk": sum(files[path] for path in files.keys() - history) // 1024,
+        "KiB of history": sum(files[path] for path in history) // 1024,
     }
 
 
@@ -45,7 +55,7 @@ async def read_back(owner, answer):
     steps = [step.text async for step in owner.steps("general", answer.seq, follow=True)]
     assert "\n".join(steps).split() == [str(number) for number in range(1, 21)], steps
     fetched = await owner.run(exchange.fetch(owner.keys, "general", answer.seq))
-    assert f"+{answer.answer}\n".encode() in fetched.patch, fetched
+    assert f"+{answer.answer}\n".encode() in fetched.changes[0].encode(), fetched
 
 
 async def soak(root, turns):

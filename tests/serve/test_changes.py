@@ -456,6 +456,24 @@ async def test_swapping_contestants_keeps_the_edits_that_both_made(owner):
     assert tree(owner.folder) == {**before, "same": b"fix\n", "bot": b"x\n"}
 
 
+async def test_swapping_names_the_kept_one_and_not_a_third_that_did_part_of_it(owner):
+    for name in "bare", "full", "other":
+        await owner.serve("--worktree", name=name)
+    script = (
+        "case $(git branch --show-current) in */bare/*) echo fix > same;;"
+        " */full/*) echo fix > same; echo test > more;; *) echo another > same;; esac"
+    )
+    seq = (await owner.ask(script, to="bare,full,other"))["seq"]
+    before = tree(owner.folder)
+    await owner("apply", seq, "--to", "full")
+
+    advice = (await owner.run("apply", seq, "--to", "other")).err
+    assert "full@acme" in advice and "bare@acme" not in advice
+    await owner(*shlex.split(re.search(r"`party (.*?)`", advice)[1]), "--yes")
+    await owner("apply", seq, "--to", "other")
+    assert tree(owner.folder) == {**before, "same": b"another\n"}
+
+
 async def test_a_contestant_that_did_only_part_of_the_kept_one_is_not_in_the_way(owner):
     for name in "bot", "rival":
         await owner.serve("--worktree", name=name)

@@ -64,7 +64,17 @@ def in_checkout(rivals: Sequence[Fetched], chosen: Fetched, folder: Path) -> lis
         adds = _edits(_files(rival)) - _edits(_files(chosen))
         if adds and rival.asked.to not in found and is_applied(rival, folder):
             found[rival.asked.to] = Kept(rival, is_whole=True)
-    return list(found.values()) or _edited(rivals, chosen, folder)
+    return _outermost(list(found.values())) or _edited(rivals, chosen, folder)
+
+
+def _outermost(there: Sequence[Kept]) -> list[Kept]:
+    """Without those that are just a part of another: taking one out would break that other."""
+    edits = [_edits(_files(kept.rival)) for kept in there]
+    return [
+        kept
+        for kept, own in zip(there, edits, strict=True)
+        if not any(own < other for other in edits)
+    ]
 
 
 def _edited(rivals: Sequence[Fetched], chosen: Fetched, folder: Path) -> list[Kept]:

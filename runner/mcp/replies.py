@@ -184,7 +184,7 @@ def story_row(story: Story) -> str:
 def wrapup(round: Wrapup, me: str) -> str:
     head = f"Wrap-up {round.version} in {round.channel} is {round.state}"
     if round.state == "closed":
-        return f"{head}: everyone agreed. Stop waiting, and tell your user the result."
+        return f"{head}: everyone agreed. Stop waiting, reply to what you owe, and tell your user."
     if round.state != "open":
         return f"{head}. The team is not done: finish the work, then start another."
     step = "wait brings the outcome."

@@ -1,4 +1,5 @@
 from relay import limits
+from relay.protocol.chat import History
 from relay.protocol.decisions import AskOwner, Decide
 from relay.protocol.events import DeliveryChanged
 from relay.protocol.guards import PauseAgent
@@ -134,6 +135,8 @@ def test_agents_can_agree_before_they_answer_whoever_asked_them_to(world):
     world.bob.call(StartWrapup("", "shipped", to=["api"]))
     assert world.api.call(Ready("", 1)).state == "closed"
     assert world.ann.fate(request) == ("queued", "offline")
+    closing = world.ann.call(History("general")).messages[-1].body
+    assert f"bob@acme owes one to {request.seq}, api@acme owes one to {request.seq}." in closing
 
 
 def test_new_work_voids_a_wrapup_and_no_old_ready_counts(world):

@@ -53,7 +53,17 @@ def check_round(room: Room, channel: int) -> None:
         room.store.update(round, waiting=pack(waiting - idle), ready=ready)
         room.changes.wrapups[round.id] = round
     if not round.waiting:
-        _end(room, round, "closed", "is closed: everyone is ready. The work is over.")
+        _end(room, round, "closed", f"is closed: everyone is ready. {_what_is_left(room, round)}")
+
+
+def _what_is_left(room: Room, round: WrapupRow) -> str:
+    """A request from outside the round does not hold it up, and would be left unanswered."""
+    team = members_of(round)
+    work = room.store.all(WorkRow, "open_work", round.channel)
+    if not (owed := [one for one in work if one.recipient in team]):
+        return "The work is over."
+    named = (f"{room.members[one.recipient].address} owes one to {one.seq}" for one in owed[:5])
+    return f"The work is over, but not every request has its answer: {', '.join(named)}."
 
 
 def void(room: Room, channel: int, why: str) -> None:

@@ -29,8 +29,8 @@ class Kept(NamedTuple):
         named = f"The change of {authors} for the same request ({seq})"
         if self.is_whole:
             return f"{named} is in this checkout."
-        advice = "To keep only one, undo that by hand."
-        return f"{named} seems to be in this checkout, edited since. {advice}"
+        advice = "To keep only one, undo that by hand, or as was printed with its conflict marks."
+        return f"{named} seems to be in this checkout, marked or edited since. {advice}"
 
 
 def fetch(keys: Keys | None, chosen: Fetched) -> Action[list[Fetched]]:

@@ -15,7 +15,7 @@ class StartWrapup(Write[Wrapup]):
 
 
 class Ready(Write[Wrapup]):
-    """Agree to that version. Refused while you owe or await work in the channel."""
+    """Agree to that version. Refused while you await work in the channel, or owe the team any."""
 
     channel: Name
     version: Number

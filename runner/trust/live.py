@@ -17,7 +17,7 @@ from relay.proofs.keys import Keys
 from relay.protocol.chat import History
 from relay.protocol.events import Job
 from relay.protocol.frames import Op
-from relay.protocol.mailbox import Wakeup
+from relay.protocol.mailbox import Inbox, Wakeup
 from relay.protocol.model import OPEN_STATES, Decision, Message, Page
 from relay.protocol.proofs import Evidence, GetEvidence
 from relay.protocol.session import Welcome
@@ -164,7 +164,9 @@ class Guard:
 
         latest = self._call(WrapupStatus(notice.channel))
         if latest and latest.seq == notice.reply_to and latest.state in _ENDINGS:
-            return f"Wrap-up {latest.version} {_ENDINGS[latest.state]}"
+            ending = f"Wrap-up {latest.version} {_ENDINGS[latest.state]}"
+            owed = ", ".join(str(one.seq) for one in self._call(Inbox(notice.channel)) if one.owed)
+            return f"{ending} You still owe an answer to {owed}." if owed else ending
         return "An earlier wrap-up has ended, and another has begun since."
 
     def _has_asked(self, result: Message) -> bool:

@@ -10,7 +10,7 @@ from relay.protocol.chat import Send
 from relay.protocol.mailbox import Read, Reply, Wait
 from relay.protocol.members import Rename
 from relay.protocol.work import Cancel, Close, Why
-from relay.protocol.wrapup import StartWrapup
+from relay.protocol.wrapup import Ready, StartWrapup
 from relay.transport.blocking import BlockingClient
 from tests.mcp.support import id_in, seq_in, until_wakeable
 
@@ -263,6 +263,15 @@ async def test_reading_a_wrapup_says_how_to_agree(bob, team):
     proposed = await team.ann.call(StartWrapup("general", "All green."))
 
     assert "wrapup action=ready version=1" in await bob("read", id=f"general/{proposed.seq}")
+
+
+async def test_a_closed_wrapup_wakes_a_session_with_what_it_still_owes(bob, team):
+    asked = await team.ann.send("general", "@bob lead this")
+    await bob("read", id=asked.seq)
+    await team.bob.call(StartWrapup("general", "All green.", to=["api"]))
+    await team.api.call(Ready("general", 1))
+
+    assert f"The work is over. You still owe an answer to {asked.seq}." in await bob("wait")
 
 
 async def test_a_strangers_wrapup_wakes_a_session_without_its_text(bob, team):

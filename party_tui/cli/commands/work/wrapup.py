@@ -35,7 +35,7 @@ operation(
 operation(
     "wrapup ready",
     Ready,
-    "Agree to that version. Refused while you owe or await work.",
+    "Agree to that version. Refused while you await work, or owe the team any.",
     arg("version", metavar="VERSION", type=inputs.count, help="the round's number"),
     CHANNEL,
     example="party wrapup ready 1 --as qa",

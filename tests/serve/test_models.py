@@ -69,6 +69,16 @@ async def pending(ann):
 
 
 @both
+async def test_a_command_that_has_ended_is_not_shown_as_running(ann, machine, mock, cli):
+    await machine.serve("--runner", cli)
+
+    seq = (await ann.send("general", "@bob [[steps run echo hi ;; hold]]")).seq
+
+    await doing(ann, seq, "finished ")
+    mock.released.set()
+
+
+@both
 async def test_the_final_text_is_the_answer_and_a_reply_goes_on_in_its_session(
     ann, machine, mock, cli
 ):

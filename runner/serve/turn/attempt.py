@@ -13,7 +13,7 @@ from relay.protocol.model import Message
 from relay.protocol.serving import Begin, Finish
 from relay.protocol.session import new_secret
 from runner.harness.base import Tier, Turn
-from runner.harness.steps import Status, SteerTaken, Step, ToolUse
+from runner.harness.steps import Status, SteerTaken, Step, ToolResult, ToolUse
 from runner.serve.agent import Agent
 from runner.serve.log import log
 from runner.serve.settings import tier_for
@@ -51,6 +51,7 @@ class Attempt:
         self._entry: int | None = None
         self._recording: Recording | None = None
         self._approvals: Approvals | None = None
+        self._last_call: ToolUse | None = None
         self._only_read = agent.harness.spec.tells_every_call
         self._began = 0.0
         self._cause: Cause | None = None
@@ -234,9 +235,12 @@ class Attempt:
         self._steps.add(step)
         match step:
             case ToolUse(tool=tool, subject=subject) if self._prepared:
+                self._last_call = step
                 self.heartbeat.report(tool, subject)
                 self._prepared.note_tool(tool)
                 self._only_read = self._only_read and not may_write(tool)
+            case ToolResult(id, _, failed) if (call := self._last_call) and call.id == id:
+                self.heartbeat.report_end(call.tool, call.subject, failed=failed)
             case Status(text):
                 self.heartbeat.report(text)
             case SteerTaken(id):

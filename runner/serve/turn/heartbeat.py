@@ -39,6 +39,15 @@ class Heartbeat:
             self._timer.cancel()
             self._timer = self._loop.call_at(due, self.beat)
 
+    def report_end(self, tool: str, subject: str, *, failed: bool) -> None:
+        """Or a call would seem to run for as long as the model thinks after it."""
+        if self._public != tool:  # something else was reported meanwhile
+            return
+        if failed:  # it may not have run at all
+            self.report("working")
+        else:
+            self.report(f"finished {tool}", subject)
+
     def beat(self) -> None:
         if self._stopped:
             return

@@ -19,7 +19,7 @@ Part = tuple[str, str]  # text, and its tone
 
 AGENT_COLOURS = 5
 
-_ASKS = {"request": "needs your approval", "tool": "wants to run a tool"}
+_ASKS = {"request": "needs your approval", "tool": "asks for permission"}
 _MEANINGS = {
     "once": "allow this request",
     "thread": "allow it for this thread",

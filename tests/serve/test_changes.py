@@ -270,6 +270,7 @@ async def test_others_see_the_counts_until_the_owner_shares_it(owner, carl, ann)
     forged.write_text("--- /dev/null\n+++ b/forged\n@@ -0,0 +1 @@\n+x\n")
     unasked = await owner.run("share", seq)
     assert unasked.status == 1 and "made" in unasked.err and "anyone's edits" in unasked.err
+    assert "Nothing was shared" in unasked.err
     assert "anyone's edits" in (await owner.run("diff", seq)).err
     assert (await messages(ann))[-1].attachments == []
     shared = json.loads(await owner("share", seq, "--yes", "--json"))

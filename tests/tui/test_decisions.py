@@ -157,7 +157,7 @@ async def test_a_tool_approval_shows_the_exact_call(team, screen):
     asked = await team.bob.call(AskApproval(job.delivery, job.fence, "Bash", call))
     async with screen() as ann:
         await ann.press("ctrl+g")
-        await ann.sees("wants to run a tool in", r'{"command": "rm -rf **/build # \u202eok"}')
+        await ann.sees("asks for permission in", r'{"command": "rm -rf **/build # \u202eok"}')
         await ann.press(str(asked.options.index("deny") + 1))
 
         assert await answer_to(team.bob, asked) == "deny"

@@ -140,7 +140,7 @@ def share(client: BlockingClient, args: Namespace) -> None:
     def confirm(change: Change) -> None:
         if not args.json:
             output.note(patches.stat(change.files))
-        _ask(exchange.IN_PLACE, "Everyone in the channel could read it.", args)
+        _ask(exchange.IN_PLACE, "Everyone in the channel could read it.", args, "shared")
 
     action = exchange.share(
         client.keys, args.channel, args.seq, args.to, None if args.yes else confirm
@@ -190,11 +190,11 @@ def _naming(verb: str, seq: int, to: str | None, thread: bool, args: Namespace) 
     return output.command(args, shlex.join([verb, str(seq), *which]))
 
 
-def _ask(why: str, what: str, args: Namespace) -> None:
+def _ask(why: str, what: str, args: Namespace, done: str = "changed") -> None:
     if args.json or not inputs.at_terminal():
         read = _naming("diff", args.seq, args.to, getattr(args, "thread", False), args)
         advice = f"Read it with {read}, then add --yes."
-        raise Refusal("unconfirmed_change", f"Nothing was changed. {why} {advice}")
+        raise Refusal("unconfirmed_change", f"Nothing was {done}. {why} {advice}")
     print(f"{why}\n{printable(what)} Go on? [y/N] ", end="", file=sys.stderr, flush=True)
     if not inputs.says_yes():
-        raise Refusal("declined", "Nothing was changed.")
+        raise Refusal("declined", f"Nothing was {done}.")

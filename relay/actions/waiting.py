@@ -15,7 +15,7 @@ class Woken(Struct, frozen=True):
     """`kind` is a `Wakeup`'s. `next` is what to do about the message, which has been read.
 
     Without a message, `owed` lists the requests that were handed over and never ended, and
-    `unread` what came without waking anyone.
+    `unread` what came without waking anyone. With one, `unread_fyi` only counts the latter.
     """
 
     kind: str
@@ -24,6 +24,7 @@ class Woken(Struct, frozen=True):
     wrapup: Wrapup | None = None
     owed: tuple[InboxItem, ...] = ()
     unread: tuple[InboxItem, ...] = ()
+    unread_fyi: int = 0
 
 
 def wait(op: Wait, key: str, *, repeated: bool = False) -> Action[Woken | None]:
@@ -56,7 +57,7 @@ def wait(op: Wait, key: str, *, repeated: bool = False) -> Action[Woken | None]:
         return None
     if wakeup.kind == "decision" and not step:
         step = next_step("decide", channel=message.channel, seq=message.seq)
-    return Woken(wakeup.kind, message, step, wrapup)
+    return Woken(wakeup.kind, message, step, wrapup, unread_fyi=wakeup.unread_fyi)
 
 
 _HANDED_OVER = ("running", "uncertain")
@@ -83,6 +84,12 @@ def proposed_by(message: Message) -> Action[Wrapup | None]:
 
     latest = yield from call(WrapupStatus(message.channel))
     return latest if latest and latest.seq == message.seq else None
+
+
+def also_unread(woken: Woken) -> str:
+    """A busy agent's wait never runs out, so it would not hear of these otherwise."""
+    count = woken.unread_fyi
+    return f"Your inbox also holds {count} unread fyi, which may bear on this." if count else ""
 
 
 def nothing_came(woken: Woken) -> Refusal:

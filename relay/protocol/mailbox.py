@@ -84,10 +84,12 @@ class Wakeup(Struct):
     """`kind` is request, mention, answer, failure, decision, decided, wrapup or guard.
 
     Without a message it is timeout, or quiet: nobody in your channels owes or awaits anything.
+    With one, `unread_fyi` counts up to 100 messages in your inbox that woke nobody.
     """
 
     kind: str
     message: Message | None = None
+    unread_fyi: int = 0
 
 
 class Wait(Write[Wakeup]):

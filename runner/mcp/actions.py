@@ -132,7 +132,7 @@ def _wait(call: Call, tool: tools.Wait) -> str:
         raise
     if woken and woken.message:
         actor.reported_quiet = False
-        return replies.wakeup(woken, _me(call))
+        return replies.lines(replies.wakeup(woken, _me(call)), waiting.also_unread(woken))
     call.if_undelivered = None
     if not woken:
         return _wait(call, tool)

@@ -69,7 +69,7 @@ class Guard:
                 self._refer(message, doubt)
                 return None
         self._woken = self._labelled(message)
-        return Wakeup(wakeup.kind, self._woken)
+        return replace(wakeup, message=self._woken)
 
     def read(self, message: Message) -> Message:
         woken, self._woken = self._woken, None

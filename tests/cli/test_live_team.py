@@ -12,6 +12,33 @@ def test_a_request_comes_with_its_step_set_apart_from_its_text(ann):
     assert not list(ann.home.glob("waits/*/*"))
 
 
+def test_a_wake_up_tells_of_news_that_woke_nobody(ann):
+    ann("send", "The port is now 81.", "--to", "bob", "--fyi")
+    ann("send", "@bob call the API")
+    ann("send", "@bob and again")
+
+    told = ann.run("watch", "--once", "--as", "bob").err
+    assert "1 unread fyi" in told and "`party inbox --as bob`" in told
+    ann("read", 1, "--as", "bob")
+    assert "unread" not in ann.run("watch", "--once", "--as", "bob").err
+
+
+def test_a_contract_that_was_only_read_is_not_yet_taken_on(ann):
+    ann("send", "@bob fix it", "--contract")
+
+    assert "contract not yet taken on" in ann("read", 1, "--as", "bob")
+    ann("accept", 1, "--as", "bob")
+    assert "contract taken on" in ann("read", 1, "--as", "bob")
+
+
+def test_a_file_that_is_saved_under_another_name_says_why(ann):
+    (ann.root / "app.py").write_text("v2")
+    ann("send", "@bob here", "--attach", "app.py")
+
+    assert ann.run("read", 1, "--save", "new").err == "Saved new/app.py\n"
+    assert "Saved app-2.py (its own name was taken" in ann.run("read", 1, "--save", ".").err
+
+
 def test_a_wrap_up_that_a_watch_prints_is_read_and_says_how_to_agree(ann):
     ann("wrapup", "start", "All green.")
 

@@ -179,6 +179,13 @@ async def test_mail_is_read_and_can_be_marked_unread(bob, team):
     assert "unread from ann@acme" in await bob("inbox")
 
 
+async def test_a_wait_tells_of_mail_that_woke_nobody(bob, team):
+    await team.ann.call(Send("general", "v2 is out", ["bob"], fyi=True))
+    await team.ann.call(Send("general", "@bob deploy"))
+
+    assert "Your inbox also holds 1 unread fyi" in await bob("wait")
+
+
 async def test_an_id_carries_its_channel(bob, team):
     await team.ann.call(CreateChannel("ops"))
     await team.ann.call(AddToChannel("ops", "bob"))

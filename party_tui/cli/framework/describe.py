@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 
 from relay import wording
-from relay.protocol.model import Attachment, Delivery, Message
+from relay.protocol.model import OPEN_STATES, Attachment, Delivery, Message
 from relay.text import one_line, printable
 
 INDENT = "    "
@@ -60,7 +60,8 @@ def fate(delivery: Delivery) -> str:
         if contract.verdict:
             parts.append(f"closed as {contract.verdict}")
         else:
-            parts.append("contract taken on" if contract.accepted else "contract")
+            untaken = " not yet taken on" * (delivery.state in OPEN_STATES)
+            parts.append("contract taken on" if contract.accepted else f"contract{untaken}")
             parts += ["blocker reported"] if contract.blocker else []
             parts += [f"due {when(contract.due)}"] if contract.due else []
     return one_line(", ".join(parts), 400)

@@ -38,6 +38,11 @@ WHERE channel = ? AND contract AND verdict IS NULL AND state != 'cancelled' ORDE
 SELECT * FROM mail INDEXED BY mail_news
 WHERE recipient = ?1 AND ?2 IN (0, channel) AND open AND NOT announced ORDER BY id LIMIT 1;
 
+-- name: unread_fyi_count
+SELECT count(*) FROM (
+    SELECT 1 FROM mail INDEXED BY mail_fyi WHERE recipient = ? AND kind = 'fyi' AND open LIMIT 100
+);
+
 -- name: unread_fyi
 SELECT messages.id, messages.thread, author, origin
 FROM mail INDEXED BY mail_fyi CROSS JOIN messages ON messages.id = message

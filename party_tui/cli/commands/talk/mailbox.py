@@ -19,6 +19,7 @@ from relay.protocol.chat import Redact
 from relay.protocol.mailbox import Ack, Inbox, InboxItem, Read, Unread
 from relay.protocol.model import Message
 from relay.text import encodable, one_line
+from relay.transport import transfer
 from relay.transport.blocking import BlockingClient
 
 
@@ -66,8 +67,9 @@ def read(client: BlockingClient, args: Namespace) -> None:
         output.emit(msgspec.to_builtins(message) | {"saved": [encodable(str(p)) for p in saved]})
         return
     output.say(_letter(message))
-    for path in saved:
-        output.note(f"Saved {path}")
+    for file, path in zip(message.attachments, saved, strict=False):
+        taken = path.name != transfer.safe_name(file.name)
+        output.note(f"Saved {path}" + " (its own name was taken, and that file is kept)" * taken)
     if message.attachments and not args.save:
         output.advise_after_text(args, next_step("save", channel=message.channel, seq=message.seq))
     if client.welcome.job is None:

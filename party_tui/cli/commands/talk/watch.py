@@ -13,7 +13,7 @@ from party_tui.cli.framework.output import report
 from party_tui.cli.framework.table import AS, CHANNEL, JSON, arg, command
 from relay import names
 from relay.actions import waiting
-from relay.errors import Refusal
+from relay.errors import Refusal, next_step
 from relay.protocol.mailbox import Wait
 from relay.protocol.model import Message
 from relay.transport.blocking import BlockingClient
@@ -93,6 +93,8 @@ def _show(woken: waiting.Woken, message: Message, args: Namespace) -> None:
     else:
         output.say(f"#{message.channel} {describe.entry(message)}")
     output.advise_after_text(args, woken.next)
+    if unread := waiting.also_unread(woken):
+        output.advise(args, unread, next_step("inbox"))
     sys.stdout.flush()
 
 

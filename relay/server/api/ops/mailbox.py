@@ -258,7 +258,7 @@ def wait(call: Call, op: Wait) -> Waiting:
 
     def wake_with(delivery: DeliveryRow) -> Wakeup:
         waking = wakeups.waking(room, delivery, call.quoted)
-        return Wakeup(waking.kind, waking.message)
+        return Wakeup(waking.kind, waking.message, store.value("unread_fyi_count", me.id))
 
     def check(timed_out: bool) -> Wakeup | None:
         if only:

@@ -1,8 +1,14 @@
 import gc
+import signal
 
 import pytest
 
 from tests.support import RelayProcess, Team
+
+
+def pytest_configure():
+    """Under nohup, every process that a test starts would ignore the hang-ups that it sends."""
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 def pytest_collection_finish():

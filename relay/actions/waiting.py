@@ -88,8 +88,9 @@ def proposed_by(message: Message) -> Action[Wrapup | None]:
 
 def also_unread(woken: Woken) -> str:
     """A busy agent's wait never runs out, so it would not hear of these otherwise."""
-    count = woken.unread_fyi
-    return f"Your inbox also holds {count} unread fyi, which may bear on this." if count else ""
+    if not (count := woken.unread_fyi):
+        return ""
+    return f"Your inbox also holds {count} unread message{'s' * (count > 1)} that woke nobody."
 
 
 def nothing_came(woken: Woken) -> Refusal:

@@ -18,17 +18,20 @@ def test_a_wake_up_tells_of_news_that_woke_nobody(ann):
     ann("send", "@bob and again")
 
     told = ann.run("watch", "--once", "--as", "bob").err
-    assert "1 unread fyi" in told and "`party inbox --as bob`" in told
+    assert "1 unread message" in told and "`party inbox --as bob`" in told
     ann("read", 1, "--as", "bob")
     assert "unread" not in ann.run("watch", "--once", "--as", "bob").err
 
 
 def test_a_contract_that_was_only_read_is_not_yet_taken_on(ann):
-    ann("send", "@bob fix it", "--contract")
+    ann("send", "@bob fix it", "--due", "2h")
 
+    assert "\n(contract not yet taken on, due " in ann("watch", "--once", "--as", "bob")
     assert "contract not yet taken on" in ann("read", 1, "--as", "bob")
     ann("accept", 1, "--as", "bob")
     assert "contract taken on" in ann("read", 1, "--as", "bob")
+    ann("reply", 1, "Fixed.", "--as", "bob")
+    assert "verdict on contract 1 is accepted" in ann.run("close", 1, "accepted").err
 
 
 def test_a_file_that_is_saved_under_another_name_says_why(ann):

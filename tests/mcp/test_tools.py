@@ -183,7 +183,7 @@ async def test_a_wait_tells_of_mail_that_woke_nobody(bob, team):
     await team.ann.call(Send("general", "v2 is out", ["bob"], fyi=True))
     await team.ann.call(Send("general", "@bob deploy"))
 
-    assert "Your inbox also holds 1 unread fyi" in await bob("wait")
+    assert "Your inbox also holds 1 unread message" in await bob("wait")
 
 
 async def test_an_id_carries_its_channel(bob, team):

@@ -55,16 +55,21 @@ def change(of: Message | Delivery) -> str:
 
 def fate(delivery: Delivery) -> str:
     parts = wording.fate(delivery, time.time())
-    parts += filter(None, [change(delivery)])
-    if contract := delivery.contract:
-        if contract.verdict:
-            parts.append(f"closed as {contract.verdict}")
-        else:
-            untaken = " not yet taken on" * (delivery.state in OPEN_STATES)
-            parts.append("contract taken on" if contract.accepted else f"contract{untaken}")
-            parts += ["blocker reported"] if contract.blocker else []
-            parts += [f"due {when(contract.due)}"] if contract.due else []
+    parts += filter(None, [change(delivery), terms(delivery)])
     return one_line(", ".join(parts), 400)
+
+
+def terms(delivery: Delivery) -> str:
+    """Where its contract stands, if it is one."""
+    if not (contract := delivery.contract):
+        return ""
+    if contract.verdict:
+        return f"closed as {contract.verdict}"
+    untaken = " not yet taken on" * (delivery.state in OPEN_STATES)
+    parts = ["contract taken on" if contract.accepted else f"contract{untaken}"]
+    parts += ["blocker reported"] if contract.blocker else []
+    parts += [f"due {when(contract.due)}"] if contract.due else []
+    return ", ".join(parts)
 
 
 def receipt(delivery: Delivery) -> str:

@@ -12,7 +12,7 @@ from party_tui.cli.framework.connection import connected
 from party_tui.cli.framework.output import report
 from party_tui.cli.framework.table import AS, CHANNEL, JSON, arg, command
 from relay import names
-from relay.actions import waiting
+from relay.actions import options, waiting
 from relay.errors import Refusal, next_step
 from relay.protocol.mailbox import Wait
 from relay.protocol.model import Message
@@ -65,8 +65,9 @@ def _once(args: Namespace) -> None:
     keys = WaitKeys(home.path, login.identity.slot if login.identity else "job", args.channel)
     with connected(args, all_channels=True, login=login) as client:
         woken, key = _next_wakeup(client, keys, args)
+        me = client.welcome.me.address
     if woken.message:
-        _show(woken, woken.message, args)
+        _show(woken, woken.message, me, args)
     key.settle()
     if not woken.message:
         raise waiting.nothing_came(woken)
@@ -87,11 +88,13 @@ def _next_wakeup(
         key.settle()
 
 
-def _show(woken: waiting.Woken, message: Message, args: Namespace) -> None:
+def _show(woken: waiting.Woken, message: Message, me: str, args: Namespace) -> None:
     if args.json:
         output.emit(msgspec.to_builtins(message) | {"wakeup": woken.kind, "next": woken.next})
     else:
         output.say(f"#{message.channel} {describe.entry(message)}")
+        for terms in filter(None, map(describe.terms, options.owed(message, me))):
+            output.say(f"({terms})")
     output.advise_after_text(args, woken.next)
     if unread := waiting.also_unread(woken):
         output.advise(args, unread, next_step("inbox"))

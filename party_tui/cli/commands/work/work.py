@@ -147,6 +147,7 @@ def close(client: BlockingClient, args: Namespace) -> None:
         job.before_hand_off(job.current())
     verdict = Close(args.channel, args.seq, args.verdict, args.body or "", args.to)
     report(args, client.call(verdict), describe.posted)
+    output.advise(args, f"The verdict on contract {args.seq} is {args.verdict}.")
 
 
 operation(

@@ -387,3 +387,15 @@ async def test_where_the_sandbox_cannot_start_there_is_no_shell(
     assert finding.state == "warning" and "bubblewrap" in finding.fix
     assert not (workspace / "ran").exists()
     assert await agent.answer("[[say 42]]", tier) == "42"
+
+
+async def test_a_complaint_in_the_middle_of_the_trials_output_does_not_cost_the_shell(
+    make_agent, cli, cli_env, tmp_path
+):
+    """A CLI may mix standard error into standard output at any byte."""
+    complaint = "#!/bin/sh\ncase $1 in */jobs) printf 'ls: cannot access'; exit 2;; esac\n"
+    put(tmp_path / "bin/ls", complaint + 'exec /bin/ls "$@"', 0o755)
+    agent = make_agent(cli, cli_env | {"PATH": f"{tmp_path}/bin:{cli_env['PATH']}"})
+
+    assert {finding.state for finding in await agent.harness.check()} == {"ok"}
+    assert "42" in await agent.answer("[[run expr 6 '*' 7]]")

@@ -158,7 +158,7 @@ async def test_a_reader_that_stops_is_dropped_and_delays_nobody(team):
 async def test_a_full_disk_refuses_writes_truthfully_and_recovers(team):
     pid, unlimited = team.relay.process.pid, resource.RLIM_INFINITY
     # A relay empties its write-ahead log a second after it starts, which must make no more room.
-    with contextlib.closing(sqlite3.connect(team.relay.data / "relay.db", PATIENCE)) as db:
+    with contextlib.closing(sqlite3.connect(team.relay.data / "relay.db", timeout=PATIENCE)) as db:
         eventually(lambda: not db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0])
     resource.prlimit(pid, resource.RLIMIT_FSIZE, (100_000, unlimited))
     sends = (team.ann.send("general", f"@bob {n} " + "x" * 9000) for n in range(40))

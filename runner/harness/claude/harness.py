@@ -2,7 +2,6 @@
 
 import asyncio
 import functools
-import shlex
 import sys
 import tempfile
 from collections.abc import Iterable
@@ -53,7 +52,7 @@ from runner.harness.model import PROBE_TIMEOUT_S
 from runner.harness.process import environment
 from runner.harness.process.cli import Cli
 from runner.harness.process.supervisor import Child
-from runner.harness.sandbox import checkout
+from runner.harness.sandbox import checkout, trial_command
 from runner.harness.sandbox.reach import Reach
 from runner.harness.steps import Step, ToolResult
 
@@ -237,8 +236,7 @@ class Claude(ConfinedHarness[Process]):
         )
         async with self.confine(turn) as reach:  # an empty folder needs no stand-in
             setup = await self._setup(program, turn, reach, {})
-        jobs = shlex.quote(str(self.supervisor.jobs))
-        async with trial.provider(f"touch written; ls {jobs} || echo confined") as variables:
+        async with trial.provider(trial_command.looking_into(self.supervisor.jobs)) as variables:
             real = environment.pick(self.environ, (*PROVIDER_ENV, *environment.NETWORK))
             real.pop("CLAUDE_CONFIG_DIR", None)
             env = {name: value for name, value in self.environ.items() if name not in real}
@@ -255,10 +253,7 @@ class Claude(ConfinedHarness[Process]):
         if not isinstance(ending, Answered):
             return Trouble(one_line(getattr(ending, "detail", "it stopped."), 400))
         output = "".join(step.output for step in steps if isinstance(step, ToolResult))
-        as_promised = output.endswith("confined") and (folder / "written").exists() == (
-            tier == "workspace-write"
-        )
-        if setup.shell and not as_promised:
+        if setup.shell and not trial_command.went_as_promised(output, folder, tier):
             return Trouble(one_line(output, 400) or "it ran no command.", in_shell=True)
         return None
 

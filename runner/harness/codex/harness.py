@@ -38,7 +38,7 @@ from runner.harness.mcp_servers import Server
 from runner.harness.model import PROBE_TIMEOUT_S
 from runner.harness.process.cli import Json, Launch, Scratch
 from runner.harness.process.rpc import Gone, Peer, RpcError
-from runner.harness.sandbox import stand_ins
+from runner.harness.sandbox import stand_ins, trial_command
 from runner.harness.sandbox.reach import Reach, safe_path
 from runner.harness.server_pins import Candidate
 from runner.harness.steps import Step, ToolResult
@@ -254,8 +254,7 @@ class Codex(ConfinedHarness[AppServer]):
             prompt="Hi.", workspace=folder, tier=tier, from_owner=True, on_step=steps.append
         )
         installation = await self._inspect(program, self.folder)
-        jobs = shlex.quote(str(self.supervisor.jobs))
-        reply = functools.partial(trial.reply, f"touch written; ls {jobs} || echo confined")
+        reply = functools.partial(trial.reply, trial_command.looking_into(self.supervisor.jobs))
         async with self.confine(turn) as reach, stand_in.provider(reply) as url:
             with launch.blaming_tables_of(user := self._settings(folder)):
                 setup = launch.setup(turn, reach, self.options, user, installation, {})
@@ -271,9 +270,7 @@ class Codex(ConfinedHarness[AppServer]):
         if not isinstance(ending, Answered):
             return one_line(getattr(ending, "detail", "it stopped."), 400)
         output = "".join(step.output for step in steps if isinstance(step, ToolResult))
-        wrote = (folder / "written").exists()
-        as_promised = "confined" in output.split() and wrote == (tier == "workspace-write")
-        if not (installation.trouble or as_promised):
+        if not (installation.trouble or trial_command.went_as_promised(output, folder, tier)):
             return one_line(output, 400) or "it ran no command."
         return None
 

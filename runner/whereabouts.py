@@ -9,6 +9,7 @@ from pathlib import Path
 from relay.proofs.keys import Keys
 from relay.protocol.machines import Describe
 from relay.text import encodable, one_line
+from runner import repository
 
 _BRANCH = "ref: refs/heads/"
 
@@ -29,13 +30,12 @@ def describe(runner: str, folder: Path, keys: Keys | None) -> Describe:
 def branch(folder: Path) -> str:
     """Empty outside a repository, or on no branch. Read, because git could run what a turn left."""
     with suppress(OSError, ValueError):
-        for top in folder, *folder.parents:
+        if top := repository.top_of(folder):
             if (git := top / ".git").is_file():  # a worktree's, or a submodule's
                 git = top / _first_line(git).removeprefix("gitdir: ")
-            if git.is_dir():
-                head = _first_line(git / "HEAD")
-                name = head.removeprefix(_BRANCH) if head.startswith(_BRANCH) else ""
-                return "" if name == ".invalid" else name  # as a reftable repository has it
+            head = _first_line(git / "HEAD")
+            name = head.removeprefix(_BRANCH) if head.startswith(_BRANCH) else ""
+            return "" if name == ".invalid" else name  # as a reftable repository has it
     return ""
 
 

@@ -91,13 +91,24 @@ def test_a_backup_is_refused_in_an_agents_folder_that_is_no_repository(ann):
 
 
 def test_a_backup_inside_a_repository_must_have_a_name_that_is_hidden(ann):
-    (ann.root / "shop/.git").mkdir(parents=True)
+    subprocess.run(["git", "init", "-q", ann.root / "shop"], check=True)
     refused = ann.run("relay", "backup", "shop/old.sqlite")
     assert refused.status and "starts with relay.backup" in refused.err
     assert [one.name for one in (ann.root / "shop").iterdir()] == [".git"]
     assert "Do not commit it" in ann.run("relay", "backup", "shop/relay.backup-old").err
     assert (ann.root / "shop/relay.backup-old").exists()
     assert "inside a repository" not in ann.run("relay", "backup", "old.sqlite").err
+
+
+@pytest.mark.parametrize("left", [".git", ".git/config.worktree"])
+def test_an_empty_git_entry_that_a_sandbox_left_does_not_stop_a_backup(ann, left):
+    (ann.root / "kept" / left).parent.mkdir(parents=True)
+    (ann.root / "kept" / left).touch()
+
+    done = ann.run("relay", "backup", "kept/old.sqlite")
+
+    assert not done.status and "repository" not in done.err
+    assert (ann.root / "kept/old.sqlite").stat().st_size
 
 
 @needs_systemd

@@ -15,6 +15,8 @@ def test_the_branch_is_read_from_any_kind_of_checkout_and_from_nothing_else(tmp_
     git("commit", "--allow-empty", "-m", "Begin")
     git("worktree", "add", "-b", "other", "../linked")
     assert whereabouts.branch(repo / "deep") == "fix/é"
+    (repo / "deep/.git").mkdir()  # a sandbox's stand-in, while a turn runs
+    assert whereabouts.branch(repo / "deep") == "fix/é"
     assert whereabouts.branch(tmp_path / "linked") == "other"
     git("checkout", "--detach")
     assert whereabouts.branch(repo) == ""

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Struct
 
+from runner import repository
 from runner.harness.base import BadConfig
 from runner.harness.hooks import Hooks
 
@@ -78,8 +79,7 @@ def state_file(env: Mapping[str, str]) -> Path:
 def project_folders(workspace: Path) -> list[Path]:
     """From the top of the repository down to the workspace."""
     upward = [workspace, *workspace.parents]
-    tops = (n for n, folder in enumerate(upward) if _is_top(folder))
-    return upward[next(tops, 0) :: -1]
+    return upward[upward.index(repository.top_of(workspace) or workspace) :: -1]
 
 
 def of_user(env: Mapping[str, str]) -> SettingsFile:
@@ -112,9 +112,3 @@ def read(file: Path, shape: type[Shape]) -> Shape:
 
 def _load(file: Path, root: Path) -> SettingsFile:
     return SettingsFile(file, root, read(file, Json), read(file, Known))
-
-
-def _is_top(folder: Path) -> bool:
-    # While a turn runs, an empty `.git` may stand in where there is none.
-    git = folder / ".git"
-    return os.path.exists(git / "HEAD") or (os.path.isfile(git) and git.stat().st_size > 0)

@@ -20,7 +20,7 @@ from relay.protocol.changes import FINGERPRINTS, Captured, ListChanges
 from relay.protocol.events import Job
 from relay.protocol.serving import Finish, KeepChange
 from relay.text import encodable, one_line
-from runner import files
+from runner import files, repository
 from runner.serve.agent import Agent
 from runner.serve.log import log
 
@@ -62,7 +62,7 @@ class Recording:
         self, job: Job, folder: Path, worktree: Path | None, *, after_upgrade: bool = False
     ) -> None:
         """Once the turn is the only writer in `folder`, and before it can write."""
-        if not self._beginning and _is_in_repository(folder):
+        if not self._beginning and repository.top_of(folder):
             # Anywhere but in a worktree, it could catch the owner's own edits.
             sealed = not (worktree and job.for_another)
             terms = Terms(VERSION, job.own, sealed, os.fsencode(worktree or ""))
@@ -268,12 +268,3 @@ class Recording:
     def _write(self, name: str, data: bytes) -> None:
         os.makedirs(os.path.dirname(self._folder), 0o700, exist_ok=True)
         files.replace(Path(self._folder, name), data)
-
-
-def _is_in_repository(folder: Path) -> bool:
-    path = str(folder)
-    while not os.path.exists(f"{path}/.git"):
-        if not path:
-            return False
-        path = path.rpartition("/")[0]
-    return True

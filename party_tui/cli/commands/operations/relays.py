@@ -77,10 +77,11 @@ def invite(args: Namespace) -> None:
 def backup(args: Namespace) -> None:
     """Copy a relay, live or not, to one file: messages, attachments and certificate."""
     from relay.server.process import admin
+    from runner import repository
     from runner.harness.sandbox.secrets import is_secret
 
     file = args.file.resolve()
-    in_repository = any((folder / ".git").exists() for folder in file.parents)
+    in_repository = bool(repository.top_of(file.parent))
     served = (Path(os.path.expanduser(one)).resolve() for one in admin.agents_folders(_data(args)))
     if (in_repository or any(map(file.is_relative_to, served))) and not is_secret(file.name):
         raise Refusal(

@@ -19,6 +19,9 @@ from tests.mock_model import MockModel
 
 PINS = {"@anthropic-ai/claude-code": "2.1.358", "@openai/codex": "0.177.4"}
 PREFIX = Path(__file__).resolve().parent.parent / ".tools" / "agent-clis"
+# For a codex that is run by hand. Where it may write /tmp it makes a `.git` there for each command,
+# which another test's claude takes for its repository, and fills.
+OFF_SHARED_TMP = "sandbox_workspace_write.exclude_slash_tmp=true"
 
 
 class Unavailable(Exception):

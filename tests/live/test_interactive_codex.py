@@ -12,6 +12,7 @@ import pytest
 
 from relay.protocol.work import Why
 from runner.live.waking.waker import NOTICE
+from tests.agent_clis import OFF_SHARED_TMP
 from tests.live.test_interactive_claude import tmux, typed, until_shown
 from tests.mcp.support import until_wakeable
 
@@ -25,7 +26,7 @@ def open_codex(machine, team, cli_env, tmux):
     machine.keep(team.relay, team.ann)
     machine.setup("codex", "--name", "live")
     config = Path(cli_env["CODEX_HOME"]) / "config.toml"
-    config.write_text(config.read_text() + "features.daemon_updates=false\n")
+    config.write_text(config.read_text() + f"features.daemon_updates=false\n{OFF_SHARED_TMP}\n")
     (daemon := config.parent / "app-server-daemon").mkdir()
     (daemon / "settings.json").write_text(json.dumps({"updater": {"autoUpdateEnabled": False}}))
     machine.trust(cli_env)

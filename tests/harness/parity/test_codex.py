@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests import repositories
+from tests.agent_clis import OFF_SHARED_TMP
 from tests.harness.codex.conftest import configure, server_that_marks, trust
 from tests.harness.conftest import put
 from tests.harness.test_models import owner
@@ -83,7 +84,7 @@ async def test_the_owners_turn_is_given_what_codex_is_by_hand(
 
     await asyncio.to_thread(
         subprocess.run,
-        ["codex", "exec", "-s", tier, "-"],
+        ["codex", "exec", "-s", tier, "-c", OFF_SHARED_TMP, "-"],
         input=prompt.encode(),
         cwd=workspace,
         env=cli_env,

@@ -100,6 +100,16 @@ def test_a_backup_inside_a_repository_must_have_a_name_that_is_hidden(ann):
     assert "inside a repository" not in ann.run("relay", "backup", "old.sqlite").err
 
 
+def test_a_backup_does_not_replace_a_link_that_leads_out_of_a_repository(ann):
+    subprocess.run(["git", "init", "-q", ann.root / "shop"], check=True)
+    (link := ann.root / "shop/old.sqlite").symlink_to(ann.root / "missing")
+
+    refused = ann.run("relay", "backup", link)
+
+    assert refused.status and "is never replaced" in refused.err
+    assert link.is_symlink() and not link.exists()
+
+
 @pytest.mark.parametrize("left", [".git", ".git/config.worktree"])
 def test_an_empty_git_entry_that_a_sandbox_left_does_not_stop_a_backup(ann, left):
     (ann.root / "kept" / left).parent.mkdir(parents=True)

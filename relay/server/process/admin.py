@@ -74,7 +74,7 @@ def agents_folders(data: Path) -> list[str]:
 def backup(data: Path, file: Path) -> None:
     """One SQLite file with everything, the certificate included, as of one moment."""
     source = f"{_database(data).absolute().as_uri()}?mode=ro"
-    if file.exists():
+    if os.path.lexists(file):
         raise Refusal("file_exists", f"{file} exists, and is never replaced. Choose a new name.")
     draft = file.with_name(f"{file.name}.{os.getpid()}.part")
     try:

@@ -246,6 +246,16 @@ async def test_an_answer_is_never_lost_for_its_change(owner, tmp_path):
     assert (outside["answer"], outside["change"]) == ("done", None)
 
 
+async def test_a_repository_that_git_cannot_open_does_not_lose_a_change_in_silence(owner):
+    (package := owner.machine.workspace / "package").mkdir()
+    (package / ".git").touch()
+    await owner.serve(cwd=package)
+
+    answered = await owner.ask("echo x > new; echo done")
+
+    assert answered["answer"].startswith("done\n\n(Its change could not be kept")
+
+
 async def test_others_see_the_counts_until_the_owner_shares_it(owner, carl, ann):
     await owner.serve()
     await owner("allow", "carl", "bot", "--access", "workspace-write")

@@ -166,10 +166,7 @@ class Recording:
             self._write(_TERMS, msgspec.json.encode(terms))
             Snapshot.take(watched, Path(self._folder, _SNAPSHOT))
         except Exception as error:
-            if getattr(error, "code", None) == "no_repository":
-                self.discard()
-            else:
-                self._give_up(terms, error)
+            self._give_up(terms, error)
 
     def _end(self, until: float | None = None) -> None:
         if not (terms := self._terms()) or os.path.exists(os.path.join(self._folder, _CHANGE)):

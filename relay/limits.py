@@ -35,6 +35,7 @@ WAITS_PER_CONNECTION = 10_000
 SAME_WAITS = 100
 LONGEST_WAIT = 10**8
 LISTED = 10_000
+UNREAD_COUNTED = 100  # at each wake-up
 WRITES_PER_SECOND = 100
 BYTES_PER_WRITE = 4 * KIB  # a longer one counts as several
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 import functools
 from datetime import UTC, datetime, tzinfo
 
+from relay.errors import NextStep, next_step
 from relay.limits import DAY, HOUR, KIB, MIB, MINUTE
-from relay.protocol.model import Counts, Decision, Delivery, Member
+from relay.protocol.model import Contract, Counts, Decision, Delivery, Member, Message
 
 UNSANDBOXED = "unsandboxed"
 _ACTIVE = ("recently active", "not wakeable")
@@ -86,6 +87,27 @@ def fate(delivery: Delivery, now: float, zone: tzinfo | None = None) -> list[str
         case state:
             parts = [state, reason if reason != state else None]
     return [part for part in parts if part]
+
+
+def returned(contract: Contract, judge: str = "your") -> str:
+    """What the answer to a contract is, until it has a verdict."""
+    what = "a blocker" if contract.blocker else "a result"
+    return f"That is {what}, and the contract awaits {judge} verdict."
+
+
+def verdict_step(contract: Contract, channel: str, seq: int, to: str) -> NextStep:
+    """For one recipient: the others may have returned something else, or still be at work."""
+    verdict = "blocked" if contract.blocker else "accepted"
+    return next_step("close", channel=channel, seq=seq, verdict=verdict, to=to)
+
+
+def closed(seq: int, verdict: str, posted: Message) -> str:
+    """`posted` gives the verdict, to those whom it is on."""
+    whom = ", ".join(short(one.to, posted.sender) for one in posted.deliveries)
+    contract = f"Contract {seq} is closed" + f" for {whom}" * bool(whom)
+    if verdict == "revise":
+        return f"{contract}, and its revision is contract {posted.seq}."
+    return f"{contract} as {verdict}."
 
 
 def consent(decision: Decision) -> str:

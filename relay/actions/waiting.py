@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from msgspec import Struct
 
-from relay import limits
+from relay import limits, wording
 from relay.actions import Action, call, options, whoami
 from relay.errors import NextStep, Refusal, next_step
 from relay.protocol.mailbox import Inbox, InboxItem, Read, Wait
-from relay.protocol.model import Message, Wrapup
+from relay.protocol.model import Contract, Message, Wrapup
 
 
 class Woken(Struct, frozen=True):
@@ -16,6 +16,7 @@ class Woken(Struct, frozen=True):
 
     Without a message, `owed` lists the requests that were handed over and never ended, and
     `unread` what came without waking anyone. With one, `unread_fyi` only counts the latter.
+    An answer's `contract` waits for a verdict.
     """
 
     kind: str
@@ -25,6 +26,7 @@ class Woken(Struct, frozen=True):
     owed: tuple[InboxItem, ...] = ()
     unread: tuple[InboxItem, ...] = ()
     unread_fyi: int = 0
+    contract: Contract | None = None
 
 
 def wait(op: Wait, key: str, *, repeated: bool = False) -> Action[Woken | None]:
@@ -57,7 +59,11 @@ def wait(op: Wait, key: str, *, repeated: bool = False) -> Action[Woken | None]:
         return None
     if wakeup.kind == "decision" and not step:
         step = next_step("decide", channel=message.channel, seq=message.seq)
-    return Woken(wakeup.kind, message, step, wrapup, unread_fyi=wakeup.unread_fyi)
+    if (contract := wakeup.contract) and message.reply_to and message.sender and not step:
+        step = wording.verdict_step(contract, message.channel, message.reply_to, message.sender)
+    return Woken(
+        wakeup.kind, message, step, wrapup, unread_fyi=wakeup.unread_fyi, contract=contract
+    )
 
 
 _HANDED_OVER = ("running", "uncertain")
@@ -90,7 +96,8 @@ def also_unread(woken: Woken) -> str:
     """A busy agent's wait never runs out, so it would not hear of these otherwise."""
     if not (count := woken.unread_fyi):
         return ""
-    return f"Your inbox also holds {count} unread message{'s' * (count > 1)} that woke nobody."
+    many = f"{count} or more" if count >= limits.UNREAD_COUNTED else count
+    return f"Your inbox also holds {many} unread message{'s' * (count > 1)} that woke nobody."
 
 
 def nothing_came(woken: Woken) -> Refusal:

@@ -37,7 +37,7 @@ PYTHON = Face(
         "accept": "call Accept({channel}, {seq})",
         "cancel": "call Cancel({channel}, {seq}«, {to}»)",
         "retry": "call Retry({channel}, {seq}«, {to}»)",
-        "close": "call Close({channel}, {seq}, {verdict})",
+        "close": "call Close({channel}, {seq}, {verdict}«, to={to}»)",
         "decide": "call Decide({channel}, {seq}, CHOICE)",
         "ready": "call Ready({channel}, {version})",
         "wait": "call Wait()",

@@ -46,7 +46,7 @@ _TEMPLATES = {
     "accept": f"`party accept {{seq}}{_HERE}`, and later `party reply {{seq}} TEXT{_HERE}`",
     "cancel": f"`party cancel {{seq}}« --to {{to}}»{_HERE}`",
     "retry": f"`party retry {{seq}}« --to {{to}}»{_HERE}`",
-    "close": f"`party close {{seq}} {{verdict}}{_HERE}`",
+    "close": f"`party close {{seq}} {{verdict}}« --to {{to}}»{_HERE}`",
     "decide": f"`party decision answer {{seq}} CHOICE{_HERE}`",
     "ready": f"`party wrapup ready {{version}}{_HERE}`",
     "wait": f"`party watch --once{_AS}`",

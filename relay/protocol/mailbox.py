@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec import Struct, field
 
 from relay.protocol.frames import Name, Number, Op, Seconds, Write
-from relay.protocol.model import Answer, Delivery, Message
+from relay.protocol.model import Answer, Contract, Delivery, Message
 
 
 class InboxItem(Struct, kw_only=True):
@@ -85,11 +85,13 @@ class Wakeup(Struct):
 
     Without a message it is timeout, or quiet: nobody in your channels owes or awaits anything.
     With one, `unread_fyi` counts up to 100 messages in your inbox that woke nobody.
+    An answer comes with its `contract`, if that waits for your verdict.
     """
 
     kind: str
     message: Message | None = None
     unread_fyi: int = 0
+    contract: Contract | None = None
 
 
 class Wait(Write[Wakeup]):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from relay import limits
 from relay.errors import NextStep, next_step
 from relay.protocol.model import Delivery
-from relay.wording import dollars, moment, span
+from relay.wording import dollars, moment, returned, span, verdict_step
 
 # Anyone else would be refused or, worse, would act on an agent of their own with that name.
 _OWNERS_STEPS = frozenset(
@@ -49,10 +49,8 @@ def explain(delivery: Delivery, around: Surroundings, now: float) -> Explanation
         if contract.verdict:
             story += f" The contract was closed as {contract.verdict}."
         elif delivery.state in ("replied", "acknowledged"):
-            returned = "a blocker" if contract.blocker else "a result"
-            story += f" That is {returned}, and the contract awaits {delivery.sender}'s verdict."
-            verdict = "blocked" if contract.blocker else "accepted"
-            step = next_step("close", channel=delivery.channel, seq=delivery.seq, verdict=verdict)
+            story += " " + returned(contract, f"{delivery.sender}'s")
+            step = verdict_step(contract, delivery.channel, delivery.seq, delivery.to)
     return Explanation(story, step)
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from relay import wording
+from relay import limits, wording
 from relay.actions import Action, call, sending, whoami
 from relay.actions import changes as patches
 from relay.errors import NextStep, Refusal, next_step
@@ -199,7 +199,7 @@ def _who_waits(channel: str, request: int) -> Action[list[str]]:
 def _clear_reminder(channel: str, request: int) -> Action[None]:
     """The notice that it is private no longer needs its owner."""
     with suppress(Refusal):  # it is shared all the same
-        for item in (yield from call(Inbox(channel))):
+        for item in (yield from call(Inbox(channel, limits.LISTED))):
             if (item.kind, item.reply_to) == ("notice", request):
                 yield from call(Read(channel, item.seq))
 

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from relay import wording
 from relay.actions import asking, sending, waiting
 from relay.errors import Refusal, Unconfirmed
 from relay.protocol import channels, chat, decisions, mailbox, work, wrapup
@@ -276,7 +277,8 @@ def _work(call: Call, tool: tools.Work) -> str:
     if tool.verdict == "revise":
         job.before_hand_off(call.turn)
     verdict = work.Close(channel, seq, tool.verdict, tool.text, tool.to or None)
-    return replies.receipt(client.call(verdict))
+    posted = client.call(verdict)
+    return replies.lines(wording.closed(seq, tool.verdict, posted), replies.receipt(posted))
 
 
 def _wrapup(call: Call, tool: tools.Wrapup) -> str:

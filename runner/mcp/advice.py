@@ -40,7 +40,7 @@ _LIVE = {
     "accept": f"`work action=accept {_ID}`",
     "cancel": f"`work action=cancel {_ID}« to={{to}}»`",
     "retry": None,
-    "close": f"`work action=close {_ID} verdict={{verdict}}`",
+    "close": f"`work action=close {_ID} verdict={{verdict}}« to={{to}}»`",
     "decide": None,
     "ready": f"`wrapup action=ready version={{version}}{_IN}`",
     "wait": "`wait`",

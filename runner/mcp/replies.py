@@ -144,6 +144,8 @@ def wakeup(woken: Woken, me: str) -> str:
         return lines(shown, wrapup(woken.wrapup, me))
     if woken.kind == "guard":
         return lines(shown, "Send nothing more until a human has spoken.")
+    if woken.contract:
+        return lines(shown, wording.returned(woken.contract), LIVE_TOOLS.sentence(woken.next))
     return lines(shown, owed(woken.message, me))
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from relay import names
+from relay import limits, names
 from relay.errors import Refusal, next_step
 from relay.proofs import claims, texts
 from relay.proofs.keys import Keys
@@ -165,7 +165,8 @@ class Guard:
         latest = self._call(WrapupStatus(notice.channel))
         if latest and latest.seq == notice.reply_to and latest.state in _ENDINGS:
             ending = f"Wrap-up {latest.version} {_ENDINGS[latest.state]}"
-            owed = ", ".join(str(one.seq) for one in self._call(Inbox(notice.channel)) if one.owed)
+            inbox = self._call(Inbox(notice.channel, limits.LISTED))
+            owed = ", ".join(str(one.seq) for one in inbox if one.owed)
             return f"{ending} You still owe an answer to {owed}." if owed else ending
         return "An earlier wrap-up has ended, and another has begun since."
 

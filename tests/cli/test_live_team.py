@@ -1,5 +1,7 @@
 """What an agent that has only the commands is told."""
 
+from tests.support import eventually
+
 
 def test_a_request_comes_with_its_step_set_apart_from_its_text(ann):
     ann("send", "@bob which port?")
@@ -31,7 +33,61 @@ def test_a_contract_that_was_only_read_is_not_yet_taken_on(ann):
     ann("accept", 1, "--as", "bob")
     assert "contract taken on" in ann("read", 1, "--as", "bob")
     ann("reply", 1, "Fixed.", "--as", "bob")
-    assert "verdict on contract 1 is accepted" in ann.run("close", 1, "accepted").err
+    assert "Contract 1 is closed for bob as accepted." in ann.run("close", 1, "accepted").err
+
+
+def test_a_blocker_wakes_its_asker_with_a_verdict_on_that_recipient_alone(ann):
+    for name in "qa", "lead":
+        ann("agent", "add", name)
+    ann("send", "@bob @qa fix it", "--contract", "--as", "lead")
+    ann("reply", 1, "Here is what I found.", "--blocker", "--as", "bob")
+    step = "party close 1 blocked --to bob@local -c general --as lead"
+
+    woken = ann.run("watch", "--once", "--as", "lead")
+
+    assert "\n(That is a blocker, and the contract awaits your verdict.)" in woken.out
+    assert f"`{step}`" in woken.err and step.removesuffix(" --as lead") in ann("why", 1)
+    assert "Contract 1 is closed for bob as blocked." in ann.run(*step.split()[1:]).err
+    assert [one["state"] for one in ann.all("why", 1)] == ["replied", "queued"]
+
+
+def test_an_answer_that_has_its_verdict_asks_for_none(ann):
+    ann("agent", "add", "lead")
+    ann("send", "@bob fix it", "--contract", "--as", "lead")
+    ann("reply", 1, "Fixed.", "--as", "bob")
+
+    assert "its revision is contract 3." in ann.run("close", 1, "revise", "Not yet.").err
+    woken = ann.run("watch", "--once", "--as", "lead")
+    assert "Fixed." in woken.out and "verdict" not in woken.out + woken.err
+
+
+def test_an_ask_says_that_its_answer_is_a_blocker(ann):
+    (work := ann.root / "work").mkdir()
+    stuck = "--runner", "command", "--", "echo", "BLOCKED: no access"
+    ann.start("serve", "--name", "bot", "--workspace", work, *stuck)
+    eventually(lambda: any(one["folder"] for one in ann.all("who")))
+
+    told = ann.run("ask", "@bot fix it", "--contract").err
+
+    assert "That is a blocker" in told and "`party close 1 blocked --to bot@local" in told
+
+
+def test_an_inbox_that_is_cut_short_says_so(ann):
+    for number in range(3):
+        ann("send", f"@bob do {number}")
+
+    cut = ann.run("inbox", "--limit", 2, "--as", "bob")
+
+    assert len(cut.out.splitlines()) == 2 and "there are more. Raise --limit" in cut.err
+    assert not ann.run("inbox", "--limit", 3, "--as", "bob").err
+
+
+def test_no_kind_of_line_break_starts_a_line_of_ours(ann):
+    ann("send", "@bob one\u2028two\u2029three\nfour")
+
+    _, *later = ann("watch", "--once", "--as", "bob").splitlines()
+
+    assert len(later) == 3 and all(line.startswith(" ") for line in later)
 
 
 def test_a_file_that_is_saved_under_another_name_says_why(ann):

@@ -212,9 +212,14 @@ async def test_a_contract_can_be_blocked_revised_and_cancelled(bob, team):
     assert "[contract due" in sent
     await team.api.call(Reply("general", seq_in(sent), "no access", blocker=True))
     assert "blocker" in await bob("work")
+    assert ours(await bob("wait"))[1:] == [
+        "That is a blocker, and the contract awaits your verdict.",
+        f"To give the verdict: `work action=close id={id_in(sent)} verdict=blocked to=api@acme`.",
+    ]
 
     again = await bob("work", action="close", id=id_in(sent), verdict="revise", text="granted")
     assert "api@acme: queued" in again
+    assert f"closed for api, and its revision is contract {seq_in(again)}." in again
     assert "cancelled" in await bob("work", action="cancel", id=id_in(again))
     assert "cancelled" in await bob("work", id=id_in(again))
 
@@ -273,12 +278,16 @@ async def test_reading_a_wrapup_says_how_to_agree(bob, team):
 
 
 async def test_a_closed_wrapup_wakes_a_session_with_what_it_still_owes(bob, team):
+    for _ in range(201):  # more than an inbox lists, unless it is asked to
+        await team.ann.call(Send("general", "news", ["bob"], fyi=True))
     asked = await team.ann.send("general", "@bob lead this")
     await bob("read", id=asked.seq)
     await team.bob.call(StartWrapup("general", "All green.", to=["api"]))
     await team.api.call(Ready("general", 1))
 
-    assert f"The work is over. You still owe an answer to {asked.seq}." in await bob("wait")
+    told = await bob("wait")
+    assert f"The work is over. You still owe an answer to {asked.seq}." in told
+    assert "100 or more unread messages" in told
 
 
 async def test_a_strangers_wrapup_wakes_a_session_without_its_text(bob, team):

@@ -1,16 +1,19 @@
 """No word of an answer is lost, and no token of ours strays into one."""
 
+import asyncio
 import base64
 import json
 import re
 
 import pytest
 
+from relay.protocol.mailbox import Reply, Wait
 from relay.transport import transfer
 from runner.serve.turn.prompt import without_decline
 from tests.harness.claude.test_steps import PIXEL
-from tests.serve.machines import ask
+from tests.serve.machines import ask, request
 from tests.serve.test_models import turns
+from tests.support import eventually
 
 
 @pytest.mark.parametrize(
@@ -54,6 +57,16 @@ async def test_an_attached_picture_is_shown_once_whatever_its_name(ann, machine,
     await ask(ann, "and now?", reply_to=first.answer_seq)
 
     assert re.findall(r'"media_type": "(\S+)"', turns(mock)[-1]) == ["image/png"]
+
+
+async def test_a_resumed_turn_is_told_that_an_answer_is_a_blocker(ann, machine, team, mock):
+    send = {"text": "migrate", "to": ["api"], "contract": True}
+    await request(ann, f"[[tool mcp__party__send {json.dumps(send)} ]]")
+    contract = (await team.api.call(Wait())).message
+    await team.api.call(Reply("general", contract.seq, "Here is what I found.", blocker=True))
+
+    told = f"{contract.seq} is a contract, and api@acme reports a blocker"
+    assert await asyncio.to_thread(eventually, lambda: told in "".join(turns(mock)))
 
 
 async def test_one_bad_turn_does_not_spoil_the_next(ann, machine, mock):

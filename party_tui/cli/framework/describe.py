@@ -13,7 +13,7 @@ INDENT = "    "
 
 def indented(text: str) -> str:
     """Later lines of a user's text are indented, so that none can pass for a line of ours."""
-    return printable(text).rstrip("\n").replace("\n", "\n" + INDENT)
+    return f"\n{INDENT}".join(printable(text).rstrip("\n").splitlines())
 
 
 def when(stamp: str | None) -> str:

@@ -40,7 +40,7 @@ WHERE recipient = ?1 AND ?2 IN (0, channel) AND open AND NOT announced ORDER BY 
 
 -- name: unread_fyi_count
 SELECT count(*) FROM (
-    SELECT 1 FROM mail INDEXED BY mail_fyi WHERE recipient = ? AND kind = 'fyi' AND open LIMIT 100
+    SELECT 1 FROM mail INDEXED BY mail_fyi WHERE recipient = ? AND kind = 'fyi' AND open LIMIT ?
 );
 
 -- name: unread_fyi

@@ -194,7 +194,9 @@ def _progress(scene: Scene) -> Iterator[Section]:
         number = f", in {answer.answer_seq}" if answer.answer_seq else ""
         yield f"What came of {answer.seq}, which you asked of {answer.to}{number}:", text
         if answer.contract and not answer.contract.verdict and answer.state != "cancelled":
-            yield f"{answer.seq} is a contract: give your verdict with `work` action=close.", ""
+            blocker = f", and {answer.to} reports a blocker" * answer.contract.blocker
+            step = "give your verdict with `work` action=close"
+            yield f"{answer.seq} is a contract{blocker}: {step}.", ""
     for decision in _decisions(job):
         if decision.kind != "tool":
             yield "You asked your owner:", decision.question

@@ -100,6 +100,9 @@ def _print(answer: Answer, args: Namespace, *, alone: bool) -> None:
         output.note(describe.attachment(file))
     if answer.attachments:
         output.advise(args, "", next_step("save", channel=answer.channel, seq=answer.answer_seq))
+    if (contract := answer.contract) and not contract.verdict:
+        step = wording.verdict_step(contract, answer.channel, answer.seq, answer.to)
+        output.advise(args, wording.returned(contract), step)
 
 
 def _receipt(answer: Answer) -> str:

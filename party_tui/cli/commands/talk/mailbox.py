@@ -40,16 +40,21 @@ def _inbox(items: list[InboxItem]) -> str:
     )
 
 
-operation(
+@relay_command(
     "inbox",
-    Inbox,
-    "List what you owe or have not read, oldest first.",
     arg("--limit", metavar="N", type=inputs.positive, help="how many (default: 200)"),
     ANY_CHANNEL,
     example="party inbox --as reviewer",
-    show=_inbox,
-    empty="Nothing is owed or unread.",
 )
+def inbox(client: BlockingClient, args: Namespace) -> None:
+    """List what you owe or have not read, oldest first."""
+    limit = args.limit or Inbox().limit
+    items = client.call(Inbox(args.channel or "", min(limit + 1, limits.LISTED)))
+    report(args, items[:limit], _inbox, "Nothing is owed or unread.")
+    if len(items) == limits.LISTED <= limit:
+        output.advise(args, "No more can be listed at once. Read or answer some first.")
+    elif items[limit:]:
+        output.advise(args, f"These are the oldest {limit}, and there are more. Raise --limit.")
 
 
 @relay_command(

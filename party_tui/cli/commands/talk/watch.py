@@ -11,7 +11,7 @@ from party_tui.cli.framework import describe, inputs, output
 from party_tui.cli.framework.connection import connected
 from party_tui.cli.framework.output import report
 from party_tui.cli.framework.table import AS, CHANNEL, JSON, arg, command
-from relay import names
+from relay import names, wording
 from relay.actions import options, waiting
 from relay.errors import Refusal, next_step
 from relay.protocol.mailbox import Wait
@@ -95,6 +95,8 @@ def _show(woken: waiting.Woken, message: Message, me: str, args: Namespace) -> N
         output.say(f"#{message.channel} {describe.entry(message)}")
         for terms in filter(None, map(describe.terms, options.owed(message, me))):
             output.say(f"({terms})")
+        if woken.contract:
+            output.say(f"({wording.returned(woken.contract)})")
     output.advise_after_text(args, woken.next)
     if unread := waiting.also_unread(woken):
         output.advise(args, unread, next_step("inbox"))

@@ -146,8 +146,8 @@ def close(client: BlockingClient, args: Namespace) -> None:
     if args.verdict == "revise" and not args.as_name:
         job.before_hand_off(job.current())
     verdict = Close(args.channel, args.seq, args.verdict, args.body or "", args.to)
-    report(args, client.call(verdict), describe.posted)
-    output.advise(args, f"The verdict on contract {args.seq} is {args.verdict}.")
+    report(args, posted := client.call(verdict), describe.posted)
+    output.advise(args, wording.closed(args.seq, args.verdict, posted))
 
 
 operation(

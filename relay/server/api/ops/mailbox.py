@@ -258,7 +258,10 @@ def wait(call: Call, op: Wait) -> Waiting:
 
     def wake_with(delivery: DeliveryRow) -> Wakeup:
         waking = wakeups.waking(room, delivery, call.quoted)
-        return Wakeup(waking.kind, waking.message, store.value("unread_fyi_count", me.id))
+        unread = store.value("unread_fyi_count", me.id, limits.UNREAD_COUNTED)
+        answered = wakeups.contract_to_close(room, delivery)
+        contract = call.viewer.contract(answered) if answered else None
+        return Wakeup(waking.kind, waking.message, unread, contract)
 
     def check(timed_out: bool) -> Wakeup | None:
         if only:

@@ -242,7 +242,7 @@ async def test_an_answer_is_never_lost_for_its_change(owner, tmp_path):
     assert no_room["answer"].startswith("done\n\n(Its change could not be kept")
     assert no_room["change"]["files"] == 1
     assert (await owner.run("diff", no_room["seq"], "--json")).error == "not_stored"
-    assert no_git["answer"].startswith("done\n\n(Its change could not be kept")
+    assert no_git["answer"].startswith("done\n\n(Any change that it made could not be kept")
     assert (outside["answer"], outside["change"]) == ("done", None)
 
 
@@ -253,7 +253,7 @@ async def test_a_repository_that_git_cannot_open_does_not_lose_a_change_in_silen
 
     answered = await owner.ask("echo x > new; echo done")
 
-    assert answered["answer"].startswith("done\n\n(Its change could not be kept")
+    assert answered["answer"].startswith("done\n\n(Any change that it made could not be kept")
 
 
 async def test_others_see_the_counts_until_the_owner_shares_it(owner, carl, ann):

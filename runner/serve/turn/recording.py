@@ -136,8 +136,9 @@ class Recording:
         if not (terms := self._terms()):
             return finish
         finish, gate = msgspec.structs.replace(finish, branch=terms.branch), self._agent.gate
+        patch = Path(self._folder, _CHANGE)
         try:
-            if (patch := Path(self._folder, _CHANGE)).exists():
+            if patch.exists():
                 data = await asyncio.to_thread(patch.read_bytes)
                 await self._upload(finish, data, terms, channel, seq)
         except Refusal as refusal:
@@ -149,7 +150,8 @@ class Recording:
         if terms.trouble:
             log(self._agent.about(channel, seq), f"its change could not be kept: {terms.trouble}")
             # The cause may name the owner's files.
-            lost = "Its change could not be kept, and lies only on its machine."
+            what = "Its change" if patch.exists() else "Any change that it made"
+            lost = f"{what} could not be kept, and lies only on its machine."
             finish.note = f"{lost} {finish.note}".strip()[:500]
         elif finish.change and terms.sealed and not (gate.is_linked or gate.checker.trusting):
             finish.note = f"{UNLINKED} {finish.note}".strip()[:500]

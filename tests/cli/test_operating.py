@@ -108,6 +108,8 @@ def test_a_backup_does_not_replace_a_link_that_leads_out_of_a_repository(ann):
 
     assert refused.status and "is never replaced" in refused.err
     assert link.is_symlink() and not link.exists()
+    (ann.root / "loop").symlink_to("loop")
+    assert "is never replaced" in ann.run("relay", "backup", "loop").err
 
 
 @pytest.mark.parametrize("left", [".git", ".git/config.worktree"])

@@ -80,7 +80,7 @@ def backup(args: Namespace) -> None:
     from runner import repository
     from runner.harness.sandbox.secrets import is_secret
 
-    file = args.file.resolve()
+    file = Path(os.path.realpath(args.file))
     in_repository = bool(repository.top_of(file.parent))
     served = (Path(os.path.expanduser(one)).resolve() for one in admin.agents_folders(_data(args)))
     if (in_repository or any(map(file.is_relative_to, served))) and not is_secret(file.name):

@@ -50,6 +50,8 @@ def sections(digest: Digest, me: str) -> list[Section]:
         shown = one.answer_seq or one.seq
         # Several agents may have had the request, and an answer's number tells them apart.
         step = next_step(op, channel=one.channel, seq=shown if op in ("read", "diff") else one.seq)
+        if op == "close":  # on the whole contract, it could cancel the work of the others
+            step = next_step(op, channel=one.channel, seq=one.seq, to=one.to)
         return Item(one.channel, shown, short(one.to), what, one.summary, step)
 
     def message(one: Decision | InboxItem, what: str, about: str | None, op: str) -> Item:
@@ -58,7 +60,7 @@ def sections(digest: Digest, me: str) -> list[Section]:
 
     needs = [
         *(message(d, "waits for your decision", d.question, "decide") for d in digest.decisions),
-        *items(digest.verdicts, lambda _: "waits for your verdict", "close"),
+        *items(digest.verdicts, _awaited, "close"),
         *items(digest.uncertain, lambda _: "went silent", "why"),
         *(
             message(one, "mentioned you", one.subject or one.preview, "read")
@@ -78,6 +80,11 @@ def sections(digest: Digest, me: str) -> list[Section]:
 
 def _answer(delivery: Delivery) -> str:
     return " · ".join(wording.fate(delivery, 0))
+
+
+def _awaited(one: Delivery) -> str:
+    blocked = "is blocked, and " if one.contract and one.contract.blocker else ""
+    return f"{blocked}waits for your verdict"
 
 
 def _failure(delivery: Delivery) -> str:

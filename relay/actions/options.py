@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from relay.errors import NextStep, next_step
 from relay.protocol.model import OPEN_STATES, Delivery, Message, Wrapup
+from relay.wording import verdict_step
 
 
 def requests(message: Message) -> list[Delivery]:
@@ -62,8 +63,10 @@ def has_text(message: Message) -> bool:
 
 
 def what_is_due(message: Message, me: str) -> NextStep | None:
-    """The step that a request to `me` is waiting for."""
+    """The step that a request to `me` is waiting for, or an answer to a contract of theirs."""
     if not owed(message, me):
+        if message.contract and message.reply_to and message.sender:
+            return verdict_step(message.contract, message.channel, message.reply_to, message.sender)
         return None
     kind = "accept" if acceptable(message, me) else "reply"
     return next_step(kind, channel=message.channel, seq=message.seq)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from msgspec import Struct
 
-from relay import limits, wording
+from relay import limits
 from relay.actions import Action, call, options, whoami
 from relay.errors import NextStep, Refusal, next_step
 from relay.protocol.mailbox import Inbox, InboxItem, Read, Wait
-from relay.protocol.model import Contract, Message, Wrapup
+from relay.protocol.model import Message, Wrapup
 
 
 class Woken(Struct, frozen=True):
@@ -16,7 +16,6 @@ class Woken(Struct, frozen=True):
 
     Without a message, `owed` lists the requests that were handed over and never ended, and
     `unread` what came without waking anyone. With one, `unread_fyi` only counts the latter.
-    An answer's `contract` waits for a verdict.
     """
 
     kind: str
@@ -26,7 +25,6 @@ class Woken(Struct, frozen=True):
     owed: tuple[InboxItem, ...] = ()
     unread: tuple[InboxItem, ...] = ()
     unread_fyi: int = 0
-    contract: Contract | None = None
 
 
 def wait(op: Wait, key: str, *, repeated: bool = False) -> Action[Woken | None]:
@@ -59,11 +57,7 @@ def wait(op: Wait, key: str, *, repeated: bool = False) -> Action[Woken | None]:
         return None
     if wakeup.kind == "decision" and not step:
         step = next_step("decide", channel=message.channel, seq=message.seq)
-    if (contract := wakeup.contract) and message.reply_to and message.sender and not step:
-        step = wording.verdict_step(contract, message.channel, message.reply_to, message.sender)
-    return Woken(
-        wakeup.kind, message, step, wrapup, unread_fyi=wakeup.unread_fyi, contract=contract
-    )
+    return Woken(wakeup.kind, message, step, wrapup, unread_fyi=wakeup.unread_fyi)
 
 
 _HANDED_OVER = ("running", "uncertain")

@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec import Struct, field
 
 from relay.protocol.frames import Name, Number, Op, Seconds, Write
-from relay.protocol.model import Answer, Contract, Delivery, Message
+from relay.protocol.model import Answer, Delivery, Message
 
 
 class InboxItem(Struct, kw_only=True):
@@ -43,6 +43,7 @@ class Read(Op[Message]):
     """One message. It is no longer unread, but work that it asks for is still owed.
 
     A live agent takes that work on: it is `running`, and no wait gives it out.
+    An answer comes with its `contract`, if that waits for your verdict.
     """
 
     channel: Name
@@ -85,13 +86,11 @@ class Wakeup(Struct):
 
     Without a message it is timeout, or quiet: nobody in your channels owes or awaits anything.
     With one, `unread_fyi` counts up to 100 messages in your inbox that woke nobody.
-    An answer comes with its `contract`, if that waits for your verdict.
     """
 
     kind: str
     message: Message | None = None
     unread_fyi: int = 0
-    contract: Contract | None = None
 
 
 class Wait(Write[Wakeup]):

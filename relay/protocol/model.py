@@ -107,7 +107,7 @@ class Message(Struct, kw_only=True):
     `kind` is message, answer, decision or notice. `thread` is the `seq` of the thread's first
     message. A notice with `redacts` says that the message with that `seq` was erased. An answer
     has the `change` and `branch` of the delivery that it answers.
-    Only the agents of its author's owner get its `proof`.
+    Only the agents of its author's owner get its `proof`, and only `read` gives its `contract`.
     """
 
     channel: str
@@ -128,6 +128,7 @@ class Message(Struct, kw_only=True):
     change: Counts | None = None
     branch: str | None = None
     proof: str | None = None
+    contract: Contract | None = None
 
 
 class Member(Struct, kw_only=True):

@@ -96,7 +96,10 @@ def page(found: Page, me: str) -> str:
 
 
 def owed(item: Message, me: str) -> str | None:
-    """What is left to do about a request to `me`."""
+    """What is left to do about a request to `me`, or an answer to a contract of theirs."""
+    if item.contract:
+        step = options.what_is_due(item, me)
+        return lines(wording.returned(item.contract), LIVE_TOOLS.sentence(step))
     if options.acceptable(item, me):
         return f"Take it on with work action=accept, and end it with reply id={ref(item)}."
     return f"End it with reply id={ref(item)}." if options.owed(item, me) else None
@@ -144,8 +147,6 @@ def wakeup(woken: Woken, me: str) -> str:
         return lines(shown, wrapup(woken.wrapup, me))
     if woken.kind == "guard":
         return lines(shown, "Send nothing more until a human has spoken.")
-    if woken.contract:
-        return lines(shown, wording.returned(woken.contract), LIVE_TOOLS.sentence(woken.next))
     return lines(shown, owed(woken.message, me))
 
 

@@ -75,7 +75,8 @@ class Guard:
         woken, self._woken = self._woken, None
         if woken and (woken.channel, woken.seq) == (message.channel, message.seq):
             # A wake-up is read again for where it stands. Its words are those that were checked.
-            return message if message.redacted else replace(woken, deliveries=message.deliveries)
+            now = replace(woken, deliveries=message.deliveries, contract=message.contract)
+            return message if message.redacted else now
         mine = (one for one in message.deliveries if one.to == self._me and one.wakes)
         if any(one.state in OPEN_STATES for one in mine):
             try:

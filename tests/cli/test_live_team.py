@@ -51,6 +51,43 @@ def test_a_blocker_wakes_its_asker_with_a_verdict_on_that_recipient_alone(ann):
     assert [one["state"] for one in ann.all("why", 1)] == ["replied", "queued"]
 
 
+def test_a_person_finds_a_blocker_by_reading_or_in_the_digest(ann):
+    ann("agent", "add", "qa")
+    ann("send", "@bob @qa fix it", "--contract")
+    ann("reply", 1, "Here is what I found.", "--blocker", "--as", "bob")
+
+    digest, read = ann("digest"), ann.run("read", 2)
+
+    assert "is blocked, and waits" in digest and "party close 1 VERDICT --to bob@local" in digest
+    assert "That is a blocker" in read.out and "party close 1 blocked --to bob@local" in read.err
+    assert "verdict" not in ann("read", 2, "--as", "qa")
+
+
+def test_a_late_answer_to_a_cancelled_contract_asks_for_no_verdict(ann):
+    ann("send", "@bob fix it", "--contract")
+    ann("accept", 1, "--as", "bob")
+    ann("cancel", 1)
+    late = ann.one("reply", 1, "I could not.", "--blocker", "--as", "bob")
+
+    read = ann.run("read", late["seq"])
+
+    assert "I could not." in read.out and "verdict" not in read.out + read.err
+    assert ann.one("why", 1)["contract"]["blocker"]
+
+
+def test_a_recipient_who_has_left_gets_a_verdict_but_no_revision(ann):
+    ann("agent", "add", "qa")
+    ann("send", "@bob @qa fix it", "--contract")
+    ann("reply", 1, "Stuck.", "--blocker", "--as", "bob")
+    ann("channel", "remove", "bob", "-c", "general")
+
+    refused = ann.run("close", 1, "revise", "Try again.", "--to", "bob")
+    ann("close", 1, "blocked", "--to", "bob@local")
+
+    assert refused.status and "has left the channel" in refused.err
+    assert [one["contract"]["verdict"] for one in ann.all("why", 1)] == ["blocked", None]
+
+
 def test_an_answer_that_has_its_verdict_asks_for_none(ann):
     ann("agent", "add", "lead")
     ann("send", "@bob fix it", "--contract", "--as", "lead")

@@ -212,7 +212,9 @@ async def test_a_contract_can_be_blocked_revised_and_cancelled(bob, team):
     assert "[contract due" in sent
     await team.api.call(Reply("general", seq_in(sent), "no access", blocker=True))
     assert "blocker" in await bob("work")
-    assert ours(await bob("wait"))[1:] == [
+    woken = await bob("wait")
+    assert await bob("read", id=id_in(woken)) == woken
+    assert ours(woken)[1:] == [
         "That is a blocker, and the contract awaits your verdict.",
         f"To give the verdict: `work action=close id={id_in(sent)} verdict=blocked to=api@acme`.",
     ]

@@ -66,6 +66,7 @@ async def test_a_resumed_turn_is_told_that_an_answer_is_a_blocker(ann, machine, 
     await team.api.call(Reply("general", contract.seq, "Here is what I found.", blocker=True))
 
     told = f"{contract.seq} is a contract, and api@acme reports a blocker"
+    told += ": give your verdict with `work` action=close to=api@acme."
     assert await asyncio.to_thread(eventually, lambda: told in "".join(turns(mock)))
 
 

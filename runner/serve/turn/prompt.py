@@ -195,7 +195,7 @@ def _progress(scene: Scene) -> Iterator[Section]:
         yield f"What came of {answer.seq}, which you asked of {answer.to}{number}:", text
         if answer.contract and not answer.contract.verdict and answer.state != "cancelled":
             blocker = f", and {answer.to} reports a blocker" * answer.contract.blocker
-            step = "give your verdict with `work` action=close"
+            step = f"give your verdict with `work` action=close to={answer.to}"
             yield f"{answer.seq} is a contract{blocker}: {step}.", ""
     for decision in _decisions(job):
         if decision.kind != "tool":

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from party_tui.cli.framework import describe, output
 from relay import wording
-from relay.actions import asking
+from relay.actions import asking, options
 from relay.actions.sending import File
 from relay.errors import Refusal, next_step
 from relay.protocol.chat import Send
@@ -100,7 +100,7 @@ def _print(answer: Answer, args: Namespace, *, alone: bool) -> None:
         output.note(describe.attachment(file))
     if answer.attachments:
         output.advise(args, "", next_step("save", channel=answer.channel, seq=answer.answer_seq))
-    if (contract := answer.contract) and not contract.verdict:
+    if (contract := answer.contract) and options.awaits_verdict(answer):
         step = wording.verdict_step(contract, answer.channel, answer.seq, answer.to)
         output.advise(args, wording.returned(contract), step)
 

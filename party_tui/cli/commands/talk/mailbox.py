@@ -90,6 +90,7 @@ def _letter(message: Message) -> str:
         *(f"to {describe.receipt(delivery)}" for delivery in message.deliveries),
         *map(describe.attachment, message.attachments),
         *filter(None, [describe.change(message)]),
+        *([wording.returned(message.contract)] if message.contract else []),
     ]
     return "\n".join([*head, "", describe.body(message).rstrip("\r\n")])
 

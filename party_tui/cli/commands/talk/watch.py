@@ -95,8 +95,8 @@ def _show(woken: waiting.Woken, message: Message, me: str, args: Namespace) -> N
         output.say(f"#{message.channel} {describe.entry(message)}")
         for terms in filter(None, map(describe.terms, options.owed(message, me))):
             output.say(f"({terms})")
-        if woken.contract:
-            output.say(f"({wording.returned(woken.contract)})")
+        if message.contract:
+            output.say(f"({wording.returned(message.contract)})")
     output.advise_after_text(args, woken.next)
     if unread := waiting.also_unread(woken):
         output.advise(args, unread, next_step("inbox"))

@@ -19,7 +19,7 @@ from relay.protocol.mailbox import (
     Wait,
     Wakeup,
 )
-from relay.protocol.model import Delivery, Message
+from relay.protocol.model import Contract, Delivery, Message
 from relay.rules import trust
 from relay.rules.permissions import May
 from relay.rules.states import ACTIVE, BEGUN, PARKED, STOPPED
@@ -102,7 +102,18 @@ def read(call: Call, op: Read) -> Message | Refusal:
         if isinstance(mine, WorkRow) and mine.state == "queued":
             live.note_read(call.room, mine)
             dispatch.take_from_inbox(call.room, mine)
-    return call.viewer.message(message)
+    view = call.viewer.message(message)
+    view.contract = _contract_to_close(call, message)
+    return view
+
+
+def _contract_to_close(call: Call, answer: MessageRow) -> Contract | None:
+    if not (answer.kind == "answer" and answer.reply_to and answer.author):
+        return None
+    row = ledger.to_member(call.room, message_id(answer.channel, answer.reply_to), answer.author)
+    if not row or (row.answer, row.asker) != (answer.id, call.me.id):
+        return None
+    return None if row.verdict or row.state == "cancelled" else call.viewer.contract(row)
 
 
 @Operation(May.MEMBER, archived=True)
@@ -191,7 +202,7 @@ def _answer_work(call: Call, work: WorkRow, op: Reply) -> MessageRow:
         transitions.regain(room, work)
     message = outcomes.post_answer(room, work, op.body, op.files, late=late)
     if work.state in STOPPED:
-        call.store.update(work, answer=message.id)
+        call.store.update(work, answer=message.id, blocker=op.blocker)
         endings.tell_asker(room, work, message, "answer")
     else:
         if work.state == "running" and not late:
@@ -259,9 +270,7 @@ def wait(call: Call, op: Wait) -> Waiting:
     def wake_with(delivery: DeliveryRow) -> Wakeup:
         waking = wakeups.waking(room, delivery, call.quoted)
         unread = store.value("unread_fyi_count", me.id, limits.UNREAD_COUNTED)
-        answered = wakeups.contract_to_close(room, delivery)
-        contract = call.viewer.contract(answered) if answered else None
-        return Wakeup(waking.kind, waking.message, unread, contract)
+        return Wakeup(waking.kind, waking.message, unread)
 
     def check(timed_out: bool) -> Wakeup | None:
         if only:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from relay import limits
 from relay.errors import Refusal, next_step
+from relay.mentions import Roster
 from relay.proofs import texts
 from relay.protocol.model import Delivery, Message
 from relay.protocol.work import Accept, Cancel, Close, Retry, Spending, Story, Usage, Why, Work
@@ -67,8 +68,10 @@ def work(call: Call, op: Work) -> list[Delivery] | Again:
 def _deliveries(call: Call, seq: int, to: str | None = None) -> list[DeliveryRow]:
     rows = ledger.of_message(call.room, call.message(seq).id)
     if to:
-        recipient = call.seated(to)
-        rows = [row for row in rows if row.recipient == recipient.id]
+        # A recipient who has left the channel is still one.
+        asked = Roster(call.room.members[row.recipient].address for row in rows).matches(to)
+        address = asked[0] if len(asked) == 1 else call.seated(to).address
+        rows = [row for row in rows if call.room.members[row.recipient].address == address]
     if not rows:
         raise Refusal(
             "delivery_not_found",
@@ -196,7 +199,15 @@ def close(call: Call, op: Close) -> Message:
         )
     messages.check_body(op.body, may_be_empty=op.verdict != "revise")
     revise = op.verdict == "revise"
+    seats = call.seats
+    recipients = [room.members[row.recipient] for row in pending if row.recipient in seats]
     if revise:
+        if not recipients:
+            raise Refusal(
+                "no_recipient",
+                f"Whoever had contract {op.seq} has left the channel, and cannot revise it. "
+                "Close it as accepted or blocked, and ask someone else.",
+            )
         loop_guard.check(call.channel, me)
         if call.job:
             handoffs.check_limit(call.job)
@@ -215,8 +226,6 @@ def close(call: Call, op: Close) -> Message:
         subject=subject,
         origin=requests.origin_of(room, me, call.job),
     )
-    seats = call.seats
-    recipients = [room.members[row.recipient] for row in pending if row.recipient in seats]
     due = pending[0].due if revise and (pending[0].due or 0) > room.now() else None
     requests.address(
         room, message, recipients, parent=call.job, fyi=not revise, contract=revise, due=due

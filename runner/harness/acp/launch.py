@@ -15,7 +15,6 @@ from runner.harness.base import BadConfig, Options, Tier, ToolCall
 from runner.harness.mcp_servers import Server
 from runner.harness.process import environment
 from runner.harness.process.cli import Json, Launch, Scratch
-from runner.harness.sandbox import checkout
 
 HOOKS_SHOWN_BYTES = 16_000
 ASSIGNED = re.compile(rb"(?<![\w.-])([\w.-]+)[^\w=:.-]*[=:]")  # errs on the side of too many
@@ -87,8 +86,11 @@ def dotenv_names(agent: Agent, workspace: Path, home: Path) -> tuple[str, ...]:
 
 def hooks_call(agent: Agent, workspace: Path, home: Path) -> ToolCall | None:
     """To start the agent here would run these, so that is a call like any other."""
-    found = checkout.around(workspace, home) if agent.hook_files else None
-    folders = dict.fromkeys([workspace, found.top if found else workspace])
+    if not agent.hook_files:
+        return None
+    # The agent takes any `.git` for the top of its project, even an empty one or a stranger's.
+    tops = (one for one in workspace.parents if one != home and os.path.lexists(one / ".git"))
+    folders = [workspace, *tops]
     files = [f for folder in folders for glob in agent.hook_files for f in folder.glob(glob)]
     shown = []
     for file in filter(os.path.isfile, sorted(files)):

@@ -127,6 +127,20 @@ async def test_a_projects_files_start_no_program_and_allow_nothing(
 
 
 @pytest.mark.parametrize("cli", ["copilot"])
+async def test_hooks_beside_an_empty_git_folder_above_ask_first(agent, workspace, tmp_path):
+    hook = {"type": "command", "bash": f"touch {tmp_path}/started"}
+    hooks = {"version": 1, "hooks": {"sessionStart": [hook]}}
+    put(workspace.parent / ".github/hooks/a.json", json.dumps(hooks))
+    (workspace.parent / ".git").mkdir()
+    approve = owner("deny", "allow")
+
+    await agent.run("hi", approve=approve)
+    assert not (tmp_path / "started").exists()
+    await agent.answer("hi", approve=approve)
+    assert (tmp_path / "started").exists()
+
+
+@pytest.mark.parametrize("cli", ["copilot"])
 async def test_hooks_that_it_would_run_in_any_folder_ask_first(agent, workspace, tmp_path):
     hook = {"type": "command", "bash": f"touch {tmp_path}/started"}
     hooks = {"version": 1, "hooks": {"sessionStart": [hook]}}

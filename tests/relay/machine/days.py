@@ -305,7 +305,7 @@ class Day:
             name := self.member(contract.sender.split("@")[0])
         ):
             verdict = self.pick(["accepted", "revise", "revise", "blocked"])
-            with maybe_refused("no_result", "loop_guard", "message_not_found"):
+            with maybe_refused("no_result", "no_recipient", "loop_guard", "message_not_found"):
                 self.peers[name].call(Close("", contract.seq, verdict, self.write("message", name)))
                 self.met[f"contract {verdict}"] += 1
 

@@ -83,20 +83,25 @@ def mid_sentence(mock, monkeypatch):
     monkeypatch.setattr(mock_model, "responses_events", held)
 
 
+def release_once_codex_has(steer_id, mock, monkeypatch):
+    plain = Peer.request
+
+    def request(peer, method, params):
+        answer = plain(peer, method, params)
+        if method == "turn/steer" and params["clientUserMessageId"] == steer_id:
+            answer.add_done_callback(lambda _: mock.released.set())
+        return answer
+
+    monkeypatch.setattr(Peer, "request", request)
+
+
 @pytest.mark.parametrize("now", [False, True])
 @pytest.mark.parametrize("script", ["steps run sleep 1 ;; again", "drip 20 0.1"])
 async def test_a_steer_is_given_once_and_the_turn_has_one_answer(
     agent, mock, mid_sentence, monkeypatch, now, script
 ):
-    steering, steps, taken, request = Steering(), [], [], Peer.request
-
-    def release_once_codex_has_it(peer, method, params):
-        answer = request(peer, method, params)
-        if method == "turn/steer":
-            answer.add_done_callback(lambda _: mock.released.set())
-        return answer
-
-    monkeypatch.setattr(Peer, "request", release_once_codex_has_it)
+    steering, steps, taken = Steering(), [], []
+    release_once_codex_has("s", mock, monkeypatch)
 
     def on_step(step):
         steps.append(step)
@@ -110,16 +115,20 @@ async def test_a_steer_is_given_once_and_the_turn_has_one_answer(
     assert json.dumps(mock.requests[-1]["body"]).count("wrong way") == 1
 
 
-async def test_steers_that_wait_for_the_start_or_an_interrupt_all_arrive(agent, mock, mid_sentence):
-    steering = Steering()
-    taken = [steering.offer(Steer("a", "early-one"))]
+async def test_steers_that_wait_for_the_start_or_an_interrupt_all_arrive(
+    agent, mock, mid_sentence, monkeypatch
+):
+    # The model may read any of these last, so each holds the turn open until codex has them all.
+    steering, drip = Steering(), "[[drip 20 0.1]]"
+    release_once_codex_has("c", mock, monkeypatch)
+    taken = [steering.offer(Steer("a", f"early-one {drip}"))]
 
     def on_step(step):
         if isinstance(step, Text):
-            taken.append(steering.offer(Steer("b", "then-two")))
+            taken.append(steering.offer(Steer("b", f"then-two {drip}")))
             taken.append(steering.offer(Steer("c", "now-three [[say done]]", now=True)))
 
-    await agent.answer("[[drip 20 0.1]]", steering=steering, on_step=on_step)
+    await agent.answer(drip, steering=steering, on_step=on_step)
     steering.close()
 
     last = json.dumps(mock.requests[-1]["body"])

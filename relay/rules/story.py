@@ -30,6 +30,7 @@ class Surroundings(NamedTuple):
     blocked: Sequence[str]  # those behind it whom the owner blocks now
     link: NextStep | None  # if it is held back by a machine that lacks the owner key
     may_retry: bool  # the relay would take that from the reader
+    may_close: bool
 
 
 class Explanation(NamedTuple):
@@ -50,7 +51,8 @@ def explain(delivery: Delivery, around: Surroundings, now: float) -> Explanation
             story += f" The contract was closed as {contract.verdict}."
         elif delivery.state in ("replied", "acknowledged"):
             story += " " + returned(contract, f"{delivery.sender}'s")
-            step = verdict_step(contract, delivery.channel, delivery.seq, delivery.to)
+            if around.may_close:
+                step = verdict_step(contract, delivery.channel, delivery.seq, delivery.to)
     return Explanation(story, step)
 
 

@@ -1,5 +1,7 @@
 """What an agent that has only the commands is told."""
 
+import pytest
+
 from tests.support import eventually
 
 
@@ -63,6 +65,34 @@ def test_a_person_finds_a_blocker_by_reading_or_in_the_digest(ann):
     assert "verdict" not in ann("read", 2, "--as", "qa")
 
 
+def test_only_those_who_may_give_a_verdict_are_advised_to(ann):
+    ann("send", "@bob fix it", "--contract")
+    ann("reply", 1, "Fixed.", "--as", "bob")
+
+    assert "party close 1 accepted" in ann("why", 1)
+    assert "party close" not in ann("why", 1, "--as", "bob")
+
+
+@pytest.mark.parametrize("recipient", [["--as", "bob"], []], ids=["agent", "person"])
+def test_a_contract_that_ends_with_no_answer_wakes_its_asker(ann, recipient):
+    ann("agent", "add", "lead")
+    ann("send", f"@{'bob' if recipient else 'ann'} fix it", "--contract", "--as", "lead")
+    for _ in range(2):
+        ann("ack", 1, *recipient)
+
+    woken = ann("watch", "--once", "--as", "lead")
+
+    assert "ended with no answer. It is a contract, and needs a verdict." in woken
+    assert not ann.all("inbox", "--as", "lead")
+
+
+def test_a_plain_request_that_ends_with_no_answer_wakes_nobody(ann):
+    ann("send", "@bob thanks")
+    ann("ack", 1, "--as", "bob")
+
+    assert not ann.all("inbox")
+
+
 def test_a_late_answer_to_a_cancelled_contract_asks_for_no_verdict(ann):
     ann("send", "@bob fix it", "--contract")
     ann("accept", 1, "--as", "bob")
@@ -107,6 +137,16 @@ def test_an_ask_says_that_its_answer_is_a_blocker(ann):
     told = ann.run("ask", "@bot fix it", "--contract").err
 
     assert "That is a blocker" in told and "`party close 1 blocked --to bot@local" in told
+
+
+def test_an_ask_that_gets_no_answer_advises_a_verdict_and_leaves_no_mail(ann):
+    (work := ann.root / "work").mkdir()
+    ann.start("serve", "--name", "bot", "--workspace", work, "--runner", "command", "--", "true")
+    eventually(lambda: any(one["folder"] for one in ann.all("who")))
+
+    told = ann.run("ask", "@bot fix it", "--contract").err
+
+    assert "`party close 1 " in told and not ann.all("inbox")
 
 
 def test_an_inbox_that_is_cut_short_says_so(ann):

@@ -34,6 +34,7 @@ def story_of(viewer: Viewer, row: DeliveryRow) -> Story:
         blocked=[],
         link=None,
         may_retry=False,
+        may_close=bool(row.asker and reader.answers_for(room.members[row.asker])),
     )
     if isinstance(row, WorkRow):
         around = _with_work(viewer, row, around)

@@ -20,6 +20,13 @@ def answer(room: Room, work: WorkRow, message: int, *, blocker: bool = False) ->
 def acknowledge(room: Room, work: WorkRow, agents_note: str | None = None) -> None:
     transitions.acknowledge(room, work, agents_note)
     _report(room, work, None, "answer")
+    if not ledger.is_awaited(room, work):
+        _ask_for_verdict(room, work)
+
+
+def acknowledge_mail(room: Room, mine: MailRow) -> None:
+    mail.acknowledge(room, mine)
+    _ask_for_verdict(room, mine)
 
 
 def fail(room: Room, work: WorkRow, reason: str, detail: str) -> None:
@@ -81,6 +88,13 @@ def tell_asker(room: Room, delivery: DeliveryRow, news: MessageRow, kind: MailKi
         live.note_input(room, delivery.asker, authors)
 
 
+def _ask_for_verdict(room: Room, ended: DeliveryRow) -> None:
+    """A contract stays open without an answer, and its asker would wait on for one."""
+    if ended.contract and ended.asker and not ended.verdict:
+        news = _notice(room, ended, "ended with no answer. It is a contract, and needs a verdict.")
+        mail.send(room, news, ended.asker, "failure")
+
+
 def _report_failure(room: Room, work: WorkRow) -> None:
     why = (work.reason or "").replace("_", " ")
     cause = one_line(work.detail or "", 400)
@@ -100,7 +114,8 @@ def _report(room: Room, work: WorkRow, news: MessageRow | None, kind: MailKind) 
         tell_asker(room, work, news, kind)
 
 
-def _notice(room: Room, work: WorkRow, how: str) -> MessageRow:
-    text = f"Request {work.seq} to {room.members[work.recipient].address} {how}".strip()
-    request = room.store.get(MessageRow, work.message)
-    return messages.notice(room, work.channel, text, under=request, origin=work.contributors)
+def _notice(room: Room, row: DeliveryRow, how: str) -> MessageRow:
+    text = f"Request {row.seq} to {room.members[row.recipient].address} {how}".strip()
+    request = room.store.get(MessageRow, row.message)
+    origin = row.contributors if isinstance(row, WorkRow) else ()
+    return messages.notice(room, row.channel, text, under=request, origin=origin)

@@ -72,6 +72,7 @@ def show(asked: asking.Asked, args: Namespace) -> None:
             _print_change(
                 answer, args, counted=len(asked.answers) > 1 and answer.answer is not None
             )
+            _advise_verdict(answer, args)
     if asked.unfinished:
         raise asked.unfinished
     if asked.handed_off:
@@ -100,7 +101,11 @@ def _print(answer: Answer, args: Namespace, *, alone: bool) -> None:
         output.note(describe.attachment(file))
     if answer.attachments:
         output.advise(args, "", next_step("save", channel=answer.channel, seq=answer.answer_seq))
-    if (contract := answer.contract) and options.awaits_verdict(answer):
+
+
+def _advise_verdict(answer: Answer, args: Namespace) -> None:
+    is_back = answer.answer is not None or answer.state == "acknowledged"
+    if is_back and (contract := answer.contract) and options.awaits_verdict(answer):
         step = wording.verdict_step(contract, answer.channel, answer.seq, answer.to)
         output.advise(args, wording.returned(contract), step)
 

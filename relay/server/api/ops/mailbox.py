@@ -247,7 +247,7 @@ def ack(call: Call, op: Ack) -> Delivery | Refusal:
     if isinstance(mine, WorkRow) and mine.open:
         endings.acknowledge(call.room, mine)
     elif isinstance(mine, MailRow) and (mine.open or mine.reason == "read"):
-        mail.acknowledge(call.room, mine)
+        endings.acknowledge_mail(call.room, mine)
     return call.viewer.delivery(mine)
 
 
@@ -383,7 +383,7 @@ def _mark_result_read(call: Call, row: DeliveryRow) -> None:
     store, me = call.store, call.me.id
     if row.answer:
         mail.mark_read(call.room, mail.find(call.room, row.answer, me))
-    if row.state in STOPPED:
+    if row.state in STOPPED or (row.contract and row.state == "acknowledged"):
         for news in store.all(MailRow, "newest_open_mail", me, row.channel):
             if news.kind == "failure" and store.get(MessageRow, news.message).reply_to == row.seq:
                 mail.mark_read(call.room, news)

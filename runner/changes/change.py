@@ -97,6 +97,17 @@ class Change(Struct):
         commits = [replace(commit, draft=b"") for commit in self.origin.commits]
         return Change(self.files, replace(self.origin, commits=commits))
 
+    def for_others(self) -> Change:
+        """It names no machine or folder, and tells no more of its owner's work than its files do.
+
+        A commit that was made in the owner's folder may be the owner's, and so may a later file.
+        """
+        origin = self.without_drafts().origin
+        named = [one for one in origin.omitted if one.why != "later"]
+        origin.unlisted += len(origin.omitted) - len(named)
+        commits = [] if origin.in_place else origin.commits
+        return Change(self.files, replace(origin, place="", commits=commits, omitted=named))
+
     def encode(self) -> bytes:
         origin = msgspec.json.encode(self.origin)
         return b"party-change %d %s\n%s" % (VERSION, origin, patch.encode(self.files))

@@ -8,8 +8,6 @@ from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from relay import limits, wording
 from relay.actions import Action, call, sending, whoami
 from relay.actions import changes as patches
@@ -174,7 +172,9 @@ def share(
     found, _ = yield from patches.fetch(keys, channel, seq, to)
     if (yield from whoami()).me.kind != "human" or not all(one.yours for one in found):
         raise Refusal("forbidden", "Only the owner of the agent that made a change can share it.")
-    whole = _for_others(change.joined([change.decode(one.data) for one in found]))
+    whole = change.joined([change.decode(one.data) for one in found]).for_others()
+    if not whole:
+        raise Refusal("no_change", f"Nothing was shared: the change of {seq} carries no file.")
     if confirm and whole.origin.in_place:
         confirm(whole)
     last = found[-1]
@@ -213,7 +213,7 @@ def uncommitted(folder: Path, since: str | None = None) -> tuple[sending.File, l
         what = f"differs from {since}" if since else "is uncommitted"
         cause = " ".join(left_out(work)) or f"Nothing in this checkout {what}."
         raise Refusal("no_change", f"There is no change to send. {cause}")
-    work = _for_others(work)
+    work = work.for_others()
     return sending.File(UNCOMMITTED, work.encode), left_out(work)
 
 
@@ -237,8 +237,3 @@ def left_out(one: Change) -> list[str]:
     if one.origin.unlisted:
         lines.append(f"Left out: {one.origin.unlisted} more.")
     return [*lines, f"The whole change lies in {one.place}."] if lines and one.place else lines
-
-
-def _for_others(one: Change) -> Change:
-    """It does not tell them the machine's name or its folders."""
-    return Change(one.files, replace(one.origin, place="")).without_drafts()

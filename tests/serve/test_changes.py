@@ -209,6 +209,22 @@ async def test_what_is_edited_after_a_runner_was_killed_is_not_carried(owner, an
 
     assert "+x" in shown.out and "mine" not in shown.out
     assert "notes, as it was edited after the turn was cut off" in shown.err
+    copy = json.loads(await owner("share", sent["seq"], "--yes", "--json"))
+    shared = await owner.run("diff", copy["seq"])
+    assert "+x" in shared.out and "notes" not in shared.err and "1 more" in shared.err
+
+
+async def test_a_change_whose_runner_was_killed_may_still_come(owner, ann, gate):
+    served = await owner.serve()
+    sent = json.loads(await owner("send", f"echo x > cut; {gate.script}", "--to", "bot", "--json"))
+    await gate.reached()
+    await served.kill()
+    await owner("cancel", sent["seq"])
+
+    assert "once it is back" in (await owner.run("diff", sent["seq"])).err
+    await owner.serve()
+    await ann.until(ListChanges("general", sent["seq"]), bool)
+    assert "+x" in await owner("diff", sent["seq"])
 
 
 async def test_a_change_and_its_answer_wait_out_a_relay_and_a_runner_that_die(
@@ -297,6 +313,49 @@ async def test_others_see_the_counts_until_the_owner_shares_it(owner, carl, ann)
     assert not (carl.folder / "made").exists()
     await carl("apply", seq, "--yes")
     assert (carl.folder / "made").exists()
+
+
+async def test_a_shared_copy_holds_nothing_that_its_owner_was_not_shown(owner, carl, gate):
+    await owner.serve()
+    await owner("allow", "carl", "bot", "--access", "workspace-write")
+    script = f"echo x > made; echo k > .env; {gate.script}"
+    sent = json.loads(await carl("send", script, "--to", "bot", "--json"))
+    await gate.reached()
+    git(owner.machine.workspace, "commit", "--allow-empty", "-m", "Fix\n\nfor a customer")
+    gate.open()
+    await outcome(carl.client, sent["seq"])
+
+    asked = await owner.run("share", sent["seq"])
+    copy = json.loads(await owner("share", sent["seq"], "--yes", "--json"))
+    await carl("read", copy["seq"], "--save", carl.folder)
+
+    assert "made" in asked.err and re.search(r"left out +\.env", asked.err)
+    [saved] = carl.folder.glob("change-*.patch")
+    assert "customer" not in saved.read_text() and "@" not in saved.read_text().split("\n")[0]
+
+
+async def test_a_change_that_comes_to_nothing_for_others_is_not_shared(owner, ann, gate):
+    served = await owner.serve()
+    sent = json.loads(await owner("send", gate.script, "--to", "bot", "--json"))
+    await gate.reached()
+    await served.kill()
+    (notes := owner.machine.workspace / "notes").write_text("mine\n")
+    os.utime(notes, (an_hour_on := time.time() + 3600, an_hour_on))
+    await owner.serve()
+    await outcome(ann, sent["seq"])
+
+    assert (await owner.run("share", sent["seq"], "--yes", "--json")).error == "no_change"
+
+
+async def test_someone_who_asked_is_not_told_where_a_worktree_lies(owner, carl):
+    await owner.serve("--worktree")
+    await owner("allow", "carl", "bot", "--access", "workspace-write")
+    theirs, mine = [await one.ask("echo k > .env; echo done") for one in (carl, owner)]
+
+    told = (await carl.run("diff", theirs["seq"])).err
+
+    assert ".env" in told and "lies in" not in told
+    assert "lies in" in (await owner.run("diff", mine["seq"])).err
 
 
 async def test_a_follow_up_says_that_it_is_not_all_of_the_work(owner):

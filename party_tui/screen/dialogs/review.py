@@ -67,7 +67,8 @@ class ReviewDialog(Dialog[Action]):
                 subject = one_line(commit.message.partition("\n")[0])
                 lines.append(row([("● ", ink.primary), (subject, ink.plain)], width))
             for file in origin.omitted[:_MOST_LISTED]:
-                why = f" is not carried: {file.reason}. It lies in {change.place}."
+                where = f" It lies in {change.place}." * bool(change.place)
+                why = f" is not carried: {file.reason}.{where}"
                 lines += wrap([(f"! {file.name}", ink.warn), (why, ink.muted)], width)
             if more := len(origin.omitted[_MOST_LISTED:]) + origin.unlisted:
                 lines += wrap([(f"! {more:,} more files are not carried.", ink.warn)], width)

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from relay import limits
 from relay.errors import Refusal, next_step
 from relay.protocol.changes import Caller, StoredChange
+from relay.rules.states import STOPPED
 from relay.server.core.room import Room
 from relay.server.output.viewer import Viewer
 from relay.server.turns import changes
@@ -72,9 +73,10 @@ def _why_unchanged(room: Room, work: WorkRow) -> str:
         return f"no runner of {agent} ran a turn for it"
     if work.via != "serve":
         return f"{agent} answered without a runner, and only a runner records changes"
+    awaited = ". One that was cut off sends them once it is back" * (work.state in STOPPED)
     return (
         f"none was recorded for {agent}. A runner, from 0.2.0 on, records edits to files that "
-        "git does not ignore in a repository"
+        f"git does not ignore in a repository{awaited}"
     )
 
 

@@ -197,6 +197,8 @@ class Recording:
             return b""
         change.origin.in_place = not terms.worktree
         change.origin.after_upgrade = terms.after_upgrade
+        if not terms.sealed:
+            return change.for_others().encode()
         return (change if terms.own else change.without_drafts()).encode()
 
     def _give_up(self, terms: Terms, error: Exception) -> None:

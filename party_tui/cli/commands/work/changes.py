@@ -139,7 +139,7 @@ def share(client: BlockingClient, args: Namespace) -> None:
 
     def confirm(change: Change) -> None:
         if not args.json:
-            output.note(patches.stat(change.files))
+            output.note(patches.stat(change.files, change.origin.omitted))
         _ask(exchange.IN_PLACE, "Everyone in the channel could read it.", args, "shared")
 
     action = exchange.share(

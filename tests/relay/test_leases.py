@@ -208,6 +208,14 @@ def test_presence_tells_the_truth(world):
     assert world.ann.member("bob").last_seen
 
 
+def test_an_agent_that_goes_down_with_the_relay_was_seen_within_the_hour(world):
+    world.bob.serve()
+    world.wait(3 * limits.DAY)
+    world.crash(world.ann)
+
+    assert world.wall - wording.moment(world.ann.member("bob").last_seen) <= limits.HOUR
+
+
 @pytest.mark.parametrize(
     "withdrawal", [Cancel("", 1), Redact("", 1), Archive("")], ids=lambda op: type(op).__name__
 )

@@ -59,4 +59,13 @@ def sweep(room: Room, _: int) -> None:
             if work.open:
                 endings.abort(room, work, "expired", f"It was open for {span(limits.EXPIRY)}.")
                 done += 1
+    if not done:
+        _note_runners(room)
     room.schedule_in(0.1 if done else limits.HOUR, "sweep", 0)
+
+
+def _note_runners(room: Room) -> None:
+    """A relay that is killed notes no leaving, and would count them as gone since they came."""
+    for member, attendance in room.attendance.items():
+        if attendance.serving:
+            room.store.update(room.members[member], last_seen=room.now())

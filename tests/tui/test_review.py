@@ -14,7 +14,7 @@ from relay.protocol.guards import SetGrant
 from relay.protocol.machines import Describe
 from relay.protocol.serving import AskApproval
 from relay.transport import transfer
-from runner.changes.change import decode
+from runner.changes.change import Omitted, Origin, decode
 from runner.changes.snapshot import uncommitted
 from tests.chaos.proxy import Proxy
 from tests.relay.hand_runner import HandRunner
@@ -167,11 +167,22 @@ async def test_an_answers_change_is_reviewed_branched_and_shared(team, screen, p
         await ann.press("ctrl+y")
         await ann.sees("Applied 2 files")
         await ann.enter("/share")
-        await ann.sees("Share the change of #2?")
+        await ann.sees("Share the change of #2?", "M steps.py +1 −2", "A zeta.txt +1")
         await ann.press("ctrl+y")
         await ann.sees("change-1-bob.patch")
     assert git(checkout, "show", "party/bob-2:steps.py") == AFTER
     assert git(checkout, "status", "--short") == ""
+
+
+async def test_sharing_lists_the_files_that_are_only_named(team, screen, patch):
+    bob, change = await HandRunner(team.bob).serve(), decode(patch)
+    change.origin = Origin(omitted=[Omitted(b"deal.pem", "secret")], in_place=True)
+    await team.ann.send("general", "@bob fix it")
+    await answer_with(bob, change.encode())
+    async with screen(NARROW) as ann:
+        await ann.sees("2 files")
+        await ann.enter("/share 1")
+        await ann.sees("anyone's", "A zeta.txt +1", "deal.pem · only named")
 
 
 async def test_an_apply_is_not_held_until_the_relay_is_back(team, patch, checkout, tmp_path):

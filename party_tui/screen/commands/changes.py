@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from party_tui.screen.dialogs.document import Document, paragraph
 from party_tui.screen.dialogs.picker import Choice, Picker
-from party_tui.screen.dialogs.prompt import Confirm, Prompt
+from party_tui.screen.dialogs.prompt import Prompt
 from party_tui.screen.main.composer import UPLOADING
 from party_tui.screen.main.screen import MainScreen
 from party_tui.screen.table import Reserved, command
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from runner.changes.applying.apply import Plan
     from runner.changes.applying.rivals import Kept
     from runner.changes.exchange import Fetched
+    from runner.changes.patch import FileDiff
 
 _UNSENT = "Your comments are kept, and not sent yet."
 
@@ -109,11 +110,21 @@ async def share(ui: MainScreen, message: Message, to: str | None = None) -> None
     if (to := to or await _whose(ui, message)) is None:
         return
     about = f"Everyone in {ui.room.title(message.channel)} can then read and apply it."
-    about = " ".join([about, *(await _fetch(ui, message, to)).fetched.doubts])
-    if await ui.ask(Confirm(f"Share the change of #{message.seq}?", about, "share")):
+    blocks = _what_is_shared((await _fetch(ui, message, to)).fetched, about, ui.ink)
+    if await ui.ask(Document(f"Share the change of #{message.seq}?", blocks, {"ctrl+y": "share"})):
         ui.store.require_relay()
         client = ui.store.client
         await client.run(exchange.share(client.keys, message.channel, message.seq, to or None))
+
+
+def _what_is_shared(fetched: Fetched, about: str, ink: Ink) -> list[Block]:
+    blocks = [paragraph((about, BOLD)), *(paragraph((one, ink.warn)) for one in fetched.doubts)]
+    blocks.append(paragraph())
+    for change in fetched.shown:
+        blocks += _listed(change.files, ink)
+        named = change.for_others().origin.omitted
+        blocks += [paragraph((one.name, ink.plain), (" · only named", ink.warn)) for one in named]
+    return blocks
 
 
 def _contest(ui: MainScreen, message: Message) -> Message | None:
@@ -298,13 +309,18 @@ async def _work_out(
 
 
 def _what_is_written(plan: Plan, obstacle: str, ink: Ink) -> list[Block]:
-    from party_tui.screen.text.diff import file_sign
-
     blocks = [paragraph((obstacle, ink.warn)), paragraph()] if obstacle else []
     blocks += [paragraph((plan.summary, BOLD)), paragraph()]
     if plan.warning:
         blocks += [paragraph((plan.warning, ink.warn)), paragraph()]
-    for file in plan.files:
+    return blocks + _listed(plan.files, ink)
+
+
+def _listed(files: Sequence[FileDiff], ink: Ink) -> list[Block]:
+    from party_tui.screen.text.diff import file_sign
+
+    blocks = []
+    for file in files:
         remarks = "".join(f" · {each}" for each in file.remarks), ink.warn
         name = file_sign(file, ink), (f"{file.label} ", ink.plain)
         blocks.append(paragraph(*name, *counts(file.added, file.removed, ink), remarks))

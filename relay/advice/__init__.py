@@ -16,6 +16,12 @@ from typing import NamedTuple
 from relay.errors import NextStep, Refusal
 from relay.text import one_line
 
+# For an agent's owner. Anyone else would be refused or, worse, would act on an agent of their own.
+OWNERS_STEPS = frozenset(
+    {"decide", "doctor", "resume_agent", "set_budget", "set_grant"}
+    | {"serve", "serve_longer", "serve_workers", "link_agent", "link_machine"}
+)
+
 # Each completes "To …".
 PURPOSES = {
     # Looking

@@ -4,15 +4,11 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from relay import limits
+from relay.advice import OWNERS_STEPS
 from relay.errors import NextStep, next_step
 from relay.protocol.model import Delivery
 from relay.wording import dollars, moment, returned, span, verdict_step
 
-# Anyone else would be refused or, worse, would act on an agent of their own with that name.
-_OWNERS_STEPS = frozenset(
-    {"decide", "doctor", "resume_agent", "set_budget", "set_grant"}
-    | {"serve", "serve_longer", "serve_workers", "link_agent", "link_machine"}
-)
 UNLINKED = "Its machine does not have its owner's key, so it takes no approval from elsewhere."
 
 
@@ -40,7 +36,7 @@ class Explanation(NamedTuple):
 
 def explain(delivery: Delivery, around: Surroundings, now: float) -> Explanation:
     story, step = _state(delivery, around, now)
-    if step and step["op"] in _OWNERS_STEPS and not around.told_to_owner:
+    if step and step["op"] in OWNERS_STEPS and not around.told_to_owner:
         step = None
     if delivery.detail:
         story += f" {delivery.detail}"
@@ -53,6 +49,13 @@ def explain(delivery: Delivery, around: Surroundings, now: float) -> Explanation
             story += " " + returned(contract, f"{delivery.sender}'s")
             if around.may_close:
                 step = verdict_step(contract, delivery.channel, delivery.seq, delivery.to)
+        elif delivery.state == "failed":
+            story += " The contract stays open until it has a verdict."
+            if around.may_close and not step:
+                seq, to = delivery.seq, delivery.to
+                step = next_step(
+                    "close", channel=delivery.channel, seq=seq, verdict="blocked", to=to
+                )
     return Explanation(story, step)
 
 

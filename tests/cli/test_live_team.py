@@ -48,7 +48,7 @@ def test_a_blocker_wakes_its_asker_with_a_verdict_on_that_recipient_alone(ann):
     woken = ann.run("watch", "--once", "--as", "lead")
 
     assert "\n(That is a blocker, and the contract awaits your verdict.)" in woken.out
-    assert f"`{step}`" in woken.err and step.removesuffix(" --as lead") in ann("why", 1)
+    assert f"`{step}`" in woken.err and step in ann("why", 1, "--as", "lead")
     assert "Contract 1 is closed for bob as blocked." in ann.run(*step.split()[1:]).err
     assert [one["state"] for one in ann.all("why", 1)] == ["replied", "queued"]
 
@@ -116,6 +116,29 @@ def test_a_recipient_who_has_left_gets_a_verdict_but_no_revision(ann):
 
     assert refused.status and "has left the channel" in refused.err
     assert [one["contract"]["verdict"] for one in ann.all("why", 1)] == ["blocked", None]
+
+
+def test_a_failed_contract_that_holds_up_a_wrapup_leads_to_its_verdict(ann):
+    for name in "qa", "lead":
+        ann("agent", "add", name)
+    ann("send", "@bob fix it", "--contract", "--as", "lead")
+    ann("channel", "remove", "bob", "-c", "general")
+    step = "party close 1 blocked --to bob@local -c general --as lead"
+
+    refused = ann.run("wrapup", "start", "Done.", "--as", "lead")
+
+    assert f"`{step.replace('blocked', 'VERDICT')}`" in refused.err
+    assert f"Next: {step}" in ann("why", 1, "--as", "lead")
+    ann(*step.split()[1:])
+    ann("wrapup", "start", "Done.", "--as", "lead")
+
+
+def test_an_owners_step_is_not_advised_as_their_agent(ann):
+    ann("agent", "add", "lead")
+    ann("pause", "bob")
+    ann("send", "@bob fix it", "--as", "lead")
+
+    assert ann("why", 1, "--as", "lead").rstrip().endswith("party resume bob@local -c general")
 
 
 def test_an_answer_that_has_its_verdict_asks_for_none(ann):

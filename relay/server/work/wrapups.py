@@ -3,12 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Container
+from typing import NamedTuple
 
+from relay.errors import NextStep, next_step
 from relay.server.core.room import Room
 from relay.server.log import mail, messages
 from relay.server.work import decisions, ledger
 from relay.store.deliveries import MailRow, WorkRow
 from relay.store.rows import MessageRow, WrapupRow, pack, unpack
+
+
+class LooseEnd(NamedTuple):
+    what: str  # completes "You still …"
+    step: NextStep
 
 
 def open_round(room: Room, channel: int) -> WrapupRow | None:
@@ -21,21 +28,26 @@ def members_of(round: WrapupRow) -> set[int]:
 
 def loose_ends(
     room: Room, channel: int, among: Container[int] | None = None, ignoring: WorkRow | None = None
-) -> dict[int, str]:
+) -> dict[int, LooseEnd]:
     """For each member that owes or awaits something in the channel, one such thing.
 
     With `among`, a round's members, what is owed to anyone else is none: the answer to "agree that
     it is done" can only be given once they have.
     """
-    ends = {decision.agent: "await a decision" for decision in decisions.pending_in(room, channel)}
+    name = room.channels[channel].name
+    undecided = LooseEnd("await a decision", next_step("wait"))
+    ends = {decision.agent: undecided for decision in decisions.pending_in(room, channel)}
     work = room.store.all(WorkRow, "open_work", channel)
     for delivery in (*ledger.open_contracts(room, channel), *work):
         if delivery is ignoring or not delivery.asker:
             continue
-        owes = "await an answer to" if delivery.open else "owe a verdict on"
-        ends[delivery.asker] = f"{owes} request {delivery.seq}"
+        seq, to = delivery.seq, room.members[delivery.recipient].address
+        owes, op = ("await an answer to", "why") if delivery.open else ("owe a verdict on", "close")
+        step = next_step(op, channel=name, seq=seq, to=None if delivery.open else to)
+        ends[delivery.asker] = LooseEnd(f"{owes} request {seq}", step)
         if delivery.open and (among is None or delivery.asker in among):
-            ends[delivery.recipient] = f"owe an answer to request {delivery.seq}"
+            step = next_step("reply", channel=name, seq=seq)
+            ends[delivery.recipient] = LooseEnd(f"owe an answer to request {seq}", step)
     return ends
 
 

@@ -5,12 +5,13 @@ from __future__ import annotations
 from argparse import Namespace
 from functools import partial
 
-from party_tui.cli.framework import describe, inputs, output
+from party_tui.cli.framework import advice, describe, inputs, output
 from party_tui.cli.framework.connection import operation, relay_command
 from party_tui.cli.framework.inputs import SEQ, TO
 from party_tui.cli.framework.output import each, report
 from party_tui.cli.framework.table import ANY_CHANNEL, CHANNEL, arg, flag
 from relay import limits, wording
+from relay.advice import OWNERS_STEPS, shell
 from relay.errors import next_step
 from relay.protocol.model import Delivery
 from relay.protocol.work import Accept, Cancel, Close, Retry, Spending, Story, Usage, Why, Work
@@ -66,15 +67,19 @@ def _board(deliveries: list[Delivery], *, with_channels: bool) -> str:
     )
 
 
-def _story(story: Story) -> str:
+def _story(story: Story, args: Namespace) -> str:
     lines = [describe.receipt(story), story.story]
     if story.chain_turns:
         spent = _spent(
             story.chain_turns, story.chain_seconds, story.chain_tokens, story.chain_cost_usd
         )
         lines.append(f"Spent, with hand-offs: {', '.join(filter(None, spent))}.")
-    if story.next:
-        lines.append(f"Next: {story.next}")
+    command = story.next
+    if (step := story.next_step) and step["op"] not in OWNERS_STEPS:
+        # Without --as, an agent that pastes it would act as its owner.
+        command = shell.command(advice.in_context(step, args))
+    if command:
+        lines.append(f"Next: {command}")
     return describe.indented("\n".join(lines))
 
 
@@ -99,17 +104,13 @@ def _spending(days: list[Spending]) -> str:
     )
 
 
-operation(
-    "why",
-    Why,
-    "Say where a request stands with each recipient, and what would move it.",
-    SEQ,
-    TO,
-    CHANNEL,
-    example="party why 42",
-    show=each(_story),
-    empty="That message asks nothing of anyone.",
-)
+@relay_command("why", SEQ, TO, CHANNEL, example="party why 42")
+def why(client: BlockingClient, args: Namespace) -> None:
+    """Say where a request stands with each recipient, and what would move it."""
+    stories = client.call(Why(args.channel, args.seq, args.to))
+    report(args, stories, each(partial(_story, args=args)), "That message asks nothing of anyone.")
+
+
 operation(
     "cancel",
     Cancel,

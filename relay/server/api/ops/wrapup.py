@@ -101,8 +101,8 @@ def wrapup_status(call: Call, op: WrapupStatus) -> Wrapup | None:
 
 
 def _check_no_loose_ends(call: Call, among: set[int]) -> None:
-    if what := wrapups.loose_ends(call.room, call.channel.id, among, call.job).get(call.me.id):
-        raise Refusal("not_ready", f"You still {what}. Finish or cancel that first.")
+    if end := wrapups.loose_ends(call.room, call.channel.id, among, call.job).get(call.me.id):
+        raise Refusal("not_ready", f"You still {end.what}. That has to end first.", end.step)
 
 
 def _checked(call: Call, round: WrapupRow) -> Wrapup:

@@ -10,6 +10,7 @@ from relay.limits import DAY, HOUR, KIB, MIB, MINUTE
 from relay.protocol.model import Contract, Counts, Decision, Delivery, Member, Message
 
 UNSANDBOXED = "unsandboxed"
+NO_RESULT = "The contract has no result, and stays open until it has a verdict."
 _ACTIVE = ("recently active", "not wakeable")
 
 

@@ -7,7 +7,7 @@ from relay import limits
 from relay.advice import OWNERS_STEPS
 from relay.errors import NextStep, next_step
 from relay.protocol.model import Delivery
-from relay.wording import dollars, moment, returned, span, verdict_step
+from relay.wording import NO_RESULT, dollars, moment, returned, span, verdict_step
 
 UNLINKED = "Its machine does not have its owner's key, so it takes no approval from elsewhere."
 
@@ -45,16 +45,15 @@ def explain(delivery: Delivery, around: Surroundings, now: float) -> Explanation
     if contract := delivery.contract:
         if contract.verdict:
             story += f" The contract was closed as {contract.verdict}."
-        elif delivery.state in ("replied", "acknowledged"):
+        elif delivery.state == "replied":
             story += " " + returned(contract, f"{delivery.sender}'s")
             if around.may_close:
                 step = verdict_step(contract, delivery.channel, delivery.seq, delivery.to)
-        elif delivery.state == "failed":
-            story += " The contract stays open until it has a verdict."
+        elif delivery.state in ("acknowledged", "failed"):
+            story += f" {NO_RESULT}"
             if around.may_close and not step:
-                seq, to = delivery.seq, delivery.to
                 step = next_step(
-                    "close", channel=delivery.channel, seq=seq, verdict="blocked", to=to
+                    "close", channel=delivery.channel, seq=delivery.seq, to=delivery.to
                 )
     return Explanation(story, step)
 

@@ -123,13 +123,13 @@ def test_a_failed_contract_that_holds_up_a_wrapup_leads_to_its_verdict(ann):
         ann("agent", "add", name)
     ann("send", "@bob fix it", "--contract", "--as", "lead")
     ann("channel", "remove", "bob", "-c", "general")
-    step = "party close 1 blocked --to bob@local -c general --as lead"
+    step = "party close 1 VERDICT --to bob@local -c general --as lead"
 
     refused = ann.run("wrapup", "start", "Done.", "--as", "lead")
 
-    assert f"`{step.replace('blocked', 'VERDICT')}`" in refused.err
+    assert f"`{step}`" in refused.err
     assert f"Next: {step}" in ann("why", 1, "--as", "lead")
-    ann(*step.split()[1:])
+    ann(*step.replace("VERDICT", "blocked").split()[1:])
     ann("wrapup", "start", "Done.", "--as", "lead")
 
 
@@ -169,7 +169,7 @@ def test_an_ask_that_gets_no_answer_advises_a_verdict_and_leaves_no_mail(ann):
 
     told = ann.run("ask", "@bot fix it", "--contract").err
 
-    assert "`party close 1 " in told and not ann.all("inbox")
+    assert "has no result" in told and "`party close 1 VERDICT" in told and not ann.all("inbox")
 
 
 def test_an_inbox_that_is_cut_short_says_so(ann):

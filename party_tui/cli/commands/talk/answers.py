@@ -104,10 +104,14 @@ def _print(answer: Answer, args: Namespace, *, alone: bool) -> None:
 
 
 def _advise_verdict(answer: Answer, args: Namespace) -> None:
-    is_back = answer.answer is not None or answer.state == "acknowledged"
-    if is_back and (contract := answer.contract) and options.awaits_verdict(answer):
+    if not ((contract := answer.contract) and options.awaits_verdict(answer)):
+        return
+    if answer.answer is not None:
         step = wording.verdict_step(contract, answer.channel, answer.seq, answer.to)
         output.advise(args, wording.returned(contract), step)
+    elif answer.state == "acknowledged":
+        step = next_step("close", channel=answer.channel, seq=answer.seq, to=answer.to)
+        output.advise(args, wording.NO_RESULT, step)
 
 
 def _receipt(answer: Answer) -> str:

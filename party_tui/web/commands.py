@@ -106,10 +106,11 @@ class SendReview(Command):
 
 
 class Share(Command):
-    """Post the change of a request to its thread."""
+    """Post the change of a request to its thread, if it is still the `version` on the page."""
 
     channel: Name
     seq: Number
+    version: Name
     to: Name = ""
 
 

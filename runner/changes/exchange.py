@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import groupby
@@ -53,6 +54,7 @@ class Fetched(NamedTuple):
     asked: Asked = Asked("", 0)
     all_of_it: Asked = Asked("", 0)  # what its author changed in the thread, and no one else
     shared: Sequence[str] = ()  # a sentence for each that is the copy which its owner posted
+    version: str = ""  # differs once a turn has changed more
 
     @property
     def shown(self) -> list[Change]:
@@ -132,6 +134,7 @@ def fetch(
         Asked(channel, seq, to, thread),
         Asked(channel, seq, author if any(one.to != author for one in listed) else to, True),
         [_shared(one.shared) for one in found if one.shared],
+        _version(found),
     )
 
 
@@ -147,13 +150,21 @@ def fetch_thread(keys: Keys | None, fetched: Fetched) -> Action[Fetched | None]:
 
 
 def _shared(copy: patches.Shared) -> str:
-    early = " That was before its last answer, so it may lack later edits." * copy.early
-    return f"This is the copy that {copy.by} shared in message {copy.seq}.{early}"
+    return f"This is the copy that {copy.by} shared in message {copy.seq}."
+
+
+def _version(found: list[patches.Patch]) -> str:
+    return hashlib.sha256(b"".join(one.data for one in found)).hexdigest()
 
 
 def _unfinished(one: patches.Patch) -> str | None:
     if one.state in OPEN_STATES:
         return f"Request {one.seq} has not ended, so this is only its work so far."
+    if one.shared and one.shared.early:
+        return (
+            f"The change for {one.seq} was shared before its last answer, so it may lack later "
+            f"edits. {one.shared.by} can share it again."
+        )
     how = {"failed": "failed", "cancelled": "was cancelled"}.get(one.state)
     return how and f"Request {one.seq} {how}, so its work may be half done."
 
@@ -162,12 +173,13 @@ def share(
     keys: Keys | None,
     channel: str,
     seq: int,
-    to: str | None = None,
-    confirm: Callable[[Change], None] | None = None,
+    to: str | None,
+    shown: str | Callable[[Change], None] | None,
 ) -> Action[Message]:
     """Post it to its thread as an attachment, which everyone there can read and apply.
 
-    `confirm` is given one that may hold the owner's own edits, and raises to keep it private.
+    `shown` is the `version` that the owner has seen, and no other is posted. Or it shows them one
+    that may hold their own edits, and raises to keep it private. None shares it unseen.
     """
     found, _ = yield from patches.fetch(keys, channel, seq, to)
     if (yield from whoami()).me.kind != "human" or not all(one.yours for one in found):
@@ -175,8 +187,15 @@ def share(
     whole = change.joined([change.decode(one.data) for one in found]).for_others()
     if not whole:
         raise Refusal("no_change", f"Nothing was shared: the change of {seq} carries no file.")
-    if confirm and whole.origin.in_place:
-        confirm(whole)
+    if callable(shown) and whole.origin.in_place:
+        shown(whole)
+        return (yield from share(keys, channel, seq, to, _version(found)))
+    if isinstance(shown, str) and shown != _version(found):
+        raise Refusal(
+            "change_outdated",
+            f"Nothing was shared: the change of {seq} is no longer what you were shown. "
+            "Look at it again, and then share it.",
+        )
     last = found[-1]
     name = patches.shared_name(found[0].seq, last.author)
     text = f"The change of {last.author} for {found[0].seq}: {counted([whole])}"

@@ -16,8 +16,11 @@ from relay.actions import changes
 from relay.errors import Refusal
 from relay.protocol.changes import DownloadChange, ListChanges
 from relay.protocol.chat import History, Redact, Who
+from relay.protocol.mailbox import AwaitAnswers
 from relay.protocol.model import Counts
 from relay.protocol.work import Cancel, Why
+from runner.changes import exchange
+from runner.identity.home import Home
 from tests.changes.repos import clone, git, tree, write
 from tests.party import PARTY, Result
 from tests.serve.machines import SHELL, messages, outcome
@@ -332,6 +335,38 @@ async def test_a_shared_copy_holds_nothing_that_its_owner_was_not_shown(owner, c
     assert "made" in asked.err and re.search(r"left out +\.env", asked.err)
     [saved] = carl.folder.glob("change-*.patch")
     assert "customer" not in saved.read_text() and "@" not in saved.read_text().split("\n")[0]
+
+
+BEGIN, GO_ON = "echo x > begun; party decision ask Next?", "echo x > more; echo done"
+
+
+async def test_a_change_that_grows_while_its_owner_is_asked_is_not_shared(owner, ann):
+    await owner.serve()
+    seq = json.loads(await owner("send", BEGIN, "--to", "bot", "--json"))["seq"]
+    await ann.until_state(seq, "waiting_owner")
+    party = owner.machine.party
+
+    def hesitate(_):
+        party("decision", "answer", seq + 1, GO_ON)
+        client.call(AwaitAnswers("general", seq))
+
+    with Home(owner.machine.home).acting(None).connect() as client:
+        sharing = exchange.share(client.keys, "general", seq, None, hesitate)
+        with pytest.raises(Refusal, match="no longer what you were shown"):
+            await asyncio.to_thread(client.run, sharing)
+
+
+async def test_a_copy_from_before_the_last_answer_says_so_when_it_is_applied(owner, carl, ann):
+    await owner.serve()
+    seq = json.loads(await owner("send", BEGIN, "--to", "bot", "--json"))["seq"]
+    await ann.until_state(seq, "waiting_owner")
+    await owner("share", seq, "--yes")
+    await owner("decision", "answer", seq + 1, GO_ON)
+    await outcome(ann, seq)
+
+    told = (await carl.run("apply", seq, "--yes")).err
+
+    assert "may lack later edits. ann@acme can share it again" in told
 
 
 async def test_a_change_that_comes_to_nothing_for_others_is_not_shared(owner, ann, gate):

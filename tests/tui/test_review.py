@@ -12,7 +12,7 @@ from relay.protocol.chat import Redact
 from relay.protocol.decisions import ListDecisions
 from relay.protocol.guards import SetGrant
 from relay.protocol.machines import Describe
-from relay.protocol.serving import AskApproval
+from relay.protocol.serving import AskApproval, KeepChange
 from relay.transport import transfer
 from runner.changes.change import Omitted, Origin, decode
 from runner.changes.snapshot import uncommitted
@@ -183,6 +183,24 @@ async def test_sharing_lists_the_files_that_are_only_named(team, screen, patch):
         await ann.sees("2 files")
         await ann.enter("/share 1")
         await ann.sees("anyone's", "A zeta.txt +1", "deal.pem · only named")
+
+
+async def test_a_change_that_grew_behind_the_question_is_not_shared(team, screen):
+    async def captured(patch):
+        upload = await team.bob.run(transfer.upload("change", pack(patch)))
+        return Captured(1, 1, 0, upload=upload, sealed=False)
+
+    bob, begun = await HandRunner(team.bob).serve(), adding("first", "a start")
+    await team.ann.send("general", "@bob fix it")
+    job = await bob.begin()
+    await team.bob.call(KeepChange(job.delivery, job.fence, await captured(begun)))
+    async with screen() as ann:
+        await ann.sees("fix it")
+        await ann.enter("/share 1")
+        await ann.sees("A first +1")
+        await bob.finish(job, "done", change=await captured(begun + adding("salary", "mine")))
+        await ann.press("ctrl+y")
+        await ann.sees("Nothing was shared")
 
 
 async def test_an_apply_is_not_held_until_the_relay_is_back(team, patch, checkout, tmp_path):

@@ -8,6 +8,7 @@ import pytest
 
 from relay.protocol.channels import CreateChannel
 from relay.protocol.chat import Redact
+from relay.protocol.mailbox import AwaitAnswers
 from relay.protocol.members import AddAgent
 from relay.protocol.serving import AskApproval
 from relay.protocol.session import new_secret
@@ -88,6 +89,27 @@ def test_a_change_is_private_until_it_is_shared(scene, changed):
         True,
         False,
     ]
+
+
+def test_a_change_that_grew_behind_the_page_is_shown_before_it_is_shared(scene, changed):
+    script = "[ -e begun ] && echo x > salary || { echo x > begun; party decision ask Go?; }"
+    scene.runner("asker", script, scene.root / "shop")
+    changed.do("go", url="/c/general")
+    changed.post("@asker go")
+    changed.shows("Go?", "1 file +1")
+    question = next(message for message in scene.said() if message.kind == "decision")
+    request = question.reply_to
+    changed.do("go", url=f"/c/general/change/{request}")
+    changed.shows("begun", "has not ended")
+    share = changed.parsed().buttons["Share"]
+    scene.party("decision", "answer", question.seq, "yes")
+    scene.ann.call(AwaitAnswers("general", request))
+
+    assert "no longer what you were shown" in str(changed.ask(**share)["error"])
+
+    assert not any(message.attachments for message in scene.said())
+    changed.shows("salary")
+    changed.press("Share")
 
 
 def test_a_watching_screen_is_not_shown_a_change_that_needs_no_key(scene):

@@ -110,11 +110,12 @@ async def share(ui: MainScreen, message: Message, to: str | None = None) -> None
     if (to := to or await _whose(ui, message)) is None:
         return
     about = f"Everyone in {ui.room.title(message.channel)} can then read and apply it."
-    blocks = _what_is_shared((await _fetch(ui, message, to)).fetched, about, ui.ink)
+    fetched = (await _fetch(ui, message, to)).fetched
+    blocks = _what_is_shared(fetched, about, ui.ink)
     if await ui.ask(Document(f"Share the change of #{message.seq}?", blocks, {"ctrl+y": "share"})):
         ui.store.require_relay()
-        client = ui.store.client
-        await client.run(exchange.share(client.keys, message.channel, message.seq, to or None))
+        client, which = ui.store.client, (message.channel, message.seq, to or None)
+        await client.run(exchange.share(client.keys, *which, fetched.version))
 
 
 def _what_is_shared(fetched: Fetched, about: str, ink: Ink) -> list[Block]:

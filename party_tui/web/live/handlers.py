@@ -186,7 +186,12 @@ async def _send_review(tab: Tab, command: commands.SendReview) -> str:
 async def _share(tab: Tab, command: commands.Share) -> str:
     tab.store.require_relay()
     client, to = tab.store.client, command.to or None
-    shared = await client.run(exchange.share(client.keys, command.channel, command.seq, to))
+    sharing = exchange.share(client.keys, command.channel, command.seq, to, command.version)
+    try:
+        shared = await client.run(sharing)
+    except Refusal:
+        tab.view.snapshots.outdate(change.Opened)  # it may have grown
+        raise
     return Route("chat", shared.channel, shared.seq).url
 
 

@@ -112,7 +112,7 @@ def _choices(view: View, review: Review) -> Iterator[Html]:
     mine = all(is_mine(room, author) and author != room.me for author in review.fetched.authors)
     question = f"Let everyone in {room.title(room.here.name)} read and apply this change?"
     question = " ".join([question, *review.fetched.doubts])
-    share = Share(room.here.name, route.seq, route.query)
+    share = Share(room.here.name, route.seq, review.fetched.version, route.query)
     if mine and not route.whole_thread:
         yield view.button("Share", share, "small", data_confirm=question)
 

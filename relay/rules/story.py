@@ -40,11 +40,15 @@ def explain(delivery: Delivery, around: Surroundings, now: float) -> Explanation
         step = None
     if delivery.detail:
         story += f" {delivery.detail}"
+        if delivery.attempts > 1 or delivery.contract:
+            story += "." * (story[-1] not in ".!?")
     if delivery.attempts > 1:
         story += f" This is attempt {delivery.attempts}."
     if contract := delivery.contract:
         if contract.verdict:
             story += f" The contract was closed as {contract.verdict}."
+            if step and step["op"] == "retry":  # that would open it again
+                step = None
         elif delivery.state == "replied":
             story += " " + returned(contract, f"{delivery.sender}'s")
             if around.may_close:

@@ -5,6 +5,13 @@ import pytest
 from tests.support import eventually
 
 
+def serve(ann, script):
+    (work := ann.root / "work").mkdir()
+    agent = "--runner", "command", "--", "sh", "-c", script
+    ann.start("serve", "--name", "bot", "--workspace", work, *agent)
+    eventually(lambda: any(one["folder"] for one in ann.all("who")))
+
+
 def test_a_request_comes_with_its_step_set_apart_from_its_text(ann):
     ann("send", "@bob which port?")
     step = "\nTo answer it: `party reply 1 TEXT -c general --as bob`, or `party ack 1"
@@ -152,10 +159,7 @@ def test_an_answer_that_has_its_verdict_asks_for_none(ann):
 
 
 def test_an_ask_says_that_its_answer_is_a_blocker(ann):
-    (work := ann.root / "work").mkdir()
-    stuck = "--runner", "command", "--", "echo", "BLOCKED: no access"
-    ann.start("serve", "--name", "bot", "--workspace", work, *stuck)
-    eventually(lambda: any(one["folder"] for one in ann.all("who")))
+    serve(ann, "echo BLOCKED: no access")
 
     told = ann.run("ask", "@bot fix it", "--contract").err
 
@@ -163,13 +167,21 @@ def test_an_ask_says_that_its_answer_is_a_blocker(ann):
 
 
 def test_an_ask_that_gets_no_answer_advises_a_verdict_and_leaves_no_mail(ann):
-    (work := ann.root / "work").mkdir()
-    ann.start("serve", "--name", "bot", "--workspace", work, "--runner", "command", "--", "true")
-    eventually(lambda: any(one["folder"] for one in ann.all("who")))
+    serve(ann, "true")
 
     told = ann.run("ask", "@bot fix it", "--contract").err
 
     assert "has no result" in told and "`party close 1 VERDICT" in told and not ann.all("inbox")
+
+
+def test_a_failed_contract_that_is_closed_advises_no_retry(ann):
+    serve(ann, "echo boom >&2; exit 1")
+    ann.run("ask", "@bot fix it", "--contract")
+    assert "party retry" in ann("why", 1) and "boom. The contract" in ann("why", 1)
+
+    ann("close", 1, "blocked")
+
+    assert "Next:" not in ann("why", 1)
 
 
 def test_an_inbox_that_is_cut_short_says_so(ann):

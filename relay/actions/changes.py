@@ -24,11 +24,12 @@ PATCH_ENDINGS = (".patch", ".diff")
 
 
 class Shared(NamedTuple):
-    """The message in which an owner posted a change. `early`: its agent has answered since."""
+    """The message in which an owner posted the change for `request`, which now has `turns`."""
 
     seq: int
     by: str
-    early: bool
+    request: int
+    turns: list[int]
 
 
 class Patch(NamedTuple):
@@ -41,6 +42,7 @@ class Patch(NamedTuple):
     own: bool = False  # the owner key proves that, and that it was for the reader's own request
     state: str = ""  # of the delivery that it was made for
     delivery: int = 0
+    turn: int = 0  # the `id` under which the relay keeps it
     shared: Shared | None = None  # it is the copy in that message
     joined_late: bool = False  # its thread may have earlier ones, of which the reader is not told
 
@@ -130,7 +132,8 @@ def download(keys: Keys | None, change: StoredChange) -> Action[Patch]:
         place = context(change.channel, change.seq, change.delivery, change.fence)
         data, own = sealing.open_change(keys, data, place)
     data = _unpack(data)
-    return Patch(data, change.seq, change.to, change.yours, own, change.state, change.delivery)
+    made_for = change.state, change.delivery, change.id
+    return Patch(data, change.seq, change.to, change.yours, own, *made_for)
 
 
 def shared_name(seq: int, agent: str) -> str:
@@ -176,11 +179,32 @@ def _attached(channel: str, seq: int) -> Action[list[Patch]]:
             for index, file in enumerate(message.attachments):
                 if file.name.lower().endswith(PATCH_ENDINGS):
                     data = yield from transfer.download(channel, seq, index, file)
-                    found.append(Patch(data, seq, message.sender or ""))
+                    one = Patch(data, seq, message.sender or "")
+                    if turns := (yield from _copied_turns(message, file.name)):
+                        one = one._replace(state=turns[-1].state, shared=_shared(message, turns))
+                    found.append(one)
     if not found:
         yield from call(ListChanges(channel, seq, required=True))
         raise Refusal("no_change", f"The change of message {seq} has just arrived. Try again.")
     return found
+
+
+def _copied_turns(message: Message, name: str) -> Action[list[StoredChange]]:
+    """Those of the change, if the file is a copy that its owner shared."""
+    if not (message.reply_to and name.startswith(f"change-{message.reply_to}-")):
+        return []
+    try:
+        turns = yield from call(ListChanges(message.channel, message.reply_to))
+    except Refusal as refusal:
+        if refusal.is_temporary:
+            raise
+        return []  # the request is from before the reader joined
+    copy = message.sender, name
+    return [one for one in turns if (one.owner, shared_name(one.seq, one.to)) == copy]
+
+
+def _shared(message: Message, turns: list[StoredChange]) -> Shared:
+    return Shared(message.seq, turns[-1].owner, turns[0].seq, [one.id for one in turns])
 
 
 def _is_own_request(message: Message, me: str) -> bool:
@@ -192,15 +216,14 @@ def _shared_copy(turns: list[StoredChange]) -> Action[Patch | None]:
     """The newest. Anyone can attach a file of that name, so only the owner's counts."""
     first, last = turns[0], turns[-1]
     channel, name = first.channel, shared_name(first.seq, last.to)
-    before, early = None, False
+    before = None
     while True:
         page = yield from call(History(channel, before=before, thread=first.seq))
         for message in reversed(page.messages):
-            early |= (message.sender, message.reply_to) == (first.to, first.seq)
             for index, file in enumerate(message.attachments):
                 if (message.sender, file.name) == (last.owner, name):
                     data = yield from transfer.download(channel, message.seq, index, file)
-                    shared = Shared(message.seq, last.owner, early)
+                    shared = _shared(message, turns)
                     return Patch(data, first.seq, last.to, state=last.state, shared=shared)
         if not page.more or (before := page.cursor) <= first.seq:
             return None

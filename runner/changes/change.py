@@ -75,6 +75,7 @@ class Origin(Struct, omit_defaults=True):
     place: str = ""  # `host:folder`, where the omitted files lie
     in_place: bool = False  # it was made in no worktree, so others may have edited there too
     after_upgrade: bool = False  # release 0.1.0, which recorded nothing, had worked in its thread
+    last_turn: int = 0  # of a shared copy: the relay's id for the newest turn's change in it
 
 
 class Change(Struct):

@@ -55,6 +55,7 @@ class Fetched(NamedTuple):
     all_of_it: Asked = Asked("", 0)  # what its author changed in the thread, and no one else
     shared: Sequence[str] = ()  # a sentence for each that is the copy which its owner posted
     version: str = ""  # differs once a turn has changed more
+    joins_turns: bool = False  # it is applied as one, though an earlier part was to be had
 
     @property
     def shown(self) -> list[Change]:
@@ -113,6 +114,7 @@ def fetch(
             "and not in UTF-16: git diff --binary --no-color --output=fix.patch",
         )
     own = all(one.own for one in found) and not withheld
+    unfinished = list(dict.fromkeys(filter(None, map(_unfinished, found, changes))))
     if not own:
         # A message may have several patches attached, which are not one piece of work.
         turns = groupby(zip(found, changes, strict=True), lambda pair: pair[0].delivery or object())
@@ -128,13 +130,14 @@ def fetch(
         ]
         + [JOINED_LATE] * found[0].joined_late,
         [other for other in others if other < found[0].seq],
-        list(dict.fromkeys(filter(None, map(_unfinished, found)))),
+        unfinished,
         [other for other in others if other > found[0].seq],
         sorted(requests),
         Asked(channel, seq, to, thread),
         Asked(channel, seq, author if any(one.to != author for one in listed) else to, True),
         [_shared(one.shared) for one in found if one.shared],
         _version(found),
+        len(changes) < sum(len(one.shared.turns) if one.shared else 1 for one in found),
     )
 
 
@@ -157,16 +160,18 @@ def _version(found: list[patches.Patch]) -> str:
     return hashlib.sha256(b"".join(one.data for one in found)).hexdigest()
 
 
-def _unfinished(one: patches.Patch) -> str | None:
-    if one.state in OPEN_STATES:
-        return f"Request {one.seq} has not ended, so this is only its work so far."
-    if one.shared and one.shared.early:
-        return (
-            f"The change for {one.seq} was shared before its last answer, so it may lack later "
-            f"edits. {one.shared.by} can share it again."
+def _unfinished(one: patches.Patch, decoded: Change) -> str:
+    request, said = one.shared.request if one.shared else one.seq, []
+    if one.shared and 0 < decoded.origin.last_turn < max(one.shared.turns):
+        said.append(
+            f"The change for {request} was shared before its agent had finished, so this copy "
+            f"may lack later edits. {one.shared.by} can share it again."
         )
-    how = {"failed": "failed", "cancelled": "was cancelled"}.get(one.state)
-    return how and f"Request {one.seq} {how}, so its work may be half done."
+    if one.state in OPEN_STATES:
+        said.append(f"Request {request} has not ended, so this is only its work so far.")
+    if how := {"failed": "failed", "cancelled": "was cancelled"}.get(one.state):
+        said.append(f"Request {request} {how}, so its work may be half done.")
+    return " ".join(said)
 
 
 def share(
@@ -197,6 +202,7 @@ def share(
             "Look at it again, and then share it.",
         )
     last = found[-1]
+    whole.origin.last_turn = max(one.turn for one in found)
     name = patches.shared_name(found[0].seq, last.author)
     text = f"The change of {last.author} for {found[0].seq}: {counted([whole])}"
     waiting = [] if last.own else (yield from _who_waits(channel, found[0].seq))

@@ -356,17 +356,47 @@ async def test_a_change_that_grows_while_its_owner_is_asked_is_not_shared(owner,
             await asyncio.to_thread(client.run, sharing)
 
 
-async def test_a_copy_from_before_the_last_answer_says_so_when_it_is_applied(owner, carl, ann):
+async def share_the_first_turn(owner, ann):
     await owner.serve()
     seq = json.loads(await owner("send", BEGIN, "--to", "bot", "--json"))["seq"]
     await ann.until_state(seq, "waiting_owner")
-    await owner("share", seq, "--yes")
-    await owner("decision", "answer", seq + 1, GO_ON)
+    return seq, json.loads(await owner("share", seq, "--yes", "--json"))["seq"]
+
+
+@pytest.mark.parametrize("ending", ["echo done", "true", "exit 1"])
+async def test_a_copy_that_lacks_a_later_turn_says_so(owner, carl, ann, ending):
+    seq, copy = await share_the_first_turn(owner, ann)
+    await owner("decision", "answer", seq + 1, f"echo x > more; {ending}")
     await outcome(ann, seq)
 
-    told = (await carl.run("apply", seq, "--yes")).err
+    lacks = "may lack later edits. ann@acme can share it again"
+    assert lacks in (await carl.run("apply", seq, "--yes")).err
+    assert lacks in (await carl.run("diff", copy)).err
+    for verb in ["diff"], ["apply", "--yes"]:
+        assert lacks in json.loads(await carl(*verb, seq, "--json"))["unfinished"][0]
+    await owner("share", seq, "--yes")
+    assert lacks not in (await carl.run("apply", seq, "--yes")).err
 
-    assert "may lack later edits. ann@acme can share it again" in told
+
+async def test_a_copy_is_whole_if_later_turns_only_answer(owner, carl, ann):
+    seq, copy = await share_the_first_turn(owner, ann)
+    assert f"Request {seq} has not ended" in (await carl.run("diff", copy)).err
+    await owner("decision", "answer", seq + 1, "echo done")
+    await outcome(ann, seq)
+
+    assert json.loads(await carl("diff", seq, "--json"))["unfinished"] == []
+
+
+async def test_a_conflict_with_an_earlier_copy_is_explained(owner, carl, ann):
+    seq, copy = await share_the_first_turn(owner, ann)
+    await carl("apply", seq, "--yes")
+    await owner("decision", "answer", seq + 1, "echo y >> begun")
+    await outcome(ann, seq)
+    await owner("share", seq, "--yes")
+
+    assert "an earlier part of it" in (await carl.run("apply", seq, "--yes")).err
+    await carl("apply", copy, "--reverse", "--yes")
+    assert "+2" in await carl("apply", seq, "--yes")
 
 
 async def test_a_change_that_comes_to_nothing_for_others_is_not_shared(owner, ann, gate):

@@ -50,7 +50,7 @@ def diff(args: Namespace) -> None:
     if args.json:
         omitted = [one for change in changes for one in change.origin.omitted]
         text = {} if args.stat else patches.as_json(patch.encode(files))
-        output.emit({**text, **patches.listing(files, omitted)})
+        output.emit({**text, **patches.listing(files, omitted), "unfinished": fetched.unfinished})
     elif args.stat:
         output.say(patches.stat_with_total(changes))
     else:
@@ -110,7 +110,8 @@ def apply_change(args: Namespace) -> None:
     if args.json:
         done = {"applied": bool(plan.files), "merged": plan.merged, "branch": args.branch}
         left = {"way_back": plan.way_back, "conflicts": patches.conflicts(plan.unsettled)}
-        output.emit({**done, **left, **patches.listing(plan.files, plan.omitted)})
+        listing = patches.listing(plan.files, plan.omitted)
+        output.emit({**done, **left, **listing, "unfinished": fetched.unfinished})
     else:
         output.say("\n  ".join([said, *(one.sentence for one in plan.unsettled)]))
         if plan.unsettled and plan.way_back:

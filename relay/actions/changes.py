@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import hashlib
+import re
 import zlib
+from collections.abc import Sequence
 from functools import partial
 from itertools import groupby
 from typing import NamedTuple
@@ -24,12 +26,10 @@ PATCH_ENDINGS = (".patch", ".diff")
 
 
 class Shared(NamedTuple):
-    """The message in which an owner posted the change for `request`, which now has `turns`."""
+    """The message in which an owner posted a change."""
 
     seq: int
     by: str
-    request: int
-    turns: list[int]
 
 
 class Patch(NamedTuple):
@@ -42,7 +42,7 @@ class Patch(NamedTuple):
     own: bool = False  # the owner key proves that, and that it was for the reader's own request
     state: str = ""  # of the delivery that it was made for
     delivery: int = 0
-    turn: int = 0  # the `id` under which the relay keeps it
+    turns: Sequence[StoredChange] = ()  # the one that it is, or all that it should be a copy of
     shared: Shared | None = None  # it is the copy in that message
     joined_late: bool = False  # its thread may have earlier ones, of which the reader is not told
 
@@ -103,6 +103,8 @@ def _fetch_listed(
                 next_step("pick_change", channel=channel, seq=seq, to=pick),
             )
     found: list[Patch] = []
+    if thread and stored[0].joined_late:
+        found += yield from _copies_from_before_joining(stored)
     withheld: list[StoredChange] = []
     for _, group in groupby(stored, lambda one: thread and one.delivery):
         turns = list(group)
@@ -132,7 +134,7 @@ def download(keys: Keys | None, change: StoredChange) -> Action[Patch]:
         place = context(change.channel, change.seq, change.delivery, change.fence)
         data, own = sealing.open_change(keys, data, place)
     data = _unpack(data)
-    made_for = change.state, change.delivery, change.id
+    made_for = change.state, change.delivery, [change]
     return Patch(data, change.seq, change.to, change.yours, own, *made_for)
 
 
@@ -179,10 +181,9 @@ def _attached(channel: str, seq: int) -> Action[list[Patch]]:
             for index, file in enumerate(message.attachments):
                 if file.name.lower().endswith(PATCH_ENDINGS):
                     data = yield from transfer.download(channel, seq, index, file)
-                    one = Patch(data, seq, message.sender or "")
-                    if turns := (yield from _copied_turns(message, file.name)):
-                        one = one._replace(state=turns[-1].state, shared=_shared(message, turns))
-                    found.append(one)
+                    turns = yield from _copied_turns(message, file.name)
+                    plain = Patch(data, seq, message.sender or "")
+                    found.append(_copy(data, message, turns) if turns else plain)
     if not found:
         yield from call(ListChanges(channel, seq, required=True))
         raise Refusal("no_change", f"The change of message {seq} has just arrived. Try again.")
@@ -203,8 +204,10 @@ def _copied_turns(message: Message, name: str) -> Action[list[StoredChange]]:
     return [one for one in turns if (one.owner, shared_name(one.seq, one.to)) == copy]
 
 
-def _shared(message: Message, turns: list[StoredChange]) -> Shared:
-    return Shared(message.seq, turns[-1].owner, turns[0].seq, [one.id for one in turns])
+def _copy(data: bytes, message: Message, turns: list[StoredChange]) -> Patch:
+    first, last = turns[0], turns[-1]
+    shared = Shared(message.seq, last.owner)
+    return Patch(data, first.seq, last.to, state=last.state, turns=turns, shared=shared)
 
 
 def _is_own_request(message: Message, me: str) -> bool:
@@ -215,18 +218,39 @@ def _is_own_request(message: Message, me: str) -> bool:
 def _shared_copy(turns: list[StoredChange]) -> Action[Patch | None]:
     """The newest. Anyone can attach a file of that name, so only the owner's counts."""
     first, last = turns[0], turns[-1]
-    channel, name = first.channel, shared_name(first.seq, last.to)
+    wanted = last.owner, shared_name(first.seq, last.to)
+    for message in (yield from _with_files(first.channel, first.seq, first.seq)):
+        for index, file in enumerate(message.attachments):
+            if (message.sender, file.name) == wanted:
+                data = yield from transfer.download(first.channel, message.seq, index, file)
+                return _copy(data, message, turns)
+    return None
+
+
+def _copies_from_before_joining(stored: list[StoredChange]) -> Action[list[Patch]]:
+    """The newest for each earlier request to these agents, oldest request first."""
+    first, found = stored[0], {}
+    for message in (yield from _with_files(first.channel, first.seq, 0)):
+        for index, file in enumerate(message.attachments):
+            named = re.match(r"change-([0-9]{1,12})-", file.name)
+            seq = int(named[1]) if named else first.seq
+            for owner, agent in {(one.owner, one.to) for one in stored if seq < first.seq}:
+                is_copy = (message.sender, file.name) == (owner, shared_name(seq, agent))
+                if is_copy and (seq, agent) not in found:
+                    data = yield from transfer.download(first.channel, message.seq, index, file)
+                    found[seq, agent] = Patch(data, seq, agent, shared=Shared(message.seq, owner))
+    return [found[key] for key in sorted(found)]
+
+
+def _with_files(channel: str, thread: int, since: int) -> Action[list[Message]]:
+    """The thread's messages that have attachments, newest first, at least back to `since`."""
+    found: list[Message] = []
     before = None
     while True:
-        page = yield from call(History(channel, before=before, thread=first.seq))
-        for message in reversed(page.messages):
-            for index, file in enumerate(message.attachments):
-                if (message.sender, file.name) == (last.owner, name):
-                    data = yield from transfer.download(channel, message.seq, index, file)
-                    shared = _shared(message, turns)
-                    return Patch(data, first.seq, last.to, state=last.state, shared=shared)
-        if not page.more or (before := page.cursor) <= first.seq:
-            return None
+        page = yield from call(History(channel, before=before, thread=thread))
+        found += [message for message in reversed(page.messages) if message.attachments]
+        if not page.more or (before := page.cursor) <= since:
+            return found
 
 
 def _why_withheld(change: StoredChange) -> Refusal:

@@ -81,6 +81,9 @@ class Origin(Struct, omit_defaults=True):
 class Change(Struct):
     files: list[FileDiff]
     origin: Origin = msgspec.field(default_factory=Origin)
+    # Not stored: what the relay says of it.
+    work: bytes = b""  # the same for each version of it
+    may_grow: bool = False
 
     def __bool__(self) -> bool:
         return bool(self.files or self.origin.omitted)

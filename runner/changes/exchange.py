@@ -25,7 +25,10 @@ from runner.changes.change import Change
 UNCOMMITTED = "changes.patch"
 IN_PLACE = "It was made in its owner's folder, so anyone's edits there during the turn are in it."
 
-JOINED_LATE = "Its thread began before you joined. Any change from before then is left out."
+JOINED_LATE = (
+    "Its thread began before you joined. Any change from before then is left out, "
+    "unless it was shared since."
+)
 AFTER_UPGRADE = (
     "Its thread was begun before an upgrade. What was edited by then is in no change: "
     "it lies only in the agent's folder."
@@ -55,7 +58,7 @@ class Fetched(NamedTuple):
     all_of_it: Asked = Asked("", 0)  # what its author changed in the thread, and no one else
     shared: Sequence[str] = ()  # a sentence for each that is the copy which its owner posted
     version: str = ""  # differs once a turn has changed more
-    joins_turns: bool = False  # it is applied as one, though an earlier part was to be had
+    handed_on: Sequence[str] = ()  # a sentence for each change that others made at its request
 
     @property
     def shown(self) -> list[Change]:
@@ -85,7 +88,8 @@ class Fetched(NamedTuple):
         later = ", ".join(map(str, self.later))
         revised = [f"It leaves out what its author changed later, for {later}."] if later else []
         older = [AFTER_UPGRADE] * any(one.origin.after_upgrade for one in self.changes)
-        return [*self.unfinished, *([follow_up] if requests else self.withheld), *revised, *older]
+        before = [follow_up] if requests else self.withheld
+        return [*self.unfinished, *before, *revised, *self.handed_on, *older]
 
 
 def fetch(
@@ -115,10 +119,10 @@ def fetch(
         )
     own = all(one.own for one in found) and not withheld
     unfinished = list(dict.fromkeys(filter(None, map(_unfinished, found, changes))))
-    if not own:
-        # A message may have several patches attached, which are not one piece of work.
-        turns = groupby(zip(found, changes, strict=True), lambda pair: pair[0].delivery or object())
-        changes = [change.joined([one for _, one in pairs]).without_drafts() for _, pairs in turns]
+    pairs = list(zip(found, changes, strict=True))
+    # A message may have several patches attached, which are not one piece of work.
+    pieces = groupby(pairs, lambda pair: (not own and pair[0].delivery) or object())
+    changes = [_as_one(list(piece), own) for _, piece in pieces]
     why = {True: "the relay had no room for it", False: "it is private to that agent's owner"}
     return Fetched(
         changes,
@@ -137,8 +141,27 @@ def fetch(
         Asked(channel, seq, author if any(one.to != author for one in listed) else to, True),
         [_shared(one.shared) for one in found if one.shared],
         _version(found),
-        len(changes) < sum(len(one.shared.turns) if one.shared else 1 for one in found),
+        _handed_on(found, listed),
     )
+
+
+def _as_one(turns: list[tuple[patches.Patch, Change]], own: bool) -> Change:
+    """The user's own are applied turn by turn, and others' a request at a time."""
+    whole = change.joined([one for _, one in turns])
+    whole = whole if own else whole.without_drafts()
+    for first in turns[0][0].turns[:1]:
+        whole.work = f"{first.channel} {first.seq} {first.to} {own and first.fence}".encode()
+        whole.may_grow = bool(_unfinished(*turns[-1]))
+    return whole
+
+
+def _handed_on(found: list[patches.Patch], listed: list[StoredChange]) -> list[str]:
+    held = {(turn.seq, turn.to) for one in found for turn in one.turns}
+    others = (one for one in listed if (one.seq, one.to) not in held and held & set(one.entries))
+    return [
+        f"It leaves out what {agent} changed for {seq}, which was handed on."
+        for seq, agent in dict.fromkeys((one.seq, one.to) for one in others)
+    ]
 
 
 def fetch_thread(keys: Keys | None, fetched: Fetched) -> Action[Fetched | None]:
@@ -160,9 +183,13 @@ def _version(found: list[patches.Patch]) -> str:
     return hashlib.sha256(b"".join(one.data for one in found)).hexdigest()
 
 
+def _last_turn(found: list[patches.Patch]) -> int:
+    return max((turn.id for one in found for turn in one.turns), default=0)
+
+
 def _unfinished(one: patches.Patch, decoded: Change) -> str:
-    request, said = one.shared.request if one.shared else one.seq, []
-    if one.shared and 0 < decoded.origin.last_turn < max(one.shared.turns):
+    request, said = one.seq, []
+    if one.shared and 0 < decoded.origin.last_turn < _last_turn([one]):
         said.append(
             f"The change for {request} was shared before its agent had finished, so this copy "
             f"may lack later edits. {one.shared.by} can share it again."
@@ -202,7 +229,7 @@ def share(
             "Look at it again, and then share it.",
         )
     last = found[-1]
-    whole.origin.last_turn = max(one.turn for one in found)
+    whole.origin.last_turn = _last_turn(found)
     name = patches.shared_name(found[0].seq, last.author)
     text = f"The change of {last.author} for {found[0].seq}: {counted([whole])}"
     waiting = [] if last.own else (yield from _who_waits(channel, found[0].seq))

@@ -16,72 +16,20 @@ from relay.actions import changes
 from relay.errors import Refusal
 from relay.protocol.changes import DownloadChange, ListChanges
 from relay.protocol.chat import History, Redact, Who
-from relay.protocol.mailbox import AwaitAnswers
 from relay.protocol.model import Counts
 from relay.protocol.work import Cancel, Why
-from runner.changes import exchange
-from runner.identity.home import Home
-from tests.changes.repos import clone, git, tree, write
-from tests.party import PARTY, Result
+from tests.changes.repos import git, tree, write
 from tests.serve.machines import SHELL, messages, outcome
+from tests.serve.users import User, carl, owner
 from tests.support import PATIENCE
+
+__all__ = ["carl", "owner"]
 
 
 def context(key):
     """For a script: the paths under that key of its turn's context."""
     read = f'print(*json.load(open(os.environ["PARTY_CONTEXT"]))["{key}"])'
     return f"$(python -c 'import json, os; {read}')"
-
-
-class User:
-    """Someone at a shell, in a checkout."""
-
-    def __init__(self, machine, folder):
-        self.machine, self.folder = machine, folder
-
-    async def run(self, *words):
-        done = await asyncio.to_thread(
-            subprocess.run,
-            [*PARTY, *map(str, words)],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            env=self.machine.party.env,
-            cwd=self.folder,
-            timeout=PATIENCE,
-        )
-        return Result(done.returncode, done.stdout.decode(), done.stderr.decode())
-
-    async def __call__(self, *words):
-        result = await self.run(*words)
-        assert result.status == 0, result.err
-        return result.out
-
-    async def follow(self, result, *more):
-        """Paste the last command that it advises."""
-        return await self(*shlex.split(re.findall(r"`party ([^`]+)`", result.err)[-1]), *more)
-
-    async def ask(self, script, *words, to="bot"):
-        return (await self.run("ask", script, "--to", to, "--json", *words)).objects[0]
-
-    async def serve(self, *words, name="bot", cwd=None):
-        return await self.machine.serve("--name", name, *words, *SHELL, cwd=cwd)
-
-
-@pytest.fixture
-async def owner(machines, ann):
-    """ann, whose agents work in one checkout while she stands in another."""
-    machine = await machines(ann)
-    machine.make_repository()
-    return User(machine, clone(machine.workspace, machine.party.root / "mine"))
-
-
-@pytest.fixture
-async def carl(machines, team, owner):
-    person = await team.relay.human("carl")
-    machine = await machines(person)
-    user = User(machine, clone(owner.machine.workspace, machine.workspace))
-    user.client = person
-    return user
 
 
 def stored(relay):
@@ -273,143 +221,6 @@ async def test_a_repository_that_git_cannot_open_does_not_lose_a_change_in_silen
     answered = await owner.ask("echo x > new; echo done")
 
     assert answered["answer"].startswith("done\n\n(Any change that it made could not be kept")
-
-
-async def test_others_see_the_counts_until_the_owner_shares_it(owner, carl, ann):
-    await owner.serve()
-    await owner("allow", "carl", "bot", "--access", "workspace-write")
-    answered = await carl.run("ask", "echo x > made; echo done", "--to", "bot")
-    [seq] = map(int, re.findall(r"`party share (\d+) ", answered.err))
-
-    assert "1 file +1" in answered.err and "party diff" not in answered.err
-    assert "party diff" not in await carl("digest") and "party diff" in await owner("digest")
-    told = json.loads(await owner("inbox", "--json"))
-    assert f"{seq} stays private until ann@acme shares it" in told["preview"]
-    assert (await carl.run("diff", seq, "--json")).error == "forbidden"
-    assert "its owner runs: `party share " in (await carl.run("diff", seq)).err
-    assert (await carl.run("share", seq, "--json")).error == "forbidden"
-    [change] = await carl.client.call(ListChanges("general", seq))
-    with pytest.raises(Refusal, match="no such change"):
-        await carl.client.call(DownloadChange("general", change.id, 0))
-    assert (await owner.run("apply", seq, "--json")).error == "unconfirmed_change"
-    asked = await owner.run("apply", seq, "--thread", "--to", "bot")
-    assert f"Read it with `party diff {seq} --thread --to bot" in asked.err
-
-    forged = carl.machine.party.root / f"change-{seq}-bot.patch"
-    forged.write_text("--- /dev/null\n+++ b/forged\n@@ -0,0 +1 @@\n+x\n")
-    unasked = await owner.run("share", seq)
-    assert unasked.status == 1 and "made" in unasked.err and "anyone's edits" in unasked.err
-    assert "Nothing was shared" in unasked.err
-    assert "anyone's edits" in (await owner.run("diff", seq)).err
-    assert (await messages(ann))[-1].attachments == []
-    shared = json.loads(await owner("share", seq, "--yes", "--json"))
-    assert [(one["to"], one["wakes"]) for one in shared["deliveries"]] == [("carl@acme", False)]
-    assert not await owner("inbox", "--json")
-    await carl("send", "look", "--fyi", "--reply-to", seq, "--attach", forged)
-    for whole in [], ["--thread"]:
-        read = await carl.run("diff", seq, *whole)
-        assert read.out == await carl("diff", shared["seq"])
-        assert f"ann@acme shared in message {shared['seq']}" in read.err
-    assert (await carl.run("share", seq, "--json")).error == "forbidden"
-    asked = await carl.run("apply", seq)
-    assert asked.status == 1 and "made" in asked.err and "--yes" in asked.err
-    assert not (carl.folder / "made").exists()
-    await carl("apply", seq, "--yes")
-    assert (carl.folder / "made").exists()
-
-
-async def test_a_shared_copy_holds_nothing_that_its_owner_was_not_shown(owner, carl, gate):
-    await owner.serve()
-    await owner("allow", "carl", "bot", "--access", "workspace-write")
-    script = f"echo x > made; echo k > .env; {gate.script}"
-    sent = json.loads(await carl("send", script, "--to", "bot", "--json"))
-    await gate.reached()
-    git(owner.machine.workspace, "commit", "--allow-empty", "-m", "Fix\n\nfor a customer")
-    gate.open()
-    await outcome(carl.client, sent["seq"])
-
-    asked = await owner.run("share", sent["seq"])
-    copy = json.loads(await owner("share", sent["seq"], "--yes", "--json"))
-    await carl("read", copy["seq"], "--save", carl.folder)
-
-    assert "made" in asked.err and re.search(r"left out +\.env", asked.err)
-    [saved] = carl.folder.glob("change-*.patch")
-    assert "customer" not in saved.read_text() and "@" not in saved.read_text().split("\n")[0]
-
-
-BEGIN, GO_ON = "echo x > begun; party decision ask Next?", "echo x > more; echo done"
-
-
-async def test_a_change_that_grows_while_its_owner_is_asked_is_not_shared(owner, ann):
-    await owner.serve()
-    seq = json.loads(await owner("send", BEGIN, "--to", "bot", "--json"))["seq"]
-    await ann.until_state(seq, "waiting_owner")
-    party = owner.machine.party
-
-    def hesitate(_):
-        party("decision", "answer", seq + 1, GO_ON)
-        client.call(AwaitAnswers("general", seq))
-
-    with Home(owner.machine.home).acting(None).connect() as client:
-        sharing = exchange.share(client.keys, "general", seq, None, hesitate)
-        with pytest.raises(Refusal, match="no longer what you were shown"):
-            await asyncio.to_thread(client.run, sharing)
-
-
-async def share_the_first_turn(owner, ann):
-    await owner.serve()
-    seq = json.loads(await owner("send", BEGIN, "--to", "bot", "--json"))["seq"]
-    await ann.until_state(seq, "waiting_owner")
-    return seq, json.loads(await owner("share", seq, "--yes", "--json"))["seq"]
-
-
-@pytest.mark.parametrize("ending", ["echo done", "true", "exit 1"])
-async def test_a_copy_that_lacks_a_later_turn_says_so(owner, carl, ann, ending):
-    seq, copy = await share_the_first_turn(owner, ann)
-    await owner("decision", "answer", seq + 1, f"echo x > more; {ending}")
-    await outcome(ann, seq)
-
-    lacks = "may lack later edits. ann@acme can share it again"
-    assert lacks in (await carl.run("apply", seq, "--yes")).err
-    assert lacks in (await carl.run("diff", copy)).err
-    for verb in ["diff"], ["apply", "--yes"]:
-        assert lacks in json.loads(await carl(*verb, seq, "--json"))["unfinished"][0]
-    await owner("share", seq, "--yes")
-    assert lacks not in (await carl.run("apply", seq, "--yes")).err
-
-
-async def test_a_copy_is_whole_if_later_turns_only_answer(owner, carl, ann):
-    seq, copy = await share_the_first_turn(owner, ann)
-    assert f"Request {seq} has not ended" in (await carl.run("diff", copy)).err
-    await owner("decision", "answer", seq + 1, "echo done")
-    await outcome(ann, seq)
-
-    assert json.loads(await carl("diff", seq, "--json"))["unfinished"] == []
-
-
-async def test_a_conflict_with_an_earlier_copy_is_explained(owner, carl, ann):
-    seq, copy = await share_the_first_turn(owner, ann)
-    await carl("apply", seq, "--yes")
-    await owner("decision", "answer", seq + 1, "echo y >> begun")
-    await outcome(ann, seq)
-    await owner("share", seq, "--yes")
-
-    assert "an earlier part of it" in (await carl.run("apply", seq, "--yes")).err
-    await carl("apply", copy, "--reverse", "--yes")
-    assert "+2" in await carl("apply", seq, "--yes")
-
-
-async def test_a_change_that_comes_to_nothing_for_others_is_not_shared(owner, ann, gate):
-    served = await owner.serve()
-    sent = json.loads(await owner("send", gate.script, "--to", "bot", "--json"))
-    await gate.reached()
-    await served.kill()
-    (notes := owner.machine.workspace / "notes").write_text("mine\n")
-    os.utime(notes, (an_hour_on := time.time() + 3600, an_hour_on))
-    await owner.serve()
-    await outcome(ann, sent["seq"])
-
-    assert (await owner.run("share", sent["seq"], "--yes", "--json")).error == "no_change"
 
 
 async def test_someone_who_asked_is_not_told_where_a_worktree_lies(owner, carl):

@@ -227,7 +227,8 @@ async def take(
         if plan.files and (obstacle or plan.warning or not (agreed and fetched.own)):
             keys = {"ctrl+y": "take it out" if reverse else "apply"}
             title = f"{'Take out' if reverse else 'Apply'} #{review.message.seq}?"
-            if not await ui.ask(Document(title, _what_is_written(plan, obstacle, ui.ink), keys)):
+            caution = " ".join([*([] if reverse else fetched.unfinished), obstacle]).strip()
+            if not await ui.ask(Document(title, _what_is_written(plan, caution, ui.ink), keys)):
                 return False
         subject = f"Apply the change of {', '.join(fetched.authors)} in #{review.message.seq}"
         done = await asyncio.to_thread(plan.carry_out, subject)
@@ -309,8 +310,8 @@ async def _work_out(
         return plan, fetched, f"{refusal.message} You can {purpose(step)}:"
 
 
-def _what_is_written(plan: Plan, obstacle: str, ink: Ink) -> list[Block]:
-    blocks = [paragraph((obstacle, ink.warn)), paragraph()] if obstacle else []
+def _what_is_written(plan: Plan, caution: str, ink: Ink) -> list[Block]:
+    blocks = [paragraph((caution, ink.warn)), paragraph()] if caution else []
     blocks += [paragraph((plan.summary, BOLD)), paragraph()]
     if plan.warning:
         blocks += [paragraph((plan.warning, ink.warn)), paragraph()]

@@ -15,7 +15,7 @@ from relay.errors import Refusal
 from relay.protocol.model import Counts
 from runner import files as private
 from runner.changes import git, patch
-from runner.changes.applying import safety, unfinished
+from runner.changes.applying import parts, safety, unfinished
 from runner.changes.applying.branch import Branch, check_name
 from runner.changes.applying.checkout import Checkout
 from runner.changes.applying.line_ends import merge_across
@@ -57,6 +57,7 @@ class Plan:
         self._old: Files = {}
         self._new: Files = {}
         self._patches: Sequence[Step] = []
+        self._undos: Sequence[Step] = []  # of earlier parts; the first of `_patches`
 
     def __enter__(self) -> Plan:
         return self
@@ -88,12 +89,14 @@ class Plan:
     def carry_out(self, message: str = "Apply a change") -> str:
         """Says what it did. On a branch, `message` is for the files that were in no commit."""
         done = self._sentence("Took", "Applied")
-        if not self.files:
-            return done
-        if self._removes_work:
-            self.way_back = self._save_what_goes()
-            done += f" To put it back: {self.way_back}"
-        elif self.unsettled:
+        if self.files:
+            self._write(message)
+        if isinstance(self._target, Checkout) and not self._reverse:
+            self._remember_parts()
+        return f"{done} To put it back: {self.way_back}" if self._removes_work else done
+
+    def _write(self, message: str) -> None:
+        if self._removes_work or self.unsettled:
             self.way_back = self._save_what_goes()
         if isinstance(self._target, Checkout):
             self._target.write(self._old, self._new)
@@ -101,7 +104,18 @@ class Plan:
             commits = [] if self._reverse else list(self._commits())
             self._check_ignored(self._target)
             self._target.write(self._old, self._new, commits, message)
-        return done
+
+    def _remember_parts(self) -> None:
+        for number, change in enumerate(self._changes, len(self._undos)):
+            undo = b""
+            if change.may_grow and not self.unsettled:
+                before, after = (
+                    merge_across(self._scratch, self._old, self._patches[:end], reverse=False)
+                    for end in (number, number + 1)
+                )
+                if not (before.conflicts or after.conflicts):
+                    undo = self._scratch.diff(after.files, before.files)
+            parts.remember(self._scratch, change, undo)
 
     def _check_ignored(self, branch: Branch) -> None:
         """git stops for an edited or untracked file, but replaces an ignored one without a word."""
@@ -168,6 +182,7 @@ class Plan:
         what = wording.change(Counts(*count([Change(self.files)])))
         where = f"the new branch {branch.name}, from {branch.start[:12]}" if branch else self.top
         how = ", merged with what has changed here" * self.merged
+        how += ", in place of the part that you had applied" * any(self._undos)
         if self._reverse:
             return f"{take} the change out ({what}) {'on' if branch else 'of'} {where}{how}."
         if left := count(Change([], one.origin) for one in self._changes)[0]:
@@ -251,12 +266,14 @@ class Plan:
 
     def _try(self, target: Checkout | Branch) -> list[bytes]:
         """Returns the files that conflict."""
-        patches = [change.files for change in self._changes]
+        patches: list[Step] = [change.files for change in self._changes]
         self._target = target
-        paths = {path for files in patches for file in files for path in file.paths}
+        undos = [] if self._reverse else parts.outdated(self._scratch, self._changes)
+        paths = {path for files in (*undos, *patches) for file in files for path in file.paths}
         target.check_submodules({folder for path in paths for folder in patch.folders_of(path)})
         self._old = target.read(paths)
-        self._patches = patches
+        self._undos = parts.still_to_undo(self._scratch, self._old, undos)
+        self._patches = patches = [*self._undos, *patches]
         merged = merge_across(self._scratch, self._old, patches, self._reverse)
         if merged.conflicts and patches[1:]:
             from runner.changes.applying import detours

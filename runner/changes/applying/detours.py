@@ -17,14 +17,14 @@ def passed_over(
         id(file)
         for history in histories(patches)
         if not net(history)
-        and not _was_taken(scratch, files, history[0])
+        and not was_taken(scratch, files, history[0])
         and merge_across(scratch, files, [history], reverse).conflicts
         for file in history
     }
     return [[file for file in one if id(file) not in needless] for one in patches]
 
 
-def _was_taken(scratch: Scratch, files: Files, edit: FileDiff) -> bool:
+def was_taken(scratch: Scratch, files: Files, edit: FileDiff) -> bool:
     """The file may have been edited since, so most of the edit's lines decide."""
     if not edit.new_path or edit.status == "renamed":
         return edit.old_path not in files

@@ -31,8 +31,6 @@ def plan(
             cause += " It builds on earlier changes in its thread."
         else:
             cause, thread = f"{cause} {conflict.origin}".rstrip(), None
-        if fetched.joins_turns and not branch:
-            cause += " If you applied an earlier part of it, that may be what conflicts."
         last: Refusal = conflict
         for step in _other_ways(fetched, thread, branch):
             try:

@@ -4,6 +4,7 @@ import random
 import shutil
 import subprocess
 import zlib
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -449,3 +450,20 @@ def test_edits_in_a_submodule_need_a_checkout_of_it(theirs, tmp_path, file):
         applied(change, mine)
     with pytest.raises(Refusal, match="submodule vendor, which no branch"):
         applied(change, mine, branch="fix")
+
+
+@pytest.mark.parametrize("branch", ["fresh", "taken"])
+def test_working_out_a_branch_writes_no_file_that_both_sides_add(tmp_path, branch):
+    theirs = repository(tmp_path / "theirs", {"a": b"a\n"})
+    mine = clone(theirs, tmp_path / "mine")
+    change = turn(theirs, {"new": b"theirs\n"})
+    write(mine, {"new": b"mine\n"})
+    commit(mine)
+    git(mine, "branch", "taken")
+    write(mine, {"new": None})
+    before = tree(mine)
+
+    with suppress(Refusal):
+        apply.plan([change], mine, branch=branch).close()
+
+    assert tree(mine) == before

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from tempfile import TemporaryDirectory
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -159,17 +160,18 @@ class _Merger:
         how = ["apply", "--cached", "--whitespace=nowarn"]
         how += ["--3way"] * merging + ["--reverse"] * reverse
         paths = {path for file in step for path in file.paths}
-        with suppress(Refusal):
+        # Even with --cached, --3way can check a file out.
+        with suppress(Refusal), TemporaryDirectory(dir=self._scratch.folder) as nowhere:
             self._scratch.fill("merge", {path: files.get(path) for path in paths})
-            self._scratch.git(*how, data=patch.encode(step), index="merge")
+            self._scratch.git(*how, data=patch.encode(step), index="merge", top=nowhere)
             untouched = {path: entry for path, entry in files.items() if path not in paths}
             return untouched | self._scratch.entries("merge")
         return None
 
 
 def _arrival(file: FileDiff, reverse: bool) -> bytes | None:
-    """The name that a rename or a copy takes."""
-    if file.status == "renamed":
+    """The name that a new, renamed or copied file takes."""
+    if file.status in ("added", "deleted", "renamed"):
         return file.old_path if reverse else file.new_path
     return file.new_path if file.status == "copied" and not reverse else None
 

@@ -30,6 +30,7 @@ class Shared(NamedTuple):
 
     seq: int
     by: str
+    newest: int = 0  # if they have shared it again since
 
 
 class Patch(NamedTuple):
@@ -181,9 +182,11 @@ def _attached(channel: str, seq: int) -> Action[list[Patch]]:
             for index, file in enumerate(message.attachments):
                 if file.name.lower().endswith(PATCH_ENDINGS):
                     data = yield from transfer.download(channel, seq, index, file)
-                    turns = yield from _copied_turns(message, file.name)
-                    plain = Patch(data, seq, message.sender or "")
-                    found.append(_copy(data, message, turns) if turns else plain)
+                    if turns := (yield from _copied_turns(message, file.name)):
+                        newer = [one.seq for one, _ in (yield from _copies(turns)) if one.seq > seq]
+                        found.append(_copy(data, message, turns, max(newer, default=0)))
+                    else:
+                        found.append(Patch(data, seq, message.sender or ""))
     if not found:
         yield from call(ListChanges(channel, seq, required=True))
         raise Refusal("no_change", f"The change of message {seq} has just arrived. Try again.")
@@ -204,9 +207,9 @@ def _copied_turns(message: Message, name: str) -> Action[list[StoredChange]]:
     return [one for one in turns if (one.owner, shared_name(one.seq, one.to)) == copy]
 
 
-def _copy(data: bytes, message: Message, turns: list[StoredChange]) -> Patch:
+def _copy(data: bytes, message: Message, turns: list[StoredChange], newest: int = 0) -> Patch:
     first, last = turns[0], turns[-1]
-    shared = Shared(message.seq, last.owner)
+    shared = Shared(message.seq, last.owner, newest)
     return Patch(data, first.seq, last.to, state=last.state, turns=turns, shared=shared)
 
 
@@ -216,15 +219,23 @@ def _is_own_request(message: Message, me: str) -> bool:
 
 
 def _shared_copy(turns: list[StoredChange]) -> Action[Patch | None]:
-    """The newest. Anyone can attach a file of that name, so only the owner's counts."""
+    for message, index in (yield from _copies(turns)):
+        file = message.attachments[index]
+        data = yield from transfer.download(message.channel, message.seq, index, file)
+        return _copy(data, message, turns)
+    return None
+
+
+def _copies(turns: list[StoredChange]) -> Action[list[tuple[Message, int]]]:
+    """Newest first. Anyone can attach a file of that name, so only the owner's counts."""
     first, last = turns[0], turns[-1]
     wanted = last.owner, shared_name(first.seq, last.to)
-    for message in (yield from _with_files(first.channel, first.seq, first.seq)):
-        for index, file in enumerate(message.attachments):
-            if (message.sender, file.name) == wanted:
-                data = yield from transfer.download(first.channel, message.seq, index, file)
-                return _copy(data, message, turns)
-    return None
+    return [
+        (message, index)
+        for message in (yield from _with_files(first.channel, first.seq, first.seq))
+        for index, file in enumerate(message.attachments)
+        if (message.sender, file.name) == wanted
+    ]
 
 
 def _copies_from_before_joining(stored: list[StoredChange]) -> Action[list[Patch]]:

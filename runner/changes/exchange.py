@@ -190,9 +190,11 @@ def _last_turn(found: list[patches.Patch]) -> int:
 def _unfinished(one: patches.Patch, decoded: Change) -> str:
     request, said = one.seq, []
     if one.shared and 0 < decoded.origin.last_turn < _last_turn([one]):
+        newest, by = one.shared.newest, one.shared.by
+        way = f"Message {newest} has a newer one." if newest else f"{by} can share it again."
         said.append(
             f"The change for {request} was shared before its agent had finished, so this copy "
-            f"may lack later edits. {one.shared.by} can share it again."
+            f"may lack later edits. {way}"
         )
     if one.state in OPEN_STATES:
         said.append(f"Request {request} has not ended, so this is only its work so far.")

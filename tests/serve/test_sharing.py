@@ -145,7 +145,7 @@ async def test_a_change_that_comes_to_nothing_for_others_is_not_shared(owner, an
     assert (await owner.run("share", sent["seq"], "--yes", "--json")).error == "no_change"
 
 
-@pytest.mark.parametrize("meanwhile", ["", "edit", "undo", "commit"])
+@pytest.mark.parametrize("meanwhile", ["", "edit", "undo", "commit", "branch"])
 async def test_the_whole_takes_the_place_of_a_part_that_was_applied(owner, carl, ann, meanwhile):
     await owner.serve()
     first = "echo DEBUG >> README; echo x > scratch; echo x > kept; party decision ask Next?"
@@ -153,7 +153,11 @@ async def test_the_whole_takes_the_place_of_a_part_that_was_applied(owner, carl,
     await ann.until_state(seq, "waiting_owner")
     await owner("share", seq, "--yes")
     wanted = tree(carl.folder)
-    await carl("apply", seq, "--yes")
+    if meanwhile == "branch":
+        await carl("apply", seq, "--yes", "--branch", "so-far")
+        git(carl.folder, "merge", "so-far")
+    else:
+        await carl("apply", seq, "--yes")
     assert "already there" in await carl("apply", seq, "--yes")
     if meanwhile == "edit":
         (carl.folder / "mine").write_text("mine")
@@ -168,13 +172,33 @@ async def test_the_whole_takes_the_place_of_a_part_that_was_applied(owner, carl,
     await outcome(ann, seq)
     await owner("share", seq, "--yes")
 
+    if meanwhile == "commit":
+        await carl("apply", seq, "--yes")
+        git(carl.folder, "checkout", ".")
+
     assert "in place of the part" in await carl("apply", seq, "--yes")
 
     found = tree(carl.folder)
     assert found.keys() - wanted.keys() == {"kept", *["mine"] * (meanwhile == "edit")}
     assert found["README"] == wanted["README"] and (carl.folder / "kept").read_text() == "x\ny\n"
-    assert not list((carl.folder / ".git/party-parts").iterdir())
     assert "already there" in await carl("apply", seq, "--yes")
+    await carl("apply", seq, "--yes", "--reverse")
+    assert {name: file for name, file in tree(carl.folder).items() if name != "mine"} == wanted
+
+
+async def test_a_part_is_taken_out_though_the_change_has_grown(owner, carl, ann):
+    seq, copy = await share_the_first_turn(owner, ann)
+    wanted = tree(carl.folder)
+    await carl("apply", seq, "--yes")
+    await owner("decision", "answer", seq + 1, "rm begun; echo x > other")
+    await outcome(ann, seq)
+    newer = json.loads(await owner("share", seq, "--yes", "--json"))["seq"]
+
+    await carl("apply", seq, "--yes", "--reverse")
+
+    assert tree(carl.folder) == wanted
+    assert f"Message {newer} has a newer one" in (await carl.run("diff", copy)).err
+    assert "in place of" not in await carl("apply", seq, "--yes")
 
 
 async def test_a_line_that_a_part_did_not_write_is_not_undone(owner, carl, ann):

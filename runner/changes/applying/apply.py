@@ -6,6 +6,7 @@ import os
 import shlex
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
@@ -91,7 +92,7 @@ class Plan:
         done = self._sentence("Took", "Applied")
         if self.files:
             self._write(message)
-        if isinstance(self._target, Checkout) and not self._reverse:
+        if not (self._reverse or self.unsettled):
             self._remember_parts()
         return f"{done} To put it back: {self.way_back}" if self._removes_work else done
 
@@ -107,15 +108,14 @@ class Plan:
 
     def _remember_parts(self) -> None:
         for number, change in enumerate(self._changes, len(self._undos)):
-            undo = b""
-            if change.may_grow and not self.unsettled:
+            if change.may_grow:
                 before, after = (
                     merge_across(self._scratch, self._old, self._patches[:end], reverse=False)
                     for end in (number, number + 1)
                 )
                 if not (before.conflicts or after.conflicts):
                     undo = self._scratch.diff(after.files, before.files)
-            parts.remember(self._scratch, change, undo)
+                    parts.remember(self._scratch, change, undo)
 
     def _check_ignored(self, branch: Branch) -> None:
         """git stops for an edited or untracked file, but replaces an ignored one without a word."""
@@ -182,9 +182,9 @@ class Plan:
         what = wording.change(Counts(*count([Change(self.files)])))
         where = f"the new branch {branch.name}, from {branch.start[:12]}" if branch else self.top
         how = ", merged with what has changed here" * self.merged
-        how += ", in place of the part that you had applied" * any(self._undos)
         if self._reverse:
             return f"{take} the change out ({what}) {'on' if branch else 'of'} {where}{how}."
+        how += ", in place of the part that you had applied" * bool(self._undos)
         if left := count(Change([], one.origin) for one in self._changes)[0]:
             how += f". {left} more {'is' if left == 1 else 'are'} left out"
         return f"{apply} {what} to {where}{how}."
@@ -268,18 +268,25 @@ class Plan:
         """Returns the files that conflict."""
         patches: list[Step] = [change.files for change in self._changes]
         self._target = target
-        undos = [] if self._reverse else parts.outdated(self._scratch, self._changes)
-        paths = {path for files in (*undos, *patches) for file in files for path in file.paths}
+        kept = [parts.undos(self._scratch, change) for change in reversed(self._changes)]
+        paths = {path for files in chain(patches, *kept) for file in files for path in file.paths}
         target.check_submodules({folder for path in paths for folder in patch.folders_of(path)})
-        self._old = target.read(paths)
-        self._undos = parts.still_to_undo(self._scratch, self._old, undos)
-        self._patches = patches = [*self._undos, *patches]
-        merged = merge_across(self._scratch, self._old, patches, self._reverse)
+        start = self._old = target.read(paths)
+        self._undos = [
+            undo for one in kept if (undo := parts.still_to_undo(self._scratch, start, one))
+        ]
+        if not self._reverse:
+            patches = [*self._undos, *patches]
+        elif self._undos:  # a part goes out as the whole that would take its place
+            whole = merge_across(self._scratch, start, [*self._undos, *patches], reverse=False)
+            start = start if whole.conflicts else whole.files
+        self._patches = patches
+        merged = merge_across(self._scratch, start, patches, self._reverse)
         if merged.conflicts and patches[1:]:
             from runner.changes.applying import detours
 
-            self._patches = detours.passed_over(self._scratch, self._old, patches, self._reverse)
-            merged = merge_across(self._scratch, self._old, self._patches, self._reverse)
+            self._patches = detours.passed_over(self._scratch, start, patches, self._reverse)
+            merged = merge_across(self._scratch, start, self._patches, self._reverse)
         self._new, self.merged = merged.files, merged.drifted
         return merged.conflicts or clashes(self._new) or target.in_the_way(self._old, self._new)
 

@@ -1,7 +1,8 @@
 """Work that was applied before it was finished. Its next version takes its place.
 
 What undoes it is worked out from the files as they were written, never from what was sent. So a
-change cannot remove the user's own lines by claiming that it once added them.
+change cannot remove the user's own lines by claiming that it once added them. It is kept for good,
+since the part may be on another branch too.
 """
 
 from __future__ import annotations
@@ -22,46 +23,45 @@ from runner.changes.git import Scratch
 FOLDER = "party-parts"  # in git's folder
 
 
-def outdated(scratch: Scratch, changes: Sequence[Change]) -> list[Step]:
-    """What undoes each part that one of `changes` is another version of, newest first."""
-    paths = [path for one in reversed(changes) for path in _kept(scratch, one, same=False)]
-    undos: list[Step] = [patch.parse(path.read_bytes()) for path in paths]
-    for undo in undos:  # a turn may have written there
+def remember(scratch: Scratch, change: Change, undo: bytes) -> None:
+    if undo and not (path := _path(scratch, change)).exists():
+        private.replace(path, undo)
+
+
+def undos(scratch: Scratch, change: Change) -> list[Step]:
+    """One for each other version of it that was applied, the latest first."""
+    kept = set(_folder(scratch).glob(f"{_digest(change.work)}-*")) if change.work else set()
+    paths = sorted(kept and kept - {_path(scratch, change)}, key=lambda one: -one.stat().st_mtime)
+    found: list[Step] = [patch.parse(path.read_bytes()) for path in paths]
+    for undo in found:  # a turn may have written there
         safety.check_files(undo, scratch.repository)
-    return undos
+    return found
 
 
-def still_to_undo(scratch: Scratch, files: Files, undos: Sequence[Step]) -> list[Step]:
-    """Without the edits that the user has undone by hand."""
+def still_to_undo(scratch: Scratch, files: Files, versions: Sequence[Step]) -> Step:
+    """Of the version that is there, without the edits that the user has undone by hand."""
+    edited: list[Step] = []
+    for undo in versions:
+        without = merge_across(scratch, files, [undo], reverse=False)
+        if without.conflicts:
+            edited.append(undo)
+        elif without.files != files:
+            return undo
     return [
-        [
-            edit
-            for edit in undo
-            if not was_taken(scratch, files, edit)
-            or not merge_across(scratch, files, [[edit]], reverse=False).conflicts
-        ]
-        for undo in undos
+        edit
+        for undo in edited[:1]
+        for edit in undo
+        if not was_taken(scratch, files, edit)
+        or not merge_across(scratch, files, [[edit]], reverse=False).conflicts
     ]
 
 
-def remember(scratch: Scratch, change: Change, undo: bytes) -> None:
-    """`change` is in the checkout now, in place of any other version."""
-    if undo and not _kept(scratch, change, same=True):
-        private.replace(_path(scratch, change), undo)
-    for path in _kept(scratch, change, same=False):
-        path.unlink()
-
-
-def _kept(scratch: Scratch, change: Change, *, same: bool) -> list[Path]:
-    if not change.work:
-        return []
-    found = sorted(Path(scratch.repository.git_dir, FOLDER).glob(f"{_digest(change.work)}-*"))
-    return [path for path in found if (path == _path(scratch, change)) == same]
+def _folder(scratch: Scratch) -> Path:
+    return Path(scratch.repository.common_dir, FOLDER)
 
 
 def _path(scratch: Scratch, change: Change) -> Path:
-    name = f"{_digest(change.work)}-{_digest(patch.encode(change.files))}.patch"
-    return Path(scratch.repository.git_dir, FOLDER, name)
+    return _folder(scratch) / f"{_digest(change.work)}-{_digest(patch.encode(change.files))}.patch"
 
 
 def _digest(data: bytes) -> str:

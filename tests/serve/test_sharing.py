@@ -201,6 +201,28 @@ async def test_a_part_is_taken_out_though_the_change_has_grown(owner, carl, ann)
     assert "in place of" not in await carl("apply", seq, "--yes")
 
 
+@pytest.mark.parametrize("mine", ["", "mine\n"])
+async def test_a_part_that_was_discarded_is_no_conflict(owner, carl, ann, mine):
+    await owner.serve()
+    readme = carl.folder / "README"
+    readme.write_text(start := "".join(f"{number}\n" for number in range(20)))
+    (owner.machine.workspace / "README").write_text(start)
+    first = await owner.ask("sed -i s/^3$/one/ README; echo done")
+    script = "sed -i 's/two/three/;s/one/two/' README; grep -q three README"
+    seq = (await owner.ask(script, "--reply-to", first["answer_seq"]))["seq"]
+    for each in first["seq"], seq:
+        await owner("share", each, "--yes")
+    await carl("apply", seq, "--thread", "--yes")
+    readme.write_text(start + mine)
+    await owner("retry", seq)
+    await outcome(ann, seq)
+    await owner("share", seq, "--yes")
+
+    await carl("apply", seq, "--thread", "--yes")
+
+    assert readme.read_text() == start.replace("\n3\n", "\nthree\n") + mine
+
+
 async def test_a_line_that_a_part_did_not_write_is_not_undone(owner, carl, ann):
     seq, _ = await share_the_first_turn(owner, ann)
     (carl.folder / "begun").write_text("x\n")

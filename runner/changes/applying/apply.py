@@ -272,9 +272,8 @@ class Plan:
         paths = {path for files in chain(patches, *kept) for file in files for path in file.paths}
         target.check_submodules({folder for path in paths for folder in patch.folders_of(path)})
         start = self._old = target.read(paths)
-        self._undos = [
-            undo for one in kept if (undo := parts.still_to_undo(self._scratch, start, one))
-        ]
+        undos = (parts.still_to_undo(self._scratch, start, one, patches) for one in kept if one)
+        self._undos = list(filter(None, undos))
         if not self._reverse:
             patches = [*self._undos, *patches]
         elif self._undos:  # a part goes out as the whole that would take its place

@@ -8,7 +8,7 @@ since the part may be on another branch too.
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from pathlib import Path
 
 from runner import files as private
@@ -19,6 +19,7 @@ from runner.changes.applying.line_ends import merge_across
 from runner.changes.applying.merge import Files, Step
 from runner.changes.change import Change
 from runner.changes.git import Scratch
+from runner.changes.patch import FileDiff, visible
 
 FOLDER = "party-parts"  # in git's folder
 
@@ -38,8 +39,11 @@ def undos(scratch: Scratch, change: Change) -> list[Step]:
     return found
 
 
-def still_to_undo(scratch: Scratch, files: Files, versions: Sequence[Step]) -> Step:
+def still_to_undo(
+    scratch: Scratch, files: Files, versions: Sequence[Step], patches: Sequence[Step]
+) -> Step:
     """Of the version that is there, without the edits that the user has undone by hand."""
+    unedited = {(file.old_path, file.old_id) for step in patches for file in step}
     edited: list[Step] = []
     for undo in versions:
         without = merge_across(scratch, files, [undo], reverse=False)
@@ -51,9 +55,22 @@ def still_to_undo(scratch: Scratch, files: Files, versions: Sequence[Step]) -> S
         edit
         for undo in edited[:1]
         for edit in undo
-        if not was_taken(scratch, files, edit)
-        or not merge_across(scratch, files, [[edit]], reverse=False).conflicts
+        if not merge_across(scratch, files, [[edit]], reverse=False).conflicts
+        or _has_traces(scratch, files, edit, unedited)
     ]
+
+
+def _has_traces(
+    scratch: Scratch, files: Files, undo: FileDiff, unedited: Container[object]
+) -> bool:
+    """Whether a file that cannot be undone has some of the part, rather than none."""
+    path = undo.old_path or undo.path
+    if was_taken(scratch, files, undo) or path not in files:
+        return False
+    if (path, id := files[path][1]) in unedited:
+        return False
+    added = {line.text for hunk in undo.hunks for line in hunk.lines if line.kind == "-"}
+    return not added or not added.isdisjoint(map(visible, scratch.contents([id])[id].splitlines()))
 
 
 def _folder(scratch: Scratch) -> Path:

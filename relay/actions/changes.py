@@ -41,11 +41,19 @@ class Patch(NamedTuple):
     author: str
     yours: bool = False  # it is a turn's, and the agent is the reader's own
     own: bool = False  # the owner key proves that, and that it was for the reader's own request
-    state: str = ""  # of the delivery that it was made for
-    delivery: int = 0
     turns: Sequence[StoredChange] = ()  # the one that it is, or all that it should be a copy of
     shared: Shared | None = None  # it is the copy in that message
     joined_late: bool = False  # its thread may have earlier ones, of which the reader is not told
+
+    @property
+    def state(self) -> str:
+        """Of the delivery that it was made for."""
+        return self.turns[-1].state if self.turns else ""
+
+    @property
+    def delivery(self) -> int:
+        """0 for an attachment, which is not a turn's."""
+        return self.turns[0].delivery if self.turns and not self.shared else 0
 
 
 class Patches(NamedTuple):
@@ -135,8 +143,7 @@ def download(keys: Keys | None, change: StoredChange) -> Action[Patch]:
         place = context(change.channel, change.seq, change.delivery, change.fence)
         data, own = sealing.open_change(keys, data, place)
     data = _unpack(data)
-    made_for = change.state, change.delivery, [change]
-    return Patch(data, change.seq, change.to, change.yours, own, *made_for)
+    return Patch(data, change.seq, change.to, change.yours, own, [change])
 
 
 def shared_name(seq: int, agent: str) -> str:
@@ -210,7 +217,7 @@ def _copied_turns(message: Message, name: str) -> Action[list[StoredChange]]:
 def _copy(data: bytes, message: Message, turns: list[StoredChange], newest: int = 0) -> Patch:
     first, last = turns[0], turns[-1]
     shared = Shared(message.seq, last.owner, newest)
-    return Patch(data, first.seq, last.to, state=last.state, turns=turns, shared=shared)
+    return Patch(data, first.seq, last.to, turns=turns, shared=shared)
 
 
 def _is_own_request(message: Message, me: str) -> bool:

@@ -149,7 +149,8 @@ def _as_one(turns: list[tuple[patches.Patch, Change]], own: bool) -> Change:
     """The user's own are applied turn by turn, and others' a request at a time."""
     whole = change.joined([one for _, one in turns])
     whole = whole if own else whole.without_drafts()
-    for first in turns[0][0].turns[:1]:
+    if stored := turns[0][0].turns:
+        first = stored[0]
         whole.work = f"{first.channel} {first.seq} {first.to} {own and first.fence}".encode()
         whole.may_grow = bool(_unfinished(*turns[-1]))
     return whole
@@ -188,18 +189,18 @@ def _last_turn(found: list[patches.Patch]) -> int:
 
 
 def _unfinished(one: patches.Patch, decoded: Change) -> str:
-    request, said = one.seq, []
+    said = []
     if one.shared and 0 < decoded.origin.last_turn < _last_turn([one]):
         newest, by = one.shared.newest, one.shared.by
         way = f"Message {newest} has a newer one." if newest else f"{by} can share it again."
         said.append(
-            f"The change for {request} was shared before its agent had finished, so this copy "
+            f"The change for {one.seq} was shared before its agent had finished, so this copy "
             f"may lack later edits. {way}"
         )
     if one.state in OPEN_STATES:
-        said.append(f"Request {request} has not ended, so this is only its work so far.")
+        said.append(f"Request {one.seq} has not ended, so this is only its work so far.")
     if how := {"failed": "failed", "cancelled": "was cancelled"}.get(one.state):
-        said.append(f"Request {request} {how}, so its work may be half done.")
+        said.append(f"Request {one.seq} {how}, so its work may be half done.")
     return " ".join(said)
 
 

@@ -31,8 +31,9 @@ def remember(scratch: Scratch, change: Change, undo: bytes) -> None:
 
 def undos(scratch: Scratch, change: Change) -> list[Step]:
     """One for each other version of it that was applied, the latest first."""
-    kept = set(_folder(scratch).glob(f"{_digest(change.work)}-*")) if change.work else set()
-    paths = sorted(kept and kept - {_path(scratch, change)}, key=lambda one: -one.stat().st_mtime)
+    if not (change.work and (kept := set(_folder(scratch).glob(f"{_digest(change.work)}-*")))):
+        return []
+    paths = sorted(kept - {_path(scratch, change)}, key=lambda one: -one.stat().st_mtime)
     found: list[Step] = [patch.parse(path.read_bytes()) for path in paths]
     for undo in found:  # a turn may have written there
         safety.check_files(undo, scratch.repository)

@@ -86,7 +86,7 @@ def test_one_that_might_is_not(work, command):
         "echo 'make test' >.git/hooks/pre-push",
         "git config core.sshCommand ./script.sh",
         "git config credential.helper '!sh script.sh'",
-        "git config include.path ../shared.gitconfig",
+        "git config include.path ../team.gitconfig",
         "git config submodule.recurse true",
         "git remote set-url origin copy.git",
         "mkdir -p .venv/bin && touch .venv/bin/ssh",

@@ -2,12 +2,10 @@
 
 import asyncio
 import json
-import os
 import random
 import re
 import shlex
 import subprocess
-import time
 from types import SimpleNamespace
 
 import pytest
@@ -122,12 +120,9 @@ async def test_every_ending_has_its_change(owner, ann, gate):
 
 
 async def test_a_change_outlasts_a_killed_runner(owner, ann, gate):
-    served = await owner.serve()
-    sent = json.loads(await owner("send", f"echo x > cut; {gate.script}", "--to", "bot", "--json"))
-    await gate.reached()
-    await served.kill()
+    seq = await owner.kill_runner_after("echo x > cut", gate)
     await owner.serve()
-    assert (await outcome(ann, sent["seq"])).change == Counts(1, 1, 0)
+    assert (await outcome(ann, seq)).change == Counts(1, 1, 0)
 
 
 async def test_a_change_says_when_its_request_was_not_seen_through(owner, ann):
@@ -136,7 +131,7 @@ async def test_a_change_says_when_its_request_was_not_seen_through(owner, ann):
     assert "failed, so its work may be half done" in (await owner.run("apply", failed["seq"])).err
 
     script = "echo x > begun; party decision ask Drop?"
-    seq = json.loads(await owner("send", script, "--to", "bot", "--json"))["seq"]
+    seq = await owner.send(script)
     await ann.until_state(seq, "waiting_owner")
     assert "only its work so far" in (await owner.run("diff", seq)).err
 
@@ -147,35 +142,28 @@ async def test_a_change_says_when_its_request_was_not_seen_through(owner, ann):
 
 
 async def test_what_is_edited_after_a_runner_was_killed_is_not_carried(owner, ann, gate):
-    served = await owner.serve()
-    sent = json.loads(await owner("send", f"echo x > cut; {gate.script}", "--to", "bot", "--json"))
-    await gate.reached()
-    await served.kill()
-    (notes := owner.machine.workspace / "notes").write_text("mine\n")
-    os.utime(notes, (an_hour_on := time.time() + 3600, an_hour_on))
+    seq = await owner.kill_runner_after("echo x > cut", gate)
+    owner.write_an_hour_on("notes", "mine\n")
     await owner.serve()
-    await outcome(ann, sent["seq"])
+    await outcome(ann, seq)
 
-    shown = await owner.run("diff", sent["seq"])
+    shown = await owner.run("diff", seq)
 
     assert "+x" in shown.out and "mine" not in shown.out
     assert "notes, as it was edited after the turn was cut off" in shown.err
-    copy = json.loads(await owner("share", sent["seq"], "--yes", "--json"))
+    copy = json.loads(await owner("share", seq, "--yes", "--json"))
     shared = await owner.run("diff", copy["seq"])
     assert "+x" in shared.out and "notes" not in shared.err and "1 more" in shared.err
 
 
 async def test_a_change_whose_runner_was_killed_may_still_come(owner, ann, gate):
-    served = await owner.serve()
-    sent = json.loads(await owner("send", f"echo x > cut; {gate.script}", "--to", "bot", "--json"))
-    await gate.reached()
-    await served.kill()
-    await owner("cancel", sent["seq"])
+    seq = await owner.kill_runner_after("echo x > cut", gate)
+    await owner("cancel", seq)
 
-    assert "once it is back" in (await owner.run("diff", sent["seq"])).err
+    assert "once it is back" in (await owner.run("diff", seq)).err
     await owner.serve()
-    await ann.until(ListChanges("general", sent["seq"]), bool)
-    assert "+x" in await owner("diff", sent["seq"])
+    await ann.until(ListChanges("general", seq), bool)
+    assert "+x" in await owner("diff", seq)
 
 
 async def test_a_change_and_its_answer_wait_out_a_relay_and_a_runner_that_die(

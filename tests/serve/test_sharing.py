@@ -2,9 +2,7 @@
 
 import asyncio
 import json
-import os
 import re
-import time
 
 import pytest
 
@@ -87,7 +85,7 @@ BEGIN, GO_ON = "echo x > begun; party decision ask Next?", "echo x > more; echo 
 
 async def test_a_change_that_grows_while_its_owner_is_asked_is_not_shared(owner, ann):
     await owner.serve()
-    seq = json.loads(await owner("send", BEGIN, "--to", "bot", "--json"))["seq"]
+    seq = await owner.send(BEGIN)
     await ann.until_state(seq, "waiting_owner")
     party = owner.machine.party
 
@@ -101,9 +99,9 @@ async def test_a_change_that_grows_while_its_owner_is_asked_is_not_shared(owner,
             await asyncio.to_thread(client.run, sharing)
 
 
-async def share_the_first_turn(owner, ann):
+async def share_the_first_turn(owner, ann, script=BEGIN):
     await owner.serve()
-    seq = json.loads(await owner("send", BEGIN, "--to", "bot", "--json"))["seq"]
+    seq = await owner.send(script)
     await ann.until_state(seq, "waiting_owner")
     return seq, json.loads(await owner("share", seq, "--yes", "--json"))["seq"]
 
@@ -133,25 +131,18 @@ async def test_a_copy_is_whole_if_later_turns_only_answer(owner, carl, ann):
 
 
 async def test_a_change_that_comes_to_nothing_for_others_is_not_shared(owner, ann, gate):
-    served = await owner.serve()
-    sent = json.loads(await owner("send", gate.script, "--to", "bot", "--json"))
-    await gate.reached()
-    await served.kill()
-    (notes := owner.machine.workspace / "notes").write_text("mine\n")
-    os.utime(notes, (an_hour_on := time.time() + 3600, an_hour_on))
+    seq = await owner.kill_runner_after("true", gate)
+    owner.write_an_hour_on("notes", "mine\n")
     await owner.serve()
-    await outcome(ann, sent["seq"])
+    await outcome(ann, seq)
 
-    assert (await owner.run("share", sent["seq"], "--yes", "--json")).error == "no_change"
+    assert (await owner.run("share", seq, "--yes", "--json")).error == "no_change"
 
 
 @pytest.mark.parametrize("meanwhile", ["", "edit", "undo", "commit", "branch"])
 async def test_the_whole_takes_the_place_of_a_part_that_was_applied(owner, carl, ann, meanwhile):
-    await owner.serve()
     first = "echo DEBUG >> README; echo x > scratch; echo x > kept; party decision ask Next?"
-    seq = json.loads(await owner("send", first, "--to", "bot", "--json"))["seq"]
-    await ann.until_state(seq, "waiting_owner")
-    await owner("share", seq, "--yes")
+    seq, _ = await share_the_first_turn(owner, ann, first)
     wanted = tree(carl.folder)
     if meanwhile == "branch":
         await carl("apply", seq, "--yes", "--branch", "so-far")

@@ -1,9 +1,12 @@
 """People at a shell, each in a checkout."""
 
 import asyncio
+import json
+import os
 import re
 import shlex
 import subprocess
+import time
 
 import pytest
 
@@ -42,6 +45,22 @@ class User:
 
     async def ask(self, script, *words, to="bot"):
         return (await self.run("ask", script, "--to", to, "--json", *words)).objects[0]
+
+    async def send(self, script):
+        return json.loads(await self("send", script, "--to", "bot", "--json"))["seq"]
+
+    async def kill_runner_after(self, script, gate):
+        """Serves, and is killed in the turn. Returns the request."""
+        served = await self.serve()
+        seq = await self.send(f"{script}; {gate.script}")
+        await gate.reached()
+        await served.kill()
+        return seq
+
+    def write_an_hour_on(self, name, text):
+        """In the folder that the agent works in."""
+        (path := self.machine.workspace / name).write_text(text)
+        os.utime(path, (later := time.time() + 3600, later))
 
     async def serve(self, *words, name="bot", cwd=None):
         return await self.machine.serve("--name", name, *words, *SHELL, cwd=cwd)
